@@ -1,6 +1,6 @@
 /*
  * How much of the machine this process may use. A pod or a Slurm job sees all of its node, but gets only what its
- * control groups allow. Nothing here fails, and any thread may call.
+ * control groups allow, which is read once. Nothing here fails, and any thread may call.
  */
 #pragma once
 
@@ -10,7 +10,7 @@ unsigned machine_cores(void);
 uint64_t machine_memory(void);
 /* What the process should not outgrow: three quarters of the machine, or nearly all that its groups allow. */
 uint64_t machine_memory_ceiling(void);
-/* What it holds now. Cheap enough to ask every few hundred allocations; the others read several files. */
+/* What it holds now. Cheap enough to ask every few hundred allocations. */
 uint64_t machine_memory_used(void);
 
 /* UINT64_MAX where there is none. */

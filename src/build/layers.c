@@ -130,12 +130,13 @@ static bool make_layer(struct bake *bake, struct layer *layer, struct error *err
 {
 	AUTO(layer_writer) *writer = plan_layer(&bake->format, layer);
 
-	if (!bake->stores_layers)
-		return true;
-	layer->home = bake->targets.items[0].store;
-	if (!reuse_or_make(bake, layer, writer, err))
-		return false;
-	layer_source_move_to_store(layer, bake->store_scratch);
+	if (bake->stores_layers) {
+		layer->home = bake->targets.items[0].store;
+		if (!reuse_or_make(bake, layer, writer, err))
+			return false;
+		layer_source_move_to_store(layer, bake->store_scratch);
+	}
+	scratch_file_close(TAKE(layer->spool));
 	return true;
 }
 
@@ -151,9 +152,6 @@ static bool store_layer(struct bake *bake, struct layer *layer, struct error *er
 
 	if ((bake->file && !file_output_add(bake, layer, err)) || (!layer->origin && !make_layer(bake, layer, err)))
 		return false;
-	/* An adopted layer has none, and may be read meanwhile. */
-	if (layer->spool)
-		scratch_file_close(TAKE(layer->spool));
 	from = layer->home;
 	for (size_t i = 0; i < bake->targets.count && bake->stores_layers; i++) {
 		struct store *to = bake->targets.items[i].store;

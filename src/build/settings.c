@@ -7,8 +7,7 @@
 
 /* GHCR's limit, the lowest that we know of. */
 #define DEFAULT_MAX_LAYER_SIZE 10000000000ULL
-/* A registry takes less from one connection than a core can hash, so a small machine gains from more jobs than cores.
- */
+/* One connection to a registry takes less than a core can hash, so a small machine gains from more jobs than cores. */
 #define LEAST_JOBS 4
 #define MOST_JOBS 16
 
@@ -60,12 +59,15 @@ static bool choose_formats(struct bake *bake, struct error *err)
 	return !has_image || format_of_image(&bake->format, options, err);
 }
 
+static bool take_options(struct bake *bake, struct error *err)
+{
+	return check_media_type(bake->options->erofs_media_type, err) &&
+	       check_annotations(&bake->options->annotations, err) && choose_formats(bake, err);
+}
+
 bool build_options_check(const struct build_options *options, struct error *err)
 {
-	struct bake bake = { .options = options };
-
-	return check_media_type(options->erofs_media_type, err) && check_annotations(&options->annotations, err) &&
-	       choose_formats(&bake, err);
+	return take_options(&(struct bake){ .options = options }, err);
 }
 
 bool settings_resolve(struct bake *bake, struct error *err)
@@ -79,5 +81,5 @@ bool settings_resolve(struct bake *bake, struct error *err)
 		report_notice(bake->report,
 			      "layers stay within %s, though --layer-size is larger; --max-layer-size raises that",
 			      text_of_size(bake->max_layer_size).text);
-	return parse_epoch(bake, err) && build_options_check(options, err) && choose_formats(bake, err);
+	return parse_epoch(bake, err) && take_options(bake, err);
 }

@@ -1,5 +1,6 @@
 #include "databake/machine.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -77,13 +78,23 @@ struct group_limits machine_group_limits(const char *mounts, const char *members
 	return limits;
 }
 
-static struct group_limits own_limits(void)
+static struct group_limits known_limits;
+
+static void read_own_limits(void)
 {
 	SCOPED(buffer) membership = { 0 };
 	struct error ignored;
 
 	file_read("/proc/self/cgroup", &membership, MiB, &ignored);
-	return machine_group_limits("/sys/fs/cgroup", buffer_text(&membership));
+	known_limits = machine_group_limits("/sys/fs/cgroup", buffer_text(&membership));
+}
+
+static struct group_limits own_limits(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, read_own_limits);
+	return known_limits;
 }
 
 unsigned machine_cores(void)
