@@ -8,6 +8,8 @@
 /* `AUTO_FD int fd = open(...);` closes it at the end of its scope, unless it is negative. */
 #define AUTO_FD __attribute__((cleanup(file_release)))
 void file_release(const int *fd);
+/* Points a descriptor at /dev/null. */
+void file_silence(int fd);
 
 /* Errors of these three do not name the file. */
 bool file_write_at(int fd, const void *data, size_t size, uint64_t offset, struct error *err);

@@ -3,24 +3,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
-#include <syslog.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "databake/cancel.h"
 #include "databake/file.h"
 #include "databake/http.h"
-#include "databake/text.h"
+#include "databake/mount_log.h"
 #include "frame.h"
 
 #define INHERITED_LIMIT 1024
-#define LOG_SIZE_LIMIT (4 * MiB)
 #define POLL_MILLISECONDS 100
 
 struct outcome {
@@ -31,87 +25,8 @@ struct outcome {
 struct background {
 	int parent; /* takes the outcome; -1 after that */
 	bool inherited[INHERITED_LIMIT];
-	FILE *messages; /* what is written to stderr once detached; else NULL */
-	pthread_t logger;
-	char *label;
+	struct mount_log *log;
 };
-
-static char *log_folder(void)
-{
-	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-
-	if (state && *state == '/')
-		return string_format("%s/databake", state);
-	return home && *home == '/' ? string_format("%s/.local/state/databake", home) : NULL;
-}
-
-/* The file is opened for each line: mounts share it, and one that has nothing to say makes none. */
-static bool append_to_log(const char *label, const char *line)
-{
-	AUTO_FREE char *folder = log_folder();
-	char stamp[sizeof("2000-01-01T00:00:00Z")];
-	struct error ignored;
-	struct stat status;
-	struct tm now;
-
-	if (!folder || !file_make_folders(folder, 0700, &ignored))
-		return false;
-	strftime(stamp, sizeof(stamp), "%FT%TZ", gmtime_r(&(time_t){ time(NULL) }, &now));
-	AUTO_FREE char *path = string_format("%s/mount.log", folder), *older = string_format("%s.1", path);
-	AUTO_FREE char *text = string_format("%s %s: %s", stamp, label, line);
-
-	if (stat(path, &status) == 0 && (uint64_t)status.st_size > LOG_SIZE_LIMIT)
-		rename(path, older);
-	AUTO_FD int log = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-
-	return log >= 0 && file_write_all(log, text, strlen(text), &ignored);
-}
-
-static void *keep_logging(void *argument)
-{
-	struct background *background = argument;
-	AUTO_FREE char *line = NULL;
-	size_t room = 0;
-
-	while (getline(&line, &room, background->messages) > 0) {
-		const char *bare = text_after(line, "databake: ");
-
-		if (!append_to_log(background->label, bare ? bare : line))
-			syslog(LOG_DAEMON | LOG_WARNING, "%s: %s", background->label, bare ? bare : line);
-	}
-	return NULL;
-}
-
-static bool open_pipe(int ends[2])
-{
-	return pipe(ends) == 0 && fcntl(ends[0], F_SETFD, FD_CLOEXEC) == 0 && fcntl(ends[1], F_SETFD, FD_CLOEXEC) == 0;
-}
-
-static void silence(int fd)
-{
-	AUTO_FD int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-	dup2(nothing, fd);
-}
-
-/* Through a pipe, so that what libraries print is logged too. */
-static void start_logging(struct background *background, const char *label)
-{
-	SCOPED(buffer) printable = { 0 };
-	int ends[2];
-
-	silence(STDERR_FILENO);
-	if (!open_pipe(ends))
-		return;
-	text_add_printable(&printable, label);
-	background->label = buffer_take(&printable);
-	background->messages = memory_checked(fdopen(ends[0], "r"));
-	if (pthread_create(&background->logger, NULL, keep_logging, background) == 0)
-		dup2(ends[1], STDERR_FILENO);
-	else
-		fclose(TAKE(background->messages));
-	close(ends[1]);
-}
 
 static void tell_parent(struct background *background, const struct outcome *outcome)
 {
@@ -125,9 +40,9 @@ static void tell_parent(struct background *background, const struct outcome *out
 void background_detach(struct background *background, const char *label)
 {
 	setsid();
-	silence(STDIN_FILENO);
-	silence(STDOUT_FILENO);
-	start_logging(background, label);
+	file_silence(STDIN_FILENO);
+	file_silence(STDOUT_FILENO);
+	background->log = mount_log_start(label);
 	/* Whoever waits for the end of a pipe that we inherited would wait for the unmount. */
 	for (int fd = 0; fd < INHERITED_LIMIT; fd++)
 		if (background->inherited[fd])
@@ -171,9 +86,7 @@ static _Noreturn void run_child(struct invocation *invocation, background_task *
 		tell_parent(&background, &outcome);
 	else if (!outcome.ok)
 		console_print_error(&outcome.err);
-	silence(STDERR_FILENO);
-	if (background.messages)
-		pthread_join(background.logger, NULL);
+	mount_log_finish(background.log);
 	_exit(outcome.ok ? EXIT_DONE : EXIT_FAILED);
 }
 
@@ -200,7 +113,7 @@ bool background_run(struct invocation *invocation, background_task *task, struct
 	int ends[2];
 
 	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_parent_cancelled }, NULL);
-	if (!open_pipe(ends))
+	if (pipe2(ends, O_CLOEXEC) != 0)
 		return error_errno(err, "make a pipe");
 	console_stop_ticking(invocation->report);
 	pid_t child = fork();

@@ -29,6 +29,13 @@ bool file_write_all(int fd, const void *data, size_t size, struct error *err)
 	return true;
 }
 
+void file_silence(int fd)
+{
+	AUTO_FD int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	dup2(nothing, fd);
+}
+
 bool file_write_at(int fd, const void *data, size_t size, uint64_t offset, struct error *err)
 {
 	for (size_t done = 0; done < size;) {
