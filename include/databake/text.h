@@ -5,6 +5,8 @@
 
 #include "databake/buffer.h"
 
+#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
 /* What follows `prefix`, or NULL when `text` does not start with it. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);

@@ -3,8 +3,6 @@
 
 #include "databake/text.h"
 
-#define BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
 size_t text_utf8_length(const char *text, size_t available)
 {
 	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };

@@ -4,7 +4,6 @@
 
 #include "databake/text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define TEMPLATE_HINT "if the file is a template, as of Helm, render it first"
 #define QUOTE_HINT "put a value in quotes if it starts with one of * ! & [ { @ %% or holds \": \""
 #define ODD_SPACE "the line holds a no-break space, or another that is not ordinary: type its spaces again"

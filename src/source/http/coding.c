@@ -64,8 +64,8 @@ bool coding_is_stray_page(const char *start, bool says_html, const char *name)
 
 	if (has_extension(name, ".html.htm.xhtml.shtml."))
 		return false;
-	if (text_after(start, "\xef\xbb\xbf"))
-		start += 3;
+	if (text_after(start, BYTE_ORDER_MARK))
+		start += strlen(BYTE_ORDER_MARK);
 	start += strspn(start, " \t\r\n");
 	if (*start != '<')
 		return false;
