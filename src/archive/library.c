@@ -4,12 +4,20 @@
 
 #include "databake/text.h"
 
+/* libarchive's own, for a long name or the pax attributes of a tar member. */
+#define EXTENSION_LIMIT 1000000
+
+static bool refuse_header(uint64_t limit, struct error *err)
+{
+	error_set(err, "a member has a header of more than %s", text_of_size(limit).text);
+	return error_hint(err, "if it is no decompression bomb, unpack it with another tool and bake the folder");
+}
+
 static ssize_t look(struct library *library, const void **data, struct error *err)
 {
 	if (!library->header_end || library->offset < library->header_end)
 		return library->view->at(library->view, library->offset, data, err);
-	error_set(err, "a member has a header of more than %s", text_of_size(library->header_limit).text);
-	error_hint(err, "if it is no decompression bomb, unpack it with another tool and bake the folder");
+	refuse_header(library->header_limit, err);
 	return -1;
 }
 
@@ -72,6 +80,8 @@ static bool fail(struct library *library, struct error *err)
 			  reason);
 		return error_hint(err, "unpack it with `7z x` and bake the folder");
 	}
+	if (reason && (strstr(reason, "header too large") || strstr(reason, "attribute > 1MB")))
+		return refuse_header(EXTENSION_LIMIT, err);
 	if (library->view_ended)
 		return error_of_kind(err, ERROR_DAMAGED, "the %s archive is cut short", library->format);
 	return error_of_kind(err, ERROR_DAMAGED, "the %s archive is damaged or of an unknown variant (%s)",

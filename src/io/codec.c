@@ -7,6 +7,7 @@
 #include <string.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "databake/cancel.h"
 
@@ -19,6 +20,7 @@ struct step {
 	uint8_t *in, *out;
 	size_t in_size, out_size;
 	bool ended;
+	bool window_too_large; /* the cause of its fault */
 };
 
 union state {
@@ -90,6 +92,7 @@ static const char *zstd_step(union state *state, struct step *step)
 	step->in_size = in.pos;
 	step->out_size = out.pos;
 	step->ended = status == 0;
+	step->window_too_large = ZSTD_getErrorCode(status) == ZSTD_error_frameParameter_windowTooLarge;
 	return ZSTD_isError(status) ? ZSTD_getErrorName(status) : NULL;
 }
 
@@ -115,9 +118,9 @@ static const char *xz_step(union state *state, struct step *step)
 	step->in_size -= stream->avail_in;
 	step->out_size -= stream->avail_out;
 	step->ended = status == LZMA_STREAM_END;
-	if (status == LZMA_OK || status == LZMA_STREAM_END || status == LZMA_BUF_ERROR)
-		return NULL;
-	return status == LZMA_MEMLIMIT_ERROR ? "it asks for more than 2 GiB of memory" : "bad data or checksum";
+	step->window_too_large = status == LZMA_MEMLIMIT_ERROR;
+	return status == LZMA_OK || status == LZMA_STREAM_END || status == LZMA_BUF_ERROR ? NULL
+											  : "bad data or checksum";
 }
 
 static void xz_end(union state *state)
@@ -252,6 +255,14 @@ static ssize_t fail(const struct decoder *decoder, const char *fault, struct err
 	return -1;
 }
 
+static ssize_t refuse_window(const struct decoder *decoder, struct error *err)
+{
+	error_of_kind(err, ERROR_DAMAGED, "the %s data asks for more than the limit of 2 GiB of memory",
+		      decoder->ops->name);
+	error_hint(err, "compress it again with a smaller window or dictionary");
+	return -1;
+}
+
 static ssize_t decoder_read(struct reader *self, void *data, size_t size, struct error *err)
 {
 	struct decoder *decoder = (struct decoder *)self;
@@ -267,7 +278,7 @@ static ssize_t decoder_read(struct reader *self, void *data, size_t size, struct
 				     .out_size = MIN(size, STEP_LIMIT) };
 		const char *fault = decoder->ops->step(&decoder->state, &step);
 		if (fault)
-			return fail(decoder, fault, err);
+			return step.window_too_large ? refuse_window(decoder, err) : fail(decoder, fault, err);
 		decoder->used += step.in_size;
 		decoder->in_stream = !step.ended;
 		decoder->after_stream = step.ended || (decoder->after_stream && !step.out_size);

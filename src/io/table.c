@@ -33,7 +33,7 @@ static bool at_cell_end(const struct scanner *scanner)
 }
 
 /* Text from a web page brings no-break spaces, and files joined with cat bring byte order marks. */
-static const char *const paddings[] = { " ", "\t", "\xC2\xA0", "\xEF\xBB\xBF" };
+static const char *const paddings[] = { " ", "\t", "\xC2\xA0", BYTE_ORDER_MARK };
 
 static size_t padding_at(const char *text)
 {
@@ -100,6 +100,15 @@ static bool scan_cell(struct scanner *scanner, struct buffer *cell, struct error
 	return true;
 }
 
+static void add_row(struct table *table, struct table_row row, char *const *cells)
+{
+	if (!row.count)
+		return;
+	row.cells = arena_alloc(&table->arena, row.count * sizeof(*cells));
+	memcpy(row.cells, cells, row.count * sizeof(*cells));
+	LIST_PUSH(table, row);
+}
+
 /* Adds the row unless it is blank or a comment. */
 static bool scan_row(struct scanner *scanner, struct table *table, struct buffer *cell, struct error *err)
 {
@@ -111,9 +120,12 @@ static bool scan_row(struct scanner *scanner, struct table *table, struct buffer
 	for (unsigned column = 0; !comment && !is_line_end(*scanner->at); column++) {
 		if (!scan_cell(scanner, cell, err))
 			return false;
-		if (cell->size && column >= TABLE_COLUMN_LIMIT)
-			return error_of_kind(err, ERROR_USAGE, "line %u: more than %d columns", row.line,
-					     TABLE_COLUMN_LIMIT);
+		if (cell->size && column >= TABLE_COLUMN_LIMIT) {
+			/* Its start still shows which separator the text uses. */
+			add_row(table, row, cells);
+			error_of_kind(err, ERROR_USAGE, "line %u: more than %d columns", row.line, TABLE_COLUMN_LIMIT);
+			return error_hint(err, "save it again with only the columns that are needed");
+		}
 		while (cell->size && row.count < column)
 			cells[row.count++] = arena_string(&table->arena, "", 0);
 		if (cell->size)
@@ -122,11 +134,7 @@ static bool scan_row(struct scanner *scanner, struct table *table, struct buffer
 		skip_blanks(scanner);
 	}
 	skip_line(scanner);
-	if (row.count) {
-		row.cells = arena_alloc(&table->arena, row.count * sizeof(*cells));
-		memcpy(row.cells, cells, row.count * sizeof(*cells));
-		LIST_PUSH(table, row);
-	}
+	add_row(table, row, cells);
 	return true;
 }
 

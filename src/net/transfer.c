@@ -211,7 +211,10 @@ static void explain_failure(const struct transfer *transfer, struct error *err)
 	if (code == CURLE_SEND_FAIL_REWIND || code == CURLE_GOT_NOTHING)
 		words = "the connection was closed without a reply";
 	error_of_kind(err, ERROR_TRANSIENT, "%s", words);
-	if (text_after(words, "Unsupported proxy")) {
+	if (transfer->head_size > HEAD_LIMIT) {
+		error_set(err, "the headers of the reply take more than %s", text_of_size(HEAD_LIMIT).text);
+		error_hint(err, "check the address, and any proxy before the server");
+	} else if (text_after(words, "Unsupported proxy")) {
 		/* libcurl quotes the whole address, with its password. */
 		error_set(err, "the proxy's address is not valid");
 		error_hint(err, "set the proxy variables to http://[USER:PASSWORD@]HOST:PORT; in the password, write "

@@ -55,7 +55,8 @@ char *follow_path(const char *folder, const char *path, const char *top, link_re
 		if (!target)
 			continue;
 		if (++links > LINK_LIMIT) {
-			error_set(err, "the links go round in a circle");
+			error_set(err, "the links go round in a circle, or more than %d follow one another",
+				  LINK_LIMIT);
 			return NULL;
 		}
 		const char *next = *target == '/' ? beneath_top(target, top) : target;

@@ -15,14 +15,6 @@ squashfs_image() {
 	image_of v1 layer.sqfs
 }
 
-# A sanitizer reserves terabytes of addresses, and is slow.
-capped() (
-	if ! grep -q '__[at]san_init' "$DATABAKE"; then
-		ulimit -v $((1024 * 1024)) -t 10
-	fi
-	MALLOC_ARENA_MAX=1 exec databake "$@"
-)
-
 # assert_refused_by WORDS COMMAND...: each command fails on oci:img:v1 with these words, and leaves no file.
 assert_refused_by() {
 	local command

@@ -14,12 +14,6 @@ setup() {
 	put data/a
 }
 
-# A sanitizer reserves terabytes of addresses, and is slow.
-capped() (
-	is_sanitized || ulimit -v $((1024 * 1024)) -t 10
-	MALLOC_ARENA_MAX=1 exec timeout 60 databake "$@"
-)
-
 # refused STATUS WORDS BUILD_ARGUMENT...: the build says the words, and tags nothing.
 refused() {
 	run capped build -o out "${@:3}"
@@ -67,6 +61,10 @@ repeat() {
 	start_standin oversized
 	printf '%s\n' name,url "a,$STANDIN/v2/" "b,$STANDIN/v2/,$(repeat 254 b,)b" >wide.csv
 	refused 2 "line 3: more than 256 columns" urls:wide.csv
+	for separator in , ';' $'\t'; do
+		printf '%s\n' "name,url$(repeat 255 ,b)" "a,$STANDIN/v2/" | tr , "$separator" >wide.csv
+		refused 2 "line 1: more than 256 columns" urls:wide.csv
+	done
 }
 
 @test "files of settings and logins" {
@@ -88,26 +86,63 @@ repeat() {
 	refused 1 "larger than 16.8 MB" "git+file://$PWD/data"
 }
 
+@test "a chain of symlinks in a repository" {
+	need git
+	ln -s a data/link1
+	for link in {2..40}; do
+		ln -s "link$((link - 1))" "data/link$link"
+	done
+	commit_all data
+	databake build -q -o within "git+file://$PWD/data" --follow-symlinks
+	ln -s link40 data/link41
+	commit_all data
+	refused 1 "more than 40 follow one another" "git+file://$PWD/data" --follow-symlinks
+}
+
+@test "an LFS server's answer that never ends" {
+	need git
+	start_standin oversized
+	git config -f data/.lfsconfig lfs.url "$STANDIN/lfs"
+	printf '%s\n' "version https://git-lfs.github.com/spec/v1" "oid sha256:$(repeat 64 0)" "size 1" >data/b
+	commit_all data
+	refused 1 "8.4 MB" "git+file://$PWD/data"
+}
+
+@test "a kubectl that never ends" {
+	mkdir bin
+	printf '%s\n' '#!/bin/sh' 'exec yes' >bin/kubectl
+	chmod +x bin/kubectl
+	PATH=$PWD/bin:$PATH run capped k8s check
+	assert_error 1 "kubectl wrote more than 67.1 MB"
+}
+
 @test "the header and the window of an archive" {
 	need zstd
 	python3 - <<-'PYTHON'
-		import tarfile
+		import lzma, tarfile, zlib
 		with tarfile.open("header.tgz", "w:gz", compresslevel=1) as archive:
 		    member = tarfile.TarInfo("a")
 		    member.pax_headers = {"comment": "a" * (33 << 20)}
 		    archive.addfile(member)
+		# A block whose header asks for a dictionary of 3 GiB.
+		stream = bytearray(lzma.compress(b"a"))
+		stream[16] = 39
+		stream[20:24] = zlib.crc32(stream[12:20]).to_bytes(4, "little")
+		open("window.tar.xz", "wb").write(stream)
 	PYTHON
-	refused 1 "header too large" header.tgz
+	refused 1 "a member has a header of more than" header.tgz
+	refused 1 "xz data asks for more than the limit of 2 GiB" window.tar.xz
 	# A frame that asks for a window of 2 GiB and an eighth.
 	tar -c data | zstd -q >window.tar.zst
 	printf '\251' | dd of=window.tar.zst bs=1 seek=5 conv=notrunc status=none
-	refused 1 "too much memory" window.tar.zst
+	refused 1 "zstd data asks for more than the limit of 2 GiB" window.tar.zst
 }
 
 @test "replies that never end" {
 	start_standin oversized
-	refused 1 "$STANDIN/headers" "$STANDIN/headers"
-	assert_contains "${output#*/headers}" header
+	refused 1 "$STANDIN/headers: the headers of the reply take more than 262.1 kB" "$STANDIN/headers"
+	ODPS_ENDPOINT=$STANDIN ALIBABA_CLOUD_ACCESS_KEY_ID=a ALIBABA_CLOUD_ACCESS_KEY_SECRET=hush \
+		refused 1 "16.8 MB" odps://shop/tables/sales
 	refused 1 "67.1 MB" s3://data --endpoint "$STANDIN" --anonymous
 	HF_ENDPOINT=$STANDIN refused 1 "268.4 MB" hf://datasets/a/b
 	run capped inspect "${STANDIN#*//}/data"

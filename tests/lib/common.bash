@@ -84,6 +84,12 @@ is_sanitized() {
 	grep -qaE '__(a|t)san_init' "$DATABAKE"
 }
 
+# capped ARGUMENT...: databake, within 1 GiB and 10 s of processor time. A sanitizer reserves terabytes, and is slow.
+capped() (
+	is_sanitized || ulimit -v $((1024 * 1024)) -t 10
+	MALLOC_ARENA_MAX=1 exec timeout 120 databake "$@"
+)
+
 need_root() {
 	((EUID == 0)) || unavailable "needs root"
 }
