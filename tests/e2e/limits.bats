@@ -86,6 +86,21 @@ repeat() {
 	refused 1 "larger than 16.8 MB" "git+file://$PWD/data"
 }
 
+@test "a file of a repository that is larger than memory" {
+	need git
+	put data/huge other
+	commit_all data
+	object=$(git -C data rev-parse HEAD:huge)
+	# Only its header says so.
+	rm -f "data/.git/objects/${object:0:2}/${object:2}"
+	python3 -c 'import sys, zlib; sys.stdout.buffer.write(zlib.compress(b"blob 2000000000000\0" + bytes(999)))' \
+		>"data/.git/objects/${object:0:2}/${object:2}"
+	# Not capped: 2 GB of addresses are set aside for the layer's check table.
+	run databake build -o out "git+file://$PWD/data"
+	assert_error 1 "read huge in" "a file outside LFS is read whole, and its 2.0 TB are more than"
+	databake build -q -o rest "git+file://$PWD/data" --exclude huge
+}
+
 @test "a chain of symlinks in a repository" {
 	need git
 	ln -s a data/link1

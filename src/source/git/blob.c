@@ -1,6 +1,8 @@
 #include <string.h>
 
 #include "catalog.h"
+#include "databake/machine.h"
+#include "databake/text.h"
 #include "ident.h"
 
 struct blob_reader {
@@ -93,8 +95,27 @@ static void blob_close(struct reader *self)
 	free(reader);
 }
 
+/* libgit2 gives a packed object only whole. */
+static bool fits_in_memory(const struct git_file *file, struct error *err)
+{
+	git_object_t type;
+	size_t size;
+	int result = git_odb_read_header(&size, &type, file->module->snapshot->objects, &file->blob);
+
+	if (result != 0)
+		return object_error(&file->blob, result, err);
+	if (size <= machine_memory())
+		return true;
+	error_set(err, "a file outside LFS is read whole, and its %s are more than the %s of memory here",
+		  text_of_size(size).text, text_of_size(machine_memory()).text);
+	return error_hint(err, "leave it out with --exclude, or check the repository out and bake the folder");
+}
+
 struct reader *git_file_read(const struct git_file *file, uint64_t offset, uint64_t length, struct error *err)
 {
+	if (!fits_in_memory(file, err))
+		return NULL;
+
 	struct blob_reader *reader = NEW(struct blob_reader);
 	int result = git_odb_read(&reader->object, file->module->snapshot->objects, &file->blob);
 
