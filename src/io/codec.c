@@ -119,8 +119,9 @@ static const char *xz_step(union state *state, struct step *step)
 	step->out_size -= stream->avail_out;
 	step->ended = status == LZMA_STREAM_END;
 	step->window_too_large = status == LZMA_MEMLIMIT_ERROR;
-	return status == LZMA_OK || status == LZMA_STREAM_END || status == LZMA_BUF_ERROR ? NULL
-											  : "bad data or checksum";
+	if (status == LZMA_OK || status == LZMA_STREAM_END || status == LZMA_BUF_ERROR)
+		return NULL;
+	return "bad data or checksum";
 }
 
 static void xz_end(union state *state)
