@@ -61,7 +61,7 @@ repeat() {
 	start_standin oversized
 	printf '%s\n' name,url "a,$STANDIN/v2/" "b,$STANDIN/v2/,$(repeat 254 b,)b" >wide.csv
 	refused 2 "line 3: more than 256 columns" urls:wide.csv
-	for separator in , ';' $'\t'; do
+	for separator in ',' ';' $'\t'; do
 		printf '%s\n' "name,url$(repeat 255 ,b)" "a,$STANDIN/v2/" | tr , "$separator" >wide.csv
 		refused 2 "line 1: more than 256 columns" urls:wide.csv
 	done
