@@ -139,6 +139,9 @@ repeat() {
 		    member = tarfile.TarInfo("a")
 		    member.pax_headers = {"comment": "a" * (33 << 20)}
 		    archive.addfile(member)
+		with tarfile.open("attribute.tar", "w") as archive:
+		    member.pax_headers = {"comment": "a" * 1_010_000}
+		    archive.addfile(member)
 		# A block whose header asks for a dictionary of 3 GiB.
 		stream = bytearray(lzma.compress(b"a"))
 		stream[16] = 39
@@ -146,11 +149,18 @@ repeat() {
 		open("window.tar.xz", "wb").write(stream)
 	PYTHON
 	refused 1 "a member has a header of more than" header.tgz
+	refused 1 "a member has a header of more than" attribute.tar
 	refused 1 "xz data asks for more than the limit of 2 GiB" window.tar.xz
 	# A frame that asks for a window of 2 GiB and an eighth.
 	tar -c data | zstd -q >window.tar.zst
 	printf '\251' | dd of=window.tar.zst bs=1 seek=5 conv=notrunc status=none
 	refused 1 "zstd data asks for more than the limit of 2 GiB" window.tar.zst
+}
+
+@test "the partitions of a table" {
+	start_standin odps_server days=1000001
+	ODPS_ENDPOINT=$STANDIN/api ALIBABA_CLOUD_ACCESS_KEY_ID=tester ALIBABA_CLOUD_ACCESS_KEY_SECRET=hush-secret \
+		refused 1 "more than the limit of 1,000,000 partitions" odps://shop/tables/sales
 }
 
 @test "replies that never end" {

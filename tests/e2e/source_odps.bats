@@ -249,6 +249,12 @@ dt=1/region=us/0.jsonl dt=2/region=cn/0.jsonl dt=2/region=us/0.jsonl schema.json
 	assert_equal "$(requests true)" 1
 }
 
+@test "a list of partitions that goes in a circle is an error" {
+	odps circular
+	try_build $SHOP/sales
+	assert_error 1 "repeats a page"
+}
+
 @test "a rebuild downloads only the partitions that changed" {
 	rebuild $SHOP/sales
 	odps

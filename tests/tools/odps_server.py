@@ -10,6 +10,7 @@ usage: odps_server.py PORT [SETTING[=VALUE]...]      GET /set?SETTING=VALUE&... 
   identity      do not compress                         metrics      put timings into the trailer
   together=N    hold reads until N are waiting          racing       the table is written as a download begins
   rotating      the agent has a new token each time     forbidden    the key may not read tables
+  days=N       list N partitions of `sales`             circular     each page of partitions leads to the first
   fault=F       spoil each read: cut, close, no-trailer, flip, flip-always, short, long, count, crc or expired
 """
 
@@ -32,7 +33,7 @@ import web_standin
 
 KEY_ID, SECRET, REGION = "tester", "hush-secret", "cn-test"
 LONG_AGO = 1_700_000_000
-PAGE_SIZE = 2
+PAGE_SIZE, LARGE_PAGE_SIZE = 2, 100_000
 FAULT_ROW = 7
 
 
@@ -156,7 +157,18 @@ class Handler(web_standin.Handler):
             {"Date": email.utils.formatdate(usegmt=True)},
         )
 
+    def list_days(self, count):
+        start = int(self.query.get("marker", 0))
+        end = min(start + LARGE_PAGE_SIZE, count)
+        day = '<Partition><Column Name="dt" Value="{}"/><Column Name="region" Value="cn"/></Partition>'
+        days = "".join(map(day.format, range(start, end)))
+        return self.reply(200, f"<Partitions><Marker>{end if end < count else ''}</Marker>{days}</Partitions>")
+
     def list_partitions(self, table):
+        if "days" in self.state.settings:
+            return self.list_days(int(self.state.settings["days"]))
+        if "circular" in self.state.settings:
+            return self.reply(200, "<Partitions><Marker>0</Marker></Partitions>")
         leading = tuple(re.findall(r"='([^']*)'", self.query.get("partition", "")))
         found = [values for values in reversed(table.counts) if values[: len(leading)] == leading]
         start = int(self.query.get("marker", 0))

@@ -235,10 +235,15 @@ static bool read_partitions(struct table_catalog *catalog, struct service *servi
 		if (!service_call(service, &request, &reply, NULL, err) ||
 		    !table_catalog_parse_page(catalog, &address->wanted, &reply, &marker, err))
 			return false;
+		if (catalog->partitions.count > PARTITION_LIMIT) {
+			error_set(err, "it has more than the limit of %s partitions",
+				  text_of_count(PARTITION_LIMIT).text);
+			return error_hint(err, "name fewer of them in the address, as in TABLE/dt=1");
+		}
 		if (!marker)
 			return settle_partitions(catalog, &address->wanted, err);
-		if (strings_contain(&markers, marker) || catalog->partitions.count > PARTITION_LIMIT)
-			return error_set(err, "the server's list of partitions does not end");
+		if (strings_contain(&markers, marker))
+			return error_set(err, "the server repeats a page of the listing, which would never end");
 		strings_add(&markers, marker);
 	}
 }
