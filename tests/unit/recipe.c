@@ -115,12 +115,21 @@ static char *sample_line(const struct option *option)
 
 static bool is_set(const void *target, const struct option *option)
 {
-	const char *field = (const char *)target + option->offset;
-	size_t size = option->type == OPTION_SWITCH ? sizeof(bool) : sizeof(int);
+	const void *field = (const char *)target + option->offset;
 
-	if (option->type == OPTION_SIZE)
-		return *(const uint64_t *)field;
-	return memcmp(field, &(int){ 0 }, size) != 0;
+	switch (option->type) {
+	case OPTION_SWITCH:
+		return *(const bool *)field;
+	case OPTION_TEXT:
+		return *(char *const *)field != NULL;
+	case OPTION_LIST:
+	case OPTION_PAIRS:
+		return ((const struct strings *)field)->count != 0;
+	case OPTION_SIZE:
+		return *(const uint64_t *)field != 0;
+	default:
+		return *(const int *)field != 0;
+	}
 }
 
 static void every_row_of_the_tables_is_a_key_in_its_own_place(void **state)
