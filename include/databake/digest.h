@@ -39,3 +39,5 @@ void sha256_resume(struct sha256 *hash, const struct digest *state, uint64_t off
 
 /* Part of the image format (docs/format.md): it places layer cuts and path index records. Not for secrets. */
 uint64_t hash64(const void *data, size_t size);
+/* Joins two numbers into one, alike on every machine. */
+uint64_t hash64_pair(uint64_t first, uint64_t second);

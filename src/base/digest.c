@@ -8,6 +8,7 @@
 #include <openssl/sha.h>
 
 #include "databake/endian.h"
+#include "databake/endian.h"
 #include "databake/text.h"
 
 static_assert(sizeof(SHA256_CTX) <= sizeof(struct sha256), "struct sha256 holds OpenSSL's context");
@@ -107,4 +108,13 @@ uint64_t hash64(const void *data, size_t size)
 	hash = (hash ^ hash >> 30) * 0xBF58476D1CE4E5B9;
 	hash = (hash ^ hash >> 27) * 0x94D049BB133111EB;
 	return hash ^ hash >> 31;
+}
+
+uint64_t hash64_pair(uint64_t first, uint64_t second)
+{
+	le64 pair[2];
+
+	LE_SET(pair[0], first);
+	LE_SET(pair[1], second);
+	return hash64(pair, sizeof(pair));
 }
