@@ -51,3 +51,10 @@ bool archive_count_parts(struct entry *const *files, size_t count, size_t *parts
  */
 bool archive_walk(struct unpacker *unpacker, const struct archive_input *input, member_visitor *visit, void *context,
 		  struct error *err);
+
+/*
+ * Whether the entry is a member that is read by ranges from an archive on another machine. If so, sets *version to a
+ * number that changes when the member's content does, and that no option of the build affects; or to 0 if there is
+ * none.
+ */
+bool archive_member_version(const struct entry *member, uint64_t *version);

@@ -3,7 +3,9 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "databake/archive.h"
 #include "databake/cancel.h"
+#include "zip.h"
 
 #define BUFFER_SIZE (256 * KiB)
 
@@ -228,6 +230,29 @@ void view_close(struct view *view)
 	view->close(view);
 }
 
+bool archive_member_version(const struct entry *member, uint64_t *version)
+{
+	const struct volume *volume = (const struct volume *)member->source;
+
+	if (member->source->ops->close != volume_close || (volume->source.local && !volume->distant))
+		return false;
+	if (member->source->ops == &zip_member_ops)
+		*version = hash64_pair(((const struct zip_place *)member->detail)->crc, member->size);
+	else
+		*version = volume->version ? hash64_pair(volume->version, member->locator) : 0;
+	return true;
+}
+
+static uint64_t version_of_part(const struct entry *part)
+{
+	uint64_t version = part->version;
+
+	if (part->sha256)
+		return hash64(part->sha256, DIGEST_SIZE);
+	archive_member_version(part, &version);
+	return version;
+}
+
 struct volume *volume_open(struct cursor_pool *pool, struct entry *const *parts, size_t count, const char *uri)
 {
 	struct volume *volume = NEW(struct volume);
@@ -236,10 +261,12 @@ struct volume *volume_open(struct cursor_pool *pool, struct entry *const *parts,
 	volume->source.uri = string_copy(uri);
 	volume->parts = memory_zeroed(count, sizeof(*volume->parts));
 	volume->part_count = count;
+	volume->version = 1;
 	for (size_t i = 0; i < count; i++) {
 		struct entry *part = &volume->parts[i];
 		const struct source *source = parts[i]->source;
 		bool nested = source->ops->close == volume_close;
+		uint64_t version = version_of_part(parts[i]);
 
 		*part = *parts[i];
 		part->path = string_copy(part->path);
@@ -247,6 +274,7 @@ struct volume *volume_open(struct cursor_pool *pool, struct entry *const *parts,
 		/* No hash is checked on these reads, so the source must not count on one to notice a change. */
 		part->sha256 = NULL;
 		volume->size += part->size;
+		volume->version = volume->version && version ? hash64_pair(volume->version, version) : 0;
 		volume->source.local |= source->local;
 		volume->distant |= nested ? ((const struct volume *)source)->distant : source->remote;
 	}

@@ -17,6 +17,7 @@ struct volume {
 	struct entry *parts;
 	size_t part_count;
 	uint64_t size;
+	uint64_t version;   /* changes when any part does; 0 if a part gives no evidence */
 	bool distant;       /* a request costs a round trip */
 	bool lent;          /* members point at it */
 	struct arena arena; /* what they point at */
