@@ -1,0 +1,12 @@
+/* What git-annex, and so DataLad, commits in place of a file's content. Any thread may call. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define ANNEX_HINT "run `git annex get` or `datalad get` in a clone, and bake that folder"
+
+/* Whether a symlink's target names an object in the annex. */
+bool annex_is_link(const char *target);
+/* Whether `data`, a whole file, is the pointer of an unlocked file, or a link that was checked out as a plain file. */
+bool annex_is_pointer(const void *data, size_t size);
