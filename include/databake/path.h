@@ -18,6 +18,11 @@ const char *path_name(const char *path);
 char *path_join(const char *folder, const char *name);
 /* What follows the first `count` parts; NULL when nothing does. */
 const char *path_strip(const char *path, unsigned count);
+/*
+ * The name with composed accents (NFC), to compare it with one that was typed: macOS stores them decomposed. The caller
+ * frees it. NULL for a name in ASCII, and for one that is not UTF-8.
+ */
+char *path_compose(const char *name);
 
 /* Drops leading, doubled and final slashes and "." parts, in place. A ".." part is an error. */
 bool path_clean(char *path, struct error *err);
@@ -27,9 +32,12 @@ bool path_check(const char *path, struct error *err);
 /*
  * Matches as .gitignore does. `*`, `?` and `[a-z]` stay within a part and `**` crosses parts. A pattern with no inner
  * slash matches a name at any depth; a final slash matches only folders; matching a folder matches all beneath it.
+ * Composed and decomposed accents match each other.
  */
 bool path_matches(const char *pattern, const char *path, bool is_folder);
 /* The same, but matching a folder above the path is not enough. */
 bool path_matches_whole(const char *pattern, const char *path, bool is_folder);
 /* False when the pattern matches neither the folder nor anything that could lie beneath it. */
 bool path_may_match_beneath(const char *pattern, const char *folder);
+/* Whether the pattern has no wildcards. */
+bool path_is_literal(const char *pattern);

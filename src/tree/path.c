@@ -1,6 +1,7 @@
 #include "databake/path.h"
 
 #include <string.h>
+#include <utf8proc.h>
 
 #include "databake/text.h"
 
@@ -46,6 +47,15 @@ const char *path_strip(const char *path, unsigned count)
 		path = path ? path + 1 : NULL;
 	}
 	return path && *path ? path : NULL;
+}
+
+char *path_compose(const char *name)
+{
+	const char *c = name;
+
+	while (*c && !(*c & 0x80))
+		c++;
+	return *c ? (char *)utf8proc_NFC((const utf8proc_uint8_t *)name) : NULL;
 }
 
 bool path_clean(char *path, struct error *err)

@@ -1,5 +1,6 @@
 #include "databake/path_map.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -12,8 +13,10 @@
 
 struct move {
 	const char *from;
-	const char *to; /* NULL for a line that was taken for a title, which no file may be named after */
+	const char *key; /* `from` with composed accents */
+	const char *to;  /* NULL for a line that was taken for a title, which no file may be named after */
 	unsigned line;
+	bool into_folder;
 	bool optional; /* it may be a header in words that we do not know */
 	atomic_bool used;
 };
@@ -21,8 +24,9 @@ struct move {
 struct path_map {
 	char *file;
 	struct table table;
-	struct move *items; /* sorted by `from` */
+	struct move *items; /* sorted by `key`, then by `from` */
 	size_t count, capacity;
+	pthread_mutex_t lock; /* over the table's arena, once it is loaded */
 };
 
 struct columns {
@@ -78,7 +82,7 @@ static bool add_move(struct path_map *map, const struct table_row *row, struct c
 	}
 	if (!*from || !*to)
 		return error_set(err, "a path names the root, not a file");
-	struct move move = { .from = from, .to = to, .line = row->line };
+	struct move move = { .from = from, .to = to, .line = row->line, .into_folder = into_folder };
 	move.optional = wordy && row == &map->table.items[map->table.body];
 	LIST_PUSH(map, move);
 	return true;
@@ -102,9 +106,16 @@ static size_t find_columns(const struct table *table, struct columns *columns)
 	return table->body < table->count ? table->body : 0;
 }
 
+static int compare_keys(const void *a, const void *b)
+{
+	return strcmp(((const struct move *)a)->key, ((const struct move *)b)->key);
+}
+
 static int compare_paths(const void *a, const void *b)
 {
-	return strcmp(((const struct move *)a)->from, ((const struct move *)b)->from);
+	int order = compare_keys(a, b);
+
+	return order ? order : strcmp(((const struct move *)a)->from, ((const struct move *)b)->from);
 }
 
 static int compare_moves(const void *a, const void *b)
@@ -119,6 +130,11 @@ static bool merge_repeats(struct path_map *map, struct error *err)
 {
 	size_t kept = 0;
 
+	for (struct move *move = map->items; move < map->items + map->count; move++) {
+		AUTO_FREE char *key = path_compose(move->from);
+
+		move->key = key ? arena_string(&map->table.arena, key, strlen(key)) : move->from;
+	}
 	qsort(map->items, map->count, sizeof(*map->items), compare_moves);
 	for (size_t i = 0; i < map->count; i++) {
 		const struct move *move = &map->items[i];
@@ -190,6 +206,7 @@ struct path_map *path_map_load(const char *file, struct error *err)
 	AUTO(path_map) *map = NEW(struct path_map);
 
 	map->file = string_copy(file);
+	pthread_mutex_init(&map->lock, NULL);
 	if (table_load(&map->table, file, fits, err) && (read_moves(map, err) || error_wrap(err, "%s", file)))
 		return TAKE(map);
 	error_wrap(err, "--path-map");
@@ -197,22 +214,29 @@ struct path_map *path_map_load(const char *file, struct error *err)
 	return NULL;
 }
 
+/* A file that only moves into a folder keeps the bytes of its name, however the row spells them. */
+static const char *keep_name(struct path_map *map, const struct move *move, const char *path)
+{
+	AUTO_FREE char *to = string_format("%.*s%s", (int)(path_name(move->to) - move->to), move->to, path_name(path));
+	const char *kept;
+
+	pthread_mutex_lock(&map->lock);
+	kept = arena_string(&map->table.arena, to, strlen(to));
+	pthread_mutex_unlock(&map->lock);
+	return kept;
+}
+
 const char *path_map_find(struct path_map *map, const char *path)
 {
-	struct move key = { .from = path };
-	struct move *move = bsearch(&key, map->items, map->count, sizeof(key), compare_paths);
+	AUTO_FREE char *composed = path_compose(path);
+	struct move wanted = { .from = path, .key = composed ? composed : path };
+	struct move *exact = bsearch(&wanted, map->items, map->count, sizeof(wanted), compare_paths);
+	struct move *move = exact ? exact : bsearch(&wanted, map->items, map->count, sizeof(wanted), compare_keys);
 
 	if (!move)
 		return NULL;
 	atomic_store_explicit(&move->used, true, memory_order_relaxed);
-	return move->to;
-}
-
-static bool is_ascii(const char *text)
-{
-	while (*text && !(*text & 0x80))
-		text++;
-	return !*text;
+	return !exact && move->into_folder ? keep_name(map, move, path) : move->to;
 }
 
 bool path_map_check_used(const struct path_map *map, struct error *err)
@@ -239,9 +263,7 @@ bool path_map_check_used(const struct path_map *map, struct error *err)
 		return true;
 	error_set(err, "--path-map: %s: %s row%s matched no file: %s%s", map->file, text_of_count(unused).text,
 		  text_plural(unused), names.data, unused > ROWS_NAMED ? ", ..." : "");
-	return error_hint(err, "write each old path as --dry-run shows it without --path-map and --into%s",
-			  is_ascii(names.data) ? ""
-					       : "; accents must match byte for byte, and macOS may decompose them");
+	return error_hint(err, "write each old path as --dry-run shows it without --path-map and --into");
 }
 
 struct digest path_map_digest(const struct path_map *map)
@@ -254,6 +276,7 @@ struct digest path_map_digest(const struct path_map *map)
 			continue;
 		sha256_add_text(&hash, map->items[i].from);
 		sha256_add_text(&hash, map->items[i].to);
+		sha256_add_number(&hash, map->items[i].into_folder);
 	}
 	return sha256_end(&hash);
 }
@@ -263,6 +286,7 @@ void path_map_close(struct path_map *map)
 	if (!map)
 		return;
 	table_release(&map->table);
+	pthread_mutex_destroy(&map->lock);
 	free(map->items);
 	free(map->file);
 	free(map);

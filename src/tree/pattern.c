@@ -17,7 +17,11 @@ static bool part_matches(const char *pattern, size_t pattern_length, const char 
 	memcpy(pattern_part, pattern, pattern_length);
 	memcpy(name_part, name, name_length);
 	pattern_part[pattern_length] = name_part[name_length] = '\0';
-	return fnmatch(pattern_part, name_part, 0) == 0;
+
+	AUTO_FREE char *composed_pattern = path_compose(pattern_part), *composed_name = path_compose(name_part);
+
+	return fnmatch(composed_pattern ? composed_pattern : pattern_part, composed_name ? composed_name : name_part,
+		       0) == 0;
 }
 
 /* reached[i] says that the pattern so far can stand for the first i parts. Backtracking would be exponential in `**`.
@@ -84,4 +88,11 @@ bool path_matches_whole(const char *pattern, const char *path, bool is_folder)
 bool path_may_match_beneath(const char *pattern, const char *folder)
 {
 	return match(pattern, folder, true, OR_BENEATH);
+}
+
+bool path_is_literal(const char *pattern)
+{
+	for (; *pattern && !strchr("*?[", *pattern); pattern++)
+		pattern += *pattern == '\\' && pattern[1];
+	return !*pattern;
 }
