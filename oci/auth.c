@@ -67,6 +67,11 @@ static bool explain(const struct registry *registry, struct error *err)
 
 	if (registry->login_given)
 		return error_hint(err, "check the user name and the password or token");
+	if (login_is_withheld(host, &registry->store.options))
+		return error_hint(err,
+				  "DATABAKE_PASSWORD goes to one registry, and was not sent to this one: set "
+				  "DATABAKE_REGISTRY=%s if it is meant for it, or else run `databake login %s`",
+				  host, host);
 	if (login_is_empty(&registry->login))
 		return error_hint(err, "run `databake login %s`, or set DATABAKE_USERNAME and DATABAKE_PASSWORD", host);
 	return error_hint(

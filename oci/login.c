@@ -122,16 +122,34 @@ static bool write_file(const char *path, const json_t *file, struct error *err)
 	return (!folder || file_make_folders(folder, 0700, err)) && file_replace(path, text.data, text.size, 0600, err);
 }
 
-static bool find_in_environment(struct login *login, const char *host, const char *only_host, struct error *err)
+static bool is_meant_for(const char *host, const struct store_options *options, bool *meant, struct error *err)
+{
+	const char *given = variable("DATABAKE_REGISTRY");
+	AUTO_FREE char *named = given ? reference_parse_host(given, err) : NULL;
+	const char *only_host = given ? named : options->login_host;
+
+	*meant = only_host ? strcmp(only_host, host) == 0 : !given;
+	return !given || named || error_wrap(err, "DATABAKE_REGISTRY");
+}
+
+bool login_is_withheld(const char *host, const struct store_options *options)
+{
+	bool meant;
+
+	is_meant_for(host, options, &meant, &(struct error){ 0 });
+	return variable("DATABAKE_PASSWORD") && !meant;
+}
+
+static bool find_in_environment(struct login *login, const char *host, const struct store_options *options,
+				struct error *err)
 {
 	const char *user = variable("DATABAKE_USERNAME"), *password = variable("DATABAKE_PASSWORD");
-	AUTO_FREE char *named = NULL;
 	AUTO_FREE char *secret = NULL;
+	bool meant;
 
-	if (variable("DATABAKE_REGISTRY") &&
-	    !(only_host = named = reference_parse_host(variable("DATABAKE_REGISTRY"), err)))
-		return error_wrap(err, "DATABAKE_REGISTRY");
-	if ((!user && !password) || (only_host && strcmp(only_host, host) != 0))
+	if (!is_meant_for(host, options, &meant, err))
+		return false;
+	if ((!user && !password) || !meant)
 		return true;
 	if (!user || !password)
 		return error_set(err, "DATABAKE_%s is set, but DATABAKE_%s is not", user ? "USERNAME" : "PASSWORD",
@@ -197,7 +215,7 @@ bool login_find(struct login *login, const char *host, const char *repository, c
 {
 	SCOPED(strings) paths = { 0 };
 
-	if (!find_in_environment(login, host, options->login_host, err))
+	if (!find_in_environment(login, host, options, err))
 		return false;
 	list_files(&paths);
 	for (size_t i = 0; i < paths.count && login_is_empty(login); i++) {

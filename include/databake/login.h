@@ -15,6 +15,11 @@ bool login_is_empty(const struct login *login);
 void login_set(struct login *login, const char *user, const char *secret);
 void login_release(struct login *login);
 
+/* As `login_host` of struct store_options: no host gets the variables' login, unless DATABAKE_REGISTRY names it. */
+#define LOGIN_HOST_UNCLEAR ""
+/* Whether DATABAKE_PASSWORD is set, and is kept from this host. */
+bool login_is_withheld(const char *host, const struct store_options *options);
+
 /* Hosts are normalised, as by reference_parse_host(). Finding none is no failure. `repository` may be NULL. */
 bool login_find(struct login *login, const char *host, const char *repository, const struct store_options *options,
 		struct error *err);

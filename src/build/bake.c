@@ -1,6 +1,10 @@
 /* What a build holds from its start to its end. */
+#include <string.h>
+
 #include "checkpoint.h"
+#include "databake/login.h"
 #include "databake/machine.h"
+#include "databake/text.h"
 #include "shard.h"
 
 struct bake bake_of(const struct build_options *options, const struct build_environment *environment)
@@ -12,6 +16,27 @@ struct bake bake_of(const struct build_options *options, const struct build_envi
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.changed = PTHREAD_COND_INITIALIZER,
 	};
+}
+
+/* The one registry that the image is named for. That of a base or a cache may be anybody's. */
+static char *choose_login_host(const struct build_options *options)
+{
+	AUTO_FREE char *host = NULL;
+
+	for (size_t i = 0; i < options->tags.count; i++) {
+		const char *name = options->tags.items[i];
+		SCOPED(reference) reference = { 0 };
+
+		/* A name with no host stands for Docker Hub only in a push. */
+		if (!reference_parse(&reference, name, &(struct error){ 0 }) || !reference.host ||
+		    !(options->push || text_after(name, reference.host)))
+			continue;
+		if (host && strcmp(host, reference.host) != 0)
+			return string_copy(LOGIN_HOST_UNCLEAR);
+		if (!host)
+			host = string_copy(reference.host);
+	}
+	return string_copy(host ? host : LOGIN_HOST_UNCLEAR);
 }
 
 bool bake_open(struct bake *bake, struct error *err)
@@ -29,11 +54,9 @@ bool bake_open(struct bake *bake, struct error *err)
 						      .http = environment->http,
 						      .scratch = bake->store_scratch,
 						      .plain_http = environment->plain_http,
+						      .login_host = choose_login_host(bake->options),
 						      .chunk_size = bake->options->chunk_size };
 	bake->side_store_options = bake->store_options;
-	for (size_t i = bake->targets.count; i--;)
-		if (bake->targets.items[i].reference.host)
-			bake->side_store_options.login_host = bake->targets.items[i].reference.host;
 	for (size_t i = 0; i < environment->own_paths.count; i++)
 		strings_add(&bake->context.own_paths, environment->own_paths.items[i]);
 	if (folder)
@@ -76,6 +99,7 @@ void bake_release(struct bake *bake)
 	cache_close(bake->cache);
 	checkpoint_close(bake->checkpoint);
 	targets_close(bake);
+	free((char *)bake->store_options.login_host);
 	for (size_t i = 0; i < COUNT_OF(scratches); i++)
 		if (scratches[i])
 			scratch_close(scratches[i]);

@@ -1,3 +1,6 @@
+#include <string.h>
+
+#include "databake/login.h"
 #include "reading.h"
 #include "shown.h"
 
@@ -38,17 +41,28 @@ static bool compare(struct image *before, struct image *after, struct changes *c
 	       dataset_diff(a && b ? a : before, a && b ? b : after, changes->report, print_change, changes, err);
 }
 
+/* A password in the environment is meant for one registry. */
+static bool limit_login(struct invocation *invocation, struct error *err)
+{
+	SCOPED(reference) a = { 0 };
+	SCOPED(reference) b = { 0 };
+
+	if (!parse_image_name(&a, invocation->operands.items[0], err) ||
+	    !parse_image_name(&b, invocation->operands.items[1], err))
+		return false;
+	if (a.host && b.host && strcmp(a.host, b.host) != 0)
+		invocation->store.login_host = LOGIN_HOST_UNCLEAR;
+	return true;
+}
+
 static bool run_diff(struct invocation *invocation, struct error *err)
 {
 	struct changes changes = { .report = invocation->report, .json = invocation->common.json };
 	SCOPED(operand) before = { 0 };
 	SCOPED(operand) after = { 0 };
 
-	if (!operand_open(&before, invocation->operands.items[0], invocation, err))
-		return false;
-	/* A password in the environment is meant for one registry. */
-	invocation->store.login_host = before.reference.host;
-	if (!operand_open(&after, invocation->operands.items[1], invocation, err) ||
+	if (!limit_login(invocation, err) || !operand_open(&before, invocation->operands.items[0], invocation, err) ||
+	    !operand_open(&after, invocation->operands.items[1], invocation, err) ||
 	    !compare(before.image, after.image, &changes, err))
 		return false;
 	if (changes.json)

@@ -71,9 +71,10 @@ static bool ask_on_terminal(struct buffer *secret, struct error *err)
 }
 
 /* Only the last line end goes: a cloud's key file is a password of many lines. */
-static bool read_secret(const struct login_options *options, struct buffer *secret, struct error *err)
+static bool read_secret(const struct invocation *invocation, const char *host, struct buffer *secret, struct error *err)
 {
-	const char *variable = getenv("DATABAKE_PASSWORD");
+	const struct login_options *options = invocation->options;
+	const char *variable = login_is_withheld(host, &invocation->store) ? NULL : getenv("DATABAKE_PASSWORD");
 
 	if (!options->password_stdin && variable && *variable)
 		buffer_add_string(secret, variable);
@@ -103,7 +104,7 @@ static bool run_login(struct invocation *invocation, struct error *err)
 			      user && *user ? "a user name cannot hold a \":\"" : "no user was given");
 		return error_hint(err, "run `databake login %s -u USER --password-stdin`", host);
 	}
-	if (!read_secret(options, &secret, err))
+	if (!read_secret(invocation, host, &secret, err))
 		return false;
 	login_set(&login, user, secret.data);
 	if (!login_check(&login, host, &invocation->store, &needed, err)) {

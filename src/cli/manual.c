@@ -19,7 +19,7 @@ static const struct item exit_codes[] = {
 
 static const struct item variables[] = {
 	{ "DATABAKE_USERNAME, DATABAKE_PASSWORD", "A registry login, used before any saved one" },
-	{ "DATABAKE_REGISTRY", "The one host that may get that login" },
+	{ "DATABAKE_REGISTRY", "The one host that gets that login; needed where a command names several" },
 	{ "REGISTRY_AUTH_FILE, DOCKER_CONFIG", "Where saved logins are (default: ~/.docker/config.json)" },
 	{ "SSL_CERT_FILE, SSL_CERT_DIR, CURL_CA_BUNDLE", "Certificate authorities to trust beside the system's" },
 	{ "https_proxy, http_proxy, all_proxy, no_proxy", "Proxies, in either case" },

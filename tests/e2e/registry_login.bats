@@ -97,6 +97,54 @@ install_helper() {
 	assert_equal "$(proxy_count ' drop$')" 0
 }
 
+# Sets SECURE to the registry with a password, and PROXY to another host, which asks for a login and logs any as "drop".
+start_stranger() {
+	SECURE=$REGISTRY
+	start_registry open
+	databake build -q "$DATA" -t "$REGISTRY/base:v1" --push
+	start_proxy "$REGISTRY" --rule 'header=^Authorization do=drop' \
+		--rule "path=^/v2/ do=status:401 'set=WWW-Authenticate: Basic realm=x'"
+	login_by_variables
+}
+
+@test "where two registries could be meant, the variables' login goes to neither, and the error asks which" {
+	start_stranger
+	run databake build "$DATA" -t "$PROXY/two:v1" -t "$SECURE/two:v1" --push
+	assert_error 1 "DATABAKE_REGISTRY=$PROXY"
+	run databake assemble -t "$PROXY/two:v1" -t "$SECURE/two:v1" --shards 1 --build-id 1
+	assert_error 1 "DATABAKE_REGISTRY=$PROXY"
+	run databake diff "$PROXY/base:v1" "$SECURE/two:v1"
+	assert_error 1 "DATABAKE_REGISTRY=$PROXY"
+	assert_equal "$(proxy_count ' drop$')" 0
+
+	DATABAKE_REGISTRY=$SECURE databake build "$DATA" -t "$REGISTRY/two:v1" -t "$SECURE/two:v1" --push
+	databake diff "$SECURE/two:v1" "$SECURE/two:v1-erofs"
+	# A saved login leaves nothing to ask.
+	databake login "$SECURE"
+	databake diff "$REGISTRY/two:v1" "$SECURE/two:v1"
+}
+
+@test "a build that names no registry gives the variables' login to no base and no cache" {
+	start_stranger
+	run databake build "image:$PROXY/base:v1" -o layout
+	assert_error 1 "DATABAKE_REGISTRY=$PROXY"
+	databake build "$DATA" --cache-from "$PROXY/base:v1" -o layout
+	assert_proxy_saw '^GET '
+	assert_equal "$(proxy_count ' drop$')" 0
+
+	databake build "image:$REGISTRY/base:v1" -o public
+	databake build "$DATA" -t "$SECURE/private:v1" --push
+	databake build "image:$SECURE/private:v1" -t "$SECURE/private:v2" -o named
+	DATABAKE_REGISTRY=$SECURE databake build "image:$SECURE/private:v1" -o asked
+}
+
+@test "login does not try DATABAKE_PASSWORD on a host other than DATABAKE_REGISTRY" {
+	start_stranger
+	DATABAKE_REGISTRY=$SECURE run databake login "$PROXY" </dev/null
+	assert_error 2 --password-stdin
+	assert_equal "$(proxy_count ' drop$')" 0
+}
+
 @test "login saves what skopeo can use, keeps the rest of the file, and logout takes it away" {
 	echo '{"auths": {"other.example": {"auth": "eDp5"}}, "detachKeys": "ctrl-x"}' >"$CONFIG"
 	printf '%s\r\n' "$PASSWORD" | databake login "https://$REGISTRY/v2/" -u alice --password-stdin
