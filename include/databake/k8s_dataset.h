@@ -15,5 +15,5 @@ json_t *k8s_pinned(const struct reference *reference, const char *tag, const str
  * use. */
 json_t *k8s_pin_image(struct image *image, const struct reference *reference, const struct dataset_use *use,
 		      struct report *report, struct error *err);
-/* A name for an object, from the last part of a reference's repository. The caller frees it. */
+/* A name for an object, which is the same for every tag of a repository, and for no other. The caller frees it. */
 char *k8s_name_after(const char *reference, const char *suffix);

@@ -14,8 +14,11 @@ bool k8s_check_name(const char *text, struct error *err);       /* of a Secret, 
 bool k8s_check_node_label(const char *pair, struct error *err); /* KEY=VALUE */
 bool k8s_check_image(const char *text, struct error *err);      /* an image in a registry */
 
-/* Makes a label of at most `limit` bytes, starting with a letter, out of any text. The caller frees it. */
-char *k8s_label_of(const char *text, size_t limit);
+/*
+ * Makes a label of at most `limit` bytes, starting with a letter, out of any text and a hash of `identity`. The caller
+ * frees it.
+ */
+char *k8s_unique_label(const char *text, const char *identity, size_t limit);
 /* A new string for `command`, `args` or an `env` value, in which the kubelet expands no $(NAME). `text` is UTF-8. */
 json_t *k8s_literal(const char *text);
 /* The value at a path of keys that dots separate, or NULL. Borrowed from `object`, which may be NULL. */

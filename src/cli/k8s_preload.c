@@ -17,7 +17,7 @@ static const struct option preload_table[] = {
 	{ "pull-secret", 0, OPTION_TEXT, FIELD(pull_secret), "SECRET", "The Secret with the registry's login",
 	  .check = k8s_check_name },
 	{ "native", 0, OPTION_SWITCH, FIELD(native), NULL, K8S_NATIVE_HELP },
-	{ "name", 0, OPTION_TEXT, FIELD(name), "NAME", "The DaemonSet's name (default: REPO-preload)",
+	{ "name", 0, OPTION_TEXT, FIELD(name), "NAME", "The DaemonSet's name (default: REPO-HASH-preload)",
 	  .check = k8s_check_label },
 	{ "namespace", 'n', OPTION_TEXT, FIELD(namespace), "NAME", "Its namespace", .check = k8s_check_label },
 	{ "pause-image", 0, OPTION_TEXT, FIELD(pause_image), "IMAGE",
@@ -56,8 +56,8 @@ const struct command command_k8s_preload = {
 	.summary = "Print a DaemonSet that pulls a dataset ahead of a job and keeps it",
 	.details = K8S_IMAGE_HELP
 	"\n\n"
-	"  databake k8s preload ghcr.io/acme/coco:2017 --node-selector pool=gpu | kubectl apply -f -\n"
-	"  kubectl rollout status daemonset/coco-preload",
+	"  databake k8s preload ghcr.io/acme/coco:2017 --node-selector pool=gpu >preload.yaml\n"
+	"  kubectl apply -f preload.yaml && kubectl rollout status -f preload.yaml",
 	.least_operands = 1,
 	.most_operands = 1,
 	.groups = { { "Options", preload_table } },

@@ -11,7 +11,6 @@
 
 /* A shard's host name is NAME-shards-INDEX. */
 #define NAME_LIMIT (K8S_LABEL_LIMIT - sizeof("-shards-4095") + 1)
-#define NAME_HASH_DIGITS 6
 #define BUILD_LABEL "io.databake.build"
 #define FILE_ANNOTATION "io.databake."
 #define JOB_SIZE_LIMIT (CARGO_LIMIT - 4 * KiB)
@@ -59,19 +58,17 @@ static char *new_build_id(void)
 	return string_format("%s-%s", when, hex);
 }
 
-/* A Job cannot be changed or run twice, so each build gets its own. */
+/* A Job cannot be changed or run twice, so each build gets its own. Builds of several images may share an id. */
 static char *default_name(const struct build_options *options, const char *build_id)
 {
 	SCOPED(reference) reference = { 0 };
 	struct error ignored;
 	bool named = options->tags.count && reference_parse(&reference, options->tags.items[0], &ignored);
 	const char *origin = named && reference.repository ? reference.repository : options->output;
-	AUTO_FREE char *stem = k8s_label_of(path_name(origin ? origin : ""), NAME_LIMIT - NAME_HASH_DIGITS - 1);
-	struct digest hash = digest_of(build_id, strlen(build_id));
-	char hex[NAME_HASH_DIGITS + 1];
+	AUTO_FREE char *identity = string_format("%s %s %s", build_id, options->tags.count ? options->tags.items[0] : "",
+						 options->output ? options->output : "");
 
-	text_to_hex(hex, hash.bytes, NAME_HASH_DIGITS / 2);
-	return string_format("%s-%s", stem, hex);
+	return k8s_unique_label(path_name(origin ? origin : ""), identity, NAME_LIMIT);
 }
 
 static json_t *container_of(const json_t *pod)

@@ -100,8 +100,8 @@ json_t *k8s_pin_image(struct image *image, const struct reference *reference, co
 char *k8s_name_after(const char *reference, const char *suffix)
 {
 	const char *last = path_name(reference);
-	AUTO_FREE char *repository = string_copy_n(last, strcspn(last, ":@"));
-	AUTO_FREE char *stem = k8s_label_of(repository, STEM_LIMIT);
+	AUTO_FREE char *repository = string_copy_n(reference, (size_t)(last - reference) + strcspn(last, ":@"));
+	AUTO_FREE char *name = k8s_unique_label(path_name(repository), repository, STEM_LIMIT);
 
-	return string_format("%s%s", stem, suffix);
+	return string_format("%s%s", name, suffix);
 }

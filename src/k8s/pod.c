@@ -6,6 +6,7 @@
 #include "databake/text.h"
 
 #define NAME_LIMIT 253
+#define HASH_DIGITS 8
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
 #define ALPHANUMERIC LOWER_CASE "0123456789"
 
@@ -71,7 +72,7 @@ bool k8s_check_image(const char *text, struct error *err)
 	return error_hint(err, "`databake push %s HOST/REPO:TAG` copies it to a registry", text);
 }
 
-char *k8s_label_of(const char *text, size_t limit)
+static char *label_of(const char *text, size_t limit)
 {
 	SCOPED(buffer) label = { 0 };
 
@@ -91,6 +92,16 @@ char *k8s_label_of(const char *text, size_t limit)
 	if (text_ends_with(label.data, "-"))
 		buffer_truncate(&label, label.size - 1);
 	return buffer_take(&label);
+}
+
+char *k8s_unique_label(const char *text, const char *identity, size_t limit)
+{
+	AUTO_FREE char *stem = label_of(text, limit - HASH_DIGITS - 1);
+	struct digest hash = digest_of(identity, strlen(identity));
+	char hex[HASH_DIGITS + 1];
+
+	text_to_hex(hex, hash.bytes, HASH_DIGITS / 2);
+	return string_format("%s-%s", stem, hex);
 }
 
 json_t *k8s_literal(const char *text)

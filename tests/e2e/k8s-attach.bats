@@ -437,7 +437,18 @@ refused() {
 		.imagePullSecrets[0].name, .nodeSelector]'
 	assert_output "[\"$OLD\",\"dataset\",\"login\",{\"example.com/gpu\":\"true\"}]"
 	assert_equal "${stderr-unset}" ""
-	assert_equal "$(jq -r .metadata.name stored.json)" coco-preload
+	assert_matches "$(jq -r .metadata.name stored.json)" '^coco-[0-9a-f]{8}-preload$'
 	run databake k8s preload "$OLD" --node-selector a=b,c=d
 	assert_error 2 "repeat the flag"
+}
+
+@test "the names of a DaemonSet and of a new job differ between repositories, and stay for a new version" {
+	local long digest=${OLD#*@} repository
+	long=$(printf 'x%.0s' {1..70})
+	for repository in a.example/{one/coco,two/coco,co_co,co.co,"$long"1,"$long"2} {b.example,a.example:5000}/one/coco; do
+		databake k8s preload "$repository:v1@$digest" --json | jq -r .name >>names
+		databake k8s attach -q "$repository:v1@$digest" --json | jq -r '.objects[0].name' >>names
+	done
+	assert_equal "$(sort -u names | wc -l)" 16
+	assert_equal "$(databake k8s preload "a.example/one/coco:v2@${NEW#*@}" --json | jq -r .name)" "$(head -n 1 names)"
 }

@@ -154,6 +154,13 @@ run_job() {
 	assert_error 2 "--shards is missing"
 }
 
+@test "builds of different images get different Jobs, though they share an id" {
+	for image in a.example/{one/set:v1,one/set:v2,two/set:v1} b.example/one/set:v1; do
+		databake k8s build-job -q s3://b/k -t "$image" --shards 2 --build-id nightly --json | jq -r .name >>names
+	done
+	assert_equal "$(sort -u names | wc -l)" 4
+}
+
 @test "the example is what its own command prints" {
 	example=$REPO/examples/kubernetes/build-job.yaml
 	assert_equal "$(sed -n 's/^#  //p' "$example" | bash | yaml_to_json)" "$(yaml_to_json <"$example")"

@@ -5,7 +5,7 @@
 
 static void try_as_name(const char *text)
 {
-	AUTO_FREE char *label = k8s_label_of(text, K8S_LABEL_LIMIT);
+	AUTO_FREE char *label = k8s_unique_label(text, text, K8S_LABEL_LIMIT);
 	struct error err;
 
 	if (!k8s_check_label(label, &err))
