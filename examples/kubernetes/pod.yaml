@@ -30,4 +30,5 @@ spec:
     - name: dataset
       image:
         reference: registry.example.com/fashion:v1
-        pullPolicy: IfNotPresent
+        # With IfNotPresent, a node would keep an older version of a tag. Layers that it has are not pulled again.
+        pullPolicy: Always

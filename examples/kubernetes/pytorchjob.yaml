@@ -21,6 +21,7 @@ spec:
             - name: dataset
               image:
                 reference: registry.example.com/fashion:v1
+                pullPolicy: Always
     Worker:
       replicas: 3
       restartPolicy: OnFailure
@@ -36,3 +37,4 @@ spec:
             - name: dataset
               image:
                 reference: registry.example.com/fashion:v1
+                pullPolicy: Always

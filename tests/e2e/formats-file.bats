@@ -67,8 +67,23 @@ make_container() {
 	export APPTAINER_USERNS=1 APPTAINER_BIND=seen:/seen
 	"$REPO/examples/slurm/train.sbatch" "$IMAGE" pulled.sqfs container cp -a /data /seen/first
 	same_tree "$DATA" seen/first
-	"$REPO/examples/slurm/train.sbatch" oci:gone pulled.sqfs container cp -a /data /seen/second
+	pinned=$("$REPO/examples/slurm/train.sbatch" "$IMAGE" pulled.sqfs)
+	"$REPO/examples/slurm/train.sbatch" "oci:gone@${pinned##*@}" pulled.sqfs container cp -a /data /seen/second
 	same_tree "$DATA" seen/second
+}
+
+@test "the Slurm example trains on what the tag names now, not on an older file of the same name" {
+	need_root
+	need apptainer busybox
+	make_container container
+	mkdir versions seen
+	export APPTAINER_USERNS=1 APPTAINER_BIND=seen:/seen
+	for version in old new; do
+		echo "$version" >versions/labels
+		databake build -q versions -o img >/dev/null
+		"$REPO/examples/slurm/train.sbatch" oci:img shared.sqfs container cp /data/labels /seen
+		assert_equal "$(<seen/labels)" "$version"
+	done
 }
 
 @test "pull --file takes either tag of every kind of image, and files larger than a piece" {
