@@ -9,7 +9,7 @@
 #include "reading.h"
 
 struct mount_flags {
-	bool lazy, prefetch, foreground, check;
+	bool lazy, prefetch, unchecked, foreground, check;
 	char *cache_folder;
 	uint64_t cache_size;
 };
@@ -24,6 +24,8 @@ static const struct option mount_table[] = {
 	  .least = CACHE_SIZE_LEAST, .most = INT64_MAX },
 	{ "prefetch", 0, OPTION_SWITCH, offsetof(struct mount_flags, prefetch),
 	  .help = "As --lazy, and fill the cache in the background" },
+	{ "unchecked", 0, OPTION_SWITCH, offsetof(struct mount_flags, unchecked),
+	  .help = "Let the kernel read a layout in place, which is faster and verifies nothing; needs root" },
 	{ "foreground", 0, OPTION_SWITCH, offsetof(struct mount_flags, foreground),
 	  .help = "Keep running until the folder is unmounted; SIGTERM or Ctrl-C unmounts it" },
 	{ "check", 0, OPTION_SWITCH, offsetof(struct mount_flags, check),
@@ -50,6 +52,7 @@ static struct image *find_filesystems(struct operand *operand, struct error *err
 static bool print_result(const struct invocation *invocation, const struct operand *operand,
 			 const struct mount_facts *facts, struct error *err)
 {
+	const struct mount_flags *flags = invocation->options;
 	AUTO_JSON json_t *result =
 		json_pack("{s:o, s:s, s:o, s:s, s:b, s:o, s:o}", "reference", operand_pinned(operand), "digest",
 			  digest_format(&operand->image->root.descriptor.digest).text, "folder",
@@ -58,6 +61,8 @@ static bool print_result(const struct invocation *invocation, const struct opera
 			  facts->fuse ? json_integer(getpid()) : json_null());
 
 	console_end_progress(invocation->report);
+	if (flags->unchecked && !facts->fuse)
+		report_warning(invocation->report, "--unchecked: nothing is verified, so damaged data would be served");
 	report_notice(invocation->report, "mounted at %s%s through %s", facts->folder, facts->lazy ? ", lazily," : "",
 		      facts->fuse ? "FUSE" : "the kernel");
 	if (invocation->common.json)
@@ -92,6 +97,7 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 		.folder = invocation->operands.items[1],
 		.lazy = flags->lazy || flags->prefetch,
 		.prefetch = flags->prefetch,
+		.unchecked = flags->unchecked,
 		.cache_folder = flags->cache_folder,
 		.cache_size = flags->cache_size,
 		.takes_over = flags->foreground,
@@ -130,6 +136,8 @@ static bool run_mount(struct invocation *invocation, struct error *err)
 				     flags->check ? "many" : "few", flags->check ? "--check DIR" : "IMAGE DIR");
 	if (flags->check)
 		return mount_check(invocation->operands.items[0], err);
+	if (flags->unchecked && (flags->lazy || flags->prefetch || flags->cache_folder || flags->cache_size))
+		return error_of_kind(err, ERROR_USAGE, "--unchecked goes with neither --lazy, --prefetch nor a cache");
 	return flags->foreground ? mount_image(invocation, NULL, err) : background_run(invocation, mount_image, err);
 }
 
@@ -139,6 +147,7 @@ const struct command command_mount = {
 	.summary = "Show an image as a read-only folder",
 	.details = IMAGE_HELP
 	"\nWithout --lazy the image is pulled first, if it fits the cache, and root mounts it through the kernel."
+	"\nA layout is read in place through FUSE, which verifies each read."
 	"\nIt returns when DIR is ready. Later errors go to ~/.local/state/databake/mount.log.",
 	.least_operands = 1,
 	.most_operands = 2,

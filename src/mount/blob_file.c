@@ -6,19 +6,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "databake/check_read.h"
 #include "databake/checked_blob.h"
 #include "databake/file.h"
-
-#define WORD_BITS 64
-#define METADATA_PAGE (8 * KiB)
 
 struct blob_file {
 	struct ranged ranged;
 	int fd;
-	struct checked_blob *checked; /* NULL without a table */
+	struct checked_blob *checked;
 	uint64_t chunk, metadata_offset;
-	struct block_cache *metadata;
-	_Atomic uint64_t *verified; /* a bit for each chunk */
+	struct blob_caches caches;
 };
 
 int blob_file_find(const char *layout, const struct layer_info *layer, struct error *err)
@@ -39,48 +36,45 @@ int blob_file_find(const char *layout, const struct layer_info *layer, struct er
 	return -1;
 }
 
-static bool is_verified(const struct blob_file *self, uint64_t first, uint64_t last)
-{
-	for (uint64_t chunk = first; chunk <= last; chunk++)
-		if (!(self->verified[chunk / WORD_BITS] >> chunk % WORD_BITS & 1))
-			return false;
-	return true;
-}
-
 static bool read_verified(struct blob_file *self, void *data, size_t size, uint64_t offset, struct error *err)
 {
-	if (!self->checked || !size)
-		return file_read_at(self->fd, data, size, offset, err);
-	uint64_t first = offset / self->chunk, last = (offset + size - 1) / self->chunk;
-
-	if (is_verified(self, first, last))
-		return file_read_at(self->fd, data, size, offset, err);
 	AUTO(reader) *reader = checked_blob_read(self->checked, offset, size, err);
 
-	if (!reader || !reader_exactly(reader, data, size, err))
-		return false;
-	for (uint64_t chunk = first; chunk <= last; chunk++)
-		self->verified[chunk / WORD_BITS] |= 1ULL << chunk % WORD_BITS;
+	return reader && reader_exactly(reader, data, size, err);
+}
+
+/* The rest of the chunk is soon wanted too: by the next step of a lookup, the next read, or the next tiny file. */
+static bool read_in_chunk(struct blob_file *self, void *data, size_t size, uint64_t offset, struct error *err)
+{
+	struct block_cache *cache = offset < self->metadata_offset ? self->caches.data : self->caches.metadata;
+	struct block_key key = { self, offset - offset % self->chunk };
+
+	if (!cache)
+		return read_verified(self, data, size, offset, err);
+	AUTO(cached_block) *chunk = block_cache_find(cache, key);
+
+	if (!chunk) {
+		chunk = cached_block_new(key, MIN(self->chunk, self->ranged.size - key.start));
+		if (!read_verified(self, chunk->data, chunk->size, key.start, err))
+			return false;
+		block_cache_add(cache, chunk);
+	}
+	memcpy(data, chunk->data + (offset - key.start), size);
 	return true;
 }
 
-/* A lookup makes a dozen small reads of metadata, which are not worth a system call each. */
 static bool blob_file_read(struct ranged *ranged, void *data, size_t size, uint64_t offset, struct error *err)
 {
 	struct blob_file *self = (struct blob_file *)ranged;
-	struct block_key key = { self, offset - offset % METADATA_PAGE };
 
-	if (!self->metadata || offset < self->metadata_offset || offset + size > key.start + METADATA_PAGE)
-		return read_verified(self, data, size, offset, err);
-	AUTO(cached_block) *page = block_cache_find(self->metadata, key);
+	for (size_t done = 0, step; done < size; done += step, offset += step) {
+		size_t left = size - done, within = offset % self->chunk;
+		bool whole = !within && left >= self->chunk;
 
-	if (!page) {
-		page = cached_block_new(key, MIN(METADATA_PAGE, ranged->size - key.start));
-		if (!read_verified(self, page->data, page->size, key.start, err))
+		step = whole ? left - left % self->chunk : MIN(left, self->chunk - within);
+		if (!(whole ? read_verified : read_in_chunk)(self, (char *)data + done, step, offset, err))
 			return false;
-		block_cache_add(self->metadata, page);
 	}
-	memcpy(data, page->data + (offset - key.start), size);
 	return true;
 }
 
@@ -90,7 +84,6 @@ static void blob_file_close(struct ranged *ranged)
 
 	if (self->checked)
 		checked_blob_close(self->checked);
-	free(self->verified);
 	free(self);
 }
 
@@ -100,22 +93,44 @@ static struct reader *open_range(void *context, uint64_t offset, uint64_t length
 	return reader_of_file(((struct blob_file *)context)->fd, offset, length);
 }
 
-struct ranged *blob_file_open(int fd, const struct layer_info *layer, struct block_cache *metadata, struct error *err)
+/* Where the layer has no table, the one that is learned has chunks to suit its size. */
+static uint64_t chunk_of(const struct layer_info *layer)
 {
-	AUTO_FREE struct blob_file *self = NEW(struct blob_file);
+	struct check_table table;
 
-	self->ranged = (struct ranged){ layer->blob.size, blob_file_read, blob_file_close };
-	self->fd = fd;
-	if (layer->check.chunk) {
-		self->checked = checked_blob_open(layer, (struct blob_origin){ open_range, self }, err);
-		if (!self->checked)
-			return NULL;
-		self->ranged.size = layer->check.offset;
-		self->metadata = metadata;
-		self->metadata_offset = layer->metadata_offset;
-		self->chunk = layer->check.chunk;
-		self->verified =
-			memory_zeroed(self->ranged.size / self->chunk / WORD_BITS + 1, sizeof(*self->verified));
-	}
-	return TAKE(self);
+	if (check_table_begin(&table, layer, (struct blob_origin){ 0 }, &(struct error){ 0 }))
+		check_table_release(&table);
+	return table.chunk;
+}
+
+struct ranged *blob_file_open(int fd, const struct layer_info *layer, struct blob_caches caches,
+			      struct report *progress, struct error *err)
+{
+	struct blob_file *self = NEW(struct blob_file);
+	AUTO(ranged) *ranged = &self->ranged;
+
+	*self = (struct blob_file){
+		.ranged = { layer->check.chunk ? layer->check.offset : layer->blob.size, blob_file_read,
+			    blob_file_close },
+		.fd = fd,
+		.checked = checked_blob_open(layer, (struct blob_origin){ open_range, self }, err),
+		.metadata_offset = layer->metadata_offset,
+		.caches = caches,
+	};
+	if (!self->checked)
+		return NULL;
+	self->chunk = chunk_of(layer);
+	if (layer->check.chunk)
+		return TAKE(ranged);
+	AUTO(reader) *whole = checked_blob_learn(self->checked, progress, err);
+
+	return whole && reader_drain(whole, err) ? TAKE(ranged) : NULL;
+}
+
+bool blob_file_verify(int fd, const struct layer_info *layer, struct report *progress, struct error *err)
+{
+	AUTO(ranged) *whole =
+		blob_file_open(fd, &(struct layer_info){ .blob = layer->blob }, (struct blob_caches){ 0 }, progress, err);
+
+	return whole != NULL;
 }

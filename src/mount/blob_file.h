@@ -4,11 +4,20 @@
 #include "databake/block_cache.h"
 #include "databake/layer.h"
 #include "databake/reader.h"
+#include "databake/report.h"
 
 /* A descriptor for the layer's file in a layout, or -1. */
 int blob_file_find(const char *layout, const struct layer_info *layer, struct error *err);
+
+/* Where verified chunks are kept, apart so that data cannot push metadata out. Either may be NULL. */
+struct blob_caches {
+	struct block_cache *metadata, *data;
+};
 /*
- * Does no I/O. Borrows the descriptor, and `metadata`, where it keeps that part of the blob; that may be NULL. Each
- * chunk is verified the first time it is read, if the layer has a table.
+ * Borrows the descriptor and the caches. Each chunk is verified whenever it is read from the file. A layer with a check
+ * table costs no I/O here; any other is read whole, and compared with its digest.
  */
-struct ranged *blob_file_open(int fd, const struct layer_info *layer, struct block_cache *metadata, struct error *err);
+struct ranged *blob_file_open(int fd, const struct layer_info *layer, struct blob_caches caches,
+			      struct report *progress, struct error *err);
+/* Compares the whole file with the layer's digest. */
+bool blob_file_verify(int fd, const struct layer_info *layer, struct report *progress, struct error *err);

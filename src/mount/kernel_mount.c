@@ -78,7 +78,7 @@ static bool explain_refusal(const struct layer_info *layer, int fd, int cause, s
 
 	if (cause == EPERM || cause == EACCES)
 		return error_set(err, "this process may not mount %s", name);
-	AUTO(ranged) *bytes = blob_file_open(fd, layer, NULL, err);
+	AUTO(ranged) *bytes = blob_file_open(fd, layer, (struct blob_caches){ 0 }, NULL, err);
 	AUTO(filesystem) *filesystem = bytes ? layer_filesystem(layer, bytes, err) : NULL;
 
 	if (!filesystem)
@@ -107,8 +107,10 @@ static bool mount_layer(const struct staging *staging, size_t index, const char 
 	unlink(source);
 	if (symlink(target, source) != 0 || mkdir(folder, 0700) != 0)
 		return error_errno(err, "prepare a layer's mount");
-	return mount(source, folder, squashfs ? "squashfs" : "erofs", MOUNT_FLAGS, NULL) == 0 ||
-	       explain_refusal(layer, fd, errno, err);
+	if (mount(source, folder, squashfs ? "squashfs" : "erofs", MOUNT_FLAGS, NULL) == 0)
+		return true;
+	/* Without a loop device it is only a first try. */
+	return looped ? explain_refusal(layer, fd, errno, err) : error_errno(err, "mount a layer");
 }
 
 /* Folders are named by number, as the options must fit in a page. `top` gets the one that shows the image. */

@@ -5,11 +5,14 @@
 #include "blob_file.h"
 #include "databake/cancel.h"
 #include "databake/file.h"
+#include "databake/machine.h"
+#include "databake/pool.h"
 #include "databake/text.h"
 #include "fuse_server.h"
 #include "kernel_mount.h"
 
 #define METADATA_CACHE_SIZE (64 * MiB)
+#define DATA_CACHE_SIZE (8 * MiB)
 #define SERVER_POLL_SECONDS 0.05
 #define TABLE_POLL_SECONDS 0.5
 
@@ -24,7 +27,7 @@ struct mount {
 	struct lazy_layer **lazy;
 	struct ranged **blobs;
 
-	struct block_cache *metadata; /* of the files */
+	struct blob_caches caches; /* of the files */
 	struct overlay *overlay;
 	struct fuse_server *server;
 };
@@ -98,20 +101,40 @@ static bool open_layers(struct mount *self, struct error *err)
 	return options->lazy ? open_lazily(self, err) : pull_or_open_lazily(self, err);
 }
 
+/* Shows the progress of reading all the layers, or else those that have no check table. */
+static void report_verifying(const struct mount *self, bool all)
+{
+	uint64_t size = 0;
+
+	for (size_t i = 0; i < self->image->layer_count; i++)
+		if (all || !self->image->layers[i].check.chunk)
+			size += self->image->layers[i].blob.size;
+	if (size)
+		report_phase(self->options->report, "verifying", size);
+}
+
+static bool open_blob(void *context, size_t index, struct error *err)
+{
+	struct mount *self = context;
+	const struct layer_info *layer = &self->image->layers[index];
+
+	self->blobs[index] =
+		self->lazy ? lazy_layer_ranged(self->lazy[index])
+			   : blob_file_open(self->files[index], layer, self->caches, self->options->report, err);
+	return self->blobs[index] || layer_blame(layer, err);
+}
+
 static bool start_fuse(struct mount *self, struct error *err)
 {
 	const struct image *image = self->image;
 
 	if (!fuse_server_possible(err))
 		return false;
-	self->metadata = block_cache_open(METADATA_CACHE_SIZE);
+	self->caches = (struct blob_caches){ block_cache_open(METADATA_CACHE_SIZE), block_cache_open(DATA_CACHE_SIZE) };
 	self->blobs = memory_zeroed(image->layer_count, sizeof(*self->blobs));
-	for (size_t i = 0; i < image->layer_count; i++) {
-		self->blobs[i] = self->lazy ? lazy_layer_ranged(self->lazy[i])
-					    : blob_file_open(self->files[i], &image->layers[i], self->metadata, err);
-		if (!self->blobs[i])
-			return layer_blame(&image->layers[i], err);
-	}
+	report_verifying(self, false);
+	if (!pool_each(machine_cores(), image->layer_count, open_blob, self, err))
+		return false;
 	self->overlay = overlay_open(image, self->blobs);
 	/* One layer shows whether ranges can be read at all, while an error still reaches the user. */
 	if (!overlay_layer(self->overlay, image->layer_count - 1, err))
@@ -123,12 +146,29 @@ static bool start_fuse(struct mount *self, struct error *err)
 	return self->server != NULL;
 }
 
+static bool verify_file(void *context, size_t index, struct error *err)
+{
+	const struct mount *self = context;
+	const struct layer_info *layer = &self->image->layers[index];
+
+	return blob_file_verify(self->files[index], layer, self->options->report, err) || layer_blame(layer, err);
+}
+
 static bool start(struct mount *self, struct error *err)
 {
 	struct error refusal;
 
 	if (!self->files || self->options->lazy)
 		return start_fuse(self, err);
+	/* The kernel verifies nothing. A pull has verified the cache's blobs, but nobody has a layout's. */
+	if (!self->cache && !self->options->unchecked) {
+		if (fuse_server_possible(&refusal))
+			return start_fuse(self, err);
+		report_notice(self->options->report, "verifying the whole image first: %s", refusal.message);
+		report_verifying(self, true);
+		if (!pool_each(machine_cores(), self->image->layer_count, verify_file, self, err))
+			return false;
+	}
 	if (geteuid())
 		error_set(&refusal, "the kernel's own filesystems need root");
 	else if (kernel_mount(&(struct kernel_layers){ self->image, self->files, self->cache != NULL }, &self->point,
@@ -150,6 +190,11 @@ struct mount *mount_start(struct image *image, const struct mount_options *optio
 	if (!image->layer_count || image->layer_count > OVERLAY_LAYER_LIMIT) {
 		error_set(err, "a mount takes 1 to %d layers, and the image has %zu", OVERLAY_LAYER_LIMIT,
 			  image->layer_count);
+		return NULL;
+	}
+	if (options->unchecked && !store_reference(image->store)->layout) {
+		error_of_kind(err, ERROR_USAGE, "--unchecked is for a layout, and this image is in a registry");
+		error_hint(err, "leave it out: root mounts what it has pulled through the kernel");
 		return NULL;
 	}
 	/* A pull can take hours, so what is sure to fail after it fails before. */
@@ -188,8 +233,10 @@ void mount_close(struct mount *mount)
 			ranged_close(mount->blobs[i]);
 		file_release(&mount->files[i]);
 	}
-	if (mount->metadata)
-		block_cache_close(mount->metadata);
+	if (mount->caches.metadata) {
+		block_cache_close(mount->caches.metadata);
+		block_cache_close(mount->caches.data);
+	}
 	if (mount->cache)
 		disk_cache_close(mount->cache);
 	mount_point_release(&mount->point);

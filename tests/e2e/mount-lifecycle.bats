@@ -54,7 +54,7 @@ start_sidecar() {
 		truncate -s 600000 "many/$i"
 	done
 	databake build -q many -o big --format squashfs --no-tar --layer-size 1MiB >/dev/null 2>&1
-	mount_image oci:big mnt
+	mount_image oci:big mnt --unchecked
 	assert_equal "$(field method) $(field pid) $(loops_on big)" "kernel null 125"
 	assert_equal "$(grep -cF " $PWD/" /proc/self/mountinfo)" 1
 	same_tree many mnt
@@ -74,6 +74,8 @@ start_sidecar() {
 	assert_contains "$stderr" "mounting lazily: the image's 6"
 	assert_equal "$(field method) $(field lazy)" "fuse true"
 	same_tree large lazy
+	run databake mount "$REGISTRY/set:v1" mnt --unchecked
+	assert_error 2 "is for a layout"
 	mount_image "$REGISTRY/set:v1" mnt
 	assert_equal "$(field method) $(field cache_dir)" "kernel $HOME/.cache/databake"
 	stop_server registry
@@ -113,7 +115,7 @@ start_sidecar() {
 
 @test "root in a user namespace falls back to FUSE" {
 	need_root
-	run unshare --map-root-user --mount sh -ec 'databake mount oci:img mnt; diff -r tree mnt; databake umount mnt'
+	run unshare --map-root-user --mount sh -ec 'databake mount oci:img mnt --unchecked; diff -r tree mnt; databake umount mnt'
 	assert_error 0 "using FUSE: "
 }
 
@@ -124,7 +126,7 @@ start_sidecar() {
 	mkfs.erofs --quiet -Enosbcrc -zzstd -C32768 layer.erofs tree
 	flip_bit layer.erofs $((1024 + 85))
 	image_of refused layer.erofs
-	mount_image oci:img:refused mnt
+	mount_image oci:img:refused mnt --unchecked
 	assert_matches "$stderr" "using FUSE: Linux .* refused a layer .* EROFS with zstd needs Linux 6.10 and CONFIG_EROFS_FS_ZIP_ZSTD"
 	same_tree tree mnt
 }
@@ -132,7 +134,7 @@ start_sidecar() {
 @test "SIGTERM unmounts a busy foreground mount, which other users could read" {
 	need_root
 	chmod 755 .
-	for way in --lazy --verbose; do
+	for way in --lazy --unchecked; do
 		databake mount oci:img mnt --foreground "$way" 3>&- &
 		pid=$!
 		wait_until 20 databake mount --check mnt 2>/dev/null
@@ -149,7 +151,7 @@ start_sidecar() {
 }
 
 @test "umount ends a foreground mount" {
-	for way in --lazy --verbose; do
+	for way in --lazy --unchecked; do
 		start_sidecar "$way"
 		databake umount mnt
 		wait_until 10 process_has_ended "$SERVER_PID"
@@ -173,7 +175,7 @@ start_sidecar() {
 
 @test "a sidecar takes over the kernel mount of its killed predecessor" {
 	need_kernel_mounts
-	start_sidecar
+	start_sidecar --unchecked
 	stop_server sidecar KILL
 	start_sidecar
 	wait_until 20 grep -q replacing "$SERVER_LOG"
@@ -217,6 +219,8 @@ start_sidecar() {
 @test "a folder that cannot take a mount is explained" {
 	run databake mount oci:img
 	assert_error 2 "too few" "IMAGE DIR"
+	run databake mount oci:img mnt --unchecked --lazy
+	assert_error 2 --unchecked --lazy
 	run databake mount oci:img tree/class0/00000.bin
 	assert_error 1 "Not a directory"
 	run databake mount oci:img no/such/mnt

@@ -41,7 +41,7 @@ shows() {
 	for format in erofs:none erofs:lz4 erofs:zstd squashfs:zstd; do
 		for size in 1GiB 1MiB; do
 			databake build -q tree -o img --format "${format%:*}" --compress "${format#*:}" --layer-size "$size" >/dev/null
-			mount_image oci:img mnt
+			mount_image oci:img mnt --unchecked
 			assert_equal "$(mount_type mnt)" "$([[ $size == 1GiB ]] && echo "${format%:*}" || echo overlay)"
 			same_tree tree mnt
 			databake umount mnt
@@ -56,7 +56,7 @@ shows() {
 		databake build -q shuffled.tar -o img --layer-size "$size" >/dev/null
 		assert_equal "$(layout_manifest img | grep -c index.offset)" "$([[ $size == 1MiB ]] && echo 1 || echo 0)"
 		shows oci:img tree --lazy
-		shows oci:img tree
+		shows oci:img tree --unchecked
 	done
 }
 
@@ -69,7 +69,7 @@ shows() {
 	databake build -q image:oci:img:v1 added --on-conflict last -o img -t v2 >/dev/null
 	cp -r added/. tree
 	shows oci:img:v2 tree --lazy
-	shows oci:img:v2 tree
+	shows oci:img:v2 tree --unchecked
 }
 
 @test "FUSE obeys whiteouts and opaque folders as the kernel's overlay does" {
@@ -84,7 +84,7 @@ shows() {
 		mkfs.erofs --quiet --tar=f --aufs "$layer.erofs" "$layer.tar"
 	done
 	image_of v1 1.erofs 2.erofs 3.erofs
-	mount_image oci:img kernel
+	mount_image oci:img kernel --unchecked
 	assert_equal "$(mount_type kernel)" overlay
 	mount_image oci:img mnt --lazy
 	for path in gone opaque/old opaque/deep/old was-folder/x tree/a back/x; do
@@ -96,7 +96,7 @@ shows() {
 @test "inode numbers are distinct, and the same in every mount of an image" {
 	make_files tree 300 9000
 	databake build -q tree -o img --layer-size 1MiB >/dev/null
-	for way in --lazy --verbose; do
+	for way in --lazy --unchecked; do
 		mount_image oci:img first "$way"
 		mount_image oci:img second "$way"
 		stat second/class9/00299.bin second/class4 >/dev/null
@@ -167,12 +167,69 @@ shows() {
 	make_files tree 20 100000
 	databake build -q tree -o img -t v1 >/dev/null
 	flip_bit "$(layer_file v1)" 70000
-	mount_image oci:img mnt --lazy
+	mount_image oci:img mnt
 	run cat mnt/class0/00000.bin
 	assert_error 1 "Input/output error"
 	cmp mnt/class9/00019.bin tree/class9/00019.bin
 	databake umount mnt
 	assert_matches "$(<"$HOME/.local/state/databake/mount.log")" "^[0-9TZ:-]+ $PWD/mnt: warning: .*do not match their checksum"
+}
+
+@test "damage that comes after a file was first read is not served either" {
+	make_files tree 2 300000
+	databake build -q tree -o img -t v1 >/dev/null
+	mount_image oci:img mnt
+	same_tree tree mnt
+	flip_bit "$(layer_file v1)" 70000
+	# The mount may still have the good bytes in memory.
+	if dd if=mnt/class0/00000.bin of=copy iflag=direct bs=1M; then
+		cmp copy tree/class0/00000.bin
+	fi
+}
+
+@test "a layer without a check table is compared with its digest before it is mounted" {
+	need mkfs.erofs
+	make_files tree 2 300000
+	mkfs.erofs --quiet layer.erofs tree
+	image_of v1 layer.erofs
+	shows oci:img tree
+	flip_bit "$(layer_file v1)" 70000
+	for way in --lazy --verbose; do
+		run databake mount oci:img mnt "$way"
+		assert_error 1 "does not match its digest"
+	done
+}
+
+@test "without FUSE, root verifies a whole layout before the kernel gets it" {
+	need_kernel_mounts
+	make_files tree 2 300000
+	databake build -q tree -o img -t v1 >/dev/null
+	# A device on a nodev mount cannot be opened.
+	without_fuse() { unshare --mount sh -ec "mount --bind -o nodev /dev/fuse /dev/fuse; $1"; }
+	run without_fuse 'databake mount oci:img mnt; diff -r tree mnt; databake umount mnt'
+	assert_error 0 "verifying the whole image first" "through the kernel"
+	flip_bit "$(layer_file v1)" 70000
+	run without_fuse 'databake mount oci:img mnt'
+	assert_error 1 "does not match its digest"
+}
+
+@test "the kernel reads a layout in place only when asked, and the mount warns even with --quiet" {
+	need_kernel_mounts
+	make_files tree 2 3000
+	databake build -q tree -o img >/dev/null
+	mount_image oci:img checked
+	assert_equal "$(field method)" fuse
+	mount_image oci:img mnt --unchecked --quiet
+	assert_equal "$(field method)" kernel
+	assert_contains "${stderr-}" "nothing is verified"
+}
+
+@test "a cached blob that was damaged after its pull is mended before the next mount" {
+	make_files tree 2 300000
+	databake build -q tree -o img >/dev/null
+	shows oci:img tree --cache-dir cache
+	flip_bit cache/*.blob 70000
+	shows oci:img tree --cache-dir cache
 }
 
 @test "readers of tiny files soon find the others in the kernel's cache, and a few reads fetch no more" {
