@@ -151,6 +151,23 @@ static void merge(const struct pod *pod, json_t *sidecar, const json_t *parts, c
 				   annotations);
 }
 
+/* Doing without TLS was chosen for one registry. Another's login must not travel that way. */
+static void forget_insecure_flags(json_t *sidecar, const struct reference *next)
+{
+	json_t *arguments = json_object_get(sidecar, "args");
+	SCOPED(reference) held = { 0 };
+
+	if (!reference_parse(&held, sidecar_reference(sidecar), &(struct error){ 0 }) || !held.host ||
+	    !strcmp(held.host, next->host))
+		return;
+	for (size_t i = json_array_size(arguments); i-- > 0;) {
+		const char *flag = markup_text_of(json_array_get(arguments, i));
+
+		if (flag && (text_after(flag, "--plain-http") || text_after(flag, "--skip-tls-verify")))
+			json_array_remove(arguments, i);
+	}
+}
+
 static bool name_clash(const char *what, const char *name, struct error *err)
 {
 	error_set(err, "the sidecar needs a %s named \"%s\", and there is one already", what, name);
@@ -195,6 +212,7 @@ bool sidecar_put(struct attachment *attachment, const struct pod *pod, const cha
 		json_array_insert_new(k8s_list_at(pod->spec, "initContainers"), 0, sidecar);
 		field_put_named(pod->spec, "volumes", json_pack("{s:s, s:{}}", "name", name, "emptyDir"));
 	}
+	forget_insecure_flags(sidecar, &attachment->reference);
 	json_array_set_new(json_object_get(sidecar, "args"), REFERENCE_ARGUMENT, json_string(request->reference));
 	if (request->databake_image)
 		field_set_text(sidecar, "image", request->databake_image);

@@ -452,3 +452,12 @@ refused() {
 	assert_equal "$(sort -u names | wc -l)" 16
 	assert_equal "$(databake k8s preload "a.example/one/coco:v2@${NEW#*@}" --json | jq -r .name)" "$(head -n 1 names)"
 }
+
+@test "a sidecar does without TLS only for the registry that it was told to" {
+	pod
+	attach "$OLD" -f pod.yaml -i "${LAZY[@]}" --plain-http --skip-tls-verify
+	attach "$OTHER" -f pod.yaml -i --lazy --replace
+	assert_equal "$(grep -oe --plain-http -e --skip-tls-verify pod.yaml | wc -l)" 2
+	attach "registry.example/${OLD#*/}" -f pod.yaml -i --lazy --replace
+	refute grep -e --plain-http -e --skip-tls-verify pod.yaml
+}
