@@ -6,7 +6,7 @@
 struct mount_options {
 	const char *folder;
 	bool lazy, prefetch;
-	bool unchecked; /* the kernel may read a layout in place, unverified */
+	bool unchecked;           /* the kernel may read a layout in place, unverified */
 	const char *cache_folder; /* NULL for the default */
 	uint64_t cache_size;      /* 0 for the default */
 	bool takes_over;          /* it replaces a kernel mount of ours at the folder, not only a dead FUSE mount */

@@ -54,10 +54,10 @@ const struct command command_k8s_preload = {
 	.name = "k8s preload",
 	.operands = "IMAGE",
 	.summary = "Print a DaemonSet that pulls a dataset ahead of a job and keeps it",
-	.details = K8S_IMAGE_HELP
-	"\n\n"
-	"  databake k8s preload ghcr.io/acme/coco:2017 --node-selector pool=gpu >preload.yaml\n"
-	"  kubectl apply -f preload.yaml && kubectl rollout status -f preload.yaml",
+	.details =
+		K8S_IMAGE_HELP "\n\n"
+			       "  databake k8s preload ghcr.io/acme/coco:2017 --node-selector pool=gpu >preload.yaml\n"
+			       "  kubectl apply -f preload.yaml && kubectl rollout status -f preload.yaml",
 	.least_operands = 1,
 	.most_operands = 1,
 	.groups = { { "Options", preload_table } },

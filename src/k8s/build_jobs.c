@@ -65,8 +65,9 @@ static char *default_name(const struct build_options *options, const char *build
 	struct error ignored;
 	bool named = options->tags.count && reference_parse(&reference, options->tags.items[0], &ignored);
 	const char *origin = named && reference.repository ? reference.repository : options->output;
-	AUTO_FREE char *identity = string_format("%s %s %s", build_id, options->tags.count ? options->tags.items[0] : "",
-						 options->output ? options->output : "");
+	AUTO_FREE char *identity =
+		string_format("%s %s %s", build_id, options->tags.count ? options->tags.items[0] : "",
+			      options->output ? options->output : "");
 
 	return k8s_unique_label(path_name(origin ? origin : ""), identity, NAME_LIMIT);
 }

@@ -129,8 +129,8 @@ struct ranged *blob_file_open(int fd, const struct layer_info *layer, struct blo
 
 bool blob_file_verify(int fd, const struct layer_info *layer, struct report *progress, struct error *err)
 {
-	AUTO(ranged) *whole =
-		blob_file_open(fd, &(struct layer_info){ .blob = layer->blob }, (struct blob_caches){ 0 }, progress, err);
+	AUTO(ranged) *whole = blob_file_open(fd, &(struct layer_info){ .blob = layer->blob }, (struct blob_caches){ 0 },
+					     progress, err);
 
 	return whole != NULL;
 }
