@@ -62,6 +62,8 @@ struct source_context {
 	unsigned jobs;
 	size_t source_count;
 	struct strings own_paths; /* local files and folders that the build itself writes */
+	/* Outputs that hold something other than an earlier output. No source may have one. May be NULL. */
+	const struct strings *occupied_paths;
 };
 
 /* Takes what a source lists, and applies the filters and path options to it. Any thread may call. */
@@ -110,6 +112,10 @@ struct source {
 	bool (*estimate)(const struct entry *entry, uint64_t *size, struct error *err);
 	/* Takes a whole file that is being read as ranges, and adds the source's own checksum to it. May be NULL. */
 	struct reader *(*check_joined)(const struct entry *entry, struct reader *content);
+	/* Fails if one of these entries of the source, of any type, has changed or gone since the listing. May be NULL. */
+	bool (*check_unchanged)(struct source *self, struct entry *const *entries, size_t count, struct error *err);
+	/* Whether reading the file has shown that its content can change while its version stays. May be NULL. */
+	bool (*is_version_void)(const struct entry *entry);
 };
 
 /* Checks the spelling; does no lengthy work. The options and context outlive the source. */
@@ -127,6 +133,13 @@ DEFINE_AUTO(source, source_close)
 char *source_local_path(const struct source_options *options, const char *path);
 /* Where an entry came from, for messages. The caller frees it. */
 char *source_describe(const struct entry *entry);
+
+/* Asks each entry's source for check_unchanged(). Errors name the entry. */
+bool source_check_unchanged(const struct entries *entries, struct error *err);
+/* False if reading one of these files has voided its version, so that nothing may be reused on it later. */
+bool source_versions_hold(const struct entries *entries);
+/* Sets the error for a file that is no longer as it was listed. Returns false. */
+bool source_changed(struct error *err);
 
 /*
  * The whole content of a file. At its end the size and `sha256` are checked; errors name the entry. A listed size of

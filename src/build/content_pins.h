@@ -1,0 +1,11 @@
+/* Pins the content of local sources, for a lock file. */
+#pragma once
+
+#include "bake.h"
+
+/* Once the sources are listed: sets `content` in their pins, as far as the environment asks. */
+bool content_pins_compute(struct bake *bake, struct error *err);
+/* For a shard's note. */
+json_t *content_pins_to_json(const struct bake *bake);
+/* In `assemble`: sets the pins from the "contents" of all shards' notes. */
+void content_pins_join(struct bake *bake, json_t *const *notes, unsigned shards);
