@@ -39,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--picks", type=int, default=4, help="files tried for each kind of change (default: 4)")
     parser.add_argument("--pause", type=float, default=SETTLE_SECONDS, help="seconds from a change to its rebuild")
     parser.add_argument("--databake", type=Path, required=True, help="the program to measure")
+    parser.add_argument("--baseline", type=Path, help="another build of databake, to time beside it")
     parser.add_argument("--folder", type=Path, required=True, help="holds bin/, the datasets and the results")
     arguments = parser.parse_intermixed_args()
     for name in arguments.sections:
@@ -76,7 +77,8 @@ def run(arguments: argparse.Namespace) -> bool:
     try:
         with start_sink(runner, folder / "bin/sink") as sink:
             effort = (arguments.repeats, arguments.budget, arguments.picks, arguments.pause)
-            harness = Harness(arguments.databake.resolve(), folder, runner, datasets, sink, report, *effort)
+            baseline = arguments.baseline and arguments.baseline.resolve()
+            harness = Harness(arguments.databake.resolve(), folder, runner, datasets, sink, report, *effort, baseline)
             machine.describe(harness, programs)
             if arguments.scale != 1:
                 report.paragraph(f"**At scale {arguments.scale:g}. The targets are set for scale 1.**")

@@ -1,5 +1,8 @@
 """A folder into a registry, beside the usual ways to do it and beside the least that any way must do."""
 
+from dataclasses import replace
+from pathlib import Path
+
 from .contenders import PEERS, TAR_ORAS, databake, floor
 from .datasets import LARGE, MEDIUM, TINY, settle
 from .disk import evict, files_under
@@ -29,6 +32,12 @@ def floor_row(harness: Harness, task: Task, target: float | None) -> list[str]:
     return [str(task.dataset.shape), str(ours), str(bare), f"{ratio:.2f}x", *judged]
 
 
+def baseline_row(harness: Harness, task: Task, program: Path) -> list[str]:
+    ours, other = harness.race(task, databake([harness.databake]), [replace(databake([program]), name="baseline")])
+    ratio = ours.median / other.median
+    return [str(task.dataset.shape), task.destination.name, str(ours), str(other), f"{ratio:.2f}x"]
+
+
 def cold_row(harness: Harness, task: Task) -> list[str]:
     timings = []
     for contender in databake([harness.databake]), floor(harness.folder / "bin/floor", harness.sink.port), TAR_ORAS:
@@ -41,7 +50,7 @@ def cold_row(harness: Harness, task: Task) -> list[str]:
 def run(harness: Harness) -> None:
     datasets = [harness.datasets.folder(shape) for shape in TARGETS]
     settle(*datasets)
-    sink_rows, registry_rows, floor_rows, cold_rows = [], [], [], []
+    sink_rows, registry_rows, floor_rows, cold_rows, baseline_rows = [], [], [], [], []
     with start_registry(harness.runner) as registry:
         for dataset, (shape, (sink_target, registry_target)) in zip(datasets, TARGETS.items()):
             into_sink = Task.local(dataset, harness.sink)
@@ -50,6 +59,9 @@ def run(harness: Harness) -> None:
             sink_rows.append(race_row(harness, into_sink, sink_target))
             floor_rows.append(floor_row(harness, into_sink, FLOOR_TARGETS.get(shape)))
             registry_rows.append(race_row(harness, Task.local(dataset, registry), registry_target))
+            if harness.baseline:
+                for task in into_sink, Task.local(dataset, registry):
+                    baseline_rows.append(baseline_row(harness, task, harness.baseline))
             cold_rows.append(cold_row(harness, into_sink))
     report = harness.report
     report.paragraph("### Build and push a folder")
@@ -61,3 +73,6 @@ def run(harness: Harness) -> None:
     report.table(["files", "databake", "floor", "times the floor", "target", "met"], floor_rows)
     report.paragraph("### From a cold cache, into the sink")
     report.table(["files", "databake", "floor", TAR_ORAS.name, "over the peer"], cold_rows)
+    if baseline_rows:
+        report.paragraph("### Beside the baseline")
+        report.table(["files", "into", "databake", "baseline", "times the baseline"], baseline_rows)

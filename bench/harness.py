@@ -57,6 +57,7 @@ class Harness:
     budget: float  # seconds of runs after which a contender is not repeated
     picks: int
     pause: float  # seconds between a change and its rebuild
+    baseline: Path | None  # another build of databake
 
     @property
     def scratch(self) -> Path:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "databake/manifest.h"
+#include "databake/node.h"
 #include "databake/sibling.h"
 
 #define FORMAT_VERSION 1
@@ -26,7 +27,8 @@ struct check_info {
 /* Holds no pointers. */
 struct layer_info {
 	struct descriptor blob;
-	bool ours; /* it carried our annotations; otherwise the rest is zero */
+	bool ours;      /* it carried our annotations; otherwise the rest is zero */
+	bool has_times; /* its files' times follow their content */
 	uint64_t files, bytes;
 	char first[LAYER_BOUND_LIMIT + 1], last[LAYER_BOUND_LIMIT + 1];
 	char compression[8]; /* a codec's name, or "none"; empty for a tar, the default layer included */
@@ -45,3 +47,5 @@ void annotate_number(json_t *annotations, const char *key, uint64_t value);
 bool layer_check_version(const json_t *holder, struct error *err);
 /* False when the layer's range shows that it has nothing at or beneath `path`. */
 bool layer_may_hold(const struct layer_info *layer, const char *path);
+/* The mtime to show for a node of this layer. Without `has_times`, its files share one that follows from its digest. */
+uint32_t layer_node_time(const struct layer_info *layer, const struct node *node);

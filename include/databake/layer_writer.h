@@ -29,7 +29,7 @@ DEFINE_AUTO(layer_writer, layer_writer_close)
 /* Complete from the start, but for the two digests: those are set when a reader has given its last byte. */
 const struct layer_info *layer_writer_info(const struct layer_writer *writer);
 
-/* Gives the whole content of a file, and fails at its end if that was not the listed size. */
-typedef struct reader *content_opener(void *context, const struct entry *file, struct error *err);
-/* The blob from its first byte. Content is read straight into the caller's buffer, and hashed there. */
+/* Gives the time and the whole content of a file, and fails by its end if that was not the listed size. */
+typedef struct reader *content_opener(void *context, const struct entry *file, uint32_t *mtime, struct error *err);
+/* The blob from its first byte. Files are opened in the order of the members. */
 struct reader *layer_writer_read(struct layer_writer *writer, content_opener *open, void *context);

@@ -22,6 +22,7 @@ struct node {
 	uint64_t id;     /* within its layer: an inode number, or a tar member's position. Hard links share it */
 	uint64_t offset; /* of the content in the blob, if `contiguous` */
 	uint32_t layer;
+	uint32_t mtime; /* of a file, as stored; layer_node_time() gives the one to show */
 	uint8_t type;
 	bool executable, contiguous;
 	bool opaque; /* a folder that hides what the layers below have in it */

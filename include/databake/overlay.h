@@ -15,6 +15,7 @@ struct overlay_entry {
 	uint64_t size;
 	uint8_t type;
 	bool executable;
+	uint32_t mtime;
 };
 
 /* Does no I/O. Borrows the image, which is within the limit, and the bytes of each of its layers. */

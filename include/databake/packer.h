@@ -25,8 +25,9 @@ struct packed {
 
 /* An implementation embeds this as its first member. After a failure only close() may be called. */
 struct packer {
-	/* Files are numbered from 0 in the order of these calls. None is empty. */
-	bool (*start_file)(struct packer *self, uint64_t size, struct error *err);
+	/* Files are numbered from 0 in the order of these calls. None is empty. With an `mtime` of 0 the packer takes
+	 * it from the content. */
+	bool (*start_file)(struct packer *self, uint64_t size, uint32_t mtime, struct error *err);
 	/* The file's next bytes, in pieces of any size, which leave no trace in the result. */
 	bool (*write)(struct packer *self, const void *data, size_t size, struct error *err);
 	/*

@@ -14,4 +14,5 @@ struct stored_layer *stored_layer_open(struct store *store, const struct layer_i
 void stored_layer_allow_scratch(struct stored_layer *layer, struct scratch *scratch);
 /* The verified content of a file. In a tar layer it goes on from the reader that was closed last, if it can. */
 struct reader *stored_layer_read(struct stored_layer *layer, const char *path, struct error *err);
+bool stored_layer_time(struct stored_layer *layer, const char *path, uint32_t *mtime, struct error *err);
 void stored_layer_close(struct stored_layer *layer);

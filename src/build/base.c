@@ -56,6 +56,22 @@ static bool list_files(struct bake *bake, struct input *input, struct stack *sta
 	return true;
 }
 
+static bool has_times(const struct image *base)
+{
+	for (size_t i = 0; i < base->layer_count; i++)
+		if (!base->layers[i].has_times)
+			return false;
+	return true;
+}
+
+static const char *why_not_reused(const struct input *input)
+{
+	if (reshapes(input->options))
+		return "options move or filter its files";
+	return has_times(input->base) ? "they are of another format, or no build record vouches for theirs"
+				      : "their files have no times yet";
+}
+
 static bool is_default_layer(const struct layer_info *layer)
 {
 	return layer->check.chunk && !*layer->compression;
@@ -106,7 +122,7 @@ bool base_list(struct bake *bake, struct input *input, struct error *err)
 {
 	struct image *base = input->base;
 	const struct entry like = { .rank = (uint16_t)(input - bake->inputs) };
-	AUTO_JSON json_t *reusable = reshapes(input->options) ? NULL : reusable_layers(bake, base);
+	AUTO_JSON json_t *reusable = reshapes(input->options) || !has_times(base) ? NULL : reusable_layers(bake, base);
 	struct stack *stack = reusable ? &bake->image : &input->base_stack;
 	size_t first = stack->layers.count;
 
@@ -132,8 +148,6 @@ bool base_list(struct bake *bake, struct input *input, struct error *err)
 	}
 	if (bake->targets.count)
 		report_notice(bake->report, "the layers of %s are not reused: %s", input->base_uri,
-			      reshapes(input->options)
-				      ? "options move or filter its files"
-				      : "they are of another format, or no build record vouches for theirs");
+			      why_not_reused(input));
 	return list_files(bake, input, stack, err);
 }

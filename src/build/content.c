@@ -44,14 +44,15 @@ static void tap_close(struct reader *self)
 	free(self);
 }
 
-struct reader *content_open(void *context, const struct entry *file, struct error *err)
+/* Takes `opened`, which is NULL if the file did not open. */
+static struct reader *tap_open(struct content *content, const struct entry *file, struct reader *opened, uint32_t mtime,
+			       struct error *err)
 {
-	struct content *content = context;
-	AUTO(reader) *reader = prefetch_read(content->run, file, err);
+	AUTO(reader) *reader = opened;
 	bool packs = content->packer && file->size;
 	struct tap *tap;
 
-	if (!reader || (packs && !content->packer->start_file(content->packer, file->size, err)))
+	if (!reader || (packs && !content->packer->start_file(content->packer, file->size, mtime, err)))
 		return NULL;
 	content->next_file += packs;
 	tap = memory_resize(NULL, 1, sizeof(*tap));
@@ -62,6 +63,14 @@ struct reader *content_open(void *context, const struct entry *file, struct erro
 	return &tap->reader;
 }
 
+struct reader *content_open(void *context, const struct entry *file, uint32_t *mtime, struct error *err)
+{
+	struct content *content = context;
+	struct reader *opened = times_read(&content->times, content->run, file, mtime, err);
+
+	return tap_open(content, file, opened, *mtime, err);
+}
+
 bool content_pack(struct content *content, const struct entry *file, struct error *err)
 {
 	AUTO(reader) *reader = NULL;
@@ -70,7 +79,7 @@ bool content_pack(struct content *content, const struct entry *file, struct erro
 
 	if (!entry_needs_reading(file))
 		return true;
-	reader = content_open(content, file, err);
+	reader = tap_open(content, file, prefetch_read(content->run, file, err), 0, err);
 	do
 		got = reader ? reader_read(reader, bytes, sizeof(bytes), err) : -1;
 	while (got > 0);
@@ -79,9 +88,10 @@ bool content_pack(struct content *content, const struct entry *file, struct erro
 
 void content_rewind(struct content *content)
 {
-	const struct entries *members = &content->layer->members;
+	const struct entries *members = content->times.spool ? &content->times.unspooled : &content->layer->members;
 
-	content_release(content);
+	content_pause(content);
+	content->times.next_large = 0;
 	content->read = 0;
 	content->run = prefetch_run_open(content->bake->prefetch, members->items, members->count);
 }
@@ -94,7 +104,13 @@ void content_skip(struct content *content)
 	show_progress(content, layer->info.bytes - MIN(layer->info.bytes, layer->spool_size));
 }
 
-void content_release(struct content *content)
+void content_pause(struct content *content)
 {
 	prefetch_run_close(TAKE(content->run));
+}
+
+void content_release(struct content *content)
+{
+	content_pause(content);
+	times_release(&content->times);
 }

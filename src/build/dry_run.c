@@ -1,6 +1,7 @@
 /* What a build would make. */
 #include "databake/text.h"
 #include "manifests.h"
+#include "times.h"
 
 #define PATH_SAMPLE 1000
 /* More than many nodes have as a disk, and an hour of a gigabit link. */
@@ -58,7 +59,9 @@ json_t *dry_run_result(const struct bake *bake, struct error *err)
 		const struct layer *layer = bake->image.layers.items[i];
 		const struct layer_info *info = &layer->info;
 		uint64_t blobs = format_is_spooled(&bake->format) && !layer->origin ? 1 + bake->format.has_twin : 0;
-		uint64_t scratch = layer->spool_size + blobs * info->blob.size;
+		bool has_tar = bake->format.is_default || bake->format.tar_type;
+		uint64_t scratch =
+			layer->spool_size + blobs * info->blob.size + (has_tar ? times_spool_size(&layer->members) : 0);
 
 		largest = MAX(largest, scratch);
 		total += scratch;

@@ -43,8 +43,9 @@ static void name_variant(struct format *format)
 {
 	struct compression main = format->packer ? format->packing : format->tar_compression;
 
-	snprintf(format->variant, sizeof(format->variant), "%s %s:%d %s%s%s", format->name, compression_name(main.kind),
-		 main.level, compression_version(main.kind), format->has_twin ? " +tar " : "",
+	snprintf(format->variant, sizeof(format->variant), "%s %s:%d %s%s%s +times", format->name,
+		 compression_name(main.kind), main.level, compression_version(main.kind),
+		 format->has_twin ? " +tar " : "",
 		 format->has_twin ? compression_version(format->tar_compression.kind) : "");
 }
 

@@ -113,6 +113,8 @@ static bool hash_stream(struct sha256 *hash, const struct stream *stream)
 			return false;
 		sha256_add_text(hash, part->origin);
 		sha256_add_number(hash, part->size);
+		/* The times of large members depend on where the archive is. */
+		sha256_add_number(hash, part->source->local);
 		sha256_add_text(hash, part->sha256 ? digest_format(part->sha256).text : NULL);
 		sha256_add_text(hash, part->sha256 || part->source->local ? NULL : part->source->uri);
 		sha256_add_number(hash, part->sha256 ? 0 : part->version);

@@ -2,7 +2,7 @@
  * Content that the build holds itself. A member's `locator` is its offset in the layer's spool; once the layer is
  * stored, its `detail` is its path there. With only --file it cannot be read again: see file_output.c.
  */
-#include "bake.h"
+#include "times.h"
 
 struct layer_source {
 	struct source source;
@@ -67,6 +67,13 @@ static const struct layer *layer_of(const struct entry *entry)
 bool layer_source_owns(const struct layer *layer, const struct entry *entry)
 {
 	return layer_of(entry) == layer;
+}
+
+const struct layer *layer_source_stored_in(const struct entry *entry)
+{
+	const struct layer *layer = layer_of(entry);
+
+	return layer && !layer->spool && layer->stored ? layer : NULL;
 }
 
 bool layer_source_is_spent(const struct entry *entry)

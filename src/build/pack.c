@@ -126,9 +126,14 @@ static bool make_blobs(struct packing *packing, struct layer_writer *writer, str
 	const struct format *format = &bake->format;
 	struct spooled *main = format->packer ? &packing->filesystem : &packing->tar;
 
-	/* Room for both is set aside with the first, so that a job never waits while it holds some. */
-	main->file = scratch_file_open(bake->pack_scratch, layer->info.blob.size * (1 + format->has_twin), err);
+	/* Room for all is set aside with the first, so that a job never waits while it holds some. */
+	main->file = scratch_file_open(bake->pack_scratch,
+				       layer->info.blob.size * (1 + format->has_twin) +
+					       (format->tar_type ? times_spool_size(&layer->members) : 0),
+				       err);
 	if (!main->file || (format->has_twin && !(packing->tar.file = scratch_file_open(bake->pack_scratch, 0, err))))
+		return false;
+	if (format->tar_type && !times_prepare(&packing->content.times, bake, &layer->members, true, err))
 		return false;
 	content_rewind(&packing->content);
 	if (format->packer ? make_filesystem(packing, writer, err) : make_tar(packing, writer, &layer->info.blob, err))

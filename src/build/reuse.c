@@ -46,13 +46,6 @@ static bool fingerprint(const struct bake *bake, const struct layer *layer, stru
 	return true;
 }
 
-static bool has_inputs(const struct cached_layer *cached, const void *wanted)
-{
-	const struct layer *layer = wanted;
-
-	return layer->has_inputs && cached->has_inputs && digest_equal(&cached->inputs, &layer->inputs);
-}
-
 static bool has_digests(const struct cached_layer *cached, const void *wanted)
 {
 	const struct layer *layer = wanted;
@@ -67,6 +60,15 @@ static bool has_members(const struct cached_layer *cached, const void *wanted)
 
 	return a->files == b->files && a->bytes == b->bytes && strcmp(a->first, b->first) == 0 &&
 	       strcmp(a->last, b->last) == 0;
+}
+
+/* Anyone who may push can write a record, so its layer must also be what the plan says, as far as that is known. */
+static bool has_inputs(const struct cached_layer *cached, const void *wanted)
+{
+	const struct layer *layer = wanted;
+
+	return layer->has_inputs && cached->has_inputs && digest_equal(&cached->inputs, &layer->inputs) &&
+	       has_members(cached, layer);
 }
 
 static bool has_shape(const struct cached_layer *cached, const void *wanted)
@@ -143,8 +145,8 @@ bool reuse_or_make(struct bake *bake, struct layer *layer, struct layer_writer *
 		return true;
 	}
 	/* The same names and sizes under other versions, as in a fresh checkout, most likely mean the same bytes. */
-	hash_first =
-		!cache_find(bake->cache, NULL, has_inputs, layer) && cache_find(bake->cache, NULL, has_shape, layer);
+	hash_first = !cache_find(bake->cache, NULL, has_inputs, layer) &&
+		     cache_find(bake->cache, NULL, has_shape, layer) && !times_follow_versions(&layer->members);
 	if (format_is_spooled(&bake->format) ? !pack_layer(bake, layer, writer, err)
 					     : !upload_layer(bake, layer, writer, hash_first, err))
 		return false;

@@ -1,4 +1,4 @@
-/* Uncompressed layers: each byte is read once, into the buffer that it is hashed in and sent from. */
+/* Uncompressed layers: they are sent as they are made, with no scratch. */
 #include "content.h"
 
 /* Makes the layer's blob, as often as the store asks. */
@@ -54,7 +54,7 @@ static void close_blob(struct reader *self)
 	struct maker *maker = maker_of(self);
 
 	reader_close(TAKE(maker->bytes));
-	content_release(&maker->content);
+	content_pause(&maker->content);
 }
 
 static struct reader *open_blob(struct blob_maker *self, struct error *err)
@@ -75,14 +75,19 @@ static bool hash_only(struct maker *maker, struct error *err)
 	return reader_drain(blob, err);
 }
 
+static void maker_release(struct maker *maker)
+{
+	content_release(&maker->content);
+}
+
 bool upload_layer(struct bake *bake, struct layer *layer, struct layer_writer *writer, bool hash_first,
 		  struct error *err)
 {
-	struct maker maker = {
-		{ open_blob, layer->info.blob.size }, { read_blob, close_blob }, { bake, layer }, writer
-	};
+	SCOPED(maker)
+	maker = { { open_blob, layer->info.blob.size }, { read_blob, close_blob }, { bake, layer }, writer };
 
-	if (hash_first && !hash_only(&maker, err))
+	if (!times_prepare(&maker.content.times, bake, &layer->members, false, err) ||
+	    (hash_first && !hash_only(&maker, err)))
 		return false;
 	if (hash_first && reuse_by_digest(bake, layer))
 		return true;

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "databake/file_time.h"
 #include "databake/machine.h"
 #include "databake/path.h"
 #include "databake/path_index.h"
@@ -152,11 +153,17 @@ bool overlay_search(struct overlay *overlay, struct folder *folder, size_t parts
 	return true;
 }
 
+/* An image with no layers still has a root. */
+static uint32_t time_of(const struct overlay *overlay, const struct node *node)
+{
+	return node->type == NODE_FILE ? layer_node_time(&overlay->image->layers[node->layer], node) : FILE_TIME_FIXED;
+}
+
 /* The number of a file or symlink is its layer and its id, so nothing need be kept of it. */
 bool overlay_entry_of(struct overlay *overlay, struct folder *parent, const char *path, const struct node *node,
 		      struct overlay_entry *entry, struct error *err)
 {
-	*entry = (struct overlay_entry){ .type = node->type };
+	*entry = (struct overlay_entry){ .type = node->type, .mtime = time_of(overlay, node) };
 	if (node->type == NODE_FOLDER) {
 		entry->number = folder_table_hold(&overlay->folders, overlay->image, parent, path, err);
 		return entry->number != 0;
@@ -233,6 +240,6 @@ bool overlay_stat(struct overlay *overlay, uint64_t number, struct overlay_entry
 
 	if (!is_folder(number) && !overlay_locate(overlay, number, &node, err))
 		return false;
-	*entry = (struct overlay_entry){ number, node.size, node.type, node.executable };
+	*entry = (struct overlay_entry){ number, node.size, node.type, node.executable, time_of(overlay, &node) };
 	return true;
 }

@@ -53,7 +53,7 @@ static bool pack_part(struct sweep_sink *sink, const struct node *file, uint64_t
 
 	if (length && !offset) {
 		LIST_PUSH(&self->files, ((struct packed_file){ file->id, file->layer, self->files.count }));
-		if (!self->packer->start_file(self->packer, file->size, err))
+		if (!self->packer->start_file(self->packer, file->size, 0, err))
 			return false;
 	}
 	for (size_t step; length; length -= step) {

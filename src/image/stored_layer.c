@@ -134,17 +134,38 @@ static bool choose_way(struct stored_layer *layer, const struct node_list *listi
 	return layer->spool || ++layer->starts <= START_LIMIT || !layer->scratch || spool_files(layer, listing, err);
 }
 
-/* A tar is best read in its own order; a filesystem is read in path order. Needs the lock. */
 static const struct node *find_file(struct stored_layer *layer, const struct node_list *listing, const char *path,
 				    struct error *err)
 {
-	const struct node *file = node_list_find(listing, path), *last = file;
+	const struct node *file = node_list_find(listing, path);
 
-	if (!file || file->type != NODE_FILE) {
-		error_of_kind(err, ERROR_DAMAGED, "it has no file %s", path);
-		layer_reader_blame(layer->reader, err);
+	if (file && file->type == NODE_FILE)
+		return file;
+	error_of_kind(err, ERROR_DAMAGED, "it has no file %s", path);
+	layer_reader_blame(layer->reader, err);
+	return NULL;
+}
+
+bool stored_layer_time(struct stored_layer *layer, const char *path, uint32_t *mtime, struct error *err)
+{
+	pthread_mutex_lock(&layer->lock);
+	const struct node_list *listing = layer_reader_load(layer->reader, NULL, NULL, err);
+	const struct node *file = listing ? find_file(layer, listing, path, err) : NULL;
+
+	if (file)
+		*mtime = file->mtime;
+	pthread_mutex_unlock(&layer->lock);
+	return file != NULL;
+}
+
+/* A tar is best read in its own order; a filesystem is read in path order. Needs the lock. */
+static const struct node *reach_file(struct stored_layer *layer, const struct node_list *listing, const char *path,
+				     struct error *err)
+{
+	const struct node *file = find_file(layer, listing, path, err), *last = file;
+
+	if (!file)
 		return NULL;
-	}
 	for (size_t i = 0; !layer->last && i < listing->count; i++) {
 		const struct node *node = listing->items[i];
 
@@ -163,7 +184,7 @@ struct reader *stored_layer_read(struct stored_layer *layer, const char *path, s
 
 	pthread_mutex_lock(&layer->lock);
 	const struct node_list *listing = layer_reader_load(layer->reader, NULL, NULL, err);
-	const struct node *file = listing ? find_file(layer, listing, path, err) : NULL;
+	const struct node *file = listing ? reach_file(layer, listing, path, err) : NULL;
 	bool ok = file && (!layer->is_stream || choose_way(layer, listing, file, &stream, err));
 	const struct scratch_file *spool = layer->spool;
 

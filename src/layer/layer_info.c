@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "databake/check.h"
+#include "databake/file_time.h"
 #include "databake/path.h"
 #include "databake/text.h"
 
 #define FIRST "io.databake.first"
 #define LAST "io.databake.last"
 #define COMPRESSION "io.databake.compression"
+#define TIMES "io.databake.times"
 #define METADATA_OFFSET "io.databake.metadata.offset"
 #define INDEX_OFFSET "io.databake.index.offset"
 #define TABLE_OFFSET "io.databake.check.offset"
@@ -41,6 +43,8 @@ json_t *layer_info_to_json(const struct layer_info *layer, const char *media_typ
 	annotate_number(annotations, ANNOTATION_BYTES, layer->bytes);
 	annotate_path(annotations, FIRST, layer->first);
 	annotate_path(annotations, LAST, layer->last);
+	if (layer->has_times)
+		json_object_set_new(annotations, TIMES, json_string("content"));
 	if (!layer->check.chunk)
 		return descriptor;
 	if (*layer->compression)
@@ -128,6 +132,7 @@ bool layer_info_from_json(struct layer_info *layer, const json_t *descriptor, st
 		return false;
 	if (!layer->ours)
 		return true;
+	layer->has_times = manifest_annotation(descriptor, TIMES) != NULL;
 	if (manifest_annotation(descriptor, INDEX_OFFSET) &&
 	    !read_number(descriptor, INDEX_OFFSET, &layer->index_offset, err))
 		return false;
@@ -147,4 +152,11 @@ bool layer_may_hold(const struct layer_info *layer, const char *path)
 	strncat(bound, path, LAYER_BOUND_LIMIT);
 	return path_compare(bound, layer->last) <= 0 &&
 	       (path_compare(layer->first, bound) <= 0 || path_is_beneath(layer->first, bound));
+}
+
+uint32_t layer_node_time(const struct layer_info *layer, const struct node *node)
+{
+	if (node->type != NODE_FILE || !node->size)
+		return FILE_TIME_FIXED;
+	return layer->has_times ? node->mtime : file_time_of_hash(hash64(&layer->blob.digest, DIGEST_SIZE));
 }

@@ -18,6 +18,7 @@ struct layer_writer {
 		size_t count, capacity;
 	} order;          /* the nodes as the tar has them */
 	uint32_t *blocks; /* by node */
+	uint64_t *nids;   /* by node; NULL for a plain tar */
 	struct buffer head, metadata;
 	uint64_t body_size; /* all that comes before the check table */
 	struct layer_info info;
@@ -88,7 +89,9 @@ static struct layer_writer *plan_tar(struct entry *const *members, size_t count,
 	for (size_t i = 0; i < count; i++)
 		offset = place(writer, writer->outline.node_of_member[i], offset);
 	writer->body_size = offset + TAR_END_SIZE;
-	writer->info = (struct layer_info){ .blob = { MEDIA_TAR, .size = writer->body_size }, .ours = true };
+	writer->info = (struct layer_info){ .blob = { MEDIA_TAR, .size = writer->body_size },
+					    .ours = true,
+					    .has_times = true };
 	summarise(&writer->outline, &writer->info);
 	return writer;
 }
@@ -104,7 +107,8 @@ struct layer_writer *layer_writer_open(struct entry *const *members, size_t coun
 	struct layer_info *info = &writer->info;
 
 	info->metadata_offset = writer->body_size;
-	erofs_write_metadata(&writer->outline, writer->blocks, info->metadata_offset, &writer->metadata,
+	writer->nids = memory_zeroed(writer->outline.nodes.count, sizeof(*writer->nids));
+	erofs_write_metadata(&writer->outline, writer->blocks, info->metadata_offset, &writer->metadata, writer->nids,
 			     (struct erofs_superblock *)(writer->head.data + EROFS_SUPERBLOCK_OFFSET));
 	if (index) {
 		info->index_offset = info->metadata_offset + writer->metadata.size;
@@ -121,6 +125,7 @@ void layer_writer_close(struct layer_writer *writer)
 	outline_release(&writer->outline);
 	free(writer->order.items);
 	free(writer->blocks);
+	free(writer->nids);
 	buffer_release(&writer->head);
 	buffer_release(&writer->metadata);
 	free(writer);
@@ -151,28 +156,41 @@ static void give(struct blob_reader *blob, const struct buffer *bytes)
 	blob->pending_size = bytes->size;
 }
 
+/* Opening a file gives its time, which its header and its inode need. */
+static bool open_file(struct blob_reader *blob, uint32_t index, struct error *err)
+{
+	struct layer_writer *writer = blob->writer;
+	struct outline_node *node = &writer->outline.nodes.items[index];
+
+	if (node->type != ENTRY_FILE || !entry_needs_reading(node->entry))
+		return true;
+	blob->padding = ROUND_UP(node->entry->size, TAR_BLOCK) - node->entry->size;
+	blob->content = blob->open(blob->context, node->entry, &node->mtime, err);
+	if (writer->nids && node->entry->size)
+		erofs_write_time(&writer->metadata, writer->nids[index], node->mtime);
+	return blob->content != NULL;
+}
+
 static bool advance(struct blob_reader *blob, struct error *err)
 {
 	const struct layer_writer *writer = blob->writer;
 	size_t step = blob->step++;
-	const struct outline_node *node;
 
 	if (step > writer->order.count) {
 		give(blob, &writer->metadata);
 		return true;
 	}
-	node = step < writer->order.count ? &writer->outline.nodes.items[writer->order.items[step]] : NULL;
 	buffer_truncate(&blob->header, 0);
-	buffer_extend(&blob->header, blob->padding + (node ? 0 : TAR_END_SIZE));
-	if (node)
-		tar_add_header(&blob->header, node);
-	give(blob, &blob->header);
+	buffer_extend(&blob->header, blob->padding);
 	blob->padding = 0;
-	if (!node || node->type != ENTRY_FILE || !entry_needs_reading(node->entry))
-		return true;
-	blob->padding = ROUND_UP(node->entry->size, TAR_BLOCK) - node->entry->size;
-	blob->content = blob->open(blob->context, node->entry, err);
-	return blob->content != NULL;
+	if (step == writer->order.count)
+		buffer_extend(&blob->header, TAR_END_SIZE);
+	else if (open_file(blob, writer->order.items[step], err))
+		tar_add_header(&blob->header, &writer->outline.nodes.items[writer->order.items[step]]);
+	else
+		return false;
+	give(blob, &blob->header);
+	return true;
 }
 
 static size_t take_pending(struct blob_reader *blob, char *data, size_t size)

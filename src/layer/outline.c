@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "databake/file_time.h"
+
 static bool lies_in(const struct outline_node *folder, const char *path)
 {
 	return strncmp(folder->entry->path, path, folder->path_length) == 0 && path[folder->path_length] == '/';
@@ -17,8 +19,9 @@ static uint32_t add_entry(struct outline *outline, uint32_t open, const struct e
 	for (size_t start = open ? outline->nodes.items[open].path_length + 1U : 0;;) {
 		size_t end = start + strcspn(path + start, "/");
 		uint32_t index = (uint32_t)outline->nodes.count;
-		struct outline_node node = { entry,           open,          index + 1,
-					     (uint16_t)start, (uint16_t)end, path[end] ? ENTRY_FOLDER : entry->type };
+		struct outline_node node = {
+			entry, open, index + 1, FILE_TIME_FIXED, start, end, path[end] ? ENTRY_FOLDER : entry->type
+		};
 
 		LIST_PUSH(&outline->nodes, node);
 		open = node.type == ENTRY_FOLDER ? index : open;
@@ -39,7 +42,8 @@ void outline_build(struct outline *outline, struct entry *const *members, size_t
 		sorted.items[i] = members[i];
 	entries_sort(&sorted);
 	*outline = (struct outline){ .node_of_member = memory_resize(NULL, count, sizeof(uint32_t)) };
-	LIST_PUSH(&outline->nodes, ((struct outline_node){ .entry = &root, .end = 1, .type = ENTRY_FOLDER }));
+	LIST_PUSH(&outline->nodes,
+		  ((struct outline_node){ .entry = &root, .end = 1, .mtime = FILE_TIME_FIXED, .type = ENTRY_FOLDER }));
 	for (size_t i = 0; i < count; i++) {
 		open = add_entry(outline, open, sorted.items[i]);
 		node_of_sorted[i] = (uint32_t)outline->nodes.count - 1;

@@ -6,9 +6,9 @@
 struct outline_node {
 	const struct entry *entry; /* a folder that is no member borrows one beneath it, for the path */
 	uint32_t parent;
-	uint32_t end; /* the first node that is not beneath it: so also its next sibling */
-	uint16_t name_start, path_length;
-	uint8_t type;
+	uint32_t end;   /* the first node that is not beneath it: so also its next sibling */
+	uint32_t mtime; /* FILE_TIME_FIXED, until a writer has seen the content */
+	unsigned name_start : 15, path_length : 15, type : 2;
 };
 
 /* Nodes are in path order. Node 0 is the root, and the first child of a folder follows it. */

@@ -228,6 +228,7 @@ static bool read_type(struct tar_reader *tar, struct archive_entry *entry, struc
 	case AE_IFREG:
 		node->type = NODE_FILE;
 		node->executable = archive_entry_perm(entry) & 0111;
+		node->mtime = (uint32_t)archive_entry_mtime(entry);
 		if (archive_entry_size(entry) < 0)
 			return error_of_kind(err, ERROR_DAMAGED, "the member %s has no valid size", node->path);
 		tar->unread = node->size = archive_entry_size(entry);

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "databake/file_time.h"
+
 struct tar_header {
 	char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];
 	char type;
@@ -25,7 +27,7 @@ static void set_number(char *field, size_t size, uint64_t value)
 		field[0] = (char)0x80;
 }
 
-static void finish(struct tar_header *header, char type, unsigned mode, uint64_t size)
+static void finish(struct tar_header *header, char type, unsigned mode, uint64_t size, uint32_t mtime)
 {
 	const uint8_t *bytes = (const uint8_t *)header;
 	unsigned sum = 0;
@@ -35,7 +37,7 @@ static void finish(struct tar_header *header, char type, unsigned mode, uint64_t
 	SET_NUMBER(header, uid, 0);
 	SET_NUMBER(header, gid, 0);
 	SET_NUMBER(header, size, size);
-	SET_NUMBER(header, mtime, 0);
+	SET_NUMBER(header, mtime, mtime);
 	SET_NUMBER(header, major, 0);
 	SET_NUMBER(header, minor, 0);
 	memcpy(header->magic, "ustar", sizeof(header->magic));
@@ -53,7 +55,7 @@ static char *add_record(struct buffer *out, char type, const char *name, size_t 
 	struct tar_header *header = buffer_extend(out, TAR_BLOCK + ROUND_UP(size, TAR_BLOCK));
 
 	memcpy(header->name, name, strlen(name) + 1);
-	finish(header, type, 0644, size);
+	finish(header, type, 0644, size, FILE_TIME_FIXED);
 	return (char *)(header + 1);
 }
 
@@ -111,7 +113,8 @@ void tar_add_header(struct buffer *out, const struct outline_node *node)
 	mask_cut(header, node);
 	if (target)
 		memcpy(header->target, node->entry->target, MIN(target, sizeof(header->target)));
-	finish(header, types[node->type], node_mode(node), node->type == ENTRY_FILE ? node->entry->size : 0);
+	finish(header, types[node->type], node_mode(node), node->type == ENTRY_FILE ? node->entry->size : 0,
+	       node->mtime);
 }
 
 void tar_add_comment(struct buffer *out, size_t size)

@@ -1,4 +1,4 @@
-/* Tar headers with fixed owners and times. */
+/* Tar headers with fixed owners. */
 #pragma once
 
 #include "databake/buffer.h"

@@ -69,8 +69,7 @@ extraction_gives() {
 }
 
 gnu_tar_gives() {
-	# mtime 0 is deliberate.
-	extraction_gives "$1" tar --warning=no-timestamp -xf
+	extraction_gives "$1" tar -xf
 }
 
 bsdtar_gives() {

@@ -85,7 +85,7 @@ static struct buffer pack(const struct sample *sample, enum compression_kind kin
 	for (size_t i = 0; i < sample->count && sample->contents[i]; i++) {
 		size_t size = sample->entries[i].size;
 
-		assert_true(packer->start_file(packer, size, &err));
+		assert_true(packer->start_file(packer, size, 0, &err));
 		for (size_t done = 0; done < size; done += step)
 			assert_true(packer->write(packer, sample->contents[i] + done, MIN(step, size - done), &err));
 	}

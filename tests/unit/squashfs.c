@@ -138,7 +138,7 @@ static struct buffer pack(const struct sample *sample, enum compression_kind kin
 	for (size_t i = 0; i < sample->contents.count; i++) {
 		const struct buffer *content = &sample->contents.items[i];
 
-		assert_true(packer->start_file(packer, content->size, &err));
+		assert_true(packer->start_file(packer, content->size, 0, &err));
 		for (size_t at = 0; at < content->size; at += step)
 			assert_true(packer->write(packer, content->data + at, MIN(step, content->size - at), &err));
 	}
@@ -267,7 +267,7 @@ static void write_stamped(struct packer *packer, uint64_t blocks)
 	static const uint8_t zeros[BLOCK];
 	struct error err;
 
-	assert_true(packer->start_file(packer, blocks * BLOCK, &err));
+	assert_true(packer->start_file(packer, blocks * BLOCK, 0, &err));
 	for (uint64_t block = 0; block < blocks; block++) {
 		uint64_t stamp = block % 5000 ? 0 : block;
 
@@ -351,10 +351,10 @@ static void content_of_another_size_than_stated_is_refused(void **state)
 	struct error err;
 
 	(void)state;
-	assert_true(longer.packer->start_file(longer.packer, 2, &err));
+	assert_true(longer.packer->start_file(longer.packer, 2, 0, &err));
 	assert_false(longer.packer->write(longer.packer, "abc", 3, &err));
-	assert_true(shorter.packer->start_file(shorter.packer, 2, &err));
-	assert_false(shorter.packer->start_file(shorter.packer, 2, &err));
+	assert_true(shorter.packer->start_file(shorter.packer, 2, 0, &err));
+	assert_false(shorter.packer->start_file(shorter.packer, 2, 0, &err));
 }
 
 int main(void)

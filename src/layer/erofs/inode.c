@@ -35,6 +35,7 @@ bool erofs_read_inode(const struct erofs *erofs, uint64_t nid, struct inode *ino
 	inode->mode = LE_GET(disk.short_form.mode);
 	inode->layout = EROFS_LAYOUT(format);
 	inode->size = is_long ? LE_GET(disk.long_form.size) : LE_GET(disk.short_form.size);
+	inode->mtime = is_long ? (uint32_t)LE_GET(disk.long_form.mtime) : 0;
 	inode->xattrs = offset + (is_long ? sizeof(disk.long_form) : sizeof(disk.short_form));
 	inode->tail = inode->xattrs + (xattr_count ? sizeof(struct erofs_xattr_header) + 4 * (xattr_count - 1) : 0);
 	inode->block = LE_GET(disk.short_form.block);

@@ -14,6 +14,7 @@ struct erofs {
 struct inode {
 	unsigned mode, layout;
 	uint32_t block; /* or what else the layout keeps there */
+	uint32_t mtime; /* of the long form only */
 	uint64_t size;
 	uint64_t xattrs, tail;        /* where its attributes start, and where they end */
 	uint64_t blocks, blocks_size; /* the part of flat content that is not in the tail */

@@ -3,13 +3,17 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "databake/file_time.h"
+
 #define DOTS 2 /* "." and ".." */
 
 struct erofs_inode erofs_inode_of(const struct outline_node *nodes, uint32_t index)
 {
 	static const unsigned kinds[] = { [ENTRY_FILE] = S_IFREG, [ENTRY_FOLDER] = S_IFDIR, [ENTRY_SYMLINK] = S_IFLNK };
 	const struct outline_node *node = &nodes[index];
-	struct erofs_inode inode = { .mode = kinds[node->type] | node_mode(node), .links = 1, .serial = index + 1 };
+	struct erofs_inode inode = {
+		.mode = kinds[node->type] | node_mode(node), .links = 1, .serial = index + 1, .mtime = node->mtime
+	};
 
 	if (node->type == ENTRY_FOLDER)
 		inode.links++;
@@ -20,10 +24,12 @@ struct erofs_inode erofs_inode_of(const struct outline_node *nodes, uint32_t ind
 	return inode;
 }
 
+/* A short inode has the superblock's time, so a file with content needs a long one. */
 size_t erofs_inode_size(const struct erofs_inode *inode)
 {
-	return inode->size > UINT32_MAX || inode->links > UINT16_MAX ? sizeof(struct erofs_long_inode)
-								     : sizeof(struct erofs_short_inode);
+	bool is_long = (S_ISREG(inode->mode) && inode->size) || inode->size > UINT32_MAX || inode->links > UINT16_MAX;
+
+	return is_long ? sizeof(struct erofs_long_inode) : sizeof(struct erofs_short_inode);
 }
 
 void erofs_inode_encode(const struct erofs_inode *inode, void *out)
@@ -40,6 +46,7 @@ void erofs_inode_encode(const struct erofs_inode *inode, void *out)
 	if (is_long) {
 		LE_SET(long_form->size, inode->size);
 		LE_SET(long_form->links, inode->links);
+		LE_SET(long_form->mtime, inode->mtime);
 	} else {
 		LE_SET(short_form->size, inode->size);
 		LE_SET(short_form->links, inode->links);
@@ -139,6 +146,7 @@ void erofs_superblock_encode(struct erofs_superblock *out, unsigned block_bits, 
 	out->block_bits = (uint8_t)block_bits;
 	LE_SET(out->root_nid, root_nid);
 	LE_SET(out->inode_count, inodes);
+	LE_SET(out->build_time, FILE_TIME_FIXED);
 	LE_SET(out->block_count, end >> block_bits);
 	LE_SET(out->inode_block, offset >> block_bits);
 }

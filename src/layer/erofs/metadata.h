@@ -12,6 +12,7 @@ struct erofs_inode {
 	uint32_t links, serial;
 	uint32_t block; /* the first of flat content, or the number that compressed content takes */
 	uint64_t size;
+	uint32_t mtime;
 };
 
 /* Flat, with no block yet; a folder has no size yet. */

@@ -23,6 +23,7 @@ static_assert(FRAGMENT_SEGMENT / PACK_BLOCK < EROFS_MARK_BLOCK_COUNT, "a mark ho
 struct erofs_packer {
 	struct packer packer;
 	struct packed_content content;
+	struct packed_times times;
 	struct conveyor *conveyor;
 	struct segment *segment, *fragments; /* being filled */
 	uint64_t size, left;                 /* of the current file */
@@ -145,13 +146,14 @@ static bool check_file_ended(const struct erofs_packer *self, struct error *err)
 	return !self->left || error_set(err, "a file is shorter than its listed size");
 }
 
-static bool erofs_start_file(struct packer *packer, uint64_t size, struct error *err)
+static bool erofs_start_file(struct packer *packer, uint64_t size, uint32_t mtime, struct error *err)
 {
 	struct erofs_packer *self = (struct erofs_packer *)packer;
 
 	if (!check_file_ended(self, err))
 		return false;
 	self->size = self->left = size;
+	packed_times_start(&self->times, size, mtime);
 	LIST_PUSH(&self->content.files, (struct placement){ 0 });
 	return true;
 }
@@ -162,6 +164,7 @@ static bool erofs_write(struct packer *packer, const void *data, size_t size, st
 
 	if (size > self->left)
 		return error_set(err, "a file is longer than its listed size");
+	packed_times_add(&self->times, data, size);
 	for (size_t done = 0; done < size;) {
 		if (!self->segment)
 			self->segment = segment_new((uint32_t)self->content.files.count - 1, MIN(self->left, SEGMENT));
@@ -184,7 +187,7 @@ static bool erofs_finish(struct packer *packer, struct entry *const *members, co
 	    !conveyor_drain(self->conveyor, err))
 		return false;
 	originals_release(&self->originals);
-	return packed_content_finish(&self->content, members, files, count, result, err);
+	return packed_content_finish(&self->content, &self->times, members, files, count, result, err);
 }
 
 static void erofs_packer_close(struct packer *packer)
@@ -195,6 +198,7 @@ static void erofs_packer_close(struct packer *packer)
 	free(self->segment);
 	free(self->fragments);
 	originals_release(&self->originals);
+	packed_times_release(&self->times);
 	packed_content_release(&self->content);
 	free(self);
 }

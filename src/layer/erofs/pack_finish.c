@@ -92,7 +92,8 @@ static struct erofs_inode describe(const struct plan *plan, uint32_t index)
 
 	if (is_packed_inode(plan, index))
 		return (struct erofs_inode){ S_IFREG | 0400, EROFS_LAYOUT_COMPACT_INDEX, 1,
-					     index + 1,      fragments->blocks,          fragments->size };
+					     index + 1,      fragments->blocks,          fragments->size,
+					     FILE_TIME_FIXED };
 	inode = erofs_inode_of(nodes, index);
 	if (nodes[index].type == ENTRY_FOLDER)
 		inode.size = directory_size(erofs_listing_start(nodes, index));
@@ -278,14 +279,15 @@ static bool write_first_block(const struct plan *plan, uint64_t end, struct erro
 	return file_write_at(content->fd, block, sizeof(block), 0, err);
 }
 
-bool packed_content_finish(struct packed_content *content, struct entry *const *members, const uint32_t *files,
-			   size_t count, struct packed *result, struct error *err)
+bool packed_content_finish(struct packed_content *content, const struct packed_times *times,
+			   struct entry *const *members, const uint32_t *files, size_t count, struct packed *result,
+			   struct error *err)
 {
 	SCOPED(plan) plan = { content };
 
 	originals_release(&content->shapes);
 	index_finish(&content->fragments);
-	outline_build(&plan.outline, members, count);
+	packed_times_outline(times, &plan.outline, members, files, count);
 	plan.inode_count = (uint32_t)plan.outline.nodes.count + (content->fragments.size > 0);
 	plan.files = memory_zeroed(plan.inode_count, sizeof(*plan.files));
 	plan.nids = memory_zeroed(plan.inode_count, sizeof(*plan.nids));

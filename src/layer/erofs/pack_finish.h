@@ -1,9 +1,11 @@
 /* The last step of packing: inodes and directories after the content, and the superblock before it. */
 #pragma once
 
+#include "../packed_times.h"
 #include "databake/packer.h"
 #include "pack_store.h"
 
 /* As a packer's finish(). */
-bool packed_content_finish(struct packed_content *content, struct entry *const *members, const uint32_t *files,
-			   size_t count, struct packed *result, struct error *err);
+bool packed_content_finish(struct packed_content *content, const struct packed_times *times,
+			   struct entry *const *members, const uint32_t *files, size_t count, struct packed *result,
+			   struct error *err);

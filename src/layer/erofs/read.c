@@ -86,7 +86,7 @@ static bool erofs_stat(struct filesystem *filesystem, uint64_t id, struct node *
 
 	if (!erofs_read_inode(self, id, &inode, err))
 		return false;
-	*node = (struct node){ .id = id, .size = inode.size };
+	*node = (struct node){ .id = id, .size = inode.size, .mtime = inode.mtime };
 	switch (inode.mode & MODE_TYPE) {
 	case MODE_FILE:
 		node->type = NODE_FILE;

@@ -37,11 +37,10 @@ static uint64_t add_directory(struct buffer *out, struct erofs_listing listing, 
 }
 
 void erofs_write_metadata(const struct outline *outline, const uint32_t *blocks, uint64_t offset, struct buffer *out,
-			  struct erofs_superblock *superblock)
+			  uint64_t *nids, struct erofs_superblock *superblock)
 {
 	const struct outline_node *nodes = outline->nodes.items;
 	size_t count = outline->nodes.count;
-	AUTO_FREE uint64_t *nids = memory_zeroed(count, sizeof(*nids));
 
 	buffer_extend(out, number_inodes(outline, nids));
 	for (uint32_t i = 0; i < count; i++) {
@@ -56,4 +55,9 @@ void erofs_write_metadata(const struct outline *outline, const uint32_t *blocks,
 		erofs_inode_encode(&inode, out->data + nids[i] * EROFS_SLOT);
 	}
 	erofs_superblock_encode(superblock, BLOCK_BITS, EROFS_FIRST_NID, count, offset, offset + out->size);
+}
+
+void erofs_write_time(struct buffer *metadata, uint64_t nid, uint32_t mtime)
+{
+	LE_SET(((struct erofs_long_inode *)(metadata->data + nid * EROFS_SLOT))->mtime, mtime);
 }

@@ -7,7 +7,9 @@
 
 /*
  * Appends inodes, directories and symlink targets to the empty `out`, for placing at `offset` of the blob, and fills in
- * the zeroed superblock. blocks[i] is the first block of node i's content.
+ * the zeroed superblock. blocks[i] is the first block of node i's content, and nids[i] receives its nid.
  */
 void erofs_write_metadata(const struct outline *outline, const uint32_t *blocks, uint64_t offset, struct buffer *out,
-			  struct erofs_superblock *superblock);
+			  uint64_t *nids, struct erofs_superblock *superblock);
+/* Sets the time of a file with content, in what erofs_write_metadata() wrote. */
+void erofs_write_time(struct buffer *metadata, uint64_t nid, uint32_t mtime);

@@ -25,6 +25,7 @@ static bool add_inode(struct inode_tables *tables, size_t node, bool is_long, co
 
 	LE_SET(inode.type, type_of(item) + (is_long ? SQUASHFS_LONG : 0));
 	LE_SET(inode.mode, node_mode(item));
+	LE_SET(inode.mtime, item->mtime);
 	LE_SET(inode.number, inode_number(node));
 	tables->places[node] = metadata_place(&tables->inodes);
 	return metadata_add(&tables->inodes, &inode, sizeof(inode), err) &&

@@ -2,6 +2,7 @@
 #include <libdeflate.h>
 #include <string.h>
 
+#include "../packed_times.h"
 #include "databake/file.h"
 #include "tables.h"
 
@@ -31,6 +32,7 @@ struct squashfs_packer {
 	struct compressor *compressor;
 	struct conveyor *conveyor;
 	struct contents contents;
+	struct packed_times times;
 	struct batch *oldest, *open; /* the ends of the list of those not yet written; `open` is being filled */
 	struct batch *spare;
 	uint64_t received; /* of the latest file */
@@ -236,13 +238,14 @@ static bool check_file_ended(const struct squashfs_packer *self, struct error *e
 	return !still_expected(self) || error_set(err, "a file is shorter than its stated size");
 }
 
-static bool start_file(struct packer *packer, uint64_t size, struct error *err)
+static bool start_file(struct packer *packer, uint64_t size, uint32_t mtime, struct error *err)
 {
 	struct squashfs_packer *self = (struct squashfs_packer *)packer;
 
 	if (!check_file_ended(self, err))
 		return false;
 	LIST_PUSH(&self->contents.files, ((struct stored_file){ .size = size }));
+	packed_times_start(&self->times, size, mtime);
 	self->received = 0;
 	return true;
 }
@@ -254,6 +257,7 @@ static bool write_content(struct packer *packer, const void *data, size_t size, 
 
 	if (size > still_expected(self))
 		return error_set(err, "a file is longer than its stated size");
+	packed_times_add(&self->times, data, size);
 	for (const uint8_t *next = data; size;) {
 		bool small = !stored_block_count(&self->contents.files.items[number]);
 		uint64_t block = self->received >> DATA_BLOCK_BITS;
@@ -281,7 +285,7 @@ static bool finish(struct packer *packer, struct entry *const *members, const ui
 
 	if (!check_file_ended(self, err) || !end_fragment(self, err) || !submit_batch(self, err))
 		return false;
-	outline_build(&outline, members, count);
+	packed_times_outline(&self->times, &outline, members, files, count);
 	return conveyor_drain(self->conveyor, err) &&
 	       squashfs_write_tables(&self->contents, self->compressor, &outline, files, count, result, err);
 }
@@ -294,6 +298,7 @@ static void close_packer(struct packer *packer)
 	free(self->open);
 	while (self->spare)
 		free(empty_batch(self));
+	packed_times_release(&self->times);
 	contents_release(&self->contents);
 	free(self);
 }

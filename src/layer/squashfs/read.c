@@ -15,7 +15,7 @@ static bool squashfs_stat(struct filesystem *filesystem, uint64_t id, struct nod
 
 	if (!squashfs_read_inode(self, id, &inode, err))
 		return false;
-	*node = (struct node){ .id = id, .size = inode.size };
+	*node = (struct node){ .id = id, .size = inode.size, .mtime = inode.mtime };
 	switch (inode.type) {
 	case SQUASHFS_FILE:
 		node->type = NODE_FILE;

@@ -51,7 +51,7 @@ struct inode {
 	unsigned type, mode; /* the type is that of the short form */
 	uint64_t size;
 	uint64_t start; /* of a file's blocks in the image; for a folder, the place of its directory */
-	uint32_t fragment, fragment_offset, index_count, device;
+	uint32_t mtime, fragment, fragment_offset, index_count, device;
 	struct table_cursor rest; /* at its block list, index or target */
 };
 

@@ -163,6 +163,7 @@ bool squashfs_read_inode(struct squashfs *self, uint64_t id, struct inode *inode
 		return false;
 	inode->type = type > SQUASHFS_LONG ? type - SQUASHFS_LONG : type;
 	inode->mode = LE_GET(head.mode);
+	inode->mtime = LE_GET(head.mtime);
 	decode_body(inode, type > SQUASHFS_LONG, &body);
 	return (inode->size <= INT64_MAX && inode->start <= INT64_MAX) ||
 	       squashfs_damaged(err, "a file has an impossible size or position");

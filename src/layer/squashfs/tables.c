@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "databake/file.h"
+#include "databake/file_time.h"
 #include "inodes.h"
 
 #define IMAGE_UNIT 4096
@@ -130,6 +131,7 @@ static bool write_header(int fd, struct compression compression, struct squashfs
 	struct squashfs_lz4_options lz4;
 
 	LE_SET(super->magic, SQUASHFS_MAGIC);
+	LE_SET(super->mtime, FILE_TIME_FIXED);
 	LE_SET(super->major, SQUASHFS_MAJOR);
 	LE_SET(super->block_size, DATA_BLOCK_SIZE);
 	LE_SET(super->block_bits, DATA_BLOCK_BITS);

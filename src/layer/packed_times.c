@@ -1,0 +1,34 @@
+#include "packed_times.h"
+
+void packed_times_start(struct packed_times *times, uint64_t size, uint32_t mtime)
+{
+	LIST_PUSH(times, mtime);
+	times->unhashed = mtime ? 0 : size;
+	if (times->unhashed)
+		file_timer_start(&times->timer);
+}
+
+void packed_times_add(struct packed_times *times, const void *data, size_t size)
+{
+	if (!times->unhashed)
+		return;
+	file_timer_add(&times->timer, data, size);
+	times->unhashed -= size;
+	if (!times->unhashed)
+		times->items[times->count - 1] = file_timer_result(&times->timer);
+}
+
+void packed_times_outline(const struct packed_times *times, struct outline *outline, struct entry *const *members,
+			  const uint32_t *files, size_t count)
+{
+	outline_build(outline, members, count);
+	for (size_t i = 0; i < count; i++)
+		if (members[i]->size && files[i] < times->count)
+			outline->nodes.items[outline->node_of_member[i]].mtime = times->items[files[i]];
+}
+
+void packed_times_release(struct packed_times *times)
+{
+	free(times->items);
+	file_timer_release(&times->timer);
+}
