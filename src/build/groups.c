@@ -189,8 +189,6 @@ static bool mark_layers(const struct groups *groups, const struct stack *stack, 
 		noted = cached_layer_of(layer);
 		checkpoint_confirm(bake->checkpoint, &noted);
 	}
-	if (groups->count > 1)
-		checkpoint_refresh(bake->checkpoint);
 	return true;
 }
 

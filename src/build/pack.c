@@ -143,7 +143,6 @@ static bool make_blobs(struct packing *packing, struct layer_writer *writer, str
 
 static bool send_new(struct packing *packing, struct error *err)
 {
-	struct bake *bake = packing->content.bake;
 	struct layer *layer = packing->content.layer;
 	struct blob_maker *makers[] = { &packing->filesystem.maker, &packing->tar.maker };
 
@@ -154,8 +153,6 @@ static bool send_new(struct packing *packing, struct error *err)
 
 		if (!present && !store_has_blob(layer->home, &blob, &present, err))
 			return false;
-		if (!present && layer->reused)
-			reuse_announce(bake, layer);
 		layer->reused &= present;
 		if (!present && !store_put_blob(layer->home, makers[i], err))
 			return false;

@@ -103,26 +103,6 @@ bool reuse_by_digest(struct bake *bake, struct layer *layer)
 	return take_over(bake, layer, has_digests);
 }
 
-/* An image of one layer has nothing to resume. */
-static bool is_resumable(const struct bake *bake)
-{
-	return !bake->all_submitted || bake->layer_count > 1;
-}
-
-void reuse_prepare(struct bake *bake)
-{
-	if (is_resumable(bake))
-		checkpoint_prepare(bake->checkpoint);
-}
-
-void reuse_announce(struct bake *bake, const struct layer *layer)
-{
-	struct cached_layer noted = cached_layer_of(layer);
-
-	if (is_resumable(bake))
-		checkpoint_announce(bake->checkpoint, &noted);
-}
-
 static enum miss why_missed(const struct bake *bake, const struct layer *layer)
 {
 	if (layer->reused && !layer->has_inputs && layer->members.items[0]->archive)

@@ -9,7 +9,6 @@ struct maker {
 	struct layer_writer *writer;
 	struct reader *bytes;
 	uint64_t offset;
-	bool announce;
 };
 
 static bool reach_end(struct maker *maker, struct error *err)
@@ -25,9 +24,6 @@ static bool reach_end(struct maker *maker, struct error *err)
 	maker->blob.has_digest = true;
 	layer->info.blob.digest = info->blob.digest;
 	layer->info.check = info->check;
-	if (maker->announce)
-		reuse_announce(maker->content.bake, layer);
-	maker->announce = false;
 	return true;
 }
 
@@ -91,7 +87,5 @@ bool upload_layer(struct bake *bake, struct layer *layer, struct layer_writer *w
 		return false;
 	if (hash_first && reuse_by_digest(bake, layer))
 		return true;
-	maker.announce = true;
-	reuse_prepare(bake);
 	return store_put_blob(layer->home, &maker.blob, err);
 }
