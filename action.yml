@@ -17,7 +17,7 @@ inputs:
     description: The folder that paths start from
     default: .
   registry:
-    description: The one host that gets the login. The default is the host of the first of `tags`
+    description: The one host that gets the login. The default is the host of `tags`, if they name only one
   username:
     description: The registry's user
   password:

@@ -126,6 +126,13 @@ digest_in_registry() {
 	assert_equal "$status $(output_of digest)" "0 $(digest_in_registry named:v1)"
 }
 
+@test "tags on two hosts need the registry input" {
+	with_login source=data "tags=localhost:1/two:v1, $REGISTRY/two:v1"
+	assert_error 1 "::error" "localhost:1 and $REGISTRY" "set registry"
+	with_login source=data "tags=$REGISTRY/two:v1" args=--tag=localhost:1/two:v1
+	assert_error 1 "::error" "set registry"
+}
+
 @test "a dry run has no reference, and neither it nor a shard is summed up as unchanged" {
 	action - source=data "tags=$REGISTRY/dry:v1" args=--dry-run
 	assert_equal "$status $(output_of reference) $(output_of changed)" "0  false"
