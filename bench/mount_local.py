@@ -43,8 +43,8 @@ def our_ways(harness: Harness, dataset: Dataset, home: Path) -> list[Way]:
     harness.runner.run([harness.databake, "build", dataset.path, "-o", packed, "--format=squashfs", "--no-tar"])
     ways = [way("databake, FUSE", default, "--lazy"), way("databake, FUSE, SquashFS", packed, "--lazy")]
     if not os.geteuid():
-        with mounted(harness, f"oci:{default}") as mount:
-            ways += [way("databake, kernel", default)] if mount.method == "kernel" else []
+        with mounted(harness, f"oci:{default}", "--unchecked") as mount:
+            ways += [way("databake, kernel", default, "--unchecked")] if mount.method == "kernel" else []
     return ways
 
 

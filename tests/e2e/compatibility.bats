@@ -44,7 +44,7 @@ setup() {
 	for tag in "${IMAGES[@]%% *}"; do
 		[[ $tag != tar* ]] || continue
 		echo "image $tag"
-		databake mount -q "oci:images:$tag" full 3>&-
+		databake mount -q "oci:images:$tag" full --cache-dir whole 3>&-
 		databake mount -q "oci:images:$tag" lazy --lazy --cache-dir cache 3>&-
 		for folder in full lazy; do
 			diff -r --no-dereference data "$folder"
