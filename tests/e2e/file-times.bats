@@ -145,14 +145,13 @@ sent_bytes() {
 # web_follows_content SCRATCH [NGINX_DIRECTIVES]: a list, a tar and a zip, each downloaded once.
 web_follows_content() {
 	need nginx zip
-	mkdir www
+	mkdir www extra && : >extra/empty
 	start_nginx web "$PWD/www" "${2-}"
 	printf '%s\n' "$WEB/large" "$WEB/small" "$WEB/same folder/same" >links.txt
-	serve_list() { serve_files "$1" && mkdir -p extra/hollow; }
 	for source in "urls:links.txt extra" "$WEB/all.tar" "$WEB/all.zip"; do
 		echo "source $source"
 		# shellcheck disable=SC2086 # several words
-		source_follows_content serve_list $source
+		source_follows_content serve_files $source
 		serve_files "$V/v1"
 		: >"$WEB_LOG"
 		# shellcheck disable=SC2086
@@ -204,7 +203,7 @@ web_follows_content() {
 	source_follows_content commit_and_push "git+$FORGE/data.git"
 }
 
-@test "files that are laid out again from an image keep their times, and are read once" {
+@test "files that are laid out again from an image keep their times" {
 	need docker-registry
 	start_registry
 	expected=$(baked_times "$V/v1")
