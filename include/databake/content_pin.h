@@ -1,4 +1,4 @@
-/* A digest of the content of a local source, which stands in a lock file for versions that hold on one machine only. */
+/* What a lock file holds of a source beyond its listing, in which a local file has only a name and a size. */
 #pragma once
 
 #include "databake/digest.h"
@@ -11,10 +11,12 @@ enum pin_scope {
 
 struct content_pin_options {
 	enum pin_scope scope;
+	bool strict;       /* a file that nothing vouches for is an error */
 	const char *cache; /* a folder for the hashes of files with trusted versions; may be NULL */
 };
 
 struct content_pin {
 	enum pin_scope scope; /* what `sum` covers */
-	struct digest sum;
+	struct digest sum;    /* of the hashes of a local source's files */
+	uint64_t identity;    /* of what the source's identity() gives; 0 if it has none */
 };

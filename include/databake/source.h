@@ -45,6 +45,8 @@ struct source_options {
 	bool follow_symlinks;
 	char *charset, *sha256;
 	struct strings headers;
+	char *header_host; /* the one server that gets the credentials among `headers` */
+	bool allow_html;
 	char *endpoint, *region, *profile;
 	bool anonymous;
 	char *tunnel_endpoint;
@@ -108,6 +110,13 @@ struct source {
 	bool (*would_wait)(const struct entry *entry);
 	/* What stands for a file's content in a lock file, where its `version` cannot. NULL means the version. */
 	uint64_t (*pin)(const struct entry *entry);
+	/*
+	 * More for a lock file, such as a hash of what in a file's address picks it. It is apart from the pin, which
+	 * lock files of version 1 hold alone. May be NULL.
+	 */
+	uint64_t (*identity)(const struct entry *entry);
+	/* A static hint if the pin does not vouch for the file's content, and else NULL. May be NULL. */
+	const char *(*unpinned)(const struct entry *entry);
 	/* Guesses the size of a file of SIZE_UNKNOWN that costs too much to read in a dry run. May be NULL. */
 	bool (*estimate)(const struct entry *entry, uint64_t *size, struct error *err);
 	/* Takes a whole file that is being read as ranges, and adds the source's own checksum to it. May be NULL. */

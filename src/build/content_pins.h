@@ -7,5 +7,5 @@
 bool content_pins_compute(struct bake *bake, struct error *err);
 /* For a shard's note. */
 json_t *content_pins_to_json(const struct bake *bake);
-/* In `assemble`: sets the pins from the "contents" of all shards' notes. */
-void content_pins_join(struct bake *bake, json_t *const *notes, unsigned shards);
+/* In `assemble`: sets the pins from the "contents" of all shards' notes, which must agree. */
+bool content_pins_join(struct bake *bake, json_t *const *notes, unsigned shards, struct error *err);
