@@ -16,7 +16,10 @@ struct dataset_totals {
 bool dataset_verify(struct image *image, struct report *report, struct strings *problems, struct dataset_totals *totals,
 		    struct error *err);
 
-/* Verifies the image while it writes its files into an absent or empty folder. A failure leaves that as it was. */
+/*
+ * Verifies the image while it writes its files into an absent or empty folder, or compares them with a folder that an
+ * earlier call filled, killed or not. A failure leaves the folder as it was.
+ */
 bool dataset_extract(struct image *image, const char *folder, struct report *report, struct dataset_totals *totals,
 		     struct error *err);
 

@@ -1,6 +1,5 @@
 #include "destination.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,48 +9,96 @@
 
 #include "databake/file.h"
 #include "databake/path.h"
-#include "databake/text.h"
 
-#define WORK_PREFIX ".databake-partial-"
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define LOST_AND_FOUND "lost+found"
+#define WORK_INSIDE WORK_PREFIX "in-place"
 
-static const char *next_name(DIR *folder)
+bool destination_ignores(const char *name)
 {
-	for (const struct dirent *entry; (entry = readdir(folder));)
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			return entry->d_name;
-	return NULL;
+	return strcmp(name, LOST_AND_FOUND) == 0 || strcmp(name, WORK_INSIDE) == 0;
 }
 
-static bool check_empty(struct destination *destination, struct error *err)
+bool destination_check_tree(const struct node_list *tree, struct error *err)
 {
-	DIR *folder = opendir(destination->path);
-	const char *name;
-
-	if (!folder) {
-		struct stat link;
-
-		if (errno == ENOENT && lstat(destination->path, &link) == 0)
-			return error_set(err, "%s is a symlink to nothing", destination->path);
-		return errno == ENOENT || error_errno(err, "use %s as a folder", destination->path);
-	}
-	destination->existed = true;
-	do
-		name = next_name(folder);
-	while (name && strcmp(name, "lost+found") == 0);
-	if (name) {
-		error_set(err, "%s is not empty: it holds %s", destination->path, name);
-		error_hint(err, text_after(name, WORK_PREFIX)
-					? "an extraction is running or was killed; if so, remove that"
-					: "name a new or empty folder");
-	}
-	closedir(folder);
-	return !name;
+	return !node_list_find(tree, WORK_INSIDE) ||
+	       error_set(err, "the image holds " WORK_INSIDE ", which an unfinished extraction left in its source") ||
+	       error_hint(err, "finish that extraction and build the image again, or mount it");
 }
 
-static int make_subfolder(const char *work, const char *name, struct error *err)
+static bool exists(int at, const char *path)
 {
-	AUTO_FREE char *path = string_format("%s/%s", work, name);
+	struct stat status;
+
+	return fstatat(at, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static bool open_if_there(struct destination *self, struct error *err)
+{
+	self->folder = open(self->path, FOLDER_FLAGS);
+	if (self->folder >= 0)
+		return true;
+	if (errno != ENOENT)
+		return error_errno(err, "use %s as a folder", self->path);
+	if (!exists(AT_FDCWD, self->path))
+		return true;
+	/* Another run may have published it just now. */
+	self->folder = open(self->path, FOLDER_FLAGS);
+	return self->folder >= 0 || error_set(err, "%s is a symlink to nothing", self->path);
+}
+
+static bool look_inside(const struct destination *self, bool *filled, struct error *err)
+{
+	SCOPED(strings) names = { 0 };
+
+	if (!folder_list(self->folder, ".", &names))
+		return error_errno(err, "list %s", self->path);
+	*filled = false;
+	for (size_t i = 0; i < names.count; i++)
+		*filled |= !destination_ignores(names.items[i]);
+	return true;
+}
+
+/* Holds the hidden folder only if the destination is still absent. A run may have been killed just after it made that. */
+static bool claim_beside(struct destination *self, struct report *report, struct error *err)
+{
+	const char *name = path_name(self->path);
+	struct digest hash = digest_of(name, strlen(name));
+	AUTO_FREE char *parent = string_copy_n(self->path, (size_t)(name - self->path));
+	AUTO_FREE char *work =
+		string_format("%s" WORK_PREFIX "%.16s", parent, digest_format(&hash).text + DIGEST_HEX_OFFSET);
+
+	if (self->folder >= 0 && !exists(AT_FDCWD, work))
+		return true;
+	if ((*parent && !file_make_folders(parent, 0777, err)) || !work_folder_claim(&self->work, work, report, err) ||
+	    (self->folder < 0 && !open_if_there(self, err)))
+		return false;
+	if (self->folder >= 0)
+		work_folder_release(&self->work);
+	return true;
+}
+
+/* A folder that holds files and no work of ours is only read. */
+static bool claim_inside(struct destination *self, struct report *report, struct error *err)
+{
+	AUTO_FREE char *work = path_join(self->path, WORK_INSIDE);
+
+	if (!look_inside(self, &self->filled, err))
+		return false;
+	if (self->filled && !exists(self->folder, WORK_INSIDE))
+		return true;
+	if (!work_folder_claim(&self->work, work, report, err) || !look_inside(self, &self->filled, err))
+		return false;
+	if (self->filled)
+		self->whole = openat(self->work.fd, WORK_KEPT, FOLDER_FLAGS | O_NOFOLLOW);
+	else
+		work_folder_discard(&self->work, WORK_KEPT);
+	return true;
+}
+
+static int make_subfolder(const char *run, const char *name, struct error *err)
+{
+	AUTO_FREE char *path = path_join(run, name);
 	int fd = mkdir(path, 0777) == 0 ? open(path, FOLDER_FLAGS) : -1;
 
 	if (fd < 0)
@@ -59,94 +106,111 @@ static int make_subfolder(const char *work, const char *name, struct error *err)
 	return fd;
 }
 
-bool destination_open(struct destination *destination, const char *path, struct error *err)
+static bool start_run(struct destination *self, struct error *err)
+{
+	AUTO_FREE char *run = path_join(self->work.path, "XXXXXX");
+
+	if (!mkdtemp(run))
+		return error_errno(err, "write in %s", self->work.path);
+	self->run = TAKE(run);
+	self->tree = make_subfolder(self->run, "tree", err);
+	if (self->tree >= 0)
+		self->staging = make_subfolder(self->run, "staging", err);
+	return self->staging >= 0;
+}
+
+bool destination_open(struct destination *destination, const char *path, struct report *report, struct error *err)
 {
 	size_t length = strlen(path);
 
 	while (length > 1 && path[length - 1] == '/')
 		length--;
-	*destination = (struct destination){ .path = string_copy_n(path, length), .tree = -1, .staging = -1 };
-	if (!check_empty(destination, err))
-		return false;
-	size_t parent_length =
-		destination->existed ? length : (size_t)(path_name(destination->path) - destination->path);
-	AUTO_FREE char *parent = parent_length ? string_copy_n(path, parent_length) : string_copy(".");
-	AUTO_FREE char *work = string_format("%s/" WORK_PREFIX "XXXXXX", parent);
-
-	if (!file_make_folders(parent, 0777, err))
-		return false;
-	if (!mkdtemp(work))
-		return error_errno(err, "write in %s", parent);
-	destination->work = TAKE(work);
-	destination->tree = make_subfolder(destination->work, "tree", err);
-	if (destination->tree >= 0)
-		destination->staging = make_subfolder(destination->work, "staging", err);
-	return destination->staging >= 0;
+	*destination = (struct destination){
+		.path = string_copy_n(path, length), .folder = -1, .tree = -1, .staging = -1, .whole = -1
+	};
+	return open_if_there(destination, err) && claim_beside(destination, report, err) &&
+	       (destination->folder < 0 || claim_inside(destination, report, err)) &&
+	       (destination->filled || start_run(destination, err));
 }
 
-static bool is_top_level(const struct node *node)
+int destination_root_of(const struct destination *destination, const char *path)
 {
-	return node->path[0] && !strchr(node->path, '/') && node->type != NODE_SPECIAL;
+	if (!destination->filled)
+		return destination->tree;
+	return destination->whole >= 0 && exists(destination->whole, path) ? destination->whole : destination->folder;
 }
 
-bool destination_publish(struct destination *destination, const struct node_list *tree, struct error *err)
+/* Moves all or nothing. An image's lost+found goes last, since it does not show that the folder is filled. */
+static bool move_names(const struct destination *self, int from, struct error *err)
 {
-	if (!destination->existed) {
-		AUTO_FREE char *made = string_format("%s/tree", destination->work);
+	SCOPED(strings) names = { 0 };
 
-		if (rename(made, destination->path) != 0)
-			return error_errno(err, "move the files to %s", destination->path);
-	} else {
-		AUTO_FD int folder = open(destination->path, FOLDER_FLAGS);
+	if (!folder_list(from, ".", &names))
+		return error_errno(err, "list %s", self->work.path);
+	for (size_t i = 0; i < names.count; i++) {
+		char *name = names.items[i];
 
-		for (size_t i = 0; i < tree->count; i++) {
-			const char *name = tree->items[i]->path;
-
-			if (!is_top_level(tree->items[i]) || renameat(destination->tree, name, folder, name) == 0)
-				continue;
-			error_errno(err, "move %s into %s", name, destination->path);
-			while (i-- > 0)
-				if (is_top_level(tree->items[i]))
-					renameat(folder, tree->items[i]->path, destination->tree, tree->items[i]->path);
-			return false;
+		if (destination_ignores(name)) {
+			names.items[i] = names.items[names.count - 1];
+			names.items[names.count - 1] = name;
 		}
+		if (renameat(from, names.items[i], self->folder, names.items[i]) == 0)
+			continue;
+		error_errno(err, "move %s into %s", names.items[i], self->path);
+		while (i-- > 0)
+			renameat(self->folder, names.items[i], from, names.items[i]);
+		return false;
 	}
-	close(destination->tree);
-	destination->tree = -1;
 	return true;
 }
 
-static void empty_staging(int fd)
+static bool publish_tree(const struct destination *self, struct error *err)
 {
-	DIR *folder = fdopendir(fd);
+	AUTO_FREE char *tree = path_join(self->run, "tree");
+	bool filled = false;
 
-	if (!folder) {
-		close(fd);
-		return;
-	}
-	for (const char *name; (name = next_name(folder));)
-		unlinkat(fd, name, 0);
-	closedir(folder);
+	if (self->folder < 0)
+		return rename(tree, self->path) == 0 || error_errno(err, "move the files to %s", self->path);
+	if (!look_inside(self, &filled, err))
+		return false;
+	if (filled)
+		return error_set(err, "%s is not empty: something else wrote to it during the extraction", self->path) ||
+		       error_hint(err, "name a folder that nothing else uses");
+	if (renameat(AT_FDCWD, tree, self->work.fd, WORK_KEPT) != 0)
+		return error_errno(err, "move the files to %s", self->path);
+	bool moved = move_names(self, self->tree, err);
+
+	work_folder_discard(&self->work, WORK_KEPT);
+	return moved;
 }
 
-void destination_close(struct destination *destination, const struct node_list *tree)
+static void end_work(struct destination *self)
 {
-	if (destination->tree >= 0) {
-		/* By the list, and not by a walk that would hold a descriptor for each of 2,000 levels. */
-		for (size_t i = tree->count; i-- > 1;)
-			unlinkat(destination->tree, tree->items[i]->path,
-				 tree->items[i]->type == NODE_FOLDER ? AT_REMOVEDIR : 0);
-		close(destination->tree);
-	}
-	if (destination->staging >= 0)
-		empty_staging(destination->staging);
-	if (destination->work) {
-		AUTO_FD int work = open(destination->work, FOLDER_FLAGS);
+	if (self->run)
+		work_folder_discard(&self->work, path_name(self->run));
+	free(TAKE(self->run));
+	work_folder_release(&self->work);
+}
 
-		unlinkat(work, "tree", AT_REMOVEDIR);
-		unlinkat(work, "staging", AT_REMOVEDIR);
-		rmdir(destination->work);
+bool destination_publish(struct destination *destination, struct error *err)
+{
+	if (!destination->filled && !publish_tree(destination, err))
+		return false;
+	if (destination->whole >= 0) {
+		if (!move_names(destination, destination->whole, err))
+			return false;
+		work_folder_discard(&destination->work, WORK_KEPT);
 	}
-	free(destination->work);
+	end_work(destination);
+	return true;
+}
+
+void destination_close(struct destination *destination)
+{
+	end_work(destination);
+	file_release(&destination->folder);
+	file_release(&destination->tree);
+	file_release(&destination->staging);
+	file_release(&destination->whole);
 	free(destination->path);
 }

@@ -1,19 +1,33 @@
-/* A folder that gets its content all at once or not at all. One thread at a time. */
+/*
+ * A folder that gets an image's files. Work goes on in a hidden folder: beside the destination if that is absent, else
+ * in it, as it may be a mount point. There the tree is first named as whole, and then moved one name at a time. So
+ * whenever a run is killed, the destination is absent, is empty, or has with that tree all of the files.
+ */
 #pragma once
 
 #include "databake/node.h"
+#include "work_folder.h"
 
-/* Work goes on in a hidden folder: beside the destination if that is absent, else in it, as it may be a mount point. */
 struct destination {
-	char *path, *work;
-	bool existed;
+	char *path;
+	int folder;  /* -1 while it is absent */
+	bool filled; /* it holds something already, so nothing is to be written */
+	struct work_folder work;
+	char *run;   /* this run's folder in `work`, with the next two */
 	int tree;    /* becomes the destination's content */
 	int staging; /* for files that have no place yet */
+	int whole;   /* what a killed run had yet to move into a filled destination, or -1 */
 };
 
-/* Refuses a folder that holds anything but lost+found. Needs destination_close() even when it fails. */
-bool destination_open(struct destination *destination, const char *path, struct error *err);
-/* `tree` lists what was put there, from the root on, in path order. */
-bool destination_publish(struct destination *destination, const struct node_list *tree, struct error *err);
-/* Removes what was not published. `tree` lists all that may have been made. */
-void destination_close(struct destination *destination, const struct node_list *tree);
+/* Waits for any other extraction to the same place. Needs destination_close() even when it fails. */
+bool destination_open(struct destination *destination, const char *path, struct report *report, struct error *err);
+/* Whether a name at the top is no part of the data: lost+found, or the hidden folder. */
+bool destination_ignores(const char *name);
+/* Refuses a tree that has the hidden folder's name, which a later run would remove. */
+bool destination_check_tree(const struct node_list *tree, struct error *err);
+/* The descriptor from which a path of the image leads to its file, until that is published. Any thread may call. */
+int destination_root_of(const struct destination *destination, const char *path);
+/* Moves `tree` or `whole` into place, and removes the hidden folder. */
+bool destination_publish(struct destination *destination, struct error *err);
+/* Removes what this run wrote and did not publish. */
+void destination_close(struct destination *destination);

@@ -2,18 +2,19 @@
  * Nothing can be written outside the destination: paths are clean, every parent is a folder that we made, nothing that
  * exists is replaced, and no symlink exists until all else is written.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "databake/cancel.h"
 #include "databake/file.h"
+#include "databake/file_time.h"
 #include "databake/text.h"
-#include "destination.h"
+#include "extracted.h"
 #include "layer_reader.h"
-#include "sweep.h"
 
 #define COPY_BUFFER (256 * KiB)
 
@@ -22,7 +23,21 @@ struct extractor {
 	struct image *image;
 	struct report *report;
 	struct destination destination;
+	atomic_bool warned_of_times;
 };
+
+/* Some shares let nobody set a time. The time of writing is safe there, as it too differs between versions. */
+static bool time_not_set(struct extractor *self, const struct node *node, struct error *err)
+{
+	if (errno != EPERM && errno != EACCES && errno != EROFS && errno != ENOTSUP && errno != ENOSYS)
+		return error_errno(err, "set the time of %s", node->path);
+	int cause = errno;
+
+	if (!atomic_exchange(&self->warned_of_times, true))
+		report_warning(self->report, "%s does not take the image's file times: %s", self->destination.path,
+			       strerror(cause));
+	return true;
+}
 
 static int create_file(int folder, const char *path, const struct node *file)
 {
@@ -30,8 +45,8 @@ static int create_file(int folder, const char *path, const struct node *file)
 }
 
 /* Takes the descriptor, which is negative if the file did not open. */
-static bool fill_file(int fd, const struct node *file, uint64_t offset, uint64_t length, struct reader *content,
-		      struct error *err)
+static bool fill_file(struct extractor *self, int fd, const struct node *file, uint64_t offset, uint64_t length,
+		      struct reader *content, struct error *err)
 {
 	if (fd < 0)
 		return error_errno(err, "create %s", file->path);
@@ -43,6 +58,8 @@ static bool fill_file(int fd, const struct node *file, uint64_t offset, uint64_t
 		ok = reader_exactly(content, buffer, step, err) &&
 		     (file_write_all(fd, buffer, step, err) || error_wrap(err, "%s", file->path));
 	}
+	if (ok && file->size <= SWEEP_PIECE && futimens(fd, ONLY_MTIME(extracted_time(self->image, file))) != 0)
+		ok = time_not_set(self, file, err);
 	/* NFS reports a full disk only here. */
 	if (close(fd) != 0 && ok)
 		return error_errno(err, "write %s", file->path);
@@ -59,23 +76,24 @@ static struct short_text staged_name(const struct node *file)
 
 static bool stage_file(struct sweep_sink *sink, const struct node *file, struct reader *content, struct error *err)
 {
-	const struct extractor *self = (struct extractor *)sink;
+	struct extractor *self = (struct extractor *)sink;
 
-	return fill_file(create_file(self->destination.staging, staged_name(file).text, file), file, 0, file->size,
+	return fill_file(self, create_file(self->destination.staging, staged_name(file).text, file), file, 0, file->size,
 			 content, err);
 }
 
 static bool write_file(struct sweep_sink *sink, const struct node *file, uint64_t offset, uint64_t length,
 		       struct reader *content, struct error *err)
 {
-	int tree = ((struct extractor *)sink)->destination.tree;
+	struct extractor *self = (struct extractor *)sink;
+	int tree = self->destination.tree;
 
 	if (!cancel_check(err))
 		return false;
 	int fd = file->size > SWEEP_PIECE ? openat(tree, file->path, O_WRONLY | O_CLOEXEC)
 					  : create_file(tree, file->path, file);
 
-	return fill_file(fd, file, offset, length, content, err);
+	return fill_file(self, fd, file, offset, length, content, err);
 }
 
 static bool is_staged(const struct extractor *self, const struct node *node)
@@ -114,16 +132,18 @@ static void warn_if_too_large(const struct extractor *self, const struct node_li
 		if (tree->items[i]->type == NODE_FILE && !is_staged(self, tree->items[i]))
 			needed += tree->items[i]->size;
 	/* Only a warning: a filesystem may compress, or not know its size. */
-	if (file_free_space(self->destination.work, &available, &ignored) && needed > available)
+	if (file_free_space(self->destination.run, &available, &ignored) && needed > available)
 		report_warning(self->report, "the files take %s, but %s has only %s free", text_of_size(needed).text,
 			       self->destination.path, text_of_size(available).text);
 }
 
 static bool prepare_tree(struct sweep_sink *sink, const struct node_list *tree, struct error *err)
 {
-	const struct extractor *self = (struct extractor *)sink;
+	struct extractor *self = (struct extractor *)sink;
 	SCOPED(node_list) staged = { 0 };
 
+	if (!destination_check_tree(tree, err))
+		return false;
 	warn_if_too_large(self, tree);
 	for (size_t i = 1; i < tree->count; i++) {
 		struct node *node = tree->items[i];
@@ -137,7 +157,7 @@ static bool prepare_tree(struct sweep_sink *sink, const struct node_list *tree, 
 		if (is_staged(self, node))
 			LIST_PUSH(&staged, node);
 		else if (node->type == NODE_FILE && node->size > SWEEP_PIECE &&
-			 !fill_file(create_file(self->destination.tree, node->path, node), node, 0, 0, NULL, err))
+			 !fill_file(self, create_file(self->destination.tree, node->path, node), node, 0, 0, NULL, err))
 			return false;
 	}
 	return place_staged(self, &staged, err);
@@ -156,17 +176,57 @@ static bool make_symlinks(const struct extractor *self, const struct node_list *
 	return true;
 }
 
+/* For what is not written in one go. A tree that is there already has had its files' times compared. */
+static bool set_times(struct extractor *self, const struct node_list *tree, struct error *err)
+{
+	for (size_t i = 1; i < tree->count; i++) {
+		const struct node *node = tree->items[i];
+		struct stat status;
+
+		if (node->type == NODE_SPECIAL ||
+		    (node->type == NODE_FILE && (node->size <= SWEEP_PIECE || self->destination.filled)))
+			continue;
+		if (!cancel_check(err))
+			return false;
+		int root = destination_root_of(&self->destination, node->path);
+		time_t mtime = extracted_time(self->image, node);
+
+		if (self->destination.filled && fstatat(root, node->path, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+		    status.st_mtime == mtime)
+			continue;
+		if (utimensat(root, node->path, ONLY_MTIME(mtime), AT_SYMLINK_NOFOLLOW) != 0 &&
+		    !time_not_set(self, node, err))
+			return false;
+	}
+	return true;
+}
+
+static bool write_or_compare(struct extractor *self, struct sweep *sweep, struct error *err)
+{
+	if (!self->destination.filled) {
+		sweep->sink = &self->sink;
+		return sweep_run_checked(sweep, err) && make_symlinks(self, &sweep->tree, err);
+	}
+	if (!extracted_check(sweep, &self->destination, err))
+		return false;
+	report_notice(self->report, "%s has this image's files already", self->destination.path);
+	return true;
+}
+
 bool dataset_extract(struct image *image, const char *folder, struct report *report, struct dataset_totals *totals,
 		     struct error *err)
 {
 	struct extractor self = { .sink = { "extracting", stage_file, prepare_tree, write_file },
 				  .image = image,
 				  .report = report };
-	SCOPED(sweep) sweep = { .image = image, .report = report, .sink = &self.sink };
-	bool ok = destination_open(&self.destination, folder, err) && sweep_run_checked(&sweep, err) &&
-		  make_symlinks(&self, &sweep.tree, err) && destination_publish(&self.destination, &sweep.tree, err);
+	SCOPED(sweep) sweep = { .image = image, .report = report };
+	bool ok = destination_open(&self.destination, folder, report, err) && write_or_compare(&self, &sweep, err) &&
+		  set_times(&self, &sweep.tree, err) && destination_publish(&self.destination, err);
 
-	destination_close(&self.destination, &sweep.tree);
+	destination_close(&self.destination);
+	/* This may fail, as the top of a volume is often another user's. */
+	if (ok)
+		utimensat(AT_FDCWD, folder, ONLY_MTIME(FILE_TIME_FIXED), 0);
 	*totals = sweep.totals;
 	return ok;
 }

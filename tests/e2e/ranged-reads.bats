@@ -112,7 +112,7 @@ layers_asked() {
 	mkdir parent
 	databake pull -q "$PROXY/set:v1" --extract parent/out 3>&- &
 	pid=$!
-	wait_until 30 compgen -G 'parent/.databake-partial-*/tree/a/0*'
+	wait_until 30 compgen -G 'parent/.databake-partial-*/*/tree/a/0*'
 	kill -TERM "$pid"
 	refute wait "$pid"
 	assert_equal "$(ls -A parent)" ""
