@@ -152,16 +152,32 @@ static bool parse_remote(struct reference *reference, char *name, struct error *
 	return true;
 }
 
+/* Other errors quote the name, so one with a login or a query is refused first, and only its safe part is shown. */
+static bool check_no_secret(const char *text, struct error *err)
+{
+	const char *last = strrchr(text, '@');
+	size_t length =
+		last && text_after(last, "@sha256:") && !strchr(last, '/') ? (size_t)(last - text) : strlen(text);
+	const char *at = memrchr(text, '@', length), *query = text + strcspn(text, "?#;");
+	const char *start = at ? MIN(at, query) : text;
+
+	if (!at && !*query)
+		return true;
+	error_of_kind(err, ERROR_USAGE, "image %s%.*s%s: %s", at ? "..." : "", (int)(query - start), start,
+		      *query ? "..." : "",
+		      at ? "a login does not belong in an image's name, and a digest is written @sha256:HEX"
+			 : "a query does not belong in an image's name");
+	return error_hint(err, "run `databake login`, or set DATABAKE_USERNAME and DATABAKE_PASSWORD");
+}
+
 bool reference_parse(struct reference *reference, const char *text, struct error *err)
 {
-	const char *folder = text_after(text, "oci:"), *at = strrchr(text, '@');
+	const char *folder = text_after(text, "oci:");
 	AUTO_FREE char *name = string_copy(folder ? folder : text);
 
 	*reference = (struct reference){ 0 };
-	if (!folder && at && strchr(at, '/')) {
-		error_of_kind(err, ERROR_USAGE, "image ...%s: a login does not belong in an image's name", at);
-		return error_hint(err, "run `databake login`, or set DATABAKE_USERNAME and DATABAKE_PASSWORD");
-	}
+	if (!folder && !check_no_secret(text, err))
+		return false;
 	if (folder ? parse_layout(reference, name, err) : parse_remote(reference, name, err))
 		return true;
 	reference_release(reference);
