@@ -112,8 +112,9 @@ const struct command command_pull = {
 	.name = "pull",
 	.operands = "IMAGE",
 	.summary = "Download an image, as a layout, as files or as one filesystem",
-	.details = IMAGE_HELP "\nEvery byte is verified. With -o, the same command again resumes. With --extract, it succeeds\n"
-		   "again if the folder still holds exactly the image's files.",
+	.details = IMAGE_HELP
+	"\nEvery byte is verified. With -o, the same command again resumes. With --extract, it succeeds\n"
+	"again if the folder still holds exactly the image's files.",
 	.least_operands = 1,
 	.most_operands = 1,
 	.groups = { { "Options", pull_table } },

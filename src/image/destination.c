@@ -59,7 +59,8 @@ static bool look_inside(const struct destination *self, bool *filled, struct err
 	return true;
 }
 
-/* Holds the hidden folder only if the destination is still absent. A run may have been killed just after it made that. */
+/* Holds the hidden folder only if the destination is still absent. A run may have been killed just after it made that.
+ */
 static bool claim_beside(struct destination *self, struct report *report, struct error *err)
 {
 	const char *name = path_name(self->path);
@@ -174,7 +175,8 @@ static bool publish_tree(const struct destination *self, struct error *err)
 	if (!look_inside(self, &filled, err))
 		return false;
 	if (filled)
-		return error_set(err, "%s is not empty: something else wrote to it during the extraction", self->path) ||
+		return error_set(err, "%s is not empty: something else wrote to it during the extraction",
+				 self->path) ||
 		       error_hint(err, "name a folder that nothing else uses");
 	if (renameat(AT_FDCWD, tree, self->work.fd, WORK_KEPT) != 0)
 		return error_errno(err, "move the files to %s", self->path);

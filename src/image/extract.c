@@ -78,8 +78,8 @@ static bool stage_file(struct sweep_sink *sink, const struct node *file, struct 
 {
 	struct extractor *self = (struct extractor *)sink;
 
-	return fill_file(self, create_file(self->destination.staging, staged_name(file).text, file), file, 0, file->size,
-			 content, err);
+	return fill_file(self, create_file(self->destination.staging, staged_name(file).text, file), file, 0,
+			 file->size, content, err);
 }
 
 static bool write_file(struct sweep_sink *sink, const struct node *file, uint64_t offset, uint64_t length,

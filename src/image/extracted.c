@@ -127,10 +127,12 @@ time_t extracted_time(const struct image *image, const struct node *node)
 
 static bool same_attributes(const struct comparison *self, const struct node *file, const struct stat *status)
 {
-	return file->executable == !!(status->st_mode & S_IXUSR) && status->st_mtime == extracted_time(self->image, file);
+	return file->executable == !!(status->st_mode & S_IXUSR) &&
+	       status->st_mtime == extracted_time(self->image, file);
 }
 
-/* SMB shares and mounted buckets give every file one mode, or their own time. A new file shows whether this one does. */
+/* SMB shares and mounted buckets give every file one mode, or their own time. A new file shows whether this one does.
+ */
 static bool drops_attributes(struct comparison *self, const struct node *file)
 {
 	struct stat status;
