@@ -48,6 +48,7 @@ struct http_request {
 	bool netrc;        /* $NETRC or ~/.netrc gives the login, or the password, that the request lacks */
 	bool no_redirects; /* hand a 3xx back */
 	bool no_proxy;
+	bool secret_path; /* messages show only the scheme and host of `url` */
 	struct http_tls *tls;
 
 	double stall_seconds;    /* of silence, connecting included, that end the attempt; 0: the usual minute */
@@ -70,10 +71,13 @@ void http_request_release(struct http_request *request);
 struct http_response {
 	struct reader body; /* as sent, never decoded; a cut is ERROR_TRANSIENT; closing it closes the response */
 	int status;
-	char *url;              /* that answered, after redirects; may hold secrets */
+	char *url;   /* that answered, after redirects; may hold secrets */
+	char *shown; /* for messages: the address that was asked, and the host of any redirect */
+	bool redirected;
 	bool other_origin;      /* a redirect led away from the origin that was asked */
 	uint64_t length;        /* Content-Length, or SIZE_UNKNOWN */
 	struct strings headers; /* "Name: value" */
+	struct strings secrets; /* of a refusal: what was sent that its words must not repeat */
 };
 /* The first value, or NULL. */
 const char *http_header(const struct http_response *response, const char *name);

@@ -25,8 +25,15 @@ char *url_resolve(const char *base, const char *target);
 char *url_next_link(const char *base, const char *link_header);
 /* Adds NAME=VALUE to the query, encoding the value. */
 char *url_with_query(const char *text, const char *name, const char *value);
-/* Fit for messages and records: without user, password, query and fragment. Takes malformed addresses too. */
+/*
+ * Fit for messages and records, not for requests: without user, password, ";" parameters, query and fragment. Where it
+ * is unclear how far a login reaches, "..." stands for all that it could be. A text that looks like no address stays.
+ */
 char *url_redact(const char *text);
+/* The same without the path, which in an address that a server hands out may be the secret. */
+char *url_redact_path(const char *text);
+/* Puts `shown` wherever the error quotes `text`. */
+void url_hide_in_error(struct error *err, const char *text, const char *shown);
 /* Whether scheme, host and port are all equal. */
 bool url_same_origin(const char *a, const char *b);
 /* For HOST or HOST:PORT, which a path may follow. */

@@ -46,7 +46,8 @@ struct flag arguments_find_flag(const struct command *command, const char *name,
 
 static bool refuse_unknown(const struct parser *parser, const char *dashes, const char *text, struct error *err)
 {
-	AUTO_FREE char *name = string_copy_n(text, strcspn(text, "="));
+	/* With the blank after a flag left out, an address becomes a part of its name. */
+	AUTO_FREE char *name = string_copy_n(text, strcspn(text, "=:?#;@ "));
 
 	error_of_kind(err, ERROR_USAGE, "unknown flag %s%s", dashes, name);
 	return suggest_flag(parser->command, name, err);

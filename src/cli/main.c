@@ -10,6 +10,7 @@
 
 #include "databake/cancel.h"
 #include "databake/http.h"
+#include "databake/redact.h"
 #include "frame.h"
 
 static volatile sig_atomic_t caught_signal;
@@ -137,6 +138,18 @@ static bool dispatch(char **arguments, const struct command **command, struct in
 	return true;
 }
 
+/* Any argument may be an address that has slipped into the place of a command, a path or a flag's value. */
+static void redact_arguments(char **arguments, struct error *err)
+{
+	for (; *arguments; arguments++) {
+		const char *equals = strchr(*arguments, '=');
+
+		error_redact(err, *arguments);
+		if (**arguments == '-' && (*arguments)[1])
+			error_redact(err, (*arguments)[1] == '-' && equals ? equals + 1 : *arguments + 2);
+	}
+}
+
 int main(int count, char **arguments)
 {
 	struct invocation invocation = { 0 };
@@ -159,6 +172,7 @@ int main(int count, char **arguments)
 		signal(SIGPIPE, SIG_DFL);
 		raise(SIGPIPE);
 	}
+	redact_arguments(arguments, &err);
 	console_print_error(&err);
 	if (invocation.exit_code != EXIT_DONE)
 		return (int)invocation.exit_code;

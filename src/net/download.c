@@ -12,7 +12,7 @@ struct download {
 	struct http_retry retry;
 	uint64_t position, end; /* in the resource; the end may be SIZE_UNKNOWN */
 	char *etag, *modified;
-	bool at_end; /* a 416 has shown that nothing follows `position` */
+	bool at_end; /* a 416 has response->shown that nothing follows `position` */
 
 	struct http_response *response;
 	uint64_t response_position;
@@ -37,9 +37,7 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 
 static bool changed(const struct http_response *response, const char *what, struct error *err)
 {
-	AUTO_FREE char *shown = url_redact(response->url);
-
-	error_set(err, "%s changed while it was being read: its %s is no longer the same", shown, what);
+	error_set(err, "%s changed while it was being read: its %s is no longer the same", response->shown, what);
 	return error_hint(err, "run the same command again once the source is at rest");
 }
 
@@ -68,7 +66,6 @@ static bool check_validator(char **known, const struct http_response *response, 
 static bool check_size(struct download *download, const struct http_response *response, struct error *err)
 {
 	uint64_t total = http_total_size(response), *size = &download->wanted.size;
-	AUTO_FREE char *shown = NULL;
 
 	if (total == SIZE_UNKNOWN || total == *size)
 		return true;
@@ -77,13 +74,13 @@ static bool check_size(struct download *download, const struct http_response *re
 		download->end = MIN(download->end, total);
 		return true;
 	}
-	shown = url_redact(response->url);
 	if (*size == SIZE_UNKNOWN)
-		return error_set(err, "%s has only %" PRIu64 " bytes, fewer than were asked for", shown, total);
+		return error_set(err, "%s has only %" PRIu64 " bytes, fewer than were asked for", response->shown,
+				 total);
 	return error_of_kind(err, download->wanted.immutable ? ERROR_DAMAGED : ERROR_FAILED,
 			     "%s has %" PRIu64 " bytes, not the %" PRIu64
 			     " expected: it has changed, or is not the data",
-			     shown, total, *size);
+			     response->shown, total, *size);
 }
 
 static bool accepted(void *context, const struct http_response *response, struct error *err)
@@ -97,10 +94,8 @@ static bool accepted(void *context, const struct http_response *response, struct
 	if ((response->status != 200 && response->status != 203 && response->status != 206) ||
 	    (response->status == 206 && (!content_range_parse(&range, http_header(response, "Content-Range")) ||
 					 range.first > download->position || range.last < download->position))) {
-		AUTO_FREE char *shown = url_redact(response->url);
-
-		return error_set(err, "%s: the server answered %d, but not with the bytes that were asked for", shown,
-				 response->status);
+		return error_set(err, "%s: the server answered %d, but not with the bytes that were asked for",
+				 response->shown, response->status);
 	}
 	download->response_position = range.first;
 	download->repeats_all = range.first <= download->wanted.offset;
@@ -194,10 +189,8 @@ static ssize_t read_on(struct download *download, void *data, size_t size, struc
 	} else if (got == 0 && download->end == SIZE_UNKNOWN && download->response_position == download->position) {
 		download->end = download->position;
 	} else if (got == 0) {
-		AUTO_FREE char *shown = url_redact(download->response->url);
-
-		error_of_kind(err, ERROR_TRANSIENT, "%s: the data ended early, at byte %" PRIu64, shown,
-			      download->response_position);
+		error_of_kind(err, ERROR_TRANSIENT, "%s: the data ended early, at byte %" PRIu64,
+			      download->response->shown, download->response_position);
 		return -1;
 	}
 	return got;

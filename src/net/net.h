@@ -70,7 +70,14 @@ const struct netrc_entry *netrc_find(struct http_client *client, const char *hos
 
 /* One request to one address, which follows no redirect. `request->url` is ignored. */
 struct http_response *transfer_start(struct http_client *client, const struct http_request *request,
-				     const struct url *url, bool identify, struct error *err);
+				     const struct url *url, const char *shown, bool identify, struct error *err);
+
+/* Whether url_redact() could not tell the host in this result from a login. */
+bool url_is_doubtful(const char *shown);
+/* Adds the values and parts of `address` that `shown` leaves out. */
+void secrets_add_address(struct strings *secrets, const char *address, const char *shown);
+/* A server's words, without the secrets of at least `least` bytes, and with addresses redacted. The caller frees it. */
+char *secrets_hide(const struct strings *secrets, const char *text, size_t least);
 
 /* "bytes FIRST-LAST/TOTAL". What the header leaves open is SIZE_UNKNOWN. */
 struct content_range {

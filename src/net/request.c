@@ -100,6 +100,8 @@ static bool may_cross_origins(const char *header)
 /* Where a request has got to. */
 struct journey {
 	struct url first, now;
+	char *shown; /* as in the response */
+	bool redirected;
 	bool as_get; /* a redirect has dropped the method and body */
 };
 
@@ -107,6 +109,7 @@ static void journey_release(struct journey *journey)
 {
 	url_release(&journey->first);
 	url_release(&journey->now);
+	free(journey->shown);
 }
 
 static bool is_home(const struct journey *journey)
@@ -145,6 +148,16 @@ static void add_login(struct http_client *client, struct http_request *hop, cons
 		http_request_basic(hop, entry->login, entry->password);
 }
 
+static void note_secrets(struct http_response *response, const struct http_request *request,
+			 const struct strings *headers)
+{
+	secrets_add_address(&response->secrets, request->url, response->shown);
+	secrets_add_address(&response->secrets, response->url, response->shown);
+	for (size_t i = 0; i < headers->count; i++)
+		if (!may_cross_origins(headers->items[i]) && strchr(headers->items[i], ' '))
+			strings_add(&response->secrets, strrchr(headers->items[i], ' ') + 1);
+}
+
 static struct http_response *send_hop(struct http_client *client, const struct http_request *request,
 				      const struct journey *journey, struct error *err)
 {
@@ -165,7 +178,25 @@ static struct http_response *send_hop(struct http_client *client, const struct h
 		hop.body_reader = NULL;
 		hop.body_size = 0;
 	}
-	return transfer_start(client, &hop, &journey->now, trusted, err);
+	struct http_response *response = transfer_start(client, &hop, &journey->now, journey->shown, trusted, err);
+
+	if (response && response->status >= 300)
+		note_secrets(response, request, &hop.headers);
+	return response;
+}
+
+static char *show_asked(const struct http_request *request)
+{
+	return request->secret_path ? url_redact_path(request->url) : url_redact(request->url);
+}
+
+static void note_redirect(struct journey *journey, const struct http_request *request, const char *target)
+{
+	AUTO_FREE char *asked = show_asked(request), *host = url_redact_path(target);
+
+	free(journey->shown);
+	journey->shown = string_format("%s (redirected to %s)", asked, host);
+	journey->redirected = true;
 }
 
 static bool parse_web_address(struct url *url, const char *text, struct error *err)
@@ -194,12 +225,11 @@ static bool follow(struct journey *journey, const struct http_request *request, 
 		   struct error *err)
 {
 	AUTO_FREE char *target = url_resolve(response->url, http_header(response, "Location"));
-	AUTO_FREE char *shown = url_redact(response->url);
+	const char *shown = response->shown;
 
-	if (!target)
-		return error_set(err, "%s redirects to something that is not an address", shown);
-	if (!parse_web_address(&journey->now, target, err))
-		return error_wrap(err, "%s redirects", shown);
+	if (!target || !parse_web_address(&journey->now, target, err))
+		return error_set(err, "%s redirects to something that is not an http or https address", shown);
+	note_redirect(journey, request, target);
 	if (response->status == 303 && !(request->method && strcmp(request->method, "HEAD") == 0))
 		journey->as_get = true;
 	if (request->body_size && !journey->as_get && !is_home(journey) && !is_upgrade(journey) &&
@@ -222,18 +252,23 @@ struct http_response *http_send(struct http_client *client, const struct http_re
 	if (!parse_web_address(&journey.first, request->url, err) ||
 	    !parse_web_address(&journey.now, request->shortcut ? request->shortcut : request->url, err))
 		return NULL;
+	if (request->shortcut)
+		note_redirect(&journey, request, request->shortcut);
+	else
+		journey.shown = show_asked(request);
 	for (int hops = 0; hops <= REDIRECT_LIMIT; hops++) {
 		AUTO(http_response) *response = send_hop(client, request, &journey, err);
 
 		if (!response)
 			return NULL;
+		response->redirected = journey.redirected;
 		response->other_origin = !is_home(&journey) && !is_upgrade(&journey);
 		if (!should_follow(request, response))
 			return TAKE(response);
 		if (!follow(&journey, request, response, err))
 			return NULL;
 	}
-	shown = url_redact(request->url);
+	shown = show_asked(request);
 	error_set(err, "%s: more than %d redirects", shown, REDIRECT_LIMIT);
 	return NULL;
 }

@@ -6,6 +6,9 @@
 #include "net.h"
 
 #define QUOTE_LIMIT 300
+/* A refusal often repeats the request. Shorter values would match ordinary words, of which an API's query has many. */
+#define SECRET_MIN 4
+#define API_SECRET_MIN 12
 
 static const char *value_of(const char *header, const char *name)
 {
@@ -117,15 +120,18 @@ static const char *status_name(int status)
 	return "";
 }
 
-/* One line of a body. An error page often repeats the address that was asked, so queries are dropped from it. */
-static char *quote_of(const char *text)
+/* The start of a body, as one line. */
+static char *quote_of(struct http_response *response)
 {
+	const char *body = http_text(response);
 	SCOPED(buffer) quote = { 0 };
 
-	text += strspn(text, " \t\r\n");
-	if (*text == '<' || !text_is_utf8(text))
+	body += strspn(body, " \t\r\n");
+	if (*body == '<' || !text_is_utf8(body))
 		return string_copy("");
-	while (*text && quote.size < QUOTE_LIMIT) {
+	AUTO_FREE char *clean = secrets_hide(&response->secrets, body, SECRET_MIN);
+
+	for (const char *text = clean; *text && quote.size < QUOTE_LIMIT;) {
 		size_t word = strcspn(text, " \t\r\n"), kept = strcspn(text, "? \t\r\n");
 
 		buffer_format(&quote, "%s%.*s", quote.size ? " " : "", (int)MIN(kept, QUOTE_LIMIT), text);
@@ -136,12 +142,12 @@ static char *quote_of(const char *text)
 
 bool http_status_error(struct http_response *response, const char *words, struct error *err)
 {
-	AUTO_FREE char *shown = url_redact(response->url);
-	AUTO_FREE char *quote = words ? string_copy(words) : quote_of(http_text(response));
+	AUTO_FREE char *quote = words ? secrets_hide(&response->secrets, words, API_SECRET_MIN) : quote_of(response);
 	int status = response->status;
 	enum error_kind kind = http_status_is_transient(status) ? ERROR_TRANSIENT : ERROR_FAILED;
 
 	if (status == 404 || status == 410)
 		kind = ERROR_MISSING;
-	return error_of_kind(err, kind, "%s: %d%s%s%s", shown, status, status_name(status), *quote ? ": " : "", quote);
+	return error_of_kind(err, kind, "%s: %d%s%s%s", response->shown, status, status_name(status),
+			     *quote ? ": " : "", quote);
 }

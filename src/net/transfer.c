@@ -208,6 +208,9 @@ static void explain_failure(const struct transfer *transfer, struct error *err)
 	long from_proxy = 0;
 
 	curl_easy_getinfo(transfer->channel->easy, CURLINFO_HTTP_CONNECTCODE, &from_proxy);
+	/* What libcurl took for a host may be the start of a login that has a raw "/" in it. */
+	if (code == CURLE_COULDNT_RESOLVE_PROXY || url_is_doubtful(transfer->response.shown))
+		words = curl_easy_strerror(code);
 	if (code == CURLE_SEND_FAIL_REWIND || code == CURLE_GOT_NOTHING)
 		words = "the connection was closed without a reply";
 	error_of_kind(err, ERROR_TRANSIENT, "%s", words);
@@ -250,9 +253,7 @@ static void explain_failure(const struct transfer *transfer, struct error *err)
 
 static bool name_address(const struct transfer *transfer, struct error *err)
 {
-	AUTO_FREE char *shown = url_redact(transfer->response.url);
-
-	return error_wrap(err, "%s", shown);
+	return error_wrap(err, "%s", transfer->response.shown);
 }
 
 /* Lets libcurl do what it can without waiting. True when anything moved. */
@@ -373,7 +374,9 @@ static void close_response(struct reader *self)
 	curl_slist_free_all(transfer->headers);
 	strings_release(&transfer->response.headers);
 	buffer_release(&transfer->text);
+	strings_release(&transfer->response.secrets);
 	free(transfer->response.url);
+	free(transfer->response.shown);
 	free(transfer->authority);
 	free(transfer);
 }
@@ -483,7 +486,7 @@ static bool await_head(struct transfer *transfer, struct error *err)
 }
 
 struct http_response *transfer_start(struct http_client *client, const struct http_request *request,
-				     const struct url *url, bool identify, struct error *err)
+				     const struct url *url, const char *shown, bool identify, struct error *err)
 {
 	struct channel *channel = channel_take(client, url->authority, err);
 	AUTO(http_response) *response = NULL;
@@ -495,6 +498,7 @@ struct http_response *transfer_start(struct http_client *client, const struct ht
 	response = &transfer->response;
 	response->body = (struct reader){ .read = read_response, .close = close_response };
 	response->url = url_format(url);
+	response->shown = string_copy(shown);
 	transfer->authority = string_copy(url->authority);
 	transfer->stall_seconds = request->stall_seconds > 0 ? request->stall_seconds : client->stall_seconds;
 	transfer->client = client;

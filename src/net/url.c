@@ -166,25 +166,6 @@ char *url_with_query(const char *text, const char *name, const char *value)
 	return buffer_take(&out);
 }
 
-char *url_redact(const char *text)
-{
-	const char *slashes = strstr(text, "://");
-	const char *host = slashes ? slashes + 3 : text;
-	size_t kept = (size_t)(host - text), reach = strcspn(host, "/?#");
-	const char *colon = memchr(host, ':', reach);
-
-	if (strcspn(text, "?#") < kept)
-		return string_copy_n(text, strcspn(text, "?#"));
-	/* What follows the colon is no port: a password with a raw "/", "?" or "#" in it. */
-	if (colon && *host != '[' && !memchr(host, '@', reach) &&
-	    colon + 1 + strspn(colon + 1, "0123456789") < host + reach)
-		reach = strlen(host);
-	while (reach && host[reach - 1] != '@')
-		reach--;
-	host += reach;
-	return string_format("%.*s%.*s", (int)kept, text, (int)strcspn(host, "?#"), host);
-}
-
 bool url_same_origin(const char *a, const char *b)
 {
 	SCOPED(url) first = { 0 };

@@ -8,6 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct http_response response = { .status = 429, .headers = { &text, 1, 1 } };
 	SCOPED(challenge) challenge = { 0 };
 	SCOPED(netrc) netrc = { 0 };
+	SCOPED(strings) secrets = { 0 };
 	SCOPED(url) url = { 0 };
 	struct content_range range;
 	struct error err;
@@ -19,7 +20,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	url_parse(&url, text, &err);
 	free(url_next_link("https://registry.example/v2/", text));
 	free(url_resolve("https://registry.example/v2/", text));
-	free(url_redact(text));
+	free(url_redact_path(text));
+	secrets_add_address(&secrets, text, "");
+	free(secrets_hide(&secrets, text, 4));
 	free(refusal_words(text, code, sizeof(code)));
 	response.headers = (struct strings){ 0 };
 	response_parse(&response, text);

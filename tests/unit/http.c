@@ -18,12 +18,54 @@ static void assert_text(char *owned, const char *expected)
 static void messages_show_no_password_or_query(void **state)
 {
 	(void)state;
-	assert_text(url_redact("https://me:pw@h/a@b?sig=1#x"), "https://h/a@b");
-	assert_text(url_redact("https://me:p@w@h:8/a"), "https://h:8/a");
-	assert_text(url_redact("https://me:p/w?x@h/a"), "https://h/a");
-	assert_text(url_redact("https://token@h"), "https://h");
-	assert_text(url_redact("http://[::1]:80/a@b"), "http://[::1]:80/a@b");
-	assert_text(url_redact("/a?next=https://h/secret"), "/a");
+	static const char *const cases[][2] = {
+		{ "https://me:pw@h.example/a@b?sig=1#x", "https://h.example/a@b" },
+		{ "https://me:p@w@h:8/a", "https://h:8/a" },
+		{ "https://me:p;w@h/a;session=1/b", "https://h/a" },
+		{ "https://token@h", "https://h" },
+		{ "https://h.example/a?mail=me@h&token=1", "https://h.example/a" },
+		{ "https://me:p/w@h/a", "https://...@h/a" },
+		{ "https://me:12/w@h/a", "https://...@h/a" },
+		{ "https://me:p@s/w@h/a", "https://...@h/a" },
+		{ "https://to/ken@h/a", "https://...@h/a" },
+		{ "https://me:p/w?x@h/a", "https://..." },
+		{ "https://me:p/w@h/a?mail=me@h&token=1", "https://..." },
+		{ "https://me:pw", "https://..." },
+		{ "https:/me:pw@h/a?b", "...@h/a" },
+		{ "me:pw@h.example", "...@h.example" },
+		{ "token@h.example/a", "...@h.example/a" },
+		{ "h.example/a#token", "h.example/a" },
+		{ "/a?next=https://h/secret", "/a" },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		assert_text(url_redact(cases[i][0]), cases[i][1]);
+		assert_text(url_redact(cases[i][1]), cases[i][1]);
+	}
+	assert_text(url_redact_path("https://me:pw@h:8/token/a"), "https://h:8");
+}
+
+static void messages_show_what_holds_no_secret_whole(void **state)
+{
+	static const char *const texts[] = {
+		"http://[::1]:80/a@b",
+		"http://10.0.0.1:80/a@2x.png",
+		"hf://datasets/a/b@v1",
+		"s3://bucket/a@b",
+		"nfs://host:/a@b",
+		"git@h.example:a/b.git",
+		"h.example:5000/a:v1@sha256:00",
+		"a:v1@typo",
+		"./a#1",
+		"/data/me@h.example/a",
+		"photo@2x.png",
+		"*.jp?g",
+		"what?",
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(texts); i++)
+		assert_text(url_redact(texts[i]), texts[i]);
 }
 
 static void an_origin_is_scheme_host_and_port(void **state)
@@ -133,6 +175,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(messages_show_no_password_or_query),
+		cmocka_unit_test(messages_show_what_holds_no_secret_whole),
 		cmocka_unit_test(an_origin_is_scheme_host_and_port),
 		cmocka_unit_test(addresses_resolve_and_keep_their_state),
 		cmocka_unit_test(the_next_link_is_found_among_others),

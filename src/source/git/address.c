@@ -134,13 +134,11 @@ static bool parse_fragment(struct git_address *address, char *fragment, struct e
 			       : strcmp(fragment, "path") == 0 ? &address->path
 							       : NULL;
 
-		if (!field && (strchr(fragment, '@') || (value && strchr(value, '@')) || (next && strchr(next, '@')))) {
-			error_set(err, "what follows the # is not ref=… or path=…");
-			return error_hint(err, "write a # in a password as %%23");
-		}
+		/* It is not quoted: it may be the rest of a password. */
 		if (!field || !value) {
-			error_set(err, "`%s` after the # is not ref=… or path=…", fragment);
-			return error_hint(err, "end the address as in #ref=v1.0&path=data/train");
+			error_set(err, "what follows the # is not ref=… or path=…");
+			return error_hint(err, "end the address as in #ref=v1.0&path=data/train, and write a # in a "
+					       "password as %%23");
 		}
 		if (*field)
 			return error_set(err, "%s= is given twice", fragment);

@@ -97,11 +97,6 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 	if (denied && !visit->probing && response->other_origin && earlier < 2)
 		return true;
 	visit->refused = !http_status_is_transient(status);
-	if (response->other_origin) {
-		AUTO_FREE char *shown = url_redact(visit->link->url);
-
-		error_wrap(err, "%s redirects", shown);
-	}
 	if (denied && is_signed(visit->link->url))
 		return error_hint(err, "signed links expire: get fresh ones and build again");
 	if (status == 401 || status == 403)

@@ -1,0 +1,35 @@
+#include "databake/redact.h"
+
+#include <string.h>
+
+#include "databake/text.h"
+#include "databake/url.h"
+
+static bool is_git_fragment(const char *fragment)
+{
+	for (; *fragment; fragment += strcspn(fragment + 1, "&") + 1)
+		if (!text_after(fragment + 1, "ref=") && !text_after(fragment + 1, "path="))
+			return false;
+	return true;
+}
+
+char *source_redact(const char *from)
+{
+	const char *fragment = from + strcspn(from, "#");
+	AUTO_FREE char *address = string_copy_n(from, is_git_fragment(fragment) ? strcspn(from, "#") : strlen(from));
+	AUTO_FREE char *shown = NULL;
+
+	/* In a recipe, a variable may stand for the scheme and host. */
+	if (text_after(from, "${") && !strstr(from, "://"))
+		shown = string_copy_n(address, strcspn(address, "?#;"));
+	else
+		shown = strstr(from, "://") ? url_redact(address) : string_copy(address);
+	return string_format("%s%s", shown, from + strlen(address));
+}
+
+void error_redact(struct error *err, const char *typed)
+{
+	AUTO_FREE char *shown = strstr(typed, "://") ? source_redact(typed) : url_redact(typed);
+
+	url_hide_in_error(err, typed, shown);
+}
