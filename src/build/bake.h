@@ -27,6 +27,7 @@ struct target {
 struct group_mark {
 	struct digest inputs;
 	unsigned position, count;
+	struct digest matched; /* no hash: a bit for each --include and --exclude that matched one of its members */
 };
 
 struct layer {
@@ -87,7 +88,8 @@ struct stream {
 	char *folder;
 	unsigned nested;
 	bool is_archive;
-	bool included; /* --include named the archive itself */
+	bool included;        /* --include named the archive itself */
+	atomic_bool *matched; /* see filter.h */
 };
 
 struct cached_layer;
