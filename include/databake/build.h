@@ -49,8 +49,9 @@ struct build_environment {
 	struct http_client *http;
 	const char *ca_file;
 	bool plain_http;
-	const char *source_date_epoch; /* may be NULL */
-	struct strings own_paths;      /* further local files to keep out of the image */
+	const char *source_date_epoch;  /* may be NULL */
+	const char *checkpoint_seconds; /* may be NULL */
+	struct strings own_paths;       /* further local files to keep out of the image */
 	/* May be NULL. Called once all sources are listed, before any layer is made; failing ends the build. */
 	bool (*on_pins)(void *context, const struct source_pin *pins, size_t count, struct error *err);
 	void *pins_context;
