@@ -26,6 +26,7 @@ static const struct item variables[] = {
 	{ "DATABAKE_GIT_USERNAME, DATABAKE_GIT_TOKEN", "A login for git sources over HTTPS" },
 	{ "DATABAKE_CACHE_DIR", "Where mounts keep what they have fetched" },
 	{ "DATABAKE_IMAGE", "databake's own container image, for the pods that it describes" },
+	{ "DATABAKE_CHECKPOINT_SECONDS", "How often a build writes its checkpoint; 30 by default" },
 	{ "DATABAKE_RETRY_SECONDS", "How long to go on trying without progress" },
 	{ "DATABAKE_STALL_SECONDS", "How long a request may stay silent" },
 	{ "SOURCE_DATE_EPOCH", "The time of creation that an image's config states" },
