@@ -37,7 +37,7 @@ killed_at() {
 }
 
 @test "the same extraction again succeeds, and rewrites nothing" {
-	forge tar links.tar file:a/one=same file:gone=1
+	forge tar links.tar file:a/one=same hardlink:b/two=a/one file:gone=1 device:null
 	forge tar upper.tar file:.wh.gone file:a/one=other
 	image_of stacked links.tar upper.tar
 	databake build -q data -o img -t packed --format squashfs >/dev/null

@@ -77,11 +77,11 @@ make_container() {
 	need apptainer busybox
 	make_container container
 	mkdir versions seen
-	export APPTAINER_USERNS=1 APPTAINER_BIND=seen:/seen
 	for version in old new; do
 		echo "$version" >versions/labels
 		databake build -q versions -o img >/dev/null
-		"$REPO/examples/slurm/train.sbatch" oci:img shared.sqfs container cp /data/labels /seen
+		env APPTAINER_USERNS=1 APPTAINER_BIND=seen:/seen \
+			"$REPO/examples/slurm/train.sbatch" oci:img shared.sqfs container cp /data/labels /seen
 		assert_equal "$(<seen/labels)" "$version"
 	done
 }
