@@ -2,6 +2,7 @@
 #include "checkpoint.h"
 #include "cut.h"
 #include "databake/cancel.h"
+#include "seal.h"
 #include "shard.h"
 
 /* Groups are sized to give about this many, which leaves room for archives that grow as they are unpacked. */
@@ -144,8 +145,11 @@ static bool has_place(const struct cached_layer *layer, const void *wanted)
 {
 	const struct group_mark *mark = wanted;
 
-	return layer->group.count && layer->group.position == mark->position &&
-	       digest_equal(&layer->group.inputs, &mark->inputs);
+	if (!layer->group.count || layer->group.position != mark->position)
+		return false;
+	struct digest sealed = seal_group(layer, &mark->inputs);
+
+	return digest_equal(&layer->group.inputs, &sealed);
 }
 
 /* Takes all of the group's layers from an earlier build, reading only their metadata; or none. */
@@ -185,8 +189,9 @@ static bool mark_layers(const struct groups *groups, const struct stack *stack, 
 		struct layer *layer = stack->layers.items[i];
 		struct cached_layer noted;
 
-		layer->group = (struct group_mark){ *inputs, (unsigned)i, (unsigned)stack->layers.count };
+		layer->group = (struct group_mark){ .position = (unsigned)i, .count = (unsigned)stack->layers.count };
 		noted = cached_layer_of(layer);
+		noted.group.inputs = layer->group.inputs = seal_group(&noted, inputs);
 		checkpoint_confirm(bake->checkpoint, &noted);
 	}
 	return true;

@@ -4,6 +4,7 @@
 #include "checkpoint.h"
 #include "content.h"
 #include "databake/text.h"
+#include "seal.h"
 
 static bool hash_content(struct sha256 *hash, const struct entry *file)
 {
@@ -62,18 +63,22 @@ static bool has_members(const struct cached_layer *cached, const void *wanted)
 	       strcmp(a->last, b->last) == 0;
 }
 
-/* Anyone who may push can write a record, so its layer must also be what the plan says, as far as that is known. */
+/* Until the layer is stored, its `inputs` are the bare fingerprint. */
 static bool has_inputs(const struct cached_layer *cached, const void *wanted)
 {
 	const struct layer *layer = wanted;
 
-	return layer->has_inputs && cached->has_inputs && digest_equal(&cached->inputs, &layer->inputs) &&
-	       has_members(cached, layer);
+	if (!layer->has_inputs || !cached->has_inputs || !has_members(cached, layer))
+		return false;
+	struct digest sealed = seal_layer(cached, &layer->inputs);
+
+	return digest_equal(&cached->inputs, &sealed);
 }
 
 static bool has_shape(const struct cached_layer *cached, const void *wanted)
 {
-	return cached->info.blob.size == ((const struct layer *)wanted)->info.blob.size && has_members(cached, wanted);
+	return cached->info.has_times && cached->info.blob.size == ((const struct layer *)wanted)->info.blob.size &&
+	       has_members(cached, wanted);
 }
 
 static bool take_over(struct bake *bake, struct layer *layer, cache_test *test)
@@ -93,6 +98,7 @@ static bool take_over(struct bake *bake, struct layer *layer, cache_test *test)
 		layer->info = copy.info;
 		layer->twin = copy.twin;
 		layer->diff_id = copy.diff_id;
+		layer->inputs = copy.inputs;
 	}
 	layer->reused = true;
 	return true;
@@ -132,6 +138,7 @@ bool reuse_or_make(struct bake *bake, struct layer *layer, struct layer_writer *
 		return false;
 	cache_count_miss(bake->cache, why_missed(bake, layer));
 	noted = cached_layer_of(layer);
+	noted.inputs = layer->inputs = seal_layer(&noted, &layer->inputs);
 	checkpoint_confirm(bake->checkpoint, &noted);
 	report_detail(bake->report, "%s a layer of %s: %s", layer->reused ? "found" : "stored",
 		      text_of_size(layer->info.blob.size).text, digest_format(&layer->info.blob.digest).text);
