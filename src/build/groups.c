@@ -204,8 +204,12 @@ static bool make_group(const struct groups *groups, struct group *group, struct 
 	bool known = bake->stores_layers && fingerprint(groups, group, &inputs);
 
 	/* One file holds the content in the archives' order, which stored layers do not tell. */
-	if (known && !bake->file && adopt(bake, group, &inputs))
+	if (known && !bake->file && adopt(bake, group, &inputs)) {
+		for (size_t i = 0; i < group->count; i++)
+			if (!source_check_unchanged(&group->streams[i].parts, err))
+				return false;
 		return stack_submit(bake, &group->stack, 0, err);
+	}
 	return stream_to_layers(bake, group->streams, group->count, groups->first_size, known ? &inputs : NULL,
 				&group->stack, err) &&
 	       (!known || mark_layers(groups, &group->stack, &inputs, err));
