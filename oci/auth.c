@@ -230,11 +230,8 @@ static bool fetch_token(const struct call *call, const char *scope, struct token
 
 	if (!response)
 		return false;
-	if (!value && !(value = nonempty_member(reply, "access_token"))) {
-		AUTO_FREE char *shown = url_redact(response->url);
-
-		return error_set(err, "the token service at %s answered without a token", shown);
-	}
+	if (!value && !(value = nonempty_member(reply, "access_token")))
+		return error_set(err, "the token service at %s answered without a token", response->shown);
 	if (refresh && registry->login.identity_token) {
 		free(registry->refresh_token);
 		registry->refresh_token = string_copy(refresh);
