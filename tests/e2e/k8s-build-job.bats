@@ -75,7 +75,7 @@ run_job() {
 	assert_contains "${stderr-}" "in a pod, 127.0.0.1:1 is the pod itself"
 	assert_equal "$(grep -- --build-id <<<"$output" | uniq -c | awk '{print $1}')" 2
 	first=$(jq -r '.[0].metadata.name' <<<"$jobs")
-	assert_matches "$first" '^data-[0-9a-f]{6}-shards$'
+	assert_matches "$first" '^data-[0-9a-f]{8}-shards$'
 	print_jobs s3://bucket/train -t "$IMAGE"
 	refute_contains "$output" "$first"
 	assert_equal "$(databake k8s build-job s3://b/k -t "$IMAGE" --shards 2 --build-id 7 --json | jq -r .manifest)" \
