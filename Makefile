@@ -5,7 +5,7 @@ CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 
 PACKAGES := libarchive libcrypto libssl jansson libcurl zlib libzstd liblzma liblz4 libdeflate libgit2 libnfs expat yaml-0.1 fuse3 \
-	libxxhash libutf8proc
+	libxxhash libutf8proc mount
 # clang 14 calls a variable unused when only its cleanup uses it.
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wformat=2 \
 	-Wno-missing-field-initializers -Wvla -Wundef -Wwrite-strings $(if $(CI)$(WERROR),-Werror) \
