@@ -96,9 +96,20 @@ struct buffered_view {
 	struct view view;
 	struct reader *input;
 	uint64_t start, end;
+	uint64_t data_end; /* of the bytes before `start` */
 	bool ended;
 	uint8_t *buffer;
 };
+
+uint64_t stream_view_data_end(const struct view *self, uint64_t offset)
+{
+	const struct buffered_view *view = (const struct buffered_view *)self;
+
+	for (offset = MIN(offset, view->end) / TAR_BLOCK * TAR_BLOCK; offset > view->start; offset -= TAR_BLOCK)
+		if (!block_is_zero(view->buffer + (offset - TAR_BLOCK - view->start)))
+			return offset;
+	return view->data_end;
+}
 
 static ssize_t buffered_at(struct view *self, uint64_t offset, const void **data, struct error *err)
 {
@@ -111,6 +122,7 @@ static ssize_t buffered_at(struct view *self, uint64_t offset, const void **data
 	while (offset >= view->end) {
 		if (view->ended)
 			return 0;
+		view->data_end = stream_view_data_end(self, view->end);
 		ssize_t got = cancel_check(err) ? reader_fill(view->input, view->buffer, BUFFER_SIZE, err) : -1;
 		if (got < 0)
 			return -1;

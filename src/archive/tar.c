@@ -2,17 +2,27 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "databake/codec.h"
 #include "databake/text.h"
 #include "kind.h"
 #include "library.h"
+#include "stream.h"
 
 #define MAGIC_SIZE 8
 #define TYPE_AT 156
 #define TYPE_CONTINUED 'M'
-/* Tar pads to its record size, which is 10 KiB unless someone asks for more. */
-#define PADDING_LIMIT (8 * MiB)
+#define MARKER_SIZE (2 * (uint64_t)TAR_BLOCK)
+#define DEFAULT_BLOCKS 20
+#define ODD_BLOCKS_LIMIT 4096
 /* Room for a map of a million holes, which libarchive keeps in memory. */
 #define HEADER_LIMIT (32 * MiB)
+
+/* One of the archives that are joined in a file; or, with `end` at 0, the place before the first. */
+struct extent {
+	uint64_t start, end; /* `end` is past its end marker */
+	bool ends_blank;     /* the block before that marker is */
+	bool is_gnu;
+};
 
 static int enable_tar(struct archive *archive)
 {
@@ -69,13 +79,13 @@ static bool walk_one_member(struct walk *walk, struct library *library, struct v
 	return true;
 }
 
-/* Reads one archive from *offset, and moves that past its end marker. */
-static bool walk_members(struct walk *walk, struct view *view, struct volume *volume, uint64_t *offset,
+/* Reads one archive from its start, and completes the extent. */
+static bool walk_members(struct walk *walk, struct view *view, struct volume *volume, struct extent *tar,
 			 struct error *err)
 {
 	SCOPED(library) library = { 0 };
 
-	if (!library_open(&library, &tar_format, view, *offset, SIZE_UNKNOWN, err))
+	if (!library_open(&library, &tar_format, view, tar->start, SIZE_UNKNOWN, err))
 		return false;
 	for (;;) {
 		uint64_t header = library_position(&library);
@@ -83,15 +93,17 @@ static bool walk_members(struct walk *walk, struct view *view, struct volume *vo
 		if (!library_next(&library, err))
 			return false;
 		if (library.entry) {
+			tar->is_gnu = archive_format(library.archive) == ARCHIVE_FORMAT_TAR_GNUTAR;
 			if (!walk_one_member(walk, &library, volume, err))
 				return false;
 			continue;
 		}
 		/* libarchive takes the end of the input, or one blank block, for the two that end a tar. */
-		*offset = library_position(&library);
+		tar->end = library_position(&library);
 		if (library.view_ended)
 			return cut_short(err);
-		return *offset >= header + 2 * TAR_BLOCK ||
+		tar->ends_blank = !volume && stream_view_data_end(view, tar->end) < header;
+		return tar->end >= header + MARKER_SIZE ||
 		       error_of_kind(err, ERROR_DAMAGED, "the tar archive is damaged: a blank header at byte %" PRIu64,
 				     header);
 	}
@@ -122,26 +134,68 @@ static bool shows_magic(const uint8_t block[TAR_BLOCK])
 	return memmem(block, TAR_BLOCK, "ustar\00000", MAGIC_SIZE) || memmem(block, TAR_BLOCK, "ustar  ", MAGIC_SIZE);
 }
 
-static void report_tail(const struct walk *walk, uint64_t size, bool blank)
+/* Whether `tar -A`, or a blocking factor that few use, leaves this many blocks of padding in a tar of this many. */
+static bool is_odd_padding(const struct extent *tar, uint64_t padding, uint64_t blocks)
 {
-	struct report *report = walk->unpacker->context->report;
+	static const unsigned round[] = { 50, 100, 200, 500, 1000, 2000 };
 
-	if (!blank)
-		report_notice(report, "%s: ignored %s after the end of the tar archive", walk->label,
-			      text_of_size(size).text);
-	else if (size > PADDING_LIMIT)
-		report_warning(report, "%s: it ends in %s of zeros, as an unfinished download does", walk->label,
-			       text_of_size(size).text);
+	if (padding <= 2 * (uint64_t)DEFAULT_BLOCKS)
+		return true;
+	for (size_t i = 0; i < COUNT_OF(round); i++)
+		if (padding < round[i] && blocks % round[i] == 0)
+			return true;
+	/* Any factor would explain too much, so it counts only where GNU tar's default is ruled out. */
+	for (uint64_t factor = padding + 1; tar->is_gnu && blocks % DEFAULT_BLOCKS && factor <= ODD_BLOCKS_LIMIT;
+	     factor++)
+		if (blocks % factor == 0)
+			return true;
+	return false;
 }
 
 /*
- * Moves *offset to the next header, or sets it to SIZE_UNKNOWN. Zeros may lie between joined tars, and anything may
- * follow the last one. But other bytes and then a header mean that the end marker was really a hole in the archive.
+ * Zeros look like an end marker, so an unfinished download shows only in how many follow it, up to `end`. As most
+ * downloads stop within a member, one whose content goes on to the marker gets the benefit of the doubt.
  */
-static bool find_archive(struct walk *walk, struct view *view, uint64_t *offset, struct error *err)
+static bool check_padding(const struct walk *walk, struct volume *volume, const struct extent *tar, uint64_t end,
+			  struct error *err)
+{
+	uint64_t zeros = end - tar->end, size = end - tar->start;
+	uint8_t last[TAR_BLOCK];
+
+	if (zeros <= DEFAULT_BLOCKS * (uint64_t)TAR_BLOCK)
+		return true;
+	if (tar->end && volume && !volume_read_at(volume, last, TAR_BLOCK, tar->end - MARKER_SIZE - TAR_BLOCK, err))
+		return false;
+
+	bool ends_in_data = tar->end && !(volume ? block_is_zero(last) : tar->ends_blank);
+
+	/* Other writers hardly ever make large records, so their sizes are round only by chance. */
+	if ((ends_in_data || tar->is_gnu) && codec_is_padding(zeros, size))
+		return true;
+	if (ends_in_data && is_odd_padding(tar, zeros / TAR_BLOCK, size / TAR_BLOCK)) {
+		report_warning(walk->unpacker->context->report,
+			       "%s: took %s of zeros for padding; if it was downloaded, check that it is complete",
+			       walk->label, text_of_size(zeros).text);
+		return true;
+	}
+	error_of_kind(err, ERROR_DAMAGED,
+		      "the tar archive has %s of zeros in place of members, up to byte %" PRIu64
+		      ", as an unfinished download does",
+		      text_of_size(zeros).text, end);
+	return error_hint(err,
+			  "finish the download; if the archive is complete, unpack it with tar and bake the folder");
+}
+
+/*
+ * Sets *next to the header that follows `tar`, or to SIZE_UNKNOWN. Padding may lie between joined tars, and anything
+ * may follow the last one's. But other bytes and then a header mean that the end marker was really a hole in the
+ * archive.
+ */
+static bool find_archive(struct walk *walk, struct view *view, struct volume *volume, const struct extent *tar,
+			 uint64_t *next, struct error *err)
 {
 	uint8_t block[TAR_BLOCK];
-	uint64_t at = *offset;
+	uint64_t at = tar->end;
 	bool blank = true;
 	ssize_t got;
 
@@ -152,40 +206,46 @@ static bool find_archive(struct walk *walk, struct view *view, uint64_t *offset,
 		if (is_header ? !blank : blank && shows_magic(block))
 			return error_of_kind(err, ERROR_DAMAGED,
 					     "the tar archive is damaged between bytes %" PRIu64 " and %" PRIu64,
-					     *offset, at + got);
+					     tar->end, at + got);
+		if (blank && !check_padding(walk, volume, tar, at, err))
+			return false;
 		if (is_header && block[TYPE_AT] == TYPE_CONTINUED) {
 			error_set(err, "it is a volume of a multi-volume tar");
 			return error_hint(err, "unpack the volumes with `tar -xM` and bake the folder");
 		}
 		if (is_header) {
-			*offset = at;
+			*next = at;
 			return true;
 		}
 		blank = false;
 	}
-	if (got < 0)
+	if (got < 0 || (blank && !check_padding(walk, volume, tar, at, err)))
 		return false;
-	if (!*offset && !blank)
+	if (!tar->end && !blank)
 		return error_of_kind(err, ERROR_DAMAGED, "the tar archive is damaged: it starts with zeros");
-	report_tail(walk, at - *offset, blank);
-	*offset = SIZE_UNKNOWN;
+	if (!blank)
+		report_notice(walk->unpacker->context->report, "%s: ignored %s after the end of the tar archive",
+			      walk->label, text_of_size(at - tar->end).text);
+	*next = SIZE_UNKNOWN;
 	return true;
 }
 
 bool tar_walk(struct walk *walk, struct view *view, struct volume *volume, struct error *err)
 {
-	uint64_t offset = 0;
+	struct extent tar = { 0 };
+	uint64_t next = 0;
 
 	if (volume)
 		volume->source.ops = &tar_member_ops;
-	for (uint64_t count = 0; find_archive(walk, view, &offset, err); count++) {
-		/* Worth saying, since members that were wiped with zeros look the same. */
-		if (offset == SIZE_UNKNOWN && count > 1)
+	for (uint64_t count = 0; find_archive(walk, view, volume, &tar, &next, err); count++) {
+		/* Worth saying, since a few members that were wiped with zeros look the same. */
+		if (next == SIZE_UNKNOWN && count > 1)
 			report_notice(walk->unpacker->context->report, "%s: read as %s tar archives joined end to end",
 				      walk->label, text_of_count(count).text);
-		if (offset == SIZE_UNKNOWN)
+		if (next == SIZE_UNKNOWN)
 			return true;
-		if (!walk_members(walk, view, volume, &offset, err))
+		tar = (struct extent){ .start = next };
+		if (!walk_members(walk, view, volume, &tar, err))
 			return false;
 	}
 	return false;

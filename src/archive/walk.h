@@ -63,7 +63,7 @@ bool walk_parts(struct walk *walk, struct entry *const *parts, size_t count, str
 /* Reads `input` to its end. */
 bool walk_stream(struct walk *walk, struct reader *input, struct error *err);
 
-/* With a volume, which holds the same bytes as the view, members point at it. */
+/* With a volume, which holds the same bytes as the view, members point at it. Without, it is a stream_view(). */
 bool tar_walk(struct walk *walk, struct view *view, struct volume *volume, struct error *err);
 /* Members point at the volume if it is `lasting`. */
 bool zip_walk(struct walk *walk, struct volume *volume, bool lasting, struct error *err);

@@ -10,10 +10,14 @@
 #include <zstd_errors.h>
 
 #include "databake/cancel.h"
+#include "databake/text.h"
 
 #define INPUT_SIZE (64 * KiB)
 #define STEP_LIMIT (4 * MiB)
 #define WINDOW_LOG_LIMIT 31 /* what `zstd --long=31` needs */
+#define DEFAULT_RECORD (10 * KiB)
+#define TAPE_RECORD (63 * KiB)
+#define RECORD_LIMIT (8 * MiB)
 
 /* A step is told what it may use, and leaves here what it did use. */
 struct step {
@@ -201,6 +205,14 @@ enum codec codec_of(const uint8_t *head, size_t size)
 	return CODEC_NONE;
 }
 
+bool codec_is_padding(uint64_t zeros, uint64_t size)
+{
+	/* The largest power of two that divides it. */
+	uint64_t record = MIN(size & -size, RECORD_LIMIT);
+
+	return zeros < MAX(record, DEFAULT_RECORD) || (zeros < TAPE_RECORD && size % TAPE_RECORD == 0);
+}
+
 struct decoder {
 	struct reader reader;
 	struct reader *input;
@@ -210,6 +222,8 @@ struct decoder {
 	bool after_stream; /* one has ended, and nothing has come of what follows it */
 	uint8_t *buffer;
 	size_t used, filled;
+	uint64_t passed; /* before the buffer */
+	uint64_t start;  /* of what followed the last padding */
 };
 
 static bool refill(struct decoder *decoder, struct error *err)
@@ -219,6 +233,7 @@ static bool refill(struct decoder *decoder, struct error *err)
 	if (!cancel_check(err))
 		return false;
 	ssize_t got = reader_read(decoder->input, decoder->buffer, INPUT_SIZE, err);
+	decoder->passed += decoder->filled;
 	decoder->used = 0;
 	decoder->filled = MAX(got, 0);
 	decoder->input_ended = got == 0;
@@ -228,16 +243,22 @@ static bool refill(struct decoder *decoder, struct error *err)
 /* Starts the first stream, or the next if there is one. Zeros may pad a stream; anything else has to decode. */
 static bool next_stream(struct decoder *decoder, struct error *err)
 {
-	for (;; decoder->used++) {
+	uint64_t zeros = 0;
+
+	for (;; decoder->used++, zeros++) {
 		if (!refill(decoder, err))
 			return false;
-		if (!decoder->begun)
-			break;
-		if (decoder->input_ended)
-			return true;
-		if (decoder->buffer[decoder->used])
+		if (!decoder->begun || decoder->input_ended || decoder->buffer[decoder->used])
 			break;
 	}
+	if (!codec_is_padding(zeros, decoder->passed + decoder->used - decoder->start))
+		return error_of_kind(err, ERROR_DAMAGED,
+				     "the %s data gives way to %s of zeros, as an unfinished download does",
+				     decoder->ops->name, text_of_size(zeros).text);
+	if (decoder->begun && decoder->input_ended)
+		return true;
+	if (zeros)
+		decoder->start = decoder->passed + decoder->used;
 	if (decoder->begun)
 		decoder->ops->end(&decoder->state);
 	memset(&decoder->state, 0, sizeof(decoder->state));
