@@ -106,6 +106,27 @@ static void bad_addresses_are_usage_errors(void **state)
 	}
 }
 
+static void a_secret_in_the_wrong_place_is_refused_and_not_shown(void **state)
+{
+	static const char *const urls[] = {
+		"me:hush@h:a.git",           "me@corp:hush@h:a.git",     "https:/me:hush@h/a.git",
+		"ssh://me:hush@h/a",         "ssh://me:12/hush@h/a",     "ssh://me@corp:hush@h/a",
+		"ssh://git@h/a?token=hush",  "git@h:a.git?token=hush",   "file://me:hush@h/a",
+		"file:///a?token=hush",      "git://me:hush@h/a.git",    "helper::https://me:hush@h/a",
+		"https://me:hu/hush@h/a.git",
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(urls); i++) {
+		SCOPED(git_location) location = { 0 };
+		AUTO_FREE char *shown = git_url_redact(urls[i]);
+		struct error err = { 0 };
+
+		if (git_location_parse(&location, urls[i], &err) || strstr(err.message, "hush") || strstr(shown, "hush"))
+			fail_msg("%s: shown as %s: %s", urls[i], shown, err.message);
+	}
+}
+
 static void the_recorded_address_has_no_secret(void **state)
 {
 	static const char *const cases[][2] = {
@@ -161,6 +182,7 @@ int main(void)
 		cmocka_unit_test(every_spelling_is_taken_apart),
 		cmocka_unit_test(downloads_and_paths_are_left_to_other_sources),
 		cmocka_unit_test(bad_addresses_are_usage_errors),
+		cmocka_unit_test(a_secret_in_the_wrong_place_is_refused_and_not_shown),
 		cmocka_unit_test(the_recorded_address_has_no_secret),
 		cmocka_unit_test(submodule_addresses_resolve_as_in_git_but_stay_remote),
 	};

@@ -98,7 +98,10 @@ bool snapshot_fetch(struct snapshot *snapshot, const struct snapshot_request *re
 		if (!snapshot_start_over(snapshot, err))
 			return false;
 
-		SCOPED(attempt) attempt = { .peer = { .session = snapshot->session, .location = &snapshot->location } };
+		SCOPED(attempt)
+		attempt = { .peer = { .session = snapshot->session,
+				      .location = &snapshot->location,
+				      .moved = &snapshot->moved } };
 
 		attempt.chosen = list_refs(&attempt, snapshot->repository, err) &&
 				 refs_choose(&attempt.refs, request->ref, request->page, &attempt.choice, err);

@@ -18,6 +18,7 @@ bool lfs_link_parse(struct lfs_link *link, const json_t *action)
 	if (!url || (!text_after(url, "https://") && !text_after(url, "http://")))
 		return false;
 	link->url = string_copy(url);
+	link->handed_out = true;
 	json_object_foreach(headers, name, value)
 	{
 		AUTO_FREE char *header =
@@ -44,6 +45,7 @@ bool lfs_link_is_fresh(const struct lfs_link *link)
 void lfs_link_apply(const struct lfs_link *link, struct http_request *request)
 {
 	request->url = string_copy(link->url);
+	request->secret_path = link->handed_out;
 	for (size_t i = 0; i < link->headers.count; i++)
 		strings_add(&request->headers, link->headers.items[i]);
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "databake/text.h"
-#include "databake/url.h"
 #include "ssh.h"
 
 #define MEDIA_TYPE "application/vnd.git-lfs+json"
@@ -108,6 +107,7 @@ static bool discover(struct lfs_server *server, struct error *err)
 	}
 	keyring_add(snapshot->session->keyring, location);
 	server->endpoint.url = configured ? string_copy(location->url) : endpoint_beside(location->url);
+	server->endpoint.handed_out = !url && snapshot->moved;
 	return true;
 }
 
@@ -216,10 +216,9 @@ bool lfs_server_ask(struct lfs_server *server, const struct lfs_pointer *objects
 		return error_wrap(err, "Git LFS");
 
 	json_auto_t *reply = json_loadb(buffer_text(&text), text.size, 0, NULL);
-	AUTO_FREE char *shown = url_redact(response->url);
 
 	if (!lfs_links_parse(links, objects, count, reply))
-		return error_set(err, "Git LFS: %s: the answer is not that of an LFS server", shown);
+		return error_set(err, "Git LFS: %s: the answer is not that of an LFS server", response->shown);
 	for (size_t i = 0; i < count; i++)
 		if (!links[i].url && !links[i].refusal)
 			links[i].refusal = string_copy("left out of the answer");

@@ -12,6 +12,7 @@ struct lfs_link {
 	struct strings headers;
 	double expiry; /* by clock_seconds(); 0 when the server names none */
 	char *refusal;
+	bool handed_out; /* by a server, so that its path may be a secret */
 	bool missing;
 	bool authenticated; /* no login may be added */
 };

@@ -33,6 +33,14 @@ static bool is_plain_word(const char *word, const char *allowed)
 	return *word && *word != '-' && !word[strspn(word, allowed)];
 }
 
+/* It would be taken for a part of the path: shown in messages, and sent to a host that is named after the user. */
+static bool refuse_password(struct error *err)
+{
+	error_set(err, "the address seems to hold a password, which only https:// takes");
+	return error_hint(err,
+			  "write https://USER:TOKEN@HOST/PATH; in the path of ssh:// or file://, write an @ as %%40");
+}
+
 static bool parse_ssh_authority(struct git_location *location, char *authority, struct error *err)
 {
 	char *at = strrchr(authority, '@');
@@ -66,6 +74,8 @@ static bool parse_ssh_url(struct git_location *location, const char *authority, 
 	const char *path = authority + strcspn(authority, "/");
 	AUTO_FREE char *copy = string_copy_n(authority, path - authority);
 
+	if (strchr(path, '@') && strchr(copy, ':') && !strchr(copy, '@'))
+		return refuse_password(err);
 	location->path = string_copy(text_after(path, "/~") ? path + 1 : path);
 	if (!text_percent_decode(location->path))
 		return error_set(err, "the path holds a bad escape: write a percent sign as %%25");
@@ -93,6 +103,10 @@ bool git_location_parse(struct git_location *location, const char *url, struct e
 
 	if (has_scheme(url, "https") || has_scheme(url, "http"))
 		return parse_http(location, url, err);
+	if (strchr(url, '?') && (has_scheme(url, "file") || !git_url_is_local(url))) {
+		error_set(err, "a Git address takes no query");
+		return error_hint(err, "in the path of ssh:// or file://, write a ? as %%3F");
+	}
 	if (has_scheme(url, "ssh") || has_scheme(url, "git+ssh"))
 		return parse_ssh_url(location, strstr(url, "://") + 3, err);
 	if (git_url_is_local(url)) {
@@ -100,18 +114,27 @@ bool git_location_parse(struct git_location *location, const char *url, struct e
 
 		location->protocol = PROTOCOL_LOCAL;
 		location->path = string_copy(encoded ? url + strlen("file://") : url);
+		if (encoded && strchr(location->path + strcspn(location->path, ":/"), '@') &&
+		    location->path[strcspn(location->path, ":/")] == ':')
+			return refuse_password(err);
 		if (encoded && !text_percent_decode(location->path))
 			return error_set(err, "the path holds a bad escape: write a percent sign as %%25");
 		return *location->path || error_set(err, "the address names no repository");
 	}
 	/* "helper::address" would have git run a program. */
 	if (!colon || colon[1] == ':') {
-		error_set(err, "Git is read over https, http, ssh or file, not %.*s", (int)strcspn(url, ":"), url);
+		AUTO_FREE char *shown = url_redact(url);
+
+		error_set(err, "Git is read over https, http, ssh or file, not %.*s", (int)strcspn(shown, ":"), shown);
 		return error_hint(
 			err, "use another address, or map this one with `git config --global url.NEW.insteadOf OLD`");
 	}
 	AUTO_FREE char *authority = string_copy_n(url, colon - url);
 
+	const char *at = strchr(colon, '@');
+
+	if (at && (!strchr(authority, '@') || strchr(at, ':')))
+		return refuse_password(err);
 	location->path = string_copy(colon + 1);
 	return parse_ssh_authority(location, authority, err);
 }
@@ -129,12 +152,11 @@ void git_location_release(struct git_location *location)
 
 char *git_url_redact(const char *url)
 {
-	const char *mark = strstr(url, "://");
+	SCOPED(git_location) location = { 0 };
+	struct error ignored;
 
-	if (!mark || git_url_is_local(url))
-		return string_copy(url);
-	/* The user of an SSH address is no secret, and is needed to get there. */
-	if (has_scheme(url, "ssh") && mark[3 + strcspn(mark + 3, ":@/")] != ':')
+	/* Only HTTP takes a secret. The user of an SSH address is none, and is needed to get there. */
+	if (git_location_parse(&location, url, &ignored) && location.protocol != PROTOCOL_HTTP)
 		return string_copy(url);
 	return url_redact(url);
 }

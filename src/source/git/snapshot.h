@@ -14,6 +14,7 @@ struct snapshot {
 	const struct git_session *session;
 	char *url;                    /* what its submodules' relative addresses start from */
 	struct git_location location; /* after insteadOf rules and redirects */
+	bool moved;                   /* by a redirect */
 	git_repository *repository;   /* bare, and blind to the user's settings */
 	git_odb *objects;
 	git_oid commit, tree;

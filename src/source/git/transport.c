@@ -40,6 +40,7 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 	const char *base = stream->peer->location->url;
 
 	(void)err;
+	request->secret_path = *stream->peer->moved;
 	if (stream->request.size) {
 		request->method = "POST";
 		request->url = string_format("%s/git-upload-pack", base);
@@ -80,16 +81,20 @@ static bool accepted(void *context, const struct http_response *response, struct
 		err, "check that this is the address that `git clone` takes, and that no login page is in the way");
 }
 
-static void follow_move(struct git_location *location, const struct http_response *response)
+static void follow_move(struct git_peer *peer, const struct http_response *response)
 {
-	char *url = url_redact(response->url);
+	SCOPED(url) url = { 0 };
+	struct error ignored;
 
-	if (text_ends_with(url, REFS_PATH)) {
-		url[strlen(url) - strlen(REFS_PATH)] = 0;
-		free(location->url);
-		location->url = TAKE(url);
-	}
-	free(url);
+	if (!url_parse(&url, response->url, &ignored) || !text_ends_with(url.path, REFS_PATH))
+		return;
+
+	char *moved = string_format("%s://%s%.*s", url.scheme, url.authority,
+				    (int)(strlen(url.path) - strlen(REFS_PATH)), url.path);
+
+	*peer->moved |= strcmp(moved, peer->location->url) != 0;
+	free(peer->location->url);
+	peer->location->url = moved;
 }
 
 static ssize_t read_http(struct stream *stream, char *data, size_t size, struct error *err)
@@ -103,7 +108,7 @@ static ssize_t read_http(struct stream *stream, char *data, size_t size, struct 
 		if (!stream->response)
 			return -1;
 		if (!stream->request.size)
-			follow_move(stream->peer->location, stream->response);
+			follow_move(stream->peer, stream->response);
 	}
 	return reader_read(&stream->response->body, data, size, err);
 }

@@ -22,6 +22,7 @@ struct git_session {
 struct git_peer {
 	const struct git_session *session;
 	struct git_location *location; /* its url follows a redirect of the first request */
+	bool *moved;                   /* set when it has, as the new path may be a secret */
 	size_t received;               /* bytes of the pack */
 	bool failed;                   /* libgit2 carries only a text, so the cause is kept here */
 	struct error failure;
