@@ -4,8 +4,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define ANNEX_HINT "run `git annex get` or `datalad get` in a clone, and bake that folder"
-
 /* Whether a symlink's target names an object in the annex. */
 bool annex_is_link(const char *target);
 /* Whether `data`, a whole file, is the pointer of an unlocked file, or a link that was checked out as a plain file. */

@@ -65,6 +65,8 @@ void markup_release(struct markup *markup);
 bool markup_error(const struct markup *markup, size_t line, struct error *err, const char *format, ...)
 	PRINTF_LIKE(4, 5);
 
+/* The value of a key. NULL if there is none, or if `mapping` is NULL or another kind of node. */
+const struct markup_node *markup_get(const struct markup_node *mapping, const char *key);
 /* Nothing, "~" or "null", without quotes. */
 bool markup_is_null(const struct markup_node *node);
 /* Whether it starts or ends with a space that YAML takes for a letter, such as a no-break or full-width one. */

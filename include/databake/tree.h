@@ -37,8 +37,9 @@ struct entry {
 	uint16_t rank;    /* position of its SOURCE among those of the build */
 	uint8_t type : 2;
 	bool executable : 1;
-	bool refuse_pointer : 1; /* reading it fails if it turns out to be a Git LFS pointer */
+	bool refuse_pointer : 1; /* reading it fails if it turns out to be a pointer of LFS or git-annex */
 	bool other_device : 1;   /* a local file that is not on the filesystem of its source's top */
+	bool linked : 1;         /* a file of an NFS source that was reached through a symlink */
 	bool shadowed;           /* another entry at the same path has won */
 };
 

@@ -12,11 +12,14 @@
 #define GROUP "io.databake.group"
 #define GROUP_POSITION "io.databake.group.position"
 #define GROUP_COUNT "io.databake.group.count"
+#define GROUP_MATCHED "io.databake.group.matched"
 
 struct cached_layer cached_layer_of(const struct layer *layer)
 {
-	return (struct cached_layer){ layer->home,       layer->info,   layer->twin, layer->diff_id,
-				      layer->has_inputs, layer->inputs, layer->group };
+	bool has_inputs = layer->has_inputs && source_versions_hold(&layer->members);
+
+	return (struct cached_layer){ layer->home, layer->info,   layer->twin, layer->diff_id,
+				      has_inputs,  layer->inputs, layer->group };
 }
 
 void cached_layer_restore(const struct cached_layer *cached, struct layer *layer)
@@ -53,6 +56,8 @@ json_t *cached_layer_to_json(const struct cached_layer *layer)
 		annotate_digest(annotations, GROUP, &layer->group.inputs);
 		annotate_number(annotations, GROUP_POSITION, layer->group.position);
 		annotate_number(annotations, GROUP_COUNT, layer->group.count);
+		if (!digest_equal(&layer->group.matched, &(struct digest){ 0 }))
+			annotate_digest(annotations, GROUP_MATCHED, &layer->group.matched);
 	}
 	return descriptor;
 }
@@ -83,6 +88,7 @@ bool cached_layer_from_json(struct cached_layer *layer, struct store *store, con
 	if (digest_parse(&layer->group.inputs, manifest_annotation(descriptor, GROUP))) {
 		layer->group.position = (unsigned)number_or_zero(descriptor, GROUP_POSITION, UINT16_MAX);
 		layer->group.count = (unsigned)number_or_zero(descriptor, GROUP_COUNT, UINT16_MAX);
+		digest_parse(&layer->group.matched, manifest_annotation(descriptor, GROUP_MATCHED));
 	}
 	return true;
 }

@@ -1,8 +1,9 @@
 /* Opens, lists and pins the sources. */
 #include <string.h>
 
-#include "bake.h"
+#include "absent.h"
 #include "databake/text.h"
+#include "patterns.h"
 
 #define SOURCE_LIMIT 60000
 
@@ -94,7 +95,7 @@ static bool list_input(struct bake *bake, struct input *input, struct error *err
 		return false;
 	if (source)
 		input->pin = (struct source_pin){ source->uri, source->revision, source->local };
-	return !input->options->sha256 || expect_hash(input, err);
+	return (!input->options->sha256 || expect_hash(input, err)) && absent_check_listed(bake, input, err);
 }
 
 static void pin_inputs(struct bake *bake)
@@ -138,7 +139,8 @@ bool gather_list(struct bake *bake, struct error *err)
 	for (size_t i = 0; i < count; i++)
 		if (!bake->inputs[i].streamed && !gather_finish(&bake->inputs[i], err))
 			return false;
-	return true;
+	/* Otherwise the members of archives may still match. */
+	return bake->streams.count || patterns_check(bake, err);
 }
 
 void gather_close(struct bake *bake)
@@ -146,6 +148,7 @@ void gather_close(struct bake *bake)
 	for (size_t i = 0; i < bake->streams.count; i++) {
 		entries_release(&bake->streams.items[i].parts);
 		free(bake->streams.items[i].folder);
+		free(bake->streams.items[i].matched);
 	}
 	free(bake->streams.items);
 	/* An unpacker may still read from the source of a later part of its archive. */

@@ -5,6 +5,7 @@
 #include "cache.h"
 #include "databake/text.h"
 #include "members.h"
+#include "patterns.h"
 #include "plan.h"
 
 #define REQUESTS_AT_ONCE 16
@@ -170,5 +171,6 @@ bool join_shards(struct bake *bake, const struct roll *roll, struct error *err)
 	for (size_t i = 0; i < count; i++)
 		stack_merge(&bake->image, &parts[i]);
 	return ok && check_sources(&joiner, plan, err) &&
+	       patterns_check_notes(bake, roll->notes, roll->request->shards, err) &&
 	       pool_each(REQUESTS_AT_ONCE, bake->image.layers.count, check_layer, &joiner, err);
 }

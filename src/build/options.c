@@ -160,7 +160,7 @@ const struct option source_option_table[] = {
 	{ "sha256", 0, OPTION_TEXT, SOURCE(sha256), "HEX", "The hash that a single file must have",
 	  .check = check_sha256 },
 	{ "allow-lfs-pointers", 0, OPTION_SWITCH, SOURCE(allow_lfs_pointers), NULL,
-	  "Store Git LFS pointers instead of refusing them" },
+	  "Store Git LFS, git-annex and DVC pointers instead of refusing them" },
 	{ "header", 0, OPTION_LIST, SOURCE(headers), "H", "Send \"Name: value\" with HTTP requests; may be repeated" },
 	{ "endpoint", 0, OPTION_TEXT, SOURCE(endpoint), "URL", "Address of the object store, or of MaxCompute" },
 	{ "region", 0, OPTION_TEXT, SOURCE(region), "R", "Region of the bucket or table" },

@@ -1,9 +1,11 @@
 /* The members of a group of archives, in their order: repeats, hard links, and what they become in the image. */
 #include <string.h>
 
+#include "absent.h"
 #include "databake/path.h"
 #include "empty_folders.h"
 #include "filling.h"
+#include "patterns.h"
 
 /* A hard link to a file of an earlier layer. It waits for the group's end, when that file can be read back. */
 struct late_link {
@@ -18,6 +20,7 @@ struct walker {
 	struct tree tree;
 	struct seen seen;
 	struct empty_folders folders;
+	struct outputs outputs; /* that the members of the current archive tell of */
 	struct filling filling;
 	size_t layer_start; /* position in the tree of the open layer's first member */
 	struct buffer path;
@@ -128,10 +131,12 @@ static bool take(struct walker *walker, const struct member *member, struct erro
 {
 	const uint64_t place[] = { walker->version_seed, walker->ordinal++ };
 	struct entry entry = member->entry, *kept;
+	struct filter filter = patterns_filter(walker->stream);
+	SCOPED(buffer) text = { 0 };
 	AUTO(reader) *content = NULL;
 
 	entry.source = entry.source ? entry.source : walker->names;
-	if (!listing_place(walker->stream->input->listing, &entry, walker->stream->included, &walker->path, err))
+	if (!listing_place(walker->stream->input->listing, &entry, &filter, &walker->path, err))
 		return false;
 	if (!walker->path.size)
 		return true;
@@ -143,6 +148,12 @@ static bool take(struct walker *walker, const struct member *member, struct erro
 	kept = keep(walker, &entry);
 	if (entry.type == ENTRY_FILE && member->content)
 		content = source_checked(&entry, reader_borrowed(member->content));
+	if (walker->stream->is_archive && !absent_read_member(&walker->outputs, &entry, content, &text, err))
+		return false;
+	if (content && text.data) {
+		reader_close(content);
+		content = reader_of_memory(text.data, text.size);
+	}
 	return fill(walker, kept, content, err);
 }
 
@@ -174,19 +185,33 @@ static bool take_estimated(struct walker *walker, const struct entry *file, stru
 	return true;
 }
 
+static bool walk_archive(struct walker *walker, struct error *err)
+{
+	const struct stream *stream = walker->stream;
+	struct archive_input input = { stream->parts.items, stream->parts.count, stream->folder, stream->nested };
+	const struct entries *all = &walker->tree.entries;
+	size_t first = all->count;
+
+	outputs_release(&walker->outputs);
+	if (!archive_walk(stream->input->unpacker, &input, visit, walker, err) || !take_empty_folders(walker, err))
+		return false;
+	return !walker->outputs.count ||
+	       absent_check_members(walker->bake, stream, &walker->outputs,
+				    &(struct entries){ all->items + first, all->count - first }, walker->names->uri,
+				    err);
+}
+
 static bool walk_stream(struct walker *walker, struct error *err)
 {
 	const struct stream *stream = walker->stream;
 	const struct entry *first = stream->parts.items[0];
-	struct archive_input input = { stream->parts.items, stream->parts.count, stream->folder, stream->nested };
 	struct member whole = {
 		.entry = { .origin = first->origin, .size = first->size, .executable = first->executable }
 	};
 	AUTO(reader) *content = NULL;
 
 	if (stream->is_archive)
-		return archive_walk(stream->input->unpacker, &input, visit, walker, err) &&
-		       take_empty_folders(walker, err);
+		return walk_archive(walker, err);
 	if (walker->bake->options->dry_run && first->source->estimate)
 		return take_estimated(walker, first, &whole, err);
 	whole.content = content = source_read(first, err);
@@ -269,6 +294,7 @@ bool stream_to_layers(struct bake *bake, const struct stream *streams, size_t co
 	tree_release(&walker.tree);
 	seen_release(&walker.seen);
 	empty_folders_release(&walker.folders);
+	outputs_release(&walker.outputs);
 	filling_release(&walker.filling);
 	buffer_release(&walker.path);
 	free(walker.late.items);

@@ -131,6 +131,7 @@ static bool add_stream(struct bake *bake, const struct candidate *candidate, boo
 	}
 	if (stream.is_archive && named && options->unpack == UNPACK_LONE && !first->source->once)
 		report_notice(bake->report, "unpacking %s; --no-unpack would keep it as one file", input->pin.uri);
+	stream.matched = filter_of(options).matched;
 	LIST_PUSH(&bake->streams, stream);
 	input->streamed = true;
 	if (stream.is_archive && !input->unpacker)
@@ -143,7 +144,7 @@ static bool place_file(struct input *input, const struct entry *file, struct err
 	SCOPED(buffer) path = { 0 };
 	struct entry entry = *file;
 
-	if (!listing_place(input->listing, &entry, false, &path, err))
+	if (!listing_place(input->listing, &entry, listing_filter(input->listing), &path, err))
 		return false;
 	if (path.size)
 		tree_add(listing_placed(input->listing), &entry);

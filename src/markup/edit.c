@@ -232,17 +232,9 @@ static void compare(struct pass *pass, const struct markup_node *parent, struct 
 	pass->anchors_above -= span->anchored;
 }
 
-static const struct markup_node *value_at(const struct markup_node *mapping, const char *key)
-{
-	for (size_t i = 0; mapping->kind == MARKUP_MAPPING && i < mapping->count; i++)
-		if (!strcmp(mapping->items[i].key->text, key))
-			return mapping->items[i].value;
-	return NULL;
-}
-
 static bool overrides(const struct markup_node *merged, const struct markup_item *own)
 {
-	const struct markup_node *other = value_at(merged, own->key->text);
+	const struct markup_node *other = markup_get(merged, own->key->text);
 
 	for (size_t i = 0; merged->kind == MARKUP_LIST && i < merged->count; i++)
 		if (overrides(merged->items[i].value, own))

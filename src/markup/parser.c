@@ -389,6 +389,14 @@ bool markup_parse(struct markup *markup, struct buffer *text, struct error *err)
 	return replace_idle_tabs(text) && parse_once(markup, text, err);
 }
 
+const struct markup_node *markup_get(const struct markup_node *mapping, const char *key)
+{
+	for (size_t i = 0; mapping && mapping->kind == MARKUP_MAPPING && i < mapping->count; i++)
+		if (!strcmp(mapping->items[i].key->text, key))
+			return mapping->items[i].value;
+	return NULL;
+}
+
 void markup_release(struct markup *markup)
 {
 	arena_release(&markup->arena);

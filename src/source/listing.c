@@ -1,11 +1,17 @@
 #include "databake/listing.h"
 
+#include <jansson.h>
 #include <pthread.h>
 #include <string.h>
 
+#include "databake/annex.h"
+#include "databake/ignore.h"
 #include "databake/path.h"
 #include "databake/path_map.h"
 #include "databake/text.h"
+
+/* Counts up when less is let through, so that no archive is reused that would now be refused. */
+#define RULES_VERSION 2
 
 /* They can hold passwords and tokens, and are never data. */
 static const char *const private_folders[] = { ".git", ".cache/huggingface" };
@@ -14,13 +20,16 @@ struct listing {
 	const struct source_options *options;
 	struct report *report;
 	unsigned rank;
+	struct filter filter;
+	struct strings ignored;
 	char *into;
 	struct path_map *map;
 	struct digest map_digest;
 	_Atomic uint64_t files, dropped;
 	atomic_bool met_private[COUNT_OF(private_folders)], reused, finished;
-	pthread_mutex_t lock; /* over the trees */
+	pthread_mutex_t lock; /* over the three below */
 	struct tree placed, held;
+	json_t *thinned; /* its keys are the folders that something was left out of */
 };
 
 static bool prepare(struct listing *listing, struct error *err)
@@ -47,6 +56,8 @@ struct listing *listing_open(const struct source_options *options, unsigned rank
 	listing->options = options;
 	listing->report = report;
 	listing->rank = rank;
+	listing->filter = filter_of(options);
+	listing->thinned = json_object();
 	pthread_mutex_init(&listing->lock, NULL);
 	if (prepare(listing, err))
 		return listing;
@@ -62,6 +73,9 @@ void listing_close(struct listing *listing)
 		path_map_close(listing->map);
 	tree_release(&listing->placed);
 	tree_release(&listing->held);
+	json_decref(listing->thinned);
+	strings_release(&listing->ignored);
+	filter_release(&listing->filter);
 	pthread_mutex_destroy(&listing->lock);
 	free(listing->into);
 	free(listing);
@@ -75,6 +89,11 @@ struct tree *listing_placed(struct listing *listing)
 struct tree *listing_held(struct listing *listing)
 {
 	return &listing->held;
+}
+
+const struct filter *listing_filter(const struct listing *listing)
+{
+	return &listing->filter;
 }
 
 static bool is_private(struct listing *listing, const char *name)
@@ -92,47 +111,113 @@ static bool is_private(struct listing *listing, const char *name)
 	return false;
 }
 
-/* People write a pattern for the name that they see, which may be the one before stripping or the one after. */
-static bool any_matches(const struct listing *listing, const struct strings *patterns, const char *name, bool is_folder)
+static bool is_excluded(struct listing *listing, const struct filter *filter, const char *name, bool is_folder)
 {
-	const char *stripped = path_strip(name, listing->options->strip_components);
+	bool excluded = filter_excludes(filter, name, is_folder);
 
-	for (size_t i = 0; i < patterns->count; i++)
-		if (path_matches(patterns->items[i], name, is_folder) ||
-		    (stripped && stripped != name && path_matches(patterns->items[i], stripped, is_folder)))
-			return true;
+	return is_private(listing, name) || excluded;
+}
+
+/* Both kinds of pattern are always asked, so that each is known to match. */
+static bool passes(struct listing *listing, const struct filter *filter, const char *name, bool is_folder)
+{
+	bool excluded = filter_excludes(filter, name, is_folder);
+
+	return !is_private(listing, name) && filter_includes(filter, name, is_folder) && !excluded;
+}
+
+/* With `may_be_archive` the includes may be meant for its members. */
+static bool wants_file(struct listing *listing, const char *name, bool may_be_archive)
+{
+	return passes(listing, &listing->filter, name, false) ||
+	       (may_be_archive && !is_excluded(listing, &listing->filter, name, false));
+}
+
+static bool wants_folder(struct listing *listing, const struct filter *filter, const char *name)
+{
+	bool excluded = filter_excludes(filter, name, true);
+
+	if (is_private(listing, name))
+		return false;
+	if (filter_may_include(filter, name) && !excluded)
+		return true;
+	filter_skip_folder(filter, name);
 	return false;
 }
 
-static bool is_excluded(struct listing *listing, const char *name, bool is_folder)
+static void note_thinned(struct listing *listing, const char *name)
 {
-	return is_private(listing, name) || any_matches(listing, &listing->options->exclude, name, is_folder);
+	AUTO_FREE char *folder = path_compose(name);
+
+	folder = folder ? folder : string_copy(name);
+	pthread_mutex_lock(&listing->lock);
+	for (char *slash; (slash = strrchr(folder, '/'));) {
+		*slash = '\0';
+		if (json_object_get(listing->thinned, folder))
+			break;
+		json_object_set_new_nocheck(listing->thinned, folder, json_true());
+	}
+	pthread_mutex_unlock(&listing->lock);
 }
 
-static bool is_included(const struct listing *listing, const char *name, bool is_folder)
+bool listing_left_out_beneath(struct listing *listing, const char *folder)
 {
-	return !listing->options->include.count || any_matches(listing, &listing->options->include, name, is_folder);
+	bool found;
+
+	pthread_mutex_lock(&listing->lock);
+	found = json_object_get(listing->thinned, folder) != NULL;
+	pthread_mutex_unlock(&listing->lock);
+	return found;
 }
 
-static bool may_lead_to_included(const struct listing *listing, const char *folder)
+static void drop(struct listing *listing, const char *name)
 {
-	const struct source_options *options = listing->options;
-
-	for (size_t i = 0; i < options->include.count; i++)
-		if (path_may_match_beneath(options->include.items[i], folder))
-			return true;
-	return !options->include.count || options->strip_components;
+	listing->dropped++;
+	note_thinned(listing, name);
 }
 
 bool listing_wants(struct listing *listing, const char *origin, bool is_folder)
 {
-	bool wanted = !is_excluded(listing, origin, is_folder) &&
-		      (is_folder ? may_lead_to_included(listing, origin)
-				 : listing->options->extract || is_included(listing, origin, false));
+	bool wanted = is_folder ? wants_folder(listing, &listing->filter, origin)
+				: wants_file(listing, origin, listing->options->extract);
 
 	if (!wanted)
-		listing->dropped++;
+		drop(listing, origin);
 	return wanted;
+}
+
+void listing_set_ignored(struct listing *listing, const struct strings *rules)
+{
+	strings_release(&listing->ignored);
+	for (size_t i = 0; i < rules->count; i++)
+		strings_add(&listing->ignored, rules->items[i]);
+}
+
+void listing_note_left_out(struct listing *listing, const char *origin, bool is_folder)
+{
+	filter_excludes(&listing->filter, origin, is_folder);
+	note_thinned(listing, origin);
+}
+
+static bool is_ignored(const struct listing *listing, const char *name, bool is_folder)
+{
+	for (size_t end = 0; listing->ignored.count && name[end];) {
+		end += 1 + strcspn(name + end + 1, "/");
+
+		AUTO_FREE char *above = string_copy_n(name, end);
+
+		if (ignore_matches(&listing->ignored, above, is_folder || name[end]))
+			return true;
+	}
+	return false;
+}
+
+bool listing_would_take(struct listing *listing, const struct filter *filter, const char *name, bool is_folder)
+{
+	if (is_folder)
+		return wants_folder(listing, filter, name) && !is_ignored(listing, name, true);
+	return passes(listing, filter, name, false) && !is_ignored(listing, name, false) &&
+	       path_strip(name, listing->options->strip_components);
 }
 
 static bool refuse(const struct entry *entry, struct error *err)
@@ -184,7 +269,8 @@ bool listing_locate(const struct listing *listing, const char *origin, struct bu
 	return moved != NULL;
 }
 
-bool listing_place(struct listing *listing, struct entry *entry, bool included, struct buffer *path, struct error *err)
+bool listing_place(struct listing *listing, struct entry *entry, const struct filter *filter, struct buffer *path,
+		   struct error *err)
 {
 	AUTO_FREE char *name = string_copy(entry->origin);
 	bool is_folder = entry->type == ENTRY_FOLDER;
@@ -192,19 +278,25 @@ bool listing_place(struct listing *listing, struct entry *entry, bool included, 
 
 	buffer_truncate(path, 0);
 	if (!path_clean(name, err))
-		return is_excluded(listing, entry->origin, is_folder) || refuse(entry, err);
+		return is_excluded(listing, filter, entry->origin, is_folder) || refuse(entry, err);
 	if (!*name && !is_folder) {
 		error_set(err, "a file has no name");
 		return refuse(entry, err);
 	}
 	moved = moved_name(listing, name, is_folder);
-	if (!moved || is_excluded(listing, name, is_folder) || !(included || is_included(listing, name, is_folder))) {
+	if (!passes(listing, filter, name, is_folder) || !moved) {
 		listing->dropped += !is_folder;
+		note_thinned(listing, name);
 		return true;
 	}
 	add_path(listing, moved, path);
 	if (!path_check(path->data, err) || !check_target(entry, err))
 		return refuse(entry, err);
+	if (entry->type == ENTRY_SYMLINK && !listing->options->allow_lfs_pointers && annex_is_link(entry->target)) {
+		error_set(err, "it is a git-annex link, not the data that it stands for");
+		error_hint(err, ANNEX_HINT);
+		return refuse(entry, err);
+	}
 	entry->path = path->data;
 	entry->rank = (uint16_t)listing->rank;
 	entry->refuse_pointer = !listing->options->allow_lfs_pointers;
@@ -228,8 +320,8 @@ static bool hold(struct listing *listing, struct entry *entry, struct error *err
 {
 	AUTO_FREE char *name = string_copy(entry->origin);
 
-	if (!entry->source->lone && is_excluded(listing, name, false)) {
-		listing->dropped++;
+	if (!entry->source->lone && !wants_file(listing, name, true)) {
+		drop(listing, name);
 		return true;
 	}
 	if (!path_clean(name, err))
@@ -248,7 +340,7 @@ bool listing_add(struct listing *listing, const struct entry *entry, struct erro
 	if (entry->type == ENTRY_FILE &&
 	    (entry->source->lone || listing->options->extract || entry->size == SIZE_UNKNOWN))
 		return hold(listing, &copy, err);
-	if (!listing_place(listing, &copy, false, &path, err))
+	if (!listing_place(listing, &copy, &listing->filter, &path, err))
 		return false;
 	if (path.size)
 		keep(listing, &listing->placed, &copy);
@@ -266,6 +358,7 @@ void listing_fingerprint(const struct listing *listing, struct sha256 *hash)
 {
 	const struct source_options *options = listing->options;
 
+	sha256_add_number(hash, RULES_VERSION);
 	sha256_add_text(hash, listing->into);
 	hash_patterns(hash, &options->include);
 	hash_patterns(hash, &options->exclude);
@@ -286,7 +379,9 @@ static bool refuse_empty(const struct listing *listing, const char *uri, struct 
 
 	if (listing->dropped && (options->include.count || options->exclude.count || options->strip_components)) {
 		error_set(err, "source %s is empty after the filters: no files are left", uri);
-		return error_hint(err, "check --include, --exclude and --strip-components against its names");
+		return error_hint(err, "check --include%s%s, --exclude and --strip-components against its names",
+				  options->include.count == 1 ? " " : "",
+				  options->include.count == 1 ? options->include.items[0] : "");
 	}
 	error_set(err, "source %s is empty: it has no files", uri);
 	return error_hint(err, "check the path, and that the data is mounted or has finished arriving");

@@ -4,7 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "databake/annex.h"
 #include "databake/lfs_pointer.h"
+#include "databake/listing.h"
 #include "databake/path.h"
 #include "databake/text.h"
 
@@ -57,21 +59,32 @@ static bool could_be_pointer(const struct entry *entry)
 	return entry->refuse_pointer && (entry->size < LFS_POINTER_LIMIT || entry->size == SIZE_UNKNOWN);
 }
 
+static bool check_not_pointer(const char *content, size_t size, struct error *err)
+{
+	struct lfs_pointer pointer;
+
+	if (lfs_pointer_parse(&pointer, content, size)) {
+		error_set(err, "it is a Git LFS pointer, not the data that it stands for");
+		return error_hint(
+			err, "run `git lfs pull` there, or name the repository's URL as the source; " POINTERS_HINT);
+	}
+	if (!annex_is_pointer(content, size))
+		return true;
+	error_set(err, "it is a git-annex pointer, not the data that it stands for");
+	return error_hint(err, ANNEX_HINT);
+}
+
 static bool check_end(struct checked_reader *checked, struct error *err)
 {
 	const struct entry *entry = checked->entry;
-	struct lfs_pointer pointer;
 	struct digest digest;
 
 	if (entry->size != SIZE_UNKNOWN && checked->done != entry->size)
 		return error_set(err, "it ended after %" PRIu64 " of the %" PRIu64 " bytes that were listed",
 				 checked->done, entry->size);
 	if (could_be_pointer(entry) && checked->done < LFS_POINTER_LIMIT &&
-	    lfs_pointer_parse(&pointer, checked->small, checked->done)) {
-		error_set(err, "it is a Git LFS pointer, not the data that it stands for");
-		return error_hint(err, "run `git lfs pull` there, or name the repository's URL as the source; "
-				       "--allow-lfs-pointers stores pointers as they are");
-	}
+	    !check_not_pointer(checked->small, checked->done, err))
+		return false;
 	if (!entry->sha256)
 		return true;
 	digest = sha256_end(&checked->hash);

@@ -4,7 +4,9 @@
 
 #include "../follow.h"
 #include "../sieve.h"
+#include "databake/annex.h"
 #include "databake/cancel.h"
+#include "databake/listing.h"
 #include "databake/path.h"
 #include "databake/text.h"
 
@@ -78,6 +80,11 @@ static bool find_submodule(struct catalog *catalog, const struct node *node, str
 		if (!*err->hint)
 			error_hint(err, "--exclude leaves a submodule out");
 		return error_wrap(err, "submodule %s", node->path);
+	}
+	if (!snapshot && !catalog->options->allow_lfs_pointers) {
+		error_set(err, "submodule %s would stay empty: .gitmodules marks it `update = none`", node->path);
+		return error_hint(err, "run `git submodule update --init --checkout` in a clone, and bake that folder; "
+				       "--exclude leaves it out, and " POINTERS_HINT);
 	}
 	if (!snapshot)
 		report_warning(catalog->session->context->report,
@@ -200,7 +207,10 @@ static bool read_link(void *catalog, const char *path, char **target, struct err
 	if (node.mode != GIT_FILEMODE_LINK)
 		return true;
 	*target = link_target(&node, err);
-	return *target != NULL;
+	if (!*target || !annex_is_link(*target))
+		return *target != NULL;
+	error_set(err, "%s is a git-annex link, not the data that it stands for", path);
+	return error_hint(err, "run `git annex get` or `datalad get .` in a clone, and bake from there");
 }
 
 /* A pointer that .gitattributes forgot is still no data, unless the user says so. */
@@ -346,9 +356,18 @@ static bool check_expansion(struct walk *walk, struct error *err)
 				    text_of_count(PATHS_PER_OBJECT).text);
 }
 
+/* Its content is in no commit, so it is left for the listing to judge. */
+static bool is_annexed(const struct node *link)
+{
+	struct error ignored;
+	AUTO_FREE char *target = link_target(link, &ignored);
+
+	return target && annex_is_link(target);
+}
+
 static bool visit(struct walk *walk, struct node node, const char *origin, const struct trail *trail, struct error *err)
 {
-	bool follow = node.mode == GIT_FILEMODE_LINK && walk->catalog->options->follow_symlinks;
+	bool follow = node.mode == GIT_FILEMODE_LINK && walk->catalog->options->follow_symlinks && !is_annexed(&node);
 
 	if (!cancel_check(err) || !check_expansion(walk, err))
 		return false;
@@ -380,6 +399,46 @@ static bool load_rules(struct walk *walk, struct node top, struct error *err)
 	return is_folder(&node) || sieve_load(&walk->sieve, open_blob(node.module, &node.id, err), err);
 }
 
+/* The tree's spelling of a name that was typed with other accents, or NULL. */
+static const char *find_spelling(const git_tree *tree, const char *name)
+{
+	AUTO_FREE char *wanted = path_compose(name);
+
+	for (size_t i = 0; wanted && !git_tree_entry_byname(tree, name) && i < git_tree_entrycount(tree); i++) {
+		const char *stored = git_tree_entry_name(git_tree_entry_byindex(tree, i));
+		AUTO_FREE char *composed = path_compose(stored);
+
+		if (composed && strcmp(composed, wanted) == 0)
+			return stored;
+	}
+	return NULL;
+}
+
+/* A path that was typed, as the commit spells it. The caller frees it. */
+static char *respell(struct catalog *catalog, const char *typed, struct error *err)
+{
+	struct buffer path = { 0 };
+
+	for (const char *part = typed; part; part = path_strip(part, 1)) {
+		AUTO_FREE char *name = string_copy_n(part, strcspn(part, "/")), *composed = path_compose(name);
+		AUTO_FREE char *folder =
+			composed ? follow_path("", buffer_text(&path), NULL, read_link, catalog, err) : NULL;
+		git_tree *tree = NULL;
+		struct node node;
+
+		if (composed && (!folder || !locate(catalog, folder, &node, err) ||
+				 (is_folder(&node) && !open_folder(catalog, &node, &tree, err)))) {
+			buffer_release(&path);
+			return NULL;
+		}
+		const char *stored = tree ? find_spelling(tree, name) : NULL;
+
+		buffer_format(&path, "%s%s", path.size ? "/" : "", stored ? stored : name);
+		git_tree_free(tree);
+	}
+	return buffer_take(&path);
+}
+
 bool catalog_list(struct catalog *catalog, const struct git_address *address, struct listing *listing,
 		  struct error *err)
 {
@@ -392,8 +451,8 @@ bool catalog_list(struct catalog *catalog, const struct git_address *address, st
 		return false;
 	add_module(catalog, "", snapshot);
 
-	const char *named = address->path ? address->path : snapshot->path;
-	AUTO_FREE char *path = follow_path("", named, NULL, read_link, catalog, err);
+	AUTO_FREE char *named = respell(catalog, address->path ? address->path : snapshot->path, err);
+	AUTO_FREE char *path = named ? follow_path("", named, NULL, read_link, catalog, err) : NULL;
 
 	if (!path || !locate(catalog, path, &top, err))
 		return false;

@@ -1,0 +1,235 @@
+#include "absent.h"
+
+#include <string.h>
+
+#include "databake/path.h"
+#include "databake/text.h"
+#include "patterns.h"
+
+#define READ_THREADS 16
+
+struct survey {
+	struct report *report;
+	struct listing *listing;
+	struct filter filter;
+	const char *uri;
+	struct tree present; /* by name in the source, with composed accents */
+};
+
+/* The caller frees it. */
+static char *clean_name(const char *origin)
+{
+	char *name = string_copy(origin);
+	struct error ignored;
+
+	path_clean(name, &ignored);
+	return name;
+}
+
+static char *comparable_name(const char *origin)
+{
+	AUTO_FREE char *name = clean_name(origin);
+	char *composed = path_compose(name);
+
+	return composed ? composed : TAKE(name);
+}
+
+static void add_present(struct survey *survey, const struct entries *entries)
+{
+	for (size_t i = 0; i < entries->count; i++) {
+		AUTO_FREE char *name = comparable_name(entries->items[i]->origin);
+
+		tree_add(&survey->present, &(struct entry){ .path = name, .type = entries->items[i]->type });
+	}
+}
+
+static const struct entry *find(const struct survey *survey, const char *name)
+{
+	const struct entries *present = &survey->present.entries;
+	size_t at = entries_search(present, name);
+
+	return at < present->count && strcmp(present->items[at]->path, name) == 0 ? present->items[at] : NULL;
+}
+
+/* Where a link leads is judged with the other links. */
+static bool passes_link(const struct survey *survey, const char *name)
+{
+	for (size_t end = 0; name[end];) {
+		end += 1 + strcspn(name + end + 1, "/");
+
+		AUTO_FREE char *above = string_copy_n(name, end);
+		const struct entry *found = find(survey, above);
+
+		if (found && found->type == ENTRY_SYMLINK)
+			return true;
+	}
+	return false;
+}
+
+/* The files at or beneath a name, up to `most`. */
+static uint64_t count_files(const struct survey *survey, const char *name, uint64_t most)
+{
+	const struct entries *present = &survey->present.entries;
+	uint64_t files = 0;
+
+	for (size_t i = entries_search(present, name); i < present->count && files < most; i++) {
+		if (strcmp(present->items[i]->path, name) != 0 && !path_is_beneath(present->items[i]->path, name))
+			break;
+		files += present->items[i]->type != ENTRY_FOLDER;
+	}
+	return files;
+}
+
+/* An archive within an archive shows only as what it unpacks to. */
+static bool was_unpacked(const struct survey *survey, const char *name)
+{
+	AUTO_FREE char *stem = archive_stem(name);
+
+	return survey->filter.options->extract && strcmp(stem, name) != 0 &&
+	       (count_files(survey, stem, 1) || listing_left_out_beneath(survey->listing, stem));
+}
+
+static bool is_absent(const struct survey *survey, const struct output *output, const char *name)
+{
+	uint64_t files = count_files(survey, name, MAX(output->files, 1));
+
+	if (!listing_would_take(survey->listing, &survey->filter, name, output->kind != OUTPUT_DVC_FILE) ||
+	    listing_left_out_beneath(survey->listing, name) || passes_link(survey, name))
+		return false;
+	/* Its owner may have removed some, and not told DVC yet. */
+	if (files && files < output->files && !survey->filter.options->extract)
+		report_warning(survey->report,
+			       "%s in %s has %s of the %s files that %s counts; `dvc pull` restores them", name,
+			       survey->uri, text_of_count(files).text, text_of_count(output->files).text,
+			       output->pointer);
+	/* Git makes a folder for every submodule, so without one the entry in .gitmodules is a leftover. */
+	return !files && !was_unpacked(survey, name) && (output->kind != OUTPUT_SUBMODULE || find(survey, name));
+}
+
+static bool refuse(const struct survey *survey, const struct output *output, const char *name, struct error *err)
+{
+	const char *fetch = "run `dvc pull` in a clone, and bake that folder";
+
+	if (output->kind == OUTPUT_SUBDATASET) {
+		error_set(err, "%s in %s is a DataLad subdataset that is not installed", name, survey->uri);
+		fetch = "run `datalad get --recursive .` in a clone, and bake that folder";
+	} else if (output->kind == OUTPUT_SUBMODULE) {
+		error_set(err, "%s in %s is a Git submodule that is not checked out", name, survey->uri);
+		fetch = "run `git submodule update --init --recursive` in a clone, and bake that folder";
+	} else {
+		error_set(err, "%s in %s is a DVC pointer, and %s, the data that it stands for, is absent",
+			  output->pointer, survey->uri, name);
+	}
+	return error_hint(err, "%s; --exclude leaves %s out, and " POINTERS_HINT, fetch, name);
+}
+
+static bool check(struct survey *survey, const struct outputs *outputs, struct error *err)
+{
+	bool ok = true;
+
+	entries_sort(&survey->present.entries);
+	for (size_t i = 0; ok && i < outputs->count; i++) {
+		AUTO_FREE char *written = outputs_locate(outputs, &outputs->items[i]);
+		AUTO_FREE char *name = written ? comparable_name(written) : NULL;
+
+		if (name && is_absent(survey, &outputs->items[i], name))
+			ok = refuse(survey, &outputs->items[i], name, err);
+	}
+	tree_release(&survey->present);
+	return ok;
+}
+
+/* `content` may be NULL. */
+static bool read_whole(const struct entry *file, struct reader *content, struct buffer *text, struct error *err)
+{
+	AUTO(reader) *opened = content ? NULL : source_read(file, err);
+
+	return (content || opened) && reader_all(content ? content : opened, text, OUTPUTS_FILE_LIMIT, err);
+}
+
+static void add_outputs(struct outputs *outputs, const struct entry *file, const struct buffer *text)
+{
+	AUTO_FREE char *name = clean_name(file->origin);
+
+	outputs_read(outputs, name, text);
+}
+
+static bool is_worth_reading(const struct entry *file)
+{
+	return file->type == ENTRY_FILE && file->size && outputs_may_be_in(file->origin) &&
+	       (file->size <= OUTPUTS_FILE_LIMIT || file->size == SIZE_UNKNOWN);
+}
+
+bool absent_read_member(struct outputs *outputs, const struct entry *member, struct reader *content,
+			struct buffer *text, struct error *err)
+{
+	if (!member->refuse_pointer || member->size == SIZE_UNKNOWN || !is_worth_reading(member))
+		return true;
+	if (!read_whole(member, content, text, err))
+		return false;
+	add_outputs(outputs, member, text);
+	return true;
+}
+
+bool absent_check_members(const struct bake *bake, const struct stream *stream, const struct outputs *outputs,
+			  const struct entries *members, const char *uri, struct error *err)
+{
+	struct survey survey = { bake->report, stream->input->listing, patterns_filter(stream), uri };
+
+	add_present(&survey, members);
+	return check(&survey, outputs, err);
+}
+
+struct reading {
+	struct entries files;
+	pthread_mutex_t lock;
+	struct outputs *outputs;
+};
+
+static bool read_listed(void *context, size_t index, struct error *err)
+{
+	struct reading *reading = context;
+	const struct entry *file = reading->files.items[index];
+	SCOPED(buffer) text = { 0 };
+
+	/* Too much for a pointer, where the server gave no size. */
+	if (!read_whole(file, NULL, &text, err))
+		return file->size == SIZE_UNKNOWN && text.size > OUTPUTS_FILE_LIMIT / 2;
+	pthread_mutex_lock(&reading->lock);
+	add_outputs(reading->outputs, file, &text);
+	pthread_mutex_unlock(&reading->lock);
+	return true;
+}
+
+static void choose_files(const struct survey *survey, const struct entries *entries, struct entries *chosen)
+{
+	for (size_t i = 0; i < entries->count; i++)
+		if (is_worth_reading(entries->items[i]) &&
+		    listing_would_take(survey->listing, &survey->filter, entries->items[i]->origin, false))
+			LIST_PUSH(chosen, entries->items[i]);
+}
+
+bool absent_check_listed(const struct bake *bake, const struct input *input, struct error *err)
+{
+	struct survey survey = { bake->report, input->listing, *listing_filter(input->listing), input->pin.uri };
+	const struct entries *placed = &listing_placed(input->listing)->entries;
+	const struct entries *held = &listing_held(input->listing)->entries;
+	const struct source *source = input->source;
+	SCOPED(outputs) outputs = { 0 };
+	struct reading reading = { .lock = PTHREAD_MUTEX_INITIALIZER, .outputs = &outputs };
+	bool ok;
+
+	/* An image was judged when it was baked. One file among several sources may have its data in another. */
+	if (input->options->allow_lfs_pointers || !source || source->once ||
+	    (source->lone && bake->options->sources.count > 1))
+		return true;
+	choose_files(&survey, placed, &reading.files);
+	choose_files(&survey, held, &reading.files);
+	ok = pool_each(READ_THREADS, reading.files.count, read_listed, &reading, err);
+	entries_release(&reading.files);
+	if (!ok || !outputs.count)
+		return ok;
+	add_present(&survey, placed);
+	add_present(&survey, held);
+	return check(&survey, &outputs, err);
+}

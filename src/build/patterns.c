@@ -1,0 +1,151 @@
+#include "patterns.h"
+
+#include <string.h>
+
+#include "databake/json_name.h"
+#include "databake/path.h"
+#include "databake/text.h"
+
+#define INCLUDE "--include "
+#define EXCLUDE "--exclude "
+#define BIT_COUNT (DIGEST_SIZE * 8)
+
+struct filter patterns_filter(const struct stream *stream)
+{
+	return (struct filter){ stream->input->options, stream->matched, stream->included };
+}
+
+static size_t count_in(const struct stream *stream)
+{
+	return filter_count(listing_filter(stream->input->listing));
+}
+
+/* As it would be typed. */
+static json_t *spell(const struct source_options *options, size_t index)
+{
+	size_t includes = options->include.count;
+	AUTO_FREE char *flag = index < includes ? string_format(INCLUDE "%s", options->include.items[index])
+						: string_format(EXCLUDE "%s", options->exclude.items[index - includes]);
+
+	return json_of_name(flag);
+}
+
+static void collect(const struct filter *filter, json_t *unmatched, json_t *matched)
+{
+	for (size_t i = 0; i < filter_count(filter); i++) {
+		json_t *set = filter->matched[i] ? matched : unmatched;
+		AUTO_JSON json_t *flag = set ? spell(filter->options, i) : NULL;
+
+		if (flag)
+			json_object_set_new(set, json_string_value(flag), json_true());
+	}
+}
+
+json_t *patterns_unmatched(const struct bake *bake)
+{
+	AUTO_JSON json_t *matched = json_object();
+	json_t *unmatched = json_object();
+
+	for (size_t i = 0; i < bake->options->sources.count; i++)
+		collect(listing_filter(bake->inputs[i].listing), unmatched, matched);
+	for (size_t i = 0; i < bake->streams.count; i++) {
+		struct filter filter = patterns_filter(&bake->streams.items[i]);
+
+		collect(&filter, NULL, matched);
+	}
+	for (void *at = json_object_iter(matched); at; at = json_object_iter_next(matched, at))
+		json_object_del(unmatched, json_object_iter_key(at));
+	return unmatched;
+}
+
+static bool judge(const struct bake *bake, json_t *unmatched, struct error *err)
+{
+	SCOPED(buffer) missed = { 0 };
+	size_t count = 0;
+
+	for (void *at = json_object_iter(unmatched); at; at = json_object_iter_next(unmatched, at)) {
+		const char *flag = json_object_iter_key(at), *include = text_after(flag, INCLUDE);
+
+		if (include && path_is_literal(include))
+			buffer_format(&missed, "%s%s", count++ ? ", " : "", flag);
+		else
+			report_warning(bake->report, "%s matches nothing", flag);
+	}
+	if (!count)
+		return true;
+	error_set(err, "%s match%s nothing", missed.data, count == 1 ? "es" : "");
+	return error_hint(err, "correct or remove %s; --dry-run --verbose without --include lists the names",
+			  count == 1 ? "it" : "them");
+}
+
+bool patterns_check(const struct bake *bake, struct error *err)
+{
+	AUTO_JSON json_t *unmatched = patterns_unmatched(bake);
+
+	return judge(bake, unmatched, err);
+}
+
+bool patterns_check_notes(const struct bake *bake, json_t *const *notes, size_t count, struct error *err)
+{
+	json_t *first = json_object_get(notes[0], "unmatched");
+	AUTO_JSON json_t *everywhere = json_object();
+
+	for (void *at = json_object_iter(first); at; at = json_object_iter_next(first, at)) {
+		const char *flag = json_object_iter_key(at);
+		size_t i = 1;
+
+		while (i < count && json_object_get(json_object_get(notes[i], "unmatched"), flag))
+			i++;
+		if (i == count)
+			json_object_set_new(everywhere, flag, json_true());
+	}
+	return judge(bake, everywhere, err);
+}
+
+static bool same_patterns(const struct strings *a, const struct strings *b)
+{
+	for (size_t i = 0; a != b && i < MIN(a->count, b->count); i++)
+		if (strcmp(a->items[i], b->items[i]) != 0)
+			return false;
+	return a->count == b->count;
+}
+
+/* How far the bits of a stream lie after those of the one before. Neighbours with equal patterns share theirs. */
+static size_t step_to(const struct stream *streams, size_t index)
+{
+	const struct stream *before = &streams[index ? index - 1 : 0];
+	const struct source_options *a = before->input->options, *b = streams[index].input->options;
+
+	return same_patterns(&a->include, &b->include) && same_patterns(&a->exclude, &b->exclude) ? 0
+												  : count_in(before);
+}
+
+bool patterns_fit(const struct stream *streams, size_t count)
+{
+	size_t bits = count_in(&streams[count - 1]);
+
+	for (size_t i = 0; i < count; i++)
+		bits += step_to(streams, i);
+	return bits <= BIT_COUNT;
+}
+
+struct digest patterns_save(const struct stream *streams, size_t count)
+{
+	struct digest bits = { 0 };
+
+	for (size_t i = 0, first = 0; i < count; i++) {
+		first += step_to(streams, i);
+		for (size_t bit = first; bit < MIN(first + count_in(&streams[i]), BIT_COUNT); bit++)
+			bits.bytes[bit / 8] |= streams[i].matched[bit - first] << bit % 8;
+	}
+	return bits;
+}
+
+void patterns_restore(const struct stream *streams, size_t count, const struct digest *bits)
+{
+	for (size_t i = 0, first = 0; i < count; i++) {
+		first += step_to(streams, i);
+		for (size_t bit = first; bit < MIN(first + count_in(&streams[i]), BIT_COUNT); bit++)
+			streams[i].matched[bit - first] = bits->bytes[bit / 8] >> bit % 8 & 1;
+	}
+}

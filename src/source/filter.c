@@ -1,0 +1,97 @@
+#include "databake/filter.h"
+
+#include "databake/path.h"
+#include "databake/text.h"
+
+struct filter filter_of(const struct source_options *options)
+{
+	struct filter filter = { options };
+
+	filter.matched = memory_zeroed(filter_count(&filter), sizeof(*filter.matched));
+	return filter;
+}
+
+void filter_release(struct filter *filter)
+{
+	free(filter->matched);
+}
+
+size_t filter_count(const struct filter *filter)
+{
+	return filter->options->include.count + filter->options->exclude.count;
+}
+
+/* People write a pattern for the name that they see, which may be the one before stripping or the one after. */
+static bool any_matches(const struct filter *filter, const struct strings *patterns, atomic_bool *matched,
+			const char *name, bool is_folder)
+{
+	const char *stripped = path_strip(name, filter->options->strip_components);
+	bool found = false;
+
+	for (size_t i = 0; i < patterns->count; i++) {
+		if (found && matched[i])
+			continue;
+		if (!path_matches(patterns->items[i], name, is_folder) &&
+		    !(stripped && stripped != name && path_matches(patterns->items[i], stripped, is_folder)))
+			continue;
+		found = true;
+		if (!matched[i])
+			matched[i] = true;
+	}
+	return found;
+}
+
+bool filter_excludes(const struct filter *filter, const char *name, bool is_folder)
+{
+	const struct source_options *options = filter->options;
+
+	return any_matches(filter, &options->exclude, filter->matched + options->include.count, name, is_folder);
+}
+
+bool filter_includes(const struct filter *filter, const char *name, bool is_folder)
+{
+	const struct strings *patterns = &filter->options->include;
+
+	return !patterns->count || any_matches(filter, patterns, filter->matched, name, is_folder) || filter->included;
+}
+
+static bool may_match_beneath(const struct filter *filter, const char *pattern, const char *folder)
+{
+	const char *stripped = path_strip(folder, filter->options->strip_components);
+
+	return !stripped || path_may_match_beneath(pattern, folder) ||
+	       (stripped != folder && path_may_match_beneath(pattern, stripped));
+}
+
+bool filter_may_include(const struct filter *filter, const char *folder)
+{
+	const struct strings *patterns = &filter->options->include;
+
+	if (filter_includes(filter, folder, true))
+		return true;
+	for (size_t i = 0; i < patterns->count; i++)
+		if (may_match_beneath(filter, patterns->items[i], folder))
+			return true;
+	return false;
+}
+
+/* A pattern that fits at any depth would lead into every folder, and so could never be found mistaken. */
+static void note_leading(const struct filter *filter, const struct strings *patterns, atomic_bool *matched,
+			 const char *folder)
+{
+	for (size_t i = 0; i < patterns->count; i++) {
+		const char *pattern = patterns->items[i];
+
+		if (!matched[i] && path_strip(pattern, 1) && !text_after(pattern, "**/") &&
+		    path_strip(folder, filter->options->strip_components) && may_match_beneath(filter, pattern, folder))
+			matched[i] = true;
+	}
+}
+
+void filter_skip_folder(const struct filter *filter, const char *folder)
+{
+	const struct source_options *options = filter->options;
+
+	note_leading(filter, &options->include, filter->matched, folder);
+	note_leading(filter, &options->exclude, filter->matched + options->include.count, folder);
+}
