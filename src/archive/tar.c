@@ -134,6 +134,14 @@ static bool shows_magic(const uint8_t block[TAR_BLOCK])
 	return memmem(block, TAR_BLOCK, "ustar\00000", MAGIC_SIZE) || memmem(block, TAR_BLOCK, "ustar  ", MAGIC_SIZE);
 }
 
+static bool starts_archive(const uint8_t block[TAR_BLOCK])
+{
+	struct head head = { .size = TAR_BLOCK };
+
+	memcpy(head.bytes, block, TAR_BLOCK);
+	return kind_of("", &head) != KIND_PLAIN;
+}
+
 /* Whether `tar -A`, or a blocking factor that few use, leaves this many blocks of padding in a tar of this many. */
 static bool is_odd_padding(const struct extent *tar, uint64_t padding, uint64_t blocks)
 {
@@ -209,6 +217,10 @@ static bool find_archive(struct walk *walk, struct view *view, struct volume *vo
 					     tar->end, at + got);
 		if (blank && !check_padding(walk, volume, tar, at, err))
 			return false;
+		if (blank && !is_header && starts_archive(block)) {
+			error_set(err, "an archive of another kind follows the tar, at byte %" PRIu64, at);
+			return error_hint(err, "name the archives one by one, with --unpack");
+		}
 		if (is_header && block[TYPE_AT] == TYPE_CONTINUED) {
 			error_set(err, "it is a volume of a multi-volume tar");
 			return error_hint(err, "unpack the volumes with `tar -xM` and bake the folder");

@@ -182,6 +182,7 @@ with zipfile.ZipFile("many.zip", "w") as archive:
 		assert_contains "$SAID" "2 tar archives joined"
 	done
 	refused "cut short" - < <(cat one.tar && head -c 400 two.tar)
+	refused "another kind follows" - < <(cat one.tar joined.tgz)
 	refused "other bytes follow" - < <(cat joined.tgz one.tar)
 	unpack joined.tar
 	cp "$(layers_of_layout "$DIGEST")" layer
