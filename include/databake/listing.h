@@ -38,8 +38,12 @@ bool listing_place(struct listing *listing, struct entry *entry, const struct fi
 bool listing_locate(const struct listing *listing, const char *origin, struct buffer *path);
 /* Adds whatever decides the outcome of listing_place() to a hash. */
 void listing_fingerprint(const struct listing *listing, struct sha256 *hash);
-/* Counts files that an earlier build placed. The rows of a path map can then no longer be checked. */
+/* Counts files that an earlier build placed. The rows of a path map are then checked only after listing_recall(). */
 void listing_count_reused(struct listing *listing, uint64_t files);
+/* Whether that is needed. */
+bool listing_needs_recall(const struct listing *listing);
+/* Takes the sorted members of all layers, the reused ones among them. */
+void listing_recall(struct listing *listing, const struct entries *sorted);
 /* Once all is placed: reports what was left out. Fails when no file is left, or rows of the path map matched nothing.
  */
 bool listing_finish(struct listing *listing, const char *uri, struct error *err);

@@ -1,4 +1,6 @@
 /* Opens, lists and pins the sources. */
+#include "gather.h"
+
 #include <string.h>
 
 #include "absent.h"
@@ -122,6 +124,32 @@ bool gather_report_pins(const struct bake *bake, struct error *err)
 bool gather_finish(struct input *input, struct error *err)
 {
 	return listing_finish(input->listing, input->pin.uri, err);
+}
+
+static void collect_members(const struct stack *image, struct entries *sorted)
+{
+	for (size_t i = 0; i < image->layers.count; i++)
+		for (size_t j = 0; j < image->layers.items[i]->members.count; j++)
+			LIST_PUSH(sorted, image->layers.items[i]->members.items[j]);
+	entries_sort(sorted);
+}
+
+bool gather_finish_streams(struct bake *bake, struct error *err)
+{
+	SCOPED(entries) members = { 0 };
+
+	for (size_t i = 0; i < bake->options->sources.count; i++) {
+		struct input *input = &bake->inputs[i];
+
+		if (listing_needs_recall(input->listing)) {
+			if (!members.count)
+				collect_members(&bake->image, &members);
+			listing_recall(input->listing, &members);
+		}
+		if (!gather_finish(input, err))
+			return false;
+	}
+	return patterns_check(bake, err);
 }
 
 bool gather_list(struct bake *bake, struct error *err)

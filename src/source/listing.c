@@ -373,6 +373,17 @@ void listing_count_reused(struct listing *listing, uint64_t files)
 	listing->reused = true;
 }
 
+bool listing_needs_recall(const struct listing *listing)
+{
+	return listing->map && listing->reused;
+}
+
+void listing_recall(struct listing *listing, const struct entries *sorted)
+{
+	path_map_recall(listing->map, listing->into, sorted);
+	listing->reused = false;
+}
+
 static bool refuse_empty(const struct listing *listing, const char *uri, struct error *err)
 {
 	const struct source_options *options = listing->options;

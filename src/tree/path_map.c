@@ -239,6 +239,33 @@ const char *path_map_find(struct path_map *map, const char *path)
 	return !exact && move->into_folder ? keep_name(map, move, path) : move->to;
 }
 
+static bool has_path(const struct entries *sorted, const char *path)
+{
+	size_t at = entries_search(sorted, path);
+
+	return at < sorted->count && strcmp(sorted->items[at]->path, path) == 0;
+}
+
+void path_map_recall(struct path_map *map, const char *into, const struct entries *sorted)
+{
+	SCOPED(tree) composed = { 0 };
+
+	for (size_t i = 0; i < sorted->count; i++) {
+		AUTO_FREE char *path = path_compose(sorted->items[i]->path);
+
+		if (path)
+			tree_add(&composed, &(struct entry){ .path = path });
+	}
+	entries_sort(&composed.entries);
+	for (struct move *move = map->items; move < map->items + map->count; move++) {
+		AUTO_FREE char *path = move->to ? path_join(into, move->to) : NULL,
+			       *key = path ? path_compose(path) : NULL;
+
+		if (path && (key ? has_path(&composed.entries, key) : has_path(sorted, path)))
+			move->used = true;
+	}
+}
+
 bool path_map_check_used(const struct path_map *map, struct error *err)
 {
 	SCOPED(buffer) names = { 0 };

@@ -122,3 +122,18 @@ setup() {
 	unpack names --path-map map.csv
 	assert_files a.txt=1 b.txt=2
 }
+
+@test "a row of a path map that matches nothing is an error when archives are reused too" {
+	mkdir tars
+	tar -C set -czf tars/one.tgz train
+	put tars/README
+	printf '%s\n' one/train/a.jpg,cats/ README,docs/ >map.csv
+	let_files_age
+	for _ in 1 2; do
+		bake tars --extract --path-map map.csv --into x -o layout
+	done
+	assert_equal "$(field fetched_bytes)" 0
+	rm tars/README
+	run databake build tars --extract --path-map map.csv --into x -o layout
+	assert_error 1 "1 row matched no file: README"
+}
