@@ -2,6 +2,7 @@
 #include "checkpoint.h"
 #include "cut.h"
 #include "databake/cancel.h"
+#include "patterns.h"
 #include "seal.h"
 #include "shard.h"
 
@@ -170,18 +171,22 @@ static bool adopt(struct bake *bake, struct group *group, const struct digest *i
 			return false;
 		}
 		mark.count = found->group.count;
+		mark.matched = found->group.matched;
 		files += group->stack.layers.items[mark.position]->members.count;
 	}
 	stack_shadow(&group->stack, 0);
+	patterns_restore(group->streams, group->count, &mark.matched);
 	for (size_t i = 0; i < group->count; i++)
 		listing_count_reused(group->streams[i].input->listing, files);
 	return true;
 }
 
-static bool mark_layers(const struct groups *groups, const struct stack *stack, const struct digest *inputs,
+static bool mark_layers(const struct groups *groups, const struct group *group, const struct digest *inputs,
 			struct error *err)
 {
 	struct bake *bake = groups->bake;
+	const struct stack *stack = &group->stack;
+	struct digest matched = patterns_save(group->streams, group->count);
 
 	if (!layers_wait(bake, stack, err))
 		return false;
@@ -189,7 +194,9 @@ static bool mark_layers(const struct groups *groups, const struct stack *stack, 
 		struct layer *layer = stack->layers.items[i];
 		struct cached_layer noted;
 
-		layer->group = (struct group_mark){ .position = (unsigned)i, .count = (unsigned)stack->layers.count };
+		layer->group = (struct group_mark){ .position = (unsigned)i,
+						    .count = (unsigned)stack->layers.count,
+						    .matched = matched };
 		noted = cached_layer_of(layer);
 		noted.group.inputs = layer->group.inputs = seal_group(&noted, inputs);
 		checkpoint_confirm(bake->checkpoint, &noted);
@@ -204,7 +211,7 @@ static bool make_group(const struct groups *groups, struct group *group, struct 
 	bool known = bake->stores_layers && fingerprint(groups, group, &inputs);
 
 	/* One file holds the content in the archives' order, which stored layers do not tell. */
-	if (known && !bake->file && adopt(bake, group, &inputs)) {
+	if (known && !bake->file && patterns_fit(group->streams, group->count) && adopt(bake, group, &inputs)) {
 		for (size_t i = 0; i < group->count; i++)
 			if (!source_check_unchanged(&group->streams[i].parts, err))
 				return false;
@@ -212,7 +219,7 @@ static bool make_group(const struct groups *groups, struct group *group, struct 
 	}
 	return stream_to_layers(bake, group->streams, group->count, groups->first_size, known ? &inputs : NULL,
 				&group->stack, err) &&
-	       (!known || mark_layers(groups, &group->stack, &inputs, err));
+	       (!known || mark_layers(groups, group, &inputs, err));
 }
 
 static bool run_group(void *context, size_t index, struct error *err)

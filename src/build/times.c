@@ -21,6 +21,9 @@ static enum time_origin origin_of(const struct entry *file, uint64_t *version)
 
 	if (file->size <= FILE_TIME_BUFFER_LIMIT)
 		return TIME_FROM_BUFFER;
+	/* A dry run has only estimated this file, which a build would spool. */
+	if (!file->source->ops)
+		return TIME_FROM_FIRST_PASS;
 	stored = layer_source_stored_in(file);
 	if (stored && stored->info.has_times)
 		return TIME_FROM_STORED_LAYER;
