@@ -45,8 +45,9 @@ struct http_request {
 	struct reader *body_reader; /* ... read once, up to its end, straight into the send buffer */
 	uint64_t body_size;         /* for a reader, SIZE_UNKNOWN sends it chunked */
 
-	bool netrc;        /* $NETRC or ~/.netrc gives the login, or the password, that the request lacks */
-	bool no_redirects; /* hand a 3xx back */
+	bool netrc;            /* $NETRC or ~/.netrc gives the login, or the password, that the request lacks */
+	bool no_netrc_default; /* its `default` entry does not count */
+	bool no_redirects;     /* hand a 3xx back */
 	bool no_proxy;
 	bool secret_path; /* messages show only the scheme and host of `url` */
 	struct http_tls *tls;
@@ -147,6 +148,8 @@ struct http_download {
 	uint64_t size;                  /* that the whole resource must have, or SIZE_UNKNOWN */
 	const char *etag; /* that every response with an ETag must have; NULL: that of the first. Copied */
 	bool immutable;   /* named by its hash: ETag and Last-Modified may differ between mirrors */
+	/* An end that only the connection marks looks like a cut, so ask for more until a reply brings nothing new. */
+	bool confirm_end;
 };
 /*
  * A range of a resource, in one request while nothing goes wrong. The first request is made here, unless the length is

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "databake/header_scope.h"
 #include "databake/path.h"
 #include "databake/recipe.h"
 #include "databake/text.h"
@@ -116,6 +117,20 @@ bool building_apply_flags(const struct invocation *invocation, const struct opti
 	return true;
 }
 
+/* The flag gives its headers to every source. A recipe gives each source its own. */
+static bool settle_headers(const struct invocation *invocation, struct build_options *options, struct error *err)
+{
+	size_t sharing = 1;
+
+	for (size_t i = 0; i < invocation->flags.count; i++)
+		if (invocation->flags.items[i].option == option_find(source_option_table, "header"))
+			sharing = options->sources.count;
+	for (size_t i = 0; i < options->sources.count; i += sharing)
+		if (!header_scope_settle(options->sources.items + i, sharing, err))
+			return false;
+	return true;
+}
+
 bool building_collect_options(const struct invocation *invocation, const char *recipe, struct build_options *options,
 			      struct error *err)
 {
@@ -134,7 +149,8 @@ bool building_collect_options(const struct invocation *invocation, const char *r
 	for (size_t i = 0; i < options->sources.count; i++)
 		if (!building_apply_flags(invocation, source_option_table, &options->sources.items[i], err))
 			return false;
-	return building_apply_flags(invocation, build_option_table, options, err);
+	return settle_headers(invocation, options, err) &&
+	       building_apply_flags(invocation, build_option_table, options, err);
 }
 
 struct build_environment building_environment(const struct invocation *invocation, struct lock *lock)
@@ -144,6 +160,7 @@ struct build_environment building_environment(const struct invocation *invocatio
 		.http = invocation->store.http,
 		.ca_file = invocation->common.ca_file,
 		.plain_http = invocation->common.plain_http,
+		.checkpoint_seconds = getenv("DATABAKE_CHECKPOINT_SECONDS"),
 		.on_pins = lock ? lock_on_pins : NULL,
 		.pins_context = lock,
 	};

@@ -12,7 +12,8 @@ struct download {
 	struct http_retry retry;
 	uint64_t position, end; /* in the resource; the end may be SIZE_UNKNOWN */
 	char *etag, *modified;
-	bool at_end; /* a 416 has response->shown that nothing follows `position` */
+	bool at_end;     /* a 416 has response->shown that nothing follows `position` */
+	bool confirming; /* a reply has ended at `position`, and the next is to show whether the resource does */
 
 	struct http_response *response;
 	uint64_t response_position;
@@ -113,7 +114,7 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 	const struct http_plan *plan = &download->wanted.plan;
 
 	if (response->status == 416 && download->end == SIZE_UNKNOWN &&
-	    http_total_size(response) == download->position) {
+	    (download->confirming || http_total_size(response) == download->position)) {
 		download->at_end = true;
 		return false;
 	}
@@ -169,9 +170,13 @@ static ssize_t catch_up(struct download *download, struct error *err)
 			download->repeated_crc = (uint32_t)crc32_z(download->repeated_crc, dropped, (size_t)got);
 	}
 	download->repeats_all = false;
-	return !compares || download->repeated_crc == download->given_crc || changed(download->response, "start", err)
-		       ? 1
-		       : -1;
+	if (!compares || download->repeated_crc == download->given_crc)
+		return 1;
+	/* A file that is made anew for each request cannot confirm its end. */
+	if (download->confirming)
+		return 0;
+	changed(download->response, "start", err);
+	return -1;
 }
 
 static ssize_t read_on(struct download *download, void *data, size_t size, struct error *err)
@@ -185,9 +190,15 @@ static ssize_t read_on(struct download *download, void *data, size_t size, struc
 		download->response_position = download->position += (uint64_t)got;
 		if (lacks_validator(download))
 			download->given_crc = (uint32_t)crc32_z(download->given_crc, data, (size_t)got);
+		download->confirming = false;
 		http_retry_progress(&download->retry);
-	} else if (got == 0 && download->end == SIZE_UNKNOWN && download->response_position == download->position) {
-		download->end = download->position;
+	} else if (got == 0 && download->end == SIZE_UNKNOWN &&
+		   (download->confirming || download->response_position == download->position)) {
+		download->confirming = download->wanted.confirm_end && !download->confirming;
+		if (download->confirming)
+			http_response_close(TAKE(download->response));
+		else
+			download->end = download->position;
 	} else if (got == 0) {
 		error_of_kind(err, ERROR_TRANSIENT, "%s: the data ended early, at byte %" PRIu64,
 			      download->response->shown, download->response_position);
@@ -221,7 +232,9 @@ static ssize_t download_read(struct reader *self, void *data, size_t size, struc
 				return -1;
 			continue;
 		}
-		if ((got = read_on(download, data, size, err)) >= 0)
+		if ((got = read_on(download, data, size, err)) == 0 && !download->response)
+			continue;
+		if (got >= 0)
 			return download->position < download->end || check_end(download, err) ? got : -1;
 		http_response_close(TAKE(download->response));
 		if (!http_retry_wait(&download->retry, NULL, err))

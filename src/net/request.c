@@ -135,8 +135,9 @@ static void add_login(struct http_client *client, struct http_request *hop, cons
 	if (now->user || (trusted && first->user)) {
 		const struct url *holder = now->user ? now : first;
 
-		entry = hop->netrc && trusted && !holder->password ? netrc_find(client, now->host, holder->user, true)
-								   : NULL;
+		entry = hop->netrc && trusted && !holder->password
+				? netrc_find(client, now->host, holder->user, !hop->no_netrc_default)
+				: NULL;
 		http_request_basic(hop, holder->user, entry ? entry->password : holder->password);
 		return;
 	}
@@ -144,7 +145,7 @@ static void add_login(struct http_client *client, struct http_request *hop, cons
 	if (!hop->netrc || (!trusted && strcmp(first->host, now->host) == 0) ||
 	    (strcmp(first->scheme, "https") == 0 && strcmp(now->scheme, "https") != 0))
 		return;
-	if ((entry = netrc_find(client, now->host, NULL, trusted)))
+	if ((entry = netrc_find(client, now->host, NULL, trusted && !hop->no_netrc_default)))
 		http_request_basic(hop, entry->login, entry->password);
 }
 

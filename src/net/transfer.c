@@ -205,6 +205,7 @@ static void explain_failure(const struct transfer *transfer, struct error *err)
 {
 	const char *words = transfer->curl_message[0] ? transfer->curl_message : curl_easy_strerror(transfer->result);
 	CURLcode code = transfer->result;
+	bool has_bad_proxy = text_after(words, "Unsupported proxy");
 	long from_proxy = 0;
 
 	curl_easy_getinfo(transfer->channel->easy, CURLINFO_HTTP_CONNECTCODE, &from_proxy);
@@ -217,7 +218,7 @@ static void explain_failure(const struct transfer *transfer, struct error *err)
 	if (transfer->head_size > HEAD_LIMIT) {
 		error_set(err, "the headers of the reply take more than %s", text_of_size(HEAD_LIMIT).text);
 		error_hint(err, "check the address, and any proxy before the server");
-	} else if (text_after(words, "Unsupported proxy")) {
+	} else if (has_bad_proxy) {
 		/* libcurl quotes the whole address, with its password. */
 		error_set(err, "the proxy's address is not valid");
 		error_hint(err, "set the proxy variables to http://[USER:PASSWORD@]HOST:PORT; in the password, write "

@@ -3,6 +3,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "git/address.h"
+#include "http/remote.h"
+#include "hub/address.h"
+
 static bool is_stdin(const char *from)
 {
 	return strcmp(from, "-") == 0;
@@ -28,6 +32,32 @@ static const struct kind *find_kind(const char *from)
 		    (kind->fits && kind->fits(from)))
 			return kind;
 	return NULL;
+}
+
+/* The LFS server of a repository that is reached by SSH is on its host. */
+static char *git_header_url(const char *from)
+{
+	SCOPED(git_address) address = { 0 };
+	SCOPED(git_location) location = { 0 };
+	struct error ignored;
+
+	if (!git_address_parse(&address, from, &ignored) || !git_location_parse(&location, address.url, &ignored))
+		return NULL;
+	return location.host ? string_format("https://%s", location.host) : TAKE(location.url);
+}
+
+char *source_header_url(const struct source_options *options)
+{
+	const struct kind *kind = find_kind(options->from);
+	source_constructor *open = kind ? kind->open : NULL;
+
+	if (open == s3_source_open)
+		return options->endpoint ? remote_base_url(options->endpoint) : string_copy(kind->prefix);
+	if (open == hub_source_open)
+		return hub_endpoint();
+	if (open == git_source_open)
+		return git_header_url(options->from);
+	return open == http_source_open ? string_copy(options->from) : NULL;
 }
 
 bool source_check_kind(const char *from, struct error *err)

@@ -3,6 +3,7 @@
 
 #include "../../src/source/git/ident.h"
 #include "../../src/source/http/coding.h"
+#include "../../src/source/http/disguise.h"
 #include "../../src/source/http/remote.h"
 #include "../../src/source/hub/tree_page.h"
 #include "../../src/source/s3/page.h"
@@ -27,7 +28,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	free(xml_find(&text, "Code"));
 	tree_page_parse(&files, &text, &err);
 	checksum_offered(&(struct http_response){ .headers = { &text.data, 1, 1 } });
-	coding_is_stray_page(text.data, false, "data.bin");
+	disguise_judge_page(data, size, false, "data.bin");
+	disguise_missing_ending(data, size, "data.csv", text.data);
 	reader_drain(unpacked, &err);
 	coding_peek_gzip(data, size, start, sizeof(start));
 	remote_parse_time(text.data);

@@ -2,9 +2,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "../../src/source/http/identity.h"
 #include "../../src/source/http/names.h"
 #include "../../src/source/hub/address.h"
 #include "databake/path.h"
+#include "databake/redact.h"
 
 static void check_name(char *name, bool may_have_folders)
 {
@@ -29,6 +31,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check_name(name_of_disposition(text), false);
 	check_name(name_of_url(text, 1), false);
 	check_name(name_of_url(text, 3), true);
+	identity_is_fleeting(text, short_text);
+	identity_may_expire(text);
+	free(source_redact(text));
 	hub_address_parse(&address, text, &err);
 	if (braces_expand(short_text, &expanded, &err) && (!expanded.count || expanded.count > BRACES_LIMIT))
 		abort();

@@ -5,7 +5,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "databake/text.h"
+#include "names.h"
 
 #define GZIP_WINDOW (16 + MAX_WBITS)
 
@@ -21,21 +21,12 @@ const char *coding_of(const struct http_response *response)
 	return NULL;
 }
 
-/* `extensions` is like ".a.b.". */
-static bool has_extension(const char *name, const char *extensions)
-{
-	const char *dot = strrchr(name, '.');
-	AUTO_FREE char *wanted = dot ? string_format("%s.", dot) : NULL;
-
-	return wanted && strcasestr(extensions, wanted);
-}
-
 bool coding_suits_name(const char *coding, const char *name)
 {
-	return has_extension(name, !strcmp(coding, "gzip")   ? ".gz.tgz.gzip.bgz.svgz."
-				   : !strcmp(coding, "zstd") ? ".zst.zstd.tzst."
-				   : !strcmp(coding, "br")   ? ".br."
-							     : ".z.zz.");
+	return name_has_extension(name, !strcmp(coding, "gzip")   ? ".gz.tgz.gzip.bgz.svgz."
+					: !strcmp(coding, "zstd") ? ".zst.zstd.tzst."
+					: !strcmp(coding, "br")   ? ".br."
+								  : ".z.zz.");
 }
 
 size_t coding_peek_gzip(const void *packed, size_t packed_size, void *out, size_t out_size)
@@ -56,27 +47,4 @@ bool coding_says_html(const struct http_response *response)
 	const char *type = http_header(response, "Content-Type");
 
 	return type && (!strncasecmp(type, "text/html", 9) || !strncasecmp(type, "application/xhtml", 17));
-}
-
-bool coding_is_stray_page(const char *start, bool says_html, const char *name)
-{
-	static const char *const openings[] = { "<!doctype html", "<html", "<head>", "<body" };
-
-	if (has_extension(name, ".html.htm.xhtml.shtml."))
-		return false;
-	if (text_after(start, BYTE_ORDER_MARK))
-		start += strlen(BYTE_ORDER_MARK);
-	start += strspn(start, " \t\r\n");
-	if (*start != '<')
-		return false;
-	/* Scripts label any download text/html, so the label counts only when the content is markup. */
-	if (says_html && !has_extension(name, ".xml.svg.md.txt."))
-		return true;
-	for (size_t i = 0; i < COUNT_OF(openings); i++) {
-		const char *found = strcasestr(start, openings[i]);
-
-		if (found && (found == start || (i < 2 && text_after(start, "<!--"))))
-			return true;
-	}
-	return false;
 }

@@ -11,5 +11,3 @@ bool coding_suits_name(const char *coding, const char *name);
 size_t coding_peek_gzip(const void *packed, size_t packed_size, void *out, size_t out_size);
 
 bool coding_says_html(const struct http_response *response);
-/* Whether a reply that starts with the string `start` is a web page, though a file called `name` should be none. */
-bool coding_is_stray_page(const char *start, bool says_html, const char *name);

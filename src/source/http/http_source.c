@@ -1,9 +1,9 @@
 /* Sources made of web links: one address, a brace pattern, or a link list. */
 #include <string.h>
+#include <unistd.h>
 
 #include "../kinds.h"
 #include "databake/cancel.h"
-#include "databake/file.h"
 #include "databake/path.h"
 #include "databake/pool.h"
 #include "databake/text.h"
@@ -121,33 +121,42 @@ static void drop_unwanted(struct links *links, struct listing *listing)
 	links->count = kept;
 }
 
-/* A list may come from anyone, and name any host. */
-static void confine_headers(struct http_source *self)
+/* Equal spellings spare a long list the parsing. */
+static bool is_same_server(const char *a, const char *b)
 {
-	const char *home = self->links.items[0].url;
-	bool has_secret = false;
-	size_t foreign = 0;
+	size_t host = strcspn(a, "/") + strlen("//");
 
-	for (size_t i = 0; i < self->options->headers.count; i++)
-		has_secret |= !link_header_is_public(self->options->headers.items[i]);
-	for (size_t i = 0; has_secret && i < self->links.count; i++)
-		foreign += self->links.items[i].foreign = !url_same_origin(home, self->links.items[i].url);
-	if (foreign)
-		report_warning(self->report,
-			       "%s: --header goes only to the host of the first link, not to %s other link%s",
-			       self->source.uri, text_of_count(foreign).text, text_plural(foreign));
+	return !strncmp(a, b, host + strcspn(a + host, "/") + 1) || url_same_origin(a, b);
 }
 
 static bool load_list(struct http_source *self, struct error *err)
 {
-	SCOPED(buffer) text = { 0 };
-
-	if (!file_read_text(self->list_file, &text, TABLE_SIZE_LIMIT, err) ||
-	    !link_list_parse(buffer_text(&text), &self->links, err))
+	if (!link_list_load(self->list_file, &self->links, err))
 		return false;
-	for (size_t i = 0; i < self->links.count; i++)
+	for (size_t i = 0; i < self->links.count; i++) {
 		name_from_address(&self->links.items[i], 1);
-	confine_headers(self);
+		/* A list may come from anyone, and slip in any host. */
+		self->access.no_netrc_default = self->access.no_netrc_default ||
+						!is_same_server(self->links.items[0].url, self->links.items[i].url);
+	}
+	return link_list_check_headers(&self->links, self->options, err);
+}
+
+/* A file that the filters asked for must not be lost to its new name. */
+static bool give_true_name(struct http_source *self, struct link *link, struct listing *into, struct error *err)
+{
+	AUTO_FREE char *listed = link->name;
+
+	link->name = string_format("%s%s", listed, link->ending);
+	/* A lone archive is unpacked, and its name plays no part. */
+	if (self->source.lone ? self->options->unpack != UNPACK_NO : !listing_wants(into, listed, false))
+		return true;
+	if (!listing_wants(into, link->name, false)) {
+		error_set(err, "the server sends %s as %s, which the filters leave out", listed, link->name);
+		return error_hint(err, "let --include and --exclude take that name too; --extract unpacks it");
+	}
+	report_warning(self->report, "the server sends %s as %s, so that is its name; --extract unpacks it", listed,
+		       link->name);
 	return true;
 }
 
@@ -182,8 +191,8 @@ static bool add_link(struct http_source *self, const struct link *link, struct l
 
 	if (link->unframed && !link->sha256 && !link->gunzip)
 		report_warning(self->report,
-			       "%s: the server gives no length, so a cut download would go unnoticed; "
-			       "give its SHA-256 to be sure",
+			       "%s: the server gives no length, so the file is read twice to find its end; "
+			       "its SHA-256 would spare that, and be surer",
 			       link->name);
 	return listing_add(into, &entry, err);
 }
@@ -207,11 +216,18 @@ static bool add_links(struct http_source *self, struct listing *into, struct err
 
 static bool list_links(struct http_source *self, struct listing *into, struct error *err)
 {
+	const char *host = self->options->header_host;
+
 	if (self->list_file && !load_list(self, err))
 		return false;
 	drop_unwanted(&self->links, into);
+	for (size_t i = 0; host && i < self->links.count; i++)
+		self->links.items[i].foreign = !remote_is_header_host(host, self->links.items[i].url);
 	if (!probe_all(self, err))
 		return false;
+	for (size_t i = 0; i < self->links.count; i++)
+		if (self->links.items[i].ending && !give_true_name(self, &self->links.items[i], into, err))
+			return false;
 	const struct link *first = self->links.items;
 
 	/* With a hash, the same bytes from a mirror or a new upload are the same revision. */
@@ -247,9 +263,32 @@ static struct reader *http_check_joined(const struct entry *entry, struct reader
 	return checksum_reader(content, &((const struct link *)entry->detail)->checksum, entry->size);
 }
 
+static bool check_empty(const struct entry *file, struct error *err)
+{
+	return link_check_empty(file->detail, &((struct http_source *)file->source)->access, err);
+}
+
+static bool http_check_unchanged(struct source *source, struct entry *const *entries, size_t count, struct error *err)
+{
+	(void)source;
+	return remote_check_empty_files(entries, count, check_empty, err);
+}
+
 static uint64_t http_pin(const struct entry *entry)
 {
 	return ((const struct link *)entry->detail)->pin;
+}
+
+static uint64_t http_identity(const struct entry *entry)
+{
+	return ((const struct link *)entry->detail)->identity;
+}
+
+static const char *http_unpinned(const struct entry *entry)
+{
+	return ((const struct link *)entry->detail)->unpinned
+		       ? "its server sends neither ETag nor Last-Modified: give the file a `sha256`"
+		       : NULL;
 }
 
 static void http_close(struct source *source)
@@ -269,11 +308,15 @@ static struct http_source *new_source(const struct source_options *options, cons
 	self->source = (struct source){ .ops = &ops,
 					.remote = true,
 					.seekable = http_seekable,
+					.check_unchanged = http_check_unchanged,
 					.pin = http_pin,
+					.identity = http_identity,
+					.unpinned = http_unpinned,
 					.check_joined = http_check_joined };
 	self->options = options;
 	self->report = context->report;
-	self->access = (struct link_access){ context->http, &options->headers, options->anonymous };
+	self->access =
+		(struct link_access){ context->http, &options->headers, options->anonymous, options->allow_html };
 	return self;
 }
 
@@ -340,13 +383,16 @@ struct source *links_source_open(const struct source_options *options, const str
 
 	if (!remote_check_options(options, err) || (options->sha256 && !refuse_sha256(err)))
 		return NULL;
-	if (!file || !*file || strstr(file, "://")) {
+	AUTO_FREE char *path = file ? source_local_path(options, file) : NULL, *shown = file ? url_redact(file) : NULL;
+
+	/* A mistyped address is not quoted as a missing file would be. */
+	if (!file || !*file || strstr(file, "://") || (strcmp(file, shown) != 0 && access(path, F_OK) < 0)) {
 		error_of_kind(err, ERROR_USAGE, "urls: takes the path of a local file with links");
 		return NULL;
 	}
 	struct http_source *self = new_source(options, context);
 
 	self->source.uri = string_copy(options->from);
-	self->list_file = source_local_path(options, file);
+	self->list_file = TAKE(path);
 	return &self->source;
 }

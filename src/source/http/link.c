@@ -9,18 +9,21 @@
 #include "databake/codec.h"
 #include "databake/text.h"
 #include "databake/url.h"
+#include "disguise.h"
+#include "identity.h"
 #include "names.h"
 #include "remote.h"
 
 #define PROBE_SIZE 1024
-#define SETTLED_SECONDS 2
+/* How far the first tag of a page is looked for, behind blank lines and comments. */
+#define PROLOG_LIMIT (64 * KiB)
 
 /* The state of one probe or read. */
 struct visit {
 	const struct link *link;
 	const struct link_access *access;
 	bool probing, whole, hashed;
-	bool no_range, refused, answered;
+	bool no_range, refused, answered, lost_target;
 	struct checksum checksum;
 	char start[PROBE_SIZE + 1];
 	size_t start_size;
@@ -34,6 +37,7 @@ void link_release(struct link *link)
 	free(link->etag);
 	free(link->weak_etag);
 	free(link->modified);
+	free(link->target);
 }
 
 void links_release(struct links *links)
@@ -44,23 +48,6 @@ void links_release(struct links *links)
 	*links = (struct links){ 0 };
 }
 
-bool link_header_is_public(const char *line)
-{
-	return !strncasecmp(line, "User-Agent:", 11) || !strncasecmp(line, "Accept", 6) ||
-	       !strncasecmp(line, "Referer:", 8);
-}
-
-static bool is_signed(const char *url)
-{
-	static const char *const marks[] = { "signature=", "&sig=", "?sig=", "token=", "expires=", "&oe=" };
-	const char *query = strchr(url, '?');
-
-	for (size_t i = 0; query && i < COUNT_OF(marks); i++)
-		if (strcasestr(query, marks[i]))
-			return true;
-	return false;
-}
-
 static bool prepare(void *context, struct http_request *request, struct error *err)
 {
 	const struct visit *visit = context;
@@ -68,15 +55,17 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 
 	(void)err;
 	/* Some servers compress whatever is not asked for as a range, so a read asks the way the probe did. */
-	if (visit->link->ranges && !request->headers.count)
+	if (visit->link->ranges && visit->link->size && !request->headers.count)
 		http_request_header(request, "Range", "bytes=0-");
 	/* The Range is the only header so far. Without it, the download skips to its place. */
 	if (visit->link->refuses_ranges)
 		strings_release(&request->headers);
 	request->url = string_copy(visit->link->url);
+	request->shortcut = visit->lost_target ? NULL : visit->link->target;
+	request->no_netrc_default = visit->access->no_netrc_default;
 	request->netrc = !visit->access->anonymous;
 	for (size_t i = 0; i < headers->count; i++)
-		if (!visit->link->foreign || link_header_is_public(headers->items[i]))
+		if (!visit->link->foreign || !remote_is_credential(headers->items[i]))
 			remote_add_header(request, headers->items[i]);
 	/* Not HEAD: a link that was signed for GET refuses it. */
 	if (visit->probing && !visit->no_range)
@@ -93,11 +82,13 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 	/* An empty file has no first byte, and a few servers refuse any range. */
 	if ((status == 416 || status == 400 || status == 501) && visit->probing && !visit->no_range)
 		return visit->no_range = true;
-	/* Each attempt starts from the first address, which hands out a fresh link. */
-	if (denied && !visit->probing && response->other_origin && earlier < 2)
+	/* The first address hands out a fresh link. */
+	if (visit->link->target && !visit->lost_target)
+		return visit->lost_target = true;
+	if (denied && !visit->probing && response->redirected && earlier < 2)
 		return true;
 	visit->refused = !http_status_is_transient(status);
-	if (denied && is_signed(visit->link->url))
+	if (denied && identity_may_expire(visit->link->url))
 		return error_hint(err, "signed links expire: get fresh ones and build again");
 	if (status == 401 || status == 403)
 		return error_hint(
@@ -119,6 +110,15 @@ static bool read_start(void *context, const struct http_response *response, stru
 	return got >= 0;
 }
 
+/* What the server calls the file, or NULL. The end of an address that it hands out may be a token instead. */
+static char *served_name(const struct http_response *response)
+{
+	char *given = name_of_disposition(http_header(response, "Content-Disposition"));
+	AUTO_FREE char *last = given ? NULL : name_of_url(response->url, 1);
+
+	return last && name_ends_like_file(last) ? TAKE(last) : given;
+}
+
 static bool choose_name(struct link *link, const struct http_response *response, struct error *err)
 {
 	if (!link->name)
@@ -126,7 +126,7 @@ static bool choose_name(struct link *link, const struct http_response *response,
 	if (!link->name)
 		link->name = name_of_url(link->url, 1);
 	if (!link->name && !coding_says_html(response))
-		link->name = name_of_url(response->url, 1);
+		link->name = served_name(response);
 	if (link->name)
 		return true;
 	error_set(err, "it names a folder or a web page, not a file");
@@ -146,35 +146,74 @@ static bool judge_coding(struct link *link, struct visit *visit, struct error *e
 		return suits || error_set(err, "the server sends it in the %s encoding, unasked", link->coding);
 	if (!text_after(visit->start, "\x1f\x8b"))
 		return true;
-	coding_peek_gzip(visit->start, visit->start_size, inner, PROBE_SIZE);
+	size_t inner_size = coding_peek_gzip(visit->start, visit->start_size, inner, PROBE_SIZE);
+
 	link->gunzip = !suits || text_after(inner, "\x1f\x8b");
-	memcpy(visit->start, inner, sizeof(inner));
+	if (link->gunzip) {
+		memcpy(visit->start, inner, sizeof(inner));
+		visit->start_size = inner_size;
+	}
 	return true;
 }
 
-/* Most ETags are made of a size and a time in seconds, and would miss another write in the same second. */
-static bool etag_is_settled(const struct link *link, const struct http_response *response)
+static bool refuse_page(const struct link *link, const struct visit *visit, struct error *err)
 {
-	time_t now = http_header_time(response, "Date");
+	enum page_verdict verdict = disguise_judge_page(visit->start, visit->start_size, link->says_html, link->name);
 
-	if (strspn(link->etag + (*link->etag == '"'), "0123456789abcdefABCDEF") >= 32 || !link->modified || now < 0)
-		return true;
-	return now - http_header_time(response, "Last-Modified") >= SETTLED_SECONDS;
+	if (verdict == PAGE_UNDECIDED && link->size > visit->start_size &&
+	    (visit->start_size == PROBE_SIZE || link->gunzip)) {
+		uint64_t length =
+			link->gunzip || link->size == SIZE_UNKNOWN ? SIZE_UNKNOWN : MIN(link->size, PROLOG_LIMIT);
+		AUTO(reader) *reader = link_open(link, visit->access, false, 0, length, err);
+		AUTO_FREE char *start = memory_zeroed(PROLOG_LIMIT, 1);
+		ssize_t got = reader ? reader_fill(reader, start, PROLOG_LIMIT, err) : -1;
+
+		if (got < 0)
+			return false;
+		verdict = disguise_judge_page(start, (size_t)got, link->says_html, link->name);
+	}
+	return verdict != PAGE_YES || disguise_refuse_page(link->name, err);
 }
 
-static uint64_t version_of(const struct link *link, const struct http_response *response)
+/* A hash that the user gives says that these very bytes are wanted. */
+static bool see_through(struct link *link, const struct visit *visit, const struct http_response *response,
+			struct error *err)
 {
-	if (link->sha256)
-		return remote_version("%s", digest_format(link->sha256).text);
-	if (!link->etag || !etag_is_settled(link, response))
-		return 0;
-	/* An ETag means something only for its own address, of which a signature is no part. */
-	AUTO_FREE char *address = url_redact(link->url), *final = url_redact(response->url);
-	const char *query = is_signed(link->url) ? "" : link->url + strcspn(link->url, "?");
-	const char *final_path = strchr(strstr(final, "://") ? strstr(final, "://") + 3 : final, '/');
+	AUTO_FREE char *served = served_name(response);
 
-	return remote_version("%s%s %s %s %" PRIu64, address, query, final_path ? final_path : "", link->etag,
-			      link->size);
+	if (link->sha256)
+		return true;
+	link->ending = disguise_missing_ending(visit->start, visit->start_size, link->name, served);
+	return visit->access->allow_html || refuse_page(link, visit, err);
+}
+
+/*
+ * An ETag tells apart only the versions of one resource, so all that picks the resource goes with it. A lock file is
+ * shared among people with other logins and nearer mirrors, so it leaves those out. The first bytes make up for that.
+ */
+static void weigh_evidence(struct link *link, const struct visit *visit, const struct http_response *response)
+{
+	const char *etag = http_header(response, "ETag");
+	const struct strings *headers = visit->access->headers;
+	AUTO_FREE char *asked = identity_of_url(link->url), *served = identity_of_url(response->url);
+	bool is_fleeting = strcmp(asked, served) != 0 && identity_is_fleeting(response->url, link->url);
+	uint64_t start = link->gunzip ? 0 : hash64(visit->start, visit->start_size);
+
+	link->pin = remote_version("%s", etag ? etag : link->modified ? link->modified : "");
+	link->identity = remote_version("%s %s %" PRIx64 " %" PRIx64, asked,
+					is_fleeting ? "" : strchr(strstr(served, "://") + 3, '/'),
+					remote_shared_headers_hash(headers), start);
+	link->unpinned = !etag && !link->modified &&
+			 (link->gunzip || (link->size > PROBE_SIZE && visit->start_size == PROBE_SIZE));
+	if (link->etag && !is_fleeting &&
+	    remote_etag_is_settled(link->etag, http_header_time(response, "Last-Modified"),
+				   http_header_time(response, "Date")))
+		link->version =
+			remote_version("%s %s %" PRIx64 " %s %" PRIu64 " %" PRIx64, asked, served,
+				       remote_headers_hash(headers, !link->foreign), link->etag, link->size, start);
+	/* A redirect may move on to another file, whose ETag need not differ. */
+	if (response->redirected && !is_fleeting && !identity_may_expire(response->url))
+		link->target = string_copy(response->url);
 }
 
 static bool learn(struct link *link, struct visit *visit, const struct http_response *response, struct error *err)
@@ -194,20 +233,17 @@ static bool learn(struct link *link, struct visit *visit, const struct http_resp
 			 !http_header(response, "Transfer-Encoding");
 	if (response->status != 200 && response->status != 203 && response->status != 206)
 		return error_set(err, "the server answered %d, and sent no file", response->status);
-	if (!choose_name(link, response, err) || !judge_coding(link, visit, err))
+	if (!choose_name(link, response, err) || !judge_coding(link, visit, err) ||
+	    !see_through(link, visit, response, err))
 		return false;
-	if (!link->sha256 && coding_is_stray_page(visit->start, link->says_html, link->name)) {
-		error_set(err, "the server sent an HTML page in place of %s", link->name);
-		return error_hint(err, "open the address in a browser: it may want a login or consent, or not be the "
-				       "download link; to bake the page itself, give its --sha256");
-	}
 	if (!link->sha256 && !link->gunzip && offered.kind == CHECKSUM_SHA256)
 		*(link->sha256 = NEW(struct digest)) = offered.value;
-	if (!link->sha256)
+	if (link->sha256) {
+		link->version = remote_version("%s", digest_format(link->sha256).text);
+	} else {
 		link->checksum = offered;
-	link->version = version_of(link, response);
-	if (!link->sha256)
-		link->pin = remote_version("%s", etag ? etag : link->modified ? link->modified : "");
+		weigh_evidence(link, visit, response);
+	}
 	return true;
 }
 
@@ -225,6 +261,21 @@ bool link_probe(struct link *link, const struct link_access *access, bool *was_r
 	return learn(link, &visit, response, err) || error_wrap(err, "%s", shown);
 }
 
+static bool refuse_change(struct error *err)
+{
+	error_set(err, "it changed on the server during the build");
+	return error_hint(err, "build again once it is no longer being written");
+}
+
+bool link_check_empty(const struct link *link, const struct link_access *access, struct error *err)
+{
+	struct visit visit = { .link = link, .access = access };
+	struct http_plan plan = { .prepare = prepare, .refused = refused, .accepted = read_start, .context = &visit };
+	AUTO(http_response) *response = http_fetch(access->http, &plan, err);
+
+	return response && (!visit.start_size || refuse_change(err));
+}
+
 /* The download itself compares sizes and ETags. */
 static bool still_the_same(void *context, const struct http_response *response, struct error *err)
 {
@@ -238,10 +289,8 @@ static bool still_the_same(void *context, const struct http_response *response, 
 	}
 	if (coding_of(response) != link->coding)
 		return error_set(err, "the server changed its Content-Encoding during the build");
-	if (!visit->hashed && !link->etag && link->modified && modified && strcmp(modified, link->modified) != 0) {
-		error_set(err, "it changed on the server during the build");
-		return error_hint(err, "build again once it is no longer being written");
-	}
+	if (!visit->hashed && !link->etag && link->modified && modified && strcmp(modified, link->modified) != 0)
+		return refuse_change(err);
 	if (visit->whole && !visit->answered && !link->sha256)
 		visit->checksum = checksum_offered(response);
 	visit->answered = true;
@@ -262,6 +311,7 @@ struct reader *link_open(const struct link *link, const struct link_access *acce
 			: link->etag ? link->etag
 				     : link->weak_etag,
 		.immutable = hashed,
+		.confirm_end = link->unframed && !link->gunzip && !hashed,
 	};
 
 	visit->link = link;
@@ -273,5 +323,8 @@ struct reader *link_open(const struct link *link, const struct link_access *acce
 	if (!content)
 		return NULL;
 	content = checksum_reader(content, &visit->checksum, link->size);
-	return link->gunzip ? reader_of_range(codec_reader(CODEC_GZIP, content), offset, length) : content;
+	if (link->gunzip)
+		content = reader_of_range(codec_reader(CODEC_GZIP, content), offset, length);
+	/* A page that comes only now, as when a quota runs out, need not show in the size or the headers. */
+	return offset || hashed || access->allow_html ? content : disguise_guard(content, link->says_html, link->name);
 }

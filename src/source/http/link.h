@@ -10,7 +10,7 @@ struct link {
 	char *name;            /* NULL until the probe has chosen one */
 	struct digest *sha256; /* or NULL */
 	unsigned line;         /* in a link list */
-	bool foreign;          /* on another host than the one that --header is meant for */
+	bool foreign;          /* on another server than the one that the credentials in --header are meant for */
 
 	/* Set by the probe. */
 	uint64_t size; /* as sent, or SIZE_UNKNOWN */
@@ -20,9 +20,13 @@ struct link {
 	char *etag;         /* a strong one, or NULL */
 	char *weak_etag;    /* where nothing better shows that two ranges are of different files */
 	char *modified;
+	char *target;       /* where it redirects, if reads should go straight there; or NULL */
+	const char *ending; /* such as ".zip", if the name lacks that of the archive that the server sends; or NULL */
 	struct checksum checksum; /* that the probe offered for the whole file */
 	uint64_t version;
-	uint64_t pin; /* for a lock file: whatever validator there is, even one too weak for `version` */
+	uint64_t pin;      /* for a lock file: whatever validator there is, even one too weak for `version` */
+	uint64_t identity; /* for a lock file too: what picks the file, and its first bytes */
+	bool unpinned;     /* neither would show every change */
 };
 void link_release(struct link *link);
 
@@ -36,6 +40,8 @@ struct link_access {
 	struct http_client *http;
 	const struct strings *headers;
 	bool anonymous; /* netrc is not read */
+	bool allow_html;
+	bool no_netrc_default;
 };
 
 /* Asks for the first bytes. `refused` tells a server's answer from a failure to get one. Errors name the address. */
@@ -46,5 +52,5 @@ bool link_probe(struct link *link, const struct link_access *access, bool *refus
  */
 struct reader *link_open(const struct link *link, const struct link_access *access, bool hashed, uint64_t offset,
 			 uint64_t length, struct error *err);
-/* Whether a --header line may go to any host. */
-bool link_header_is_public(const char *line);
+/* Fails unless the file is still there, and still empty. */
+bool link_check_empty(const struct link *link, const struct link_access *access, struct error *err);

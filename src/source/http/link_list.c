@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "databake/file.h"
 #include "databake/text.h"
 #include "databake/url.h"
 #include "remote.h"
@@ -91,6 +92,15 @@ static const char *cell(const struct table_row *row, int column)
 	return column < 0 ? "" : table_cell(row, (unsigned)column);
 }
 
+/* As a file's name, the rest of a link that a blank has cut would carry its secrets into the image. */
+static bool is_piece_of_link(const char *name)
+{
+	const char *mark = strpbrk(name, "?&"), *at = strchr(name, '@');
+
+	return strstr(name, "://") || (mark && mark[strcspn(mark, "= /")] == '=') ||
+	       (at && name + strcspn(name, ":") < at && strchr(at, '/'));
+}
+
 static bool read_row(const struct table_row *row, struct columns columns, struct links *links, struct error *err)
 {
 	SCOPED(url) parsed = { 0 };
@@ -110,6 +120,10 @@ static bool read_row(const struct table_row *row, struct columns columns, struct
 	}
 	if (!url_parse(&parsed, url, err))
 		return false;
+	if (is_piece_of_link(name)) {
+		error_set(err, "what stands in the place of its file's name looks like a part of a link");
+		return error_hint(err, "write one link a line, and a blank in a link as %%20");
+	}
 	if (*hash && !remote_parse_sha256(&digest, hash))
 		return error_set(err, "its SHA-256 is not 64 hex digits");
 	struct link link = { .url = string_copy(url), .name = *name ? string_copy(name) : NULL, .line = row->line };
@@ -204,4 +218,11 @@ bool link_list_parse(const char *text, struct links *links, struct error *err)
 	if (!hides_hashes(&table))
 		return read_table(&table, links, err);
 	return table_parse(&split, text, fits_without_hash_in_link, err) && read_table(&split, links, err);
+}
+
+bool link_list_load(const char *path, struct links *links, struct error *err)
+{
+	SCOPED(buffer) text = { 0 };
+
+	return file_read_text(path, &text, TABLE_SIZE_LIMIT, err) && link_list_parse(buffer_text(&text), links, err);
 }

@@ -9,6 +9,7 @@
 #define GROUP_LIMIT 16
 #define PATTERN_LIMIT 16384
 #define EXPANDED_BYTES_LIMIT GiB
+#define EXTENSION_MAX 11 /* safetensors */
 #define DIGITS "0123456789"
 
 struct group {
@@ -174,7 +175,41 @@ char *name_of_disposition(const char *value)
 		if (!extended && text.size && length == 9 && !strncasecmp(name, "filename*", length))
 			extended = decode_extended(text.data);
 	}
-	return extended ? TAKE(extended) : TAKE(plain);
+	char *name = extended ? TAKE(extended) : TAKE(plain), *query = name ? strchr(name, '?') : NULL;
+
+	/* Some servers name the file after the address that was asked, with its query. */
+	if (query && strchr(query, '=')) {
+		AUTO_FREE char *whole = name;
+
+		*query = '\0';
+		return last_part(whole);
+	}
+	return name;
+}
+
+bool name_has_extension(const char *name, const char *extensions)
+{
+	const char *dot = strrchr(name, '.');
+	AUTO_FREE char *wanted = dot ? string_format("%s.", dot) : NULL;
+
+	return wanted && strcasestr(extensions, wanted);
+}
+
+bool name_ends_like_file(const char *name)
+{
+	const char *dot = strrchr(name, '.');
+
+	return dot && dot[1] && strlen(dot + 1) <= EXTENSION_MAX;
+}
+
+/* In data.csv;jsessionid=1 the semicolon starts parameters, which may be secret. In a;b.csv it does not. */
+static char *without_parameters(const char *segment, size_t length)
+{
+	char *copy = string_copy_n(segment, length), *semicolon = strchr(copy, ';');
+
+	if (semicolon && (strchr(semicolon, '=') || !name_ends_like_file(semicolon)))
+		*semicolon = '\0';
+	return copy;
 }
 
 char *name_of_url(const char *url, unsigned parts)
@@ -187,7 +222,7 @@ char *name_of_url(const char *url, unsigned parts)
 		parts -= *--start == '/';
 	while (start < end) {
 		size_t length = strcspn(++start, "/?#");
-		AUTO_FREE char *decoded = string_copy_n(start, length), *raw = string_copy_n(start, length);
+		AUTO_FREE char *raw = without_parameters(start, length), *decoded = string_copy(raw);
 		AUTO_FREE char *part = last_part(text_percent_decode(decoded) ? decoded : raw);
 
 		start += length;

@@ -16,3 +16,7 @@ bool braces_expand(const char *pattern, struct strings *out, struct error *err);
 char *name_of_disposition(const char *value);
 /* The last `parts` parts of a URL's path, decoded; NULL if it does not end in a usable name. The caller frees it. */
 char *name_of_url(const char *url, unsigned parts);
+/* `extensions` is like ".csv.tsv.". */
+bool name_has_extension(const char *name, const char *extensions);
+/* Whether it has an extension, and so is unlikely to be a token. */
+bool name_ends_like_file(const char *name);

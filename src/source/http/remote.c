@@ -4,10 +4,13 @@
 #include <strings.h>
 
 #include "databake/login_file.h"
+#include "databake/pool.h"
 #include "databake/text.h"
 #include "databake/url.h"
 
 #define TOKEN_LIMIT MiB
+#define SETTLED_SECONDS 2
+#define CHECK_THREADS 16
 
 const char *remote_variable(const char *name)
 {
@@ -123,6 +126,75 @@ void remote_add_headers(struct http_request *request, const struct strings *line
 		remote_add_header(request, lines->items[i]);
 }
 
+bool remote_is_credential(const char *line)
+{
+	AUTO_FREE char *name = string_format(" %.*s ", (int)strcspn(line, ":"), line);
+
+	return !strcasestr(" Accept Accept-Charset Accept-Language Cache-Control Pragma Referer User-Agent "
+			   "x-amz-request-payer x-oss-request-payer ",
+			   name);
+}
+
+char *remote_server_of(const char *text)
+{
+	AUTO_FREE char *shown = url_redact_path(text);
+	SCOPED(url) url = { 0 };
+	struct error ignored;
+
+	return url_parse(&url, shown, &ignored) ? string_format("%s://%s", url.scheme, url.authority) : TAKE(shown);
+}
+
+bool remote_is_header_host(const char *header_host, const char *url)
+{
+	AUTO_FREE char *named = remote_base_url(header_host);
+
+	return strcmp(header_host, url) == 0 || url_same_origin(named, url);
+}
+
+static bool is_login(const char *line)
+{
+	static const char *const words[] = { "auth",   "cookie",   "token",   "key",
+					     "secret", "password", "session", "user-agent" };
+	AUTO_FREE char *name = string_copy_n(line, strcspn(line, ":"));
+
+	for (size_t i = 0; i < COUNT_OF(words); i++)
+		if (strcasestr(name, words[i]))
+			return true;
+	return false;
+}
+
+/* A sum, since the order of headers picks nothing. `is_left_out` may be NULL. */
+static uint64_t hash_headers(const struct strings *lines, bool (*is_left_out)(const char *line))
+{
+	uint64_t sum = 0;
+
+	for (size_t i = 0; i < lines->count; i++)
+		if (!is_left_out || !is_left_out(lines->items[i]))
+			sum += hash64(lines->items[i], strlen(lines->items[i]));
+	return sum;
+}
+
+uint64_t remote_shared_headers_hash(const struct strings *lines)
+{
+	return hash_headers(lines, is_login);
+}
+
+uint64_t remote_headers_hash(const struct strings *lines, bool with_credentials)
+{
+	return hash_headers(lines, with_credentials ? NULL : remote_is_credential);
+}
+
+bool remote_etag_is_hash(const char *etag)
+{
+	return strspn(etag + (*etag == '"'), "0123456789abcdefABCDEF") >= 32;
+}
+
+/* Most ETags are made of a size and a time in seconds, and would miss another write in the same second. */
+bool remote_etag_is_settled(const char *etag, time_t modified, time_t now)
+{
+	return remote_etag_is_hash(etag) || modified < 0 || (now < 0 ? time(NULL) : now) - modified >= SETTLED_SECONDS;
+}
+
 uint64_t remote_version(const char *format, ...)
 {
 	va_list arguments;
@@ -134,6 +206,34 @@ uint64_t remote_version(const char *format, ...)
 	uint64_t version = hash64(evidence, strlen(evidence));
 
 	return version ? version : 1;
+}
+
+struct empty_files {
+	const struct entry **items;
+	size_t count, capacity;
+	bool (*check)(const struct entry *file, struct error *err);
+};
+
+static bool check_empty_file(void *context, size_t index, struct error *err)
+{
+	const struct empty_files *files = context;
+	AUTO_FREE char *name = source_describe(files->items[index]);
+
+	return files->check(files->items[index], err) || error_wrap(err, "read %s", name);
+}
+
+bool remote_check_empty_files(struct entry *const *entries, size_t count,
+			      bool (*check)(const struct entry *file, struct error *err), struct error *err)
+{
+	struct empty_files files = { .check = check };
+
+	for (size_t i = 0; i < count; i++)
+		if (entries[i]->type == ENTRY_FILE && !entries[i]->size)
+			LIST_PUSH(&files, entries[i]);
+	bool ok = !files.count || pool_each(CHECK_THREADS, files.count, check_empty_file, &files, err);
+
+	free(files.items);
+	return ok;
 }
 
 bool remote_reads_whole(const struct entry *entry, uint64_t offset, uint64_t length)

@@ -26,8 +26,25 @@ bool remote_name_source(const struct source *source, struct error *err);
 /* Adds one line that remote_check_options() has passed. */
 void remote_add_header(struct http_request *request, const char *line);
 void remote_add_headers(struct http_request *request, const struct strings *lines);
+/* Whether a header may hold a credential, as all may but a few that are known. */
+bool remote_is_credential(const char *line);
+/* The scheme, host and port of an address, fit for messages. The caller frees it. */
+char *remote_server_of(const char *text);
+/* Whether `url` is on the server that a --header-host names. */
+bool remote_is_header_host(const char *header_host, const char *url);
+/* A hash of the headers for a lock file, which is shared: those that only say who asks are left out. */
+uint64_t remote_shared_headers_hash(const struct strings *lines);
+/* A hash of them all, or of those that are no credentials. */
+uint64_t remote_headers_hash(const struct strings *lines, bool with_credentials);
 
+/* Whether an ETag will differ after another write. Either time is -1 when the server does not give it. */
+bool remote_etag_is_settled(const char *etag, time_t modified, time_t now);
+bool remote_etag_is_hash(const char *etag);
 /* An entry's version from the evidence for it. Never 0. */
 uint64_t remote_version(const char *format, ...) PRINTF_LIKE(1, 2);
+/* As source.check_unchanged, for a source whose reads do the checking: `check` gets each empty file, as none is read.
+ */
+bool remote_check_empty_files(struct entry *const *entries, size_t count,
+			      bool (*check)(const struct entry *file, struct error *err), struct error *err);
 /* Whether a read takes in a file from its first byte to its last. */
 bool remote_reads_whole(const struct entry *entry, uint64_t offset, uint64_t length);

@@ -141,6 +141,8 @@ bool hub_address_parse(struct hub_address *address, const char *from, struct err
 		address->revision = string_copy("main");
 	}
 	address->path = string_copy(rest);
+	if (strchr(address->revision, '?'))
+		return refuse(err, "hf:// takes no query: a token goes in HF_TOKEN");
 	if (!text_percent_decode(address->revision) || (page && !text_percent_decode(address->path)))
 		return refuse(err, "it holds a malformed % escape");
 	if (!*address->revision || *address->revision == '.')

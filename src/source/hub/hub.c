@@ -39,9 +39,16 @@ static bool find_token(struct hub *hub, struct error *err)
 	return true;
 }
 
+/* In hf://, what was meant as a query or a fragment becomes a part of a name. */
+static bool may_hold_secret(const struct hub_address *address)
+{
+	return strpbrk(address->path, "?#;") || strpbrk(address->revision, "#;");
+}
+
 static void address_request(const struct hub *hub, struct http_request *request, const char *url)
 {
 	request->url = string_copy(url);
+	request->secret_path = may_hold_secret(&hub->address);
 	if (!url_same_origin(hub->endpoint, url))
 		return;
 	if (hub->token)
@@ -59,6 +66,8 @@ static bool explain(void *context, struct http_response *response, unsigned earl
 	SCOPED(buffer) words = { 0 };
 
 	(void)earlier;
+	if (may_hold_secret(&hub->address))
+		message = NULL;
 	buffer_add_string(&words, message ? message : code ? code : "");
 	if (id && words.size)
 		buffer_format(&words, " (request %s)", id);
@@ -166,11 +175,11 @@ struct hub_reader {
 	struct reader reader;
 	struct hub *hub;
 	struct hub_object *object;
-	char *url;
+	char *url, *shortcut;
 	uint64_t size, offset, end;
 	struct reader *range;
 	bool in_parts; /* so the signed address is worth keeping */
-	bool attempted, took_shortcut;
+	bool attempted;
 };
 
 /* Rate limits count requests to the hub, not to its CDN, so the ranges of one file share a signed address. */
@@ -179,10 +188,11 @@ static bool prepare_read(void *context, struct http_request *request, struct err
 	struct hub_reader *self = context;
 
 	(void)err;
+	free(self->shortcut);
 	pthread_mutex_lock(&self->hub->lock);
-	self->took_shortcut = !self->attempted && self->object->signed_url;
-	address_request(self->hub, request, self->took_shortcut ? self->object->signed_url : self->url);
+	request->shortcut = self->shortcut = self->attempted ? NULL : string_copy(self->object->signed_url);
 	pthread_mutex_unlock(&self->hub->lock);
+	address_request(self->hub, request, self->url);
 	self->attempted = true;
 	return true;
 }
@@ -192,8 +202,7 @@ static bool read_refused(void *context, struct http_response *response, unsigned
 	struct hub_reader *self = context;
 
 	/* A signed address has expired; the hub gives out another. */
-	if ((self->took_shortcut || response->other_origin) && !http_status_is_transient(response->status) &&
-	    earlier < 2)
+	if (response->other_origin && !http_status_is_transient(response->status) && earlier < 2)
 		return true;
 	return explain(self->hub, response, earlier, err);
 }
@@ -265,6 +274,7 @@ static void hub_reader_close(struct reader *reader)
 	if (self->range)
 		reader_close(self->range);
 	free(self->url);
+	free(self->shortcut);
 	free(self);
 }
 

@@ -113,8 +113,8 @@ static bool list_named(struct selection *selection, struct error *err)
 	for (size_t i = 0; i < paths->count; i++) {
 		if (selection->found[i])
 			continue;
-		error_of_kind(err, ERROR_MISSING, "there is no file or folder %s at %s", paths->items[i],
-			      self->hub.address.revision);
+		error_of_kind(err, ERROR_MISSING, "there is no file or folder %.*s at %s",
+			      (int)strcspn(paths->items[i], "?#;"), paths->items[i], self->hub.address.revision);
 		return strchr(pattern, '*') && error_hint(err, "name the folder, and pick its files with --include");
 	}
 	return true;
@@ -188,14 +188,15 @@ static char *format_uri(const struct hub_address *address)
 
 	buffer_format(&uri, "hf://%s/%s", address->type, address->id);
 	if (strcmp(address->revision, "main") != 0) {
+		AUTO_FREE char *revision = string_copy_n(address->revision, strcspn(address->revision, "#;"));
 		bool is_special =
 			text_after(address->revision, "refs/pr/") || text_after(address->revision, "refs/convert/");
 
 		buffer_add_char(&uri, '@');
-		text_add_percent_encoded(&uri, address->revision, is_special ? "/" : "");
+		text_add_percent_encoded(&uri, revision, is_special ? "/" : "");
 	}
 	if (*address->path)
-		buffer_format(&uri, "/%s", address->path);
+		buffer_format(&uri, "/%.*s", (int)strcspn(address->path, "?#;"), address->path);
 	return buffer_take(&uri);
 }
 

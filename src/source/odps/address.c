@@ -66,6 +66,8 @@ static bool add_pair(struct partition_spec *spec, char *pair, struct error *err)
 	char *value = pair, *key = text_trim(strsep(&value, "="));
 
 	value = value ? unquote(text_trim(value)) : NULL;
+	if (strpbrk(key, "?#;"))
+		return error_of_kind(err, ERROR_USAGE, "odps:// takes no query: keys go in the environment");
 	if (!value || !*key || !*value)
 		return error_of_kind(err, ERROR_USAGE, "a partition is written as KEY=VALUE, and \"%s\" is not", key);
 	if (!text_percent_decode(key) || !text_percent_decode(value))

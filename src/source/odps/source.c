@@ -5,10 +5,12 @@
 
 #include "../http/remote.h"
 #include "../kinds.h"
+#include "../s3/profile.h"
 #include "catalog.h"
 #include "databake/path.h"
 #include "databake/pool.h"
 #include "databake/text.h"
+#include "databake/url.h"
 #include "download.h"
 
 #define SCHEMA_FILE "schema.json"
@@ -248,6 +250,15 @@ static uint64_t odps_pin(const struct entry *entry)
 	return part ? part->slice->pin : entry->version;
 }
 
+static const char *odps_unpinned(const struct entry *entry)
+{
+	return entry->detail && !((struct odps_source *)entry->source)->catalog.is_managed
+		       ? "the service does not know when an external table's files change: bake those files, or copy "
+			 "the "
+			 "table into a managed one"
+		       : NULL;
+}
+
 /* Where rows are large, it stops after the first few. */
 static bool sample_rows(struct odps_source *self, struct error *err)
 {
@@ -303,6 +314,14 @@ static void odps_close(struct source *source)
 	free(self);
 }
 
+/* The flag may be meant for an s3:// beside this source, so only a profile that none could use is an error. */
+static bool check_profile(const char *profile, struct error *err)
+{
+	SCOPED(profiles) profiles = { 0 };
+
+	return !profile || (profiles_load(&profiles, err) && profiles_require(&profiles, profile, "--profile", err));
+}
+
 struct source *odps_source_open(const struct source_options *options, const struct source_context *context,
 				struct error *err)
 {
@@ -310,15 +329,19 @@ struct source *odps_source_open(const struct source_options *options, const stru
 	struct odps_source *self = NEW(struct odps_source);
 	AUTO(source) *source = &self->source;
 
-	*source = (struct source){ .ops = &ops, .seekable = odps_seekable, .pin = odps_pin, .estimate = odps_estimate };
+	*source = (struct source){ .ops = &ops,
+				   .seekable = odps_seekable,
+				   .pin = odps_pin,
+				   .unpinned = odps_unpinned,
+				   .estimate = odps_estimate };
 	self->options = options;
 	self->report = context->report;
 	self->part_rows = options->part_rows ? options->part_rows : USUAL_PART_ROWS;
 	self->tunnel = (struct tunnel){ NULL, &self->address, options, &self->rendering };
 	pthread_mutex_init(&self->sample_lock, NULL);
-	if (!table_address_parse(&self->address, options->from, err))
+	if (!table_address_parse(&self->address, options->from, err) || !check_profile(options->profile, err))
 		return NULL;
-	source->uri = string_copy(options->from);
+	source->uri = url_redact(options->from);
 	self->tunnel.service = service_open(self->address.project, options, context, err);
 	return self->tunnel.service ? TAKE(source) : NULL;
 }

@@ -7,6 +7,7 @@
 #include "../http/remote.h"
 #include "credentials.h"
 #include "databake/text.h"
+#include "providers.h"
 #include "xml.h"
 
 #define PAGE_LIMIT (64 * MiB)
@@ -71,6 +72,8 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 	pthread_mutex_unlock(&bucket->lock);
 
 	request->tls = bucket->tls;
+	/* What was pasted as a key may have a signed query. */
+	request->secret_path = strpbrk(exchange->key, "?#;");
 	remote_add_headers(request, &bucket->options->headers);
 	if (exchange->first_byte)
 		http_request_header(request, "Range", "bytes=0-0");
@@ -184,6 +187,12 @@ static bool advise(const struct exchange *exchange, const char *code, struct err
 			  credentials_origin(credentials));
 }
 
+static bool refuse_change(const char *how, struct error *err)
+{
+	error_set(err, "the object was %s during the build", how);
+	return error_hint(err, "build again once nothing is writing to it");
+}
+
 static bool refused(void *context, struct http_response *response, unsigned earlier, struct error *err)
 {
 	struct exchange *exchange = context;
@@ -195,10 +204,8 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 		exchange->first_byte = false;
 		return true;
 	}
-	if (exchange->etag && (response->status == 412 || response->status == 404)) {
-		error_set(err, "the object was %s during the build", response->status == 412 ? "replaced" : "deleted");
-		return error_hint(err, "build again once nothing is writing to it");
-	}
+	if (exchange->etag && (response->status == 412 || response->status == 404))
+		return refuse_change(response->status == 412 ? "replaced" : "deleted", err);
 	buffer_add_string(&body, http_text(response));
 	AUTO_FREE char *code = xml_find(&body, "Code"), *message = xml_find(&body, "Message");
 
@@ -272,6 +279,11 @@ static bool decode_token(const struct bucket *bucket, const struct http_response
 	       error_set(err, "the listing's continuation token holds a malformed escape");
 }
 
+static void note_age(struct s3_object *object, time_t now)
+{
+	object->is_young = object->etag && !remote_etag_is_settled(object->etag, object->modified, now);
+}
+
 bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, unsigned most, struct s3_page *page,
 		 struct error *err)
 {
@@ -285,8 +297,13 @@ bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, u
 
 		if (!response)
 			return false;
-		if (s3_page_parse(page, &body, err))
+		if (s3_page_parse(page, &body, err)) {
+			time_t now = http_header_time(response, "Date");
+
+			for (size_t i = 0; i < page->count; i++)
+				note_age(&page->items[i], now);
 			return decode_token(bucket, response, page, err);
+		}
 		s3_page_release(page);
 		if (strcasestr(buffer_text(&body), "<html")) {
 			error_set(err, "the server sent an HTML page in place of a listing");
@@ -312,7 +329,30 @@ bool bucket_stat(struct bucket *bucket, struct s3_object *object, bool *denied, 
 		return error_of_kind(err, ERROR_MISSING, "the server sent an HTML page in place of the object");
 	object->size = http_total_size(response);
 	object->etag = etag && !text_after(etag, "W/") ? string_copy(etag) : NULL;
+	object->modified = http_header_time(response, "Last-Modified");
+	note_age(object, http_header_time(response, "Date"));
 	return true;
+}
+
+bool bucket_check_empty(struct bucket *bucket, const struct s3_object *object, struct error *err)
+{
+	SCOPED(exchange) exchange = { bucket, string_copy(object->key), .etag = string_copy(object->etag) };
+	struct http_plan plan = { .prepare = prepare, .refused = refused, .context = &exchange };
+	AUTO(http_response) *response = http_fetch(bucket->http, &plan, err);
+	char byte;
+	ssize_t got = response ? reader_read(&response->body, &byte, 1, err) : -1;
+
+	return got == 0 || (got > 0 && refuse_change("replaced", err));
+}
+
+char *bucket_place(const struct bucket *bucket)
+{
+	const struct route *route = &bucket->route;
+
+	/* A cloud's own endpoint follows from the bucket's name, and may be corrected on the way. */
+	if (!route->is_given)
+		return string_format("%s %s", route->is_oss ? "oss" : aws_domain(route->region), route->bucket);
+	return string_format("%s%s %s", route->endpoint.authority, route->endpoint.path, route->bucket);
 }
 
 struct reader *bucket_read(struct bucket *bucket, const struct s3_object *object, uint64_t offset, uint64_t length,
@@ -425,7 +465,8 @@ struct bucket *bucket_open(struct route *route, const struct source_options *opt
 			   const struct source_context *context, struct error *err)
 {
 	const char *variable = remote_variable("AWS_PROFILE") ? "AWS_PROFILE" : "AWS_DEFAULT_PROFILE";
-	const char *named = options->profile || route->is_oss ? options->profile : remote_variable(variable);
+	const char *named = options->profile || (route->is_oss && !options->endpoint) ? options->profile
+										      : remote_variable(variable);
 	const char *profile = named ? named : "default";
 	AUTO(bucket) *bucket = NEW(struct bucket);
 	SCOPED(profiles) profiles = { 0 };
@@ -436,16 +477,8 @@ struct bucket *bucket_open(struct route *route, const struct source_options *opt
 	pthread_mutex_init(&bucket->lock, NULL);
 	if ((named || !bucket->route.is_oss) && !profiles_load(&profiles, err))
 		return NULL;
-	/* AWS_DEFAULT_PROFILE often reaches a container that has keys in variables, and none of the files. */
-	if (named && !profiles_contain(&profiles, profile)) {
-		if (options->profile || remote_variable("AWS_PROFILE")) {
-			error_set(err, "there is no profile \"%s\" in ~/.aws/config or ~/.aws/credentials", profile);
-			error_hint(err, "check %s", options->profile ? "--profile" : variable);
-			return NULL;
-		}
-		report_warning(context->report, "AWS_DEFAULT_PROFILE is ignored: there is no profile \"%s\"", profile);
-		profile = "default";
-	}
+	if (named && !profiles_require(&profiles, named, options->profile ? "--profile" : variable, err))
+		return NULL;
 	if (!route_settle(&bucket->route, options, &profiles, profile, err))
 		return NULL;
 	const char *bundle = remote_variable("AWS_CA_BUNDLE");

@@ -16,6 +16,10 @@ bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, u
 		 struct error *err);
 /* Sets size and etag for object->key. An absent object is ERROR_MISSING, or `denied` to those who may not list it. */
 bool bucket_stat(struct bucket *bucket, struct s3_object *object, bool *denied, struct error *err);
+/* Fails unless the object is still there, and still empty. */
+bool bucket_check_empty(struct bucket *bucket, const struct s3_object *object, struct error *err);
+/* What tells this bucket from one of the same name on another server. Before any request. The caller frees it. */
+char *bucket_place(const struct bucket *bucket);
 /* Reads a range of the version that has object->etag. Copies what it needs of `object`. */
 struct reader *bucket_read(struct bucket *bucket, const struct s3_object *object, uint64_t offset, uint64_t length,
 			   struct error *err);

@@ -43,10 +43,28 @@ static bool from_variables(const char *id, const char *secret, const char *token
 	return key->secret || error_set(err, "%s is set, but %s is not", id, secret);
 }
 
+/* We do not read those profiles, and any other key might be that of another account. */
+static bool refuse_alibaba_profile(struct error *err)
+{
+	static const char *const variables[] = { "ALIBABA_CLOUD_PROFILE", "ALIBABACLOUD_PROFILE", "ALICLOUD_PROFILE" };
+
+	for (size_t i = 0; i < COUNT_OF(variables); i++) {
+		if (!remote_variable(variables[i]) || remote_variable_is_true("ALIBABA_CLOUD_IGNORE_PROFILE"))
+			continue;
+		error_set(err, "%s names the profile \"%s\", and databake does not read Alibaba Cloud's profiles",
+			  variables[i], remote_variable(variables[i]));
+		return error_hint(err, "unset it, and put the key in ALIBABA_CLOUD_ACCESS_KEY_ID and "
+				       "ALIBABA_CLOUD_ACCESS_KEY_SECRET");
+	}
+	return true;
+}
+
 static bool from_alibaba(const struct credential_settings *settings, struct access_key *key, struct error *err)
 {
 	if (!settings->alibaba || settings->profile_is_given)
 		return true;
+	if (!refuse_alibaba_profile(err))
+		return false;
 	if (settings->maxcompute && remote_variable("ODPS_STS_ACCESS_KEY_ID"))
 		return from_variables("ODPS_STS_ACCESS_KEY_ID", "ODPS_STS_ACCESS_KEY_SECRET", "ODPS_STS_TOKEN", key,
 				      err);
@@ -136,6 +154,8 @@ static bool from_named_profile(const struct credential_settings *settings, const
 				  "run `eval \"$(aws configure export-credentials --profile %s --format env)\"` first",
 				  name);
 	}
+	if (parent && !profiles_require(profiles, parent, "source_profile", err))
+		return false;
 	if (!(parent ? from_named_profile(settings, profiles, parent, depth + 1, &base, err)
 		     : from_named_source(settings, profiles_get(profiles, name, "credential_source"), &base, err)))
 		return false;

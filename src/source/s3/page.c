@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "../http/remote.h"
 #include "databake/text.h"
 #include "xml.h"
 
@@ -50,6 +51,8 @@ static void visit_page(void *context, unsigned depth, const char *name, const ch
 		replace_text(&parse->object.key, text);
 	} else if (depth == 2 && !strcmp(name, "ETag")) {
 		replace_text(&parse->object.etag, text);
+	} else if (depth == 2 && !strcmp(name, "LastModified")) {
+		parse->object.modified = remote_parse_time(text);
 	} else if (depth == 2 && !strcmp(name, "Size")) {
 		parse->has_size = text_to_u64(text, &parse->object.size) && parse->object.size <= INT64_MAX;
 	}

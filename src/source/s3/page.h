@@ -3,11 +3,14 @@
 
 #include "databake/buffer.h"
 #include <stdint.h>
+#include <time.h>
 
 struct s3_object {
 	char *key;
 	char *etag; /* as listed, or NULL */
 	uint64_t size;
+	time_t modified; /* 0 when the server does not say */
+	bool is_young;   /* another write might leave its ETag as it is */
 };
 
 /* One reply to ListObjectsV2. Starts zeroed and owns its texts. */

@@ -144,6 +144,20 @@ bool profiles_contain(const struct profiles *profiles, const char *profile)
 	return find(profiles, 0, profiles->count, profile, "") != NULL;
 }
 
+bool profiles_require(const struct profiles *profiles, const char *profile, const char *named_by, struct error *err)
+{
+	if (!profiles_contain(profiles, profile)) {
+		error_set(err, "there is no profile \"%s\" in ~/.aws/config or ~/.aws/credentials", profile);
+		return error_hint(err, "correct %s, or take it away to use other credentials", named_by);
+	}
+	const char *services = profiles_get(profiles, profile, "services");
+	AUTO_FREE char *section = services ? string_format("services %s", services) : NULL;
+
+	/* Requests would go to AWS, in place of the endpoint that the section should give. */
+	return !section || profiles_contain(profiles, section) ||
+	       error_set(err, "the profile \"%s\" names [%s], which ~/.aws/config lacks", profile, section);
+}
+
 const char *profiles_get(const struct profiles *profiles, const char *profile, const char *name)
 {
 	const char *value = find(profiles, 0, profiles->count, profile, name);

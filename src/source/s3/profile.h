@@ -27,6 +27,8 @@ bool profiles_load(struct profiles *profiles, struct error *err);
 /* Cuts `text` up. Later settings win. An error gives the line's number, never its content, which may be a secret. */
 bool profiles_parse(struct profiles *profiles, char *text, struct error *err);
 bool profiles_contain(const struct profiles *profiles, const char *profile);
+/* Fails unless it is there. `named_by` is the flag, variable or setting that names it. */
+bool profiles_require(const struct profiles *profiles, const char *profile, const char *named_by, struct error *err);
 /* NULL when it is unset or empty. */
 const char *profiles_get(const struct profiles *profiles, const char *profile, const char *name);
 const char *profiles_get_from(const struct profiles *profiles, enum profile_file file, const char *profile,

@@ -7,9 +7,28 @@
 #include "bucket.h"
 #include "databake/path.h"
 #include "databake/text.h"
+#include "databake/url.h"
 
 #define PAGE_KEYS 1000
+#define PASS_LIMIT 4
 #define HADOOP_MARKER "_$folder$"
+
+struct hashes {
+	uint64_t *items;
+	size_t count, capacity;
+};
+
+static void hashes_release(struct hashes *hashes)
+{
+	free(hashes->items);
+}
+
+static int compare_hashes(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+	return (a > b) - (a < b);
+}
 
 struct s3_source {
 	struct source source;
@@ -20,7 +39,27 @@ struct s3_source {
 	const char *key; /* as the user wrote it */
 	char *prefix;    /* what, with an entry's origin, makes its key */
 	struct arena etags;
+	uint64_t place;       /* a hash of the server and the bucket */
+	uint64_t headers;     /* and of --header */
+	struct hashes listed; /* of the keys so far */
+	size_t listed_before; /* how many of them, sorted and at the start, are of earlier passes */
 };
+
+static uint64_t pin_of(const char *prefix, const char *name, const char *etag, uint64_t size)
+{
+	return etag ? remote_version("%s%s %s %" PRIu64, prefix, name, etag, size) : 0;
+}
+
+static bool is_new(struct s3_source *self, const char *key)
+{
+	uint64_t hash = hash64(key, strlen(key));
+
+	if (self->listed_before &&
+	    bsearch(&hash, self->listed.items, self->listed_before, sizeof(hash), compare_hashes))
+		return false;
+	LIST_PUSH(&self->listed, hash);
+	return true;
+}
 
 static bool add_object(struct s3_source *self, const struct s3_object *object, struct listing *into, struct error *err)
 {
@@ -28,6 +67,8 @@ static bool add_object(struct s3_source *self, const struct s3_object *object, s
 
 	if (!name)
 		return error_set(err, "the server listed %s, which is not beneath the prefix", object->key);
+	if (!is_new(self, object->key))
+		return true;
 	bool has_slash = !*name || text_ends_with(name, "/");
 
 	if (!object->size && (has_slash || text_ends_with(name, HADOOP_MARKER))) {
@@ -49,8 +90,11 @@ static bool add_object(struct s3_source *self, const struct s3_object *object, s
 
 	if (object->etag && !text_after(object->etag, "W/")) {
 		entry.detail = arena_string(&self->etags, object->etag, strlen(object->etag));
-		/* Some gateways make the ETag of a time and a size, so it counts only together with the key. */
-		entry.version = remote_version("%s %s %" PRIu64, object->key, object->etag, object->size);
+		/* Some gateways make the ETag of a time and a size, so it counts only with all that picks the object.
+		 */
+		if (!object->is_young)
+			entry.version = remote_version("%" PRIx64 " %" PRIx64 " %" PRIx64, self->place, self->headers,
+						       pin_of("", object->key, object->etag, object->size));
 	}
 	return listing_add(into, &entry, err);
 }
@@ -109,17 +153,7 @@ static bool add_page(struct s3_source *self, struct s3_page *page, struct undeci
 	return true;
 }
 
-struct tokens {
-	uint64_t *items;
-	size_t count, capacity;
-};
-
-static void tokens_release(struct tokens *tokens)
-{
-	free(tokens->items);
-}
-
-static bool note_token(struct tokens *seen, const char *token, struct error *err)
+static bool note_token(struct hashes *seen, const char *token, struct error *err)
 {
 	uint64_t hash = hash64(token, strlen(token));
 
@@ -130,12 +164,16 @@ static bool note_token(struct tokens *seen, const char *token, struct error *err
 	return true;
 }
 
-static bool list_prefix(struct s3_source *self, struct listing *into, struct error *err)
+/* What one pass over the keys has met. */
+struct pass {
+	size_t keys, pages, markers;
+};
+
+static bool list_once(struct s3_source *self, struct pass *pass, struct listing *into, struct error *err)
 {
-	SCOPED(tokens) seen = { 0 };
+	SCOPED(hashes) seen = { 0 };
 	SCOPED(undecided) undecided = { 0 };
 	AUTO_FREE char *token = NULL;
-	size_t count = 0;
 
 	do {
 		SCOPED(s3_page) page = { 0 };
@@ -146,17 +184,45 @@ static bool list_prefix(struct s3_source *self, struct listing *into, struct err
 		token = TAKE(page.next_token);
 		if ((token && !note_token(&seen, token, err)) || !add_page(self, &page, &undecided, into, err))
 			return false;
-		count += page.count;
+		pass->keys += page.count;
+		pass->pages++;
 	} while (token);
-	if (undecided.markers)
+	pass->markers = undecided.markers;
+	return decide(self, &undecided, "", into, err);
+}
+
+static bool finish_prefix(const struct s3_source *self, const struct pass *pass, struct error *err)
+{
+	if (pass->markers)
 		report_warning(self->context->report, "%s: took %s empty object%s with keys beneath for folder markers",
-			       self->source.uri, text_of_count(undecided.markers).text, text_plural(undecided.markers));
-	if (count)
-		return decide(self, &undecided, "", into, err);
+			       self->source.uri, text_of_count(pass->markers).text, text_plural(pass->markers));
+	if (pass->keys)
+		return true;
 	error_of_kind(err, ERROR_MISSING, "the bucket has no object %s",
 		      *self->key ? "at or beneath that key" : "at all");
+	if (strchr(self->key, '?'))
+		return error_hint(err,
+				  "a ? is read as a part of the key; give a presigned link as its https:// address");
 	return error_hint(err, strpbrk(self->key, "*{") ? "name the folder, and pick its files with --include"
 							: "keys are matched by whole parts, and by case");
+}
+
+/*
+ * A listing of several pages is no snapshot: an object that is renamed to an earlier key is on none of them. So it is
+ * repeated until it shows nothing new. An object that has gone since an earlier pass fails when it is read.
+ */
+static bool list_prefix(struct s3_source *self, struct listing *into, struct error *err)
+{
+	struct pass pass = { 0 };
+
+	for (unsigned passes = 1; list_once(self, &pass, into, err); passes++, pass = (struct pass){ 0 }) {
+		if ((passes == 1 && pass.pages == 1) || self->listed.count == self->listed_before ||
+		    passes == PASS_LIMIT)
+			return finish_prefix(self, &pass, err);
+		self->listed_before = self->listed.count;
+		qsort(self->listed.items, self->listed.count, sizeof(*self->listed.items), compare_hashes);
+	}
+	return false;
 }
 
 static bool has_children(struct s3_source *self, const struct s3_object *object)
@@ -207,6 +273,10 @@ static bool list_address(struct s3_source *self, struct listing *into, struct er
 	self->bucket = bucket_open(&self->route, self->options, self->context, err);
 	if (!self->bucket)
 		return false;
+	AUTO_FREE char *place = bucket_place(self->bucket);
+
+	self->place = remote_version("%s", place);
+	self->headers = remote_headers_hash(&self->options->headers, true);
 	if (is_folder)
 		return list_prefix(self, into, err);
 	AUTO_FREE char *key = string_copy(self->key);
@@ -241,6 +311,40 @@ static struct reader *s3_check_joined(const struct entry *entry, struct reader *
 	return bucket_check(self->bucket, &(struct s3_object){ key, (char *)entry->detail, entry->size }, content);
 }
 
+static bool check_empty(const struct entry *file, struct error *err)
+{
+	struct s3_source *self = (struct s3_source *)file->source;
+	AUTO_FREE char *key = string_format("%s%s", self->prefix, file->origin);
+
+	return bucket_check_empty(self->bucket, &(struct s3_object){ key, (char *)file->detail }, err);
+}
+
+static bool s3_check_unchanged(struct source *source, struct entry *const *entries, size_t count, struct error *err)
+{
+	(void)source;
+	return remote_check_empty_files(entries, count, check_empty, err);
+}
+
+static uint64_t s3_pin(const struct entry *entry)
+{
+	return pin_of(((struct s3_source *)entry->source)->prefix, entry->origin, entry->detail, entry->size);
+}
+
+/* Where the ETag is a hash, a copy of the bucket on another server passes for it. */
+static uint64_t s3_identity(const struct entry *entry)
+{
+	const struct s3_source *self = (struct s3_source *)entry->source;
+
+	if (!entry->detail || remote_etag_is_hash(entry->detail))
+		return 0;
+	return hash64_pair(self->place, remote_shared_headers_hash(&self->options->headers));
+}
+
+static const char *s3_unpinned(const struct entry *entry)
+{
+	return entry->size && !entry->detail ? "its server gives no ETag: name it alone, and give it a `sha256`" : NULL;
+}
+
 static void s3_close(struct source *source)
 {
 	struct s3_source *self = (struct s3_source *)source;
@@ -248,6 +352,7 @@ static void s3_close(struct source *source)
 	bucket_close(self->bucket);
 	route_release(&self->route);
 	arena_release(&self->etags);
+	hashes_release(&self->listed);
 	free(self->prefix);
 	free(self);
 }
@@ -259,11 +364,17 @@ struct source *s3_source_open(const struct source_options *options, const struct
 	struct s3_source *self = NEW(struct s3_source);
 	AUTO(source) *source = &self->source;
 
-	*source = (struct source){ .ops = &ops, .remote = true, .check_joined = s3_check_joined };
+	*source = (struct source){ .ops = &ops,
+				   .remote = true,
+				   .pin = s3_pin,
+				   .identity = s3_identity,
+				   .unpinned = s3_unpinned,
+				   .check_joined = s3_check_joined,
+				   .check_unchanged = s3_check_unchanged };
 	self->options = options;
 	self->context = context;
 	if (!remote_check_options(options, err) || !route_parse(&self->route, options->from, &self->key, err))
 		return NULL;
-	source->uri = string_copy(options->from);
+	source->uri = url_redact(options->from);
 	return TAKE(source);
 }

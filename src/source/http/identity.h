@@ -1,0 +1,14 @@
+/* What in a web address picks the file, apart from what only grants access to it. Any thread may call. */
+#pragma once
+
+#include "databake/memory.h"
+
+/*
+ * The user, scheme, host, path and query, without signatures and expiry times. Whatever is not known to be one of those
+ * stays, so the result may hold secrets: it is only for hashing. The caller frees it.
+ */
+char *identity_of_url(const char *text);
+/* Whether a redirect's target seems to hold a token that we do not know, and so to differ from one day to the next. */
+bool identity_is_fleeting(const char *target, const char *asked);
+/* Whether the address has a signature, a token or an expiry time. */
+bool identity_may_expire(const char *url);
