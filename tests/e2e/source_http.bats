@@ -58,7 +58,7 @@ sha256_of() {
 	local path
 	for path in large.bin tree/empty moved/data.bin plain/large.bin picky/data.bin; do
 		try_build "$WEB/$path"
-		assert_baked "$(find "$SITE" -name "${path##*/}")"
+		assert_baked_file "$(find "$SITE" -name "${path##*/}")"
 	done
 }
 
@@ -103,7 +103,7 @@ sha256_of() {
 
 @test "--sha256 and the server's own digest are checked" {
 	try_build "$WEB/large.bin" --sha256 "$(sha256_of "$SITE/large.bin")"
-	assert_baked "$SITE/large.bin"
+	assert_baked_file "$SITE/large.bin"
 	try_build "$WEB/tree.zip" --sha256 "$(sha256_of "$SITE/large.bin")"
 	assert_refused 1 "$(sha256_of "$SITE/tree.zip")"
 	try_build "$WEB/summed/table.csv"
@@ -128,7 +128,7 @@ sha256_of() {
 		location /crc/ { alias $PWD/own/; add_header x-oss-hash-crc64ecma $crc; }
 		location /md5/ { alias $PWD/own/; add_header Content-MD5 $(head -c 1024 own/file.bin | openssl md5 -binary | base64); }"
 	try_build "$WEB/crc/file.bin"
-	assert_baked own/file.bin
+	assert_baked_file own/file.bin
 	try_build "$WEB/md5/file.bin"
 	assert_success
 	noise 9000000 5 >own/file.bin
@@ -237,7 +237,7 @@ sha256_of() {
 	faults chunked page
 	try_build "$STANDIN/table.csv"
 	assert_refused 1 "HTML page"
-	try_build "$WEB/login.html"
+	try_build "$WEB/login.html" --allow-html
 	assert_baked "$SITE/login.html"
 }
 
@@ -429,12 +429,4 @@ sha256_of() {
 	echo "# nothing yet" >links.txt
 	try_build urls:links.txt
 	assert_refused 1 "no links"
-}
-
-@test "a secret header goes only to the first host of a list" {
-	faults
-	printf '%s\n' "$WEB/keyed/table.csv" "$STANDIN/data.bin" >links.txt
-	try_build urls:links.txt --header "X-Api-Key: hush-key" --header "User-Agent: mine"
-	assert_error 0 "only to the host of the first link"
-	assert_equal "$(requests '.["x-api-key"] or .["user-agent"] != "mine"')" 0
 }

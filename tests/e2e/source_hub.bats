@@ -74,11 +74,11 @@ hub() {
 	commit_all large
 	PETS=$PWD/large hub
 	try_build hf://datasets/acme/pets
-	assert_baked large
+	assert_baked_file large/data.bin
 	assert test "$(requests '.target | contains("/resolve/")')" -lt "$(requests '.target | startswith("/cdn/")')"
 	PETS=$PWD/large hub expire
 	try_build hf://datasets/acme/pets
-	assert_baked large
+	assert_baked_file large/data.bin
 }
 
 @test "the token is found as the hub's own tools find it, and goes to no other host" {

@@ -69,7 +69,9 @@ faults() {
 
 @test "one key is one file, or an archive to unpack" {
 	local key
-	for key in large/data.bin "set/a b" set/empty set2.zip; do
+	try_build s3://data/large/data.bin
+	assert_baked_file "$FILES/large/data.bin"
+	for key in "set/a b" set/empty set2.zip; do
 		try_build "s3://data/$key"
 		assert_baked "$FILES/$key"
 	done
@@ -189,7 +191,7 @@ faults() {
 	s3_call PUT data/again/file -d new
 	printf new >file
 	run --separate-stderr databake build -o kept s3://data/again
-	assert_baked file
+	assert_baked_file file
 }
 
 @test "a checksum that was stored with an object is checked" {
@@ -200,7 +202,7 @@ faults() {
 	for sum in crc32:y/Q5Jg== crc32c:4waSgw== crc64nvme:rosUhgp5mIg= "sha1:$(openssl sha1 -binary file | base64)"; do
 		s3_call PUT data/summed/file --data-binary @file -H "x-amz-checksum-${sum%:*}: ${sum#*:}"
 		try_build s3://data/summed/
-		assert_baked file
+		assert_baked_file file
 		try_build s3://data/summed/ --endpoint "$STANDIN"
 		assert_refused 1 "the server lists"
 	done
@@ -210,7 +212,7 @@ faults() {
 	noise 9000000 3 >file
 	s3_call PUT data/ranged/file --data-binary @file -H "x-amz-checksum-sha256: $(openssl sha256 -binary file | base64)"
 	try_build s3://data/ranged/
-	assert_baked file
+	assert_baked_file file
 	start_proxy "${MINIO_URL#http://}" --rule 'header=^Range:.bytes=0- do=corrupt' --rule 'method=HEAD from=2 do=status:403'
 	for _ in allowed refused; do
 		try_build s3://data/ranged/ --endpoint "http://$PROXY"

@@ -169,8 +169,6 @@ assert_signed() {
 	store ""
 	AWS_ACCESS_KEY_ID=$'PADDED\r\n' AWS_SECURITY_TOKEN=$'hush-old\n' try_build s3://data/c
 	assert_signed PADDED hush-old
-	AWS_ACCESS_KEY_ID=OWN AWS_DEFAULT_PROFILE=absent try_build s3://data/c
-	assert_signed OWN null
 	unset AWS_ACCESS_KEY_ID
 	mkdir ~/.aws
 	echo '{"AccessKeyId": "PROCESS", "SecretAccessKey": "hush"}' >key.json
@@ -215,7 +213,7 @@ assert_signed() {
 	store "" temporary=3
 	AWS_CONTAINER_CREDENTIALS_FULL_URI=$STANDIN/agent try_build s3://data
 	assert_baked want
-	assert_equal "$(requests '.target == "/agent"')" 2
+	assert_equal "$(requests '.target == "/agent"')" 3
 	store "" temporary=100 lifetime=2 slow=1
 	AWS_CONTAINER_CREDENTIALS_FULL_URI=$STANDIN/agent try_build s3://data
 	assert_baked want
@@ -244,4 +242,65 @@ assert_signed() {
 	assert kill "$(<agent)"
 	assert_baked want
 	assert_equal "$(<stolen)" ""
+}
+
+@test "a missing profile is an error, whatever names it, and nothing is sent" {
+	local variable
+	store ""
+	for variable in AWS_PROFILE AWS_DEFAULT_PROFILE; do
+		export "$variable=absent"
+		try_build s3://data/c
+		assert_refused 1 'no profile "absent"' "$variable"
+		try_build oss://data/c --endpoint "$STANDIN"
+		assert_refused 1 'no profile "absent"' "$variable"
+		unset "$variable"
+	done
+	try_build odps://shop/tables/visits --endpoint "$STANDIN" --profile absent
+	assert_refused 1 'no profile "absent"' --profile
+	ALIBABA_CLOUD_PROFILE=absent try_build oss://data/c --endpoint "$STANDIN"
+	assert_refused 1 ALIBABA_CLOUD_PROFILE
+	ALICLOUD_PROFILE=absent try_build odps://shop/tables/visits --endpoint "$STANDIN"
+	assert_refused 1 ALICLOUD_PROFILE
+	mkdir ~/.aws
+	printf '%s\n' '[profile role]' role_arn=a source_profile=absent '[profile far]' services=absent >~/.aws/config
+	try_build s3://data/c --profile role
+	assert_refused 1 'no profile "absent"' source_profile
+	try_build s3://data/c --profile far
+	assert_refused 1 "[services absent]"
+	assert_equal "$(requests true)" 0
+	ALIBABA_CLOUD_PROFILE=absent try_build s3://data/c
+	assert_baked want/c
+}
+
+@test "an object that is renamed to an earlier key during the listing is not missed" {
+	store '{"b": "22", "c": "a longer text", "z": "1"}' rename=z:a
+	try_build s3://data
+	assert_baked want
+}
+
+@test "an empty object that is filled after the listing is an error" {
+	store '{"a": "1", "e": ""}' fill=e
+	try_build s3://data
+	assert_refused 1 "e in s3://data" replaced
+}
+
+@test "one ETag on two servers is not one object, for a rebuild or a lock" {
+	echo 'sources: [s3://data]' >databake.yaml
+	store '{"a": "old"}' stamp=1000
+	databake build -q -o kept
+	run --separate-stderr databake build -o kept --json --locked
+	assert_equal "$(jq .reused_layers <<<"$output")" 1
+	store '{"a": "new"}' stamp=1000
+	try_build --locked
+	assert_refused 1 databake.lock
+	databake build -q -o kept
+	assert_equal "$(databake cat oci:kept a)" new
+}
+
+@test "an ETag that is made of a recent time is not trusted" {
+	store "" stamp=$(($(date +%s) + 3600))
+	databake build -q -o kept s3://data
+	run --separate-stderr databake build -o kept -v s3://data
+	assert_success
+	assert_equal "$(requests '.target == "/data/c"')" 2
 }

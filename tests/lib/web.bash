@@ -73,3 +73,11 @@ assert_refused() {
 noise() {
 	head -c "$1" /dev/zero | openssl enc -aes-128-ctr -K "$(printf %032x "$2")" -iv "$(printf %032x 0)"
 }
+
+# assert_baked_file FILE: the last build's image holds just this file. A large remote file's time, and so the digest,
+# follows from its version, which a local copy does not have.
+assert_baked_file() {
+	assert_success || return
+	assert_equal "$(databake ls oci:image)" "${1##*/}" || return
+	assert cmp <(databake cat oci:image "${1##*/}") "$1"
+}

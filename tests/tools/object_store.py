@@ -15,6 +15,9 @@ OBJECTS.json maps keys to their text. Listings have two keys a page.
   temporary=N    want a key from the credential services below, and take each for N requests
   no-session     refuse the token of instance metadata
   lifetime=S     say that such keys expire after S seconds
+  rename=OLD:NEW rename that object once the first page has been listed
+  fill=KEY       write to that object once the first page has been listed
+  stamp=TIME     make each ETag of this time and the size, as gateways to a filesystem do
   slow=S         take that long over each listing
 
 It also stands in for STS with a web identity, single sign-on, container agents and instance metadata.
@@ -44,6 +47,8 @@ if "transcode" in QUIRKS:
 
 
 def etag(data):
+    if "stamp" in QUIRKS:
+        return f'"{QUIRKS["stamp"]}-{len(data)}"'
     digits = hashlib.md5(data).hexdigest()
     return f'"{digits.upper() if "oss" in QUIRKS else digits}"'
 
@@ -161,8 +166,15 @@ class Handler(web_standin.Handler):
             text += elements(NextContinuationToken=urllib.parse.quote(token, "") if "oss" in QUIRKS else token)
         for key in page:
             listed = elements(Key=urllib.parse.quote_plus(key, "/"), ETag=etag(OBJECTS[key]), Size=len(OBJECTS[key]))
+            if "stamp" in QUIRKS:
+                listed += elements(LastModified=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(int(QUIRKS["stamp"]))))
             text += f"<Contents>{listed}</Contents>"
         text = f"<ListBucketResult>{text}<EncodingType>url</EncodingType></ListBucketResult>"
+        if "rename" in QUIRKS:
+            old, new = QUIRKS.pop("rename").split(":")
+            OBJECTS[new] = OBJECTS.pop(old)
+        if "fill" in QUIRKS:
+            OBJECTS[QUIRKS.pop("fill")] = b"late"
         self.reply(200, text[:-60] if QUIRKS.pop("broken-page", None) is not None else text)
 
     def send_object(self, key):
