@@ -5,6 +5,7 @@
 
 #include "databake/build.h"
 #include "databake/path.h"
+#include "databake/redact.h"
 #include "databake/text.h"
 #include "keys.h"
 #include "slips.h"
@@ -62,6 +63,7 @@ static bool set(const struct setting *setting, const struct markup_node *value, 
 	/* The message quotes the value. Where the environment gave some of it, get the message for what was written. */
 	if (*text && strstr(value->text, "${") && option_set(setting->option, setting->target, value->text, err))
 		error_set(err, "the value is not valid once its variables are filled in");
+	error_redact(err, value->text);
 	return locate(setting, value, err);
 }
 

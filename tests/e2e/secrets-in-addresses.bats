@@ -43,7 +43,7 @@ two_servers() {
 }
 
 assert_key_went_to_one() {
-	assert_baked "$SITE" || return
+	assert_success || return
 	assert_equal "$(requests '.["x-key"] | not' "$ONE_LOG") $(requests '.["x-key"]')" "0 0"
 }
 
@@ -85,7 +85,7 @@ assert_key_went_to_one() {
 	assert_success
 	assert_equal "$(requests '.["x-key"] | not' "$ONE_LOG")" 0
 	try_build "$ONE/a.csv" "$STANDIN/b.csv" --header "User-Agent: mine"
-	assert_baked "$SITE"
+	assert_success
 	assert_equal "$(requests '.["user-agent"] != "mine"')" 0
 }
 
@@ -121,6 +121,7 @@ malformed() {
 			keeps_quiet build -o image --anonymous "$scheme$rest"
 		done
 	done
+	keeps_quiet build -o image hf://hush@datasets/a/b
 	keeps_quiet build -o image nfs://hush:hush/hush@127.0.0.1:1/export
 	keeps_quiet build -o image git+ssh://hush:hush/hush@127.0.0.1:1/set.git
 }
@@ -140,6 +141,8 @@ malformed() {
 		printf '%s\n' "$WEB/a.csv" "$address" >links.txt
 		keeps_quiet build -o image urls:links.txt
 		printf 'sources: ["%s"]\n' "http:/$rest" >recipe.yaml
+		keeps_quiet build -o image -f recipe.yaml
+		printf 'sources: [{from: ., sha256: "%s"}]\n' "$address" >recipe.yaml
 		keeps_quiet build -o image -f recipe.yaml
 		keeps_quiet build -o image s3://bucket/key --anonymous --endpoint "$address"
 		HF_ENDPOINT=$address keeps_quiet build -o image hf://datasets/a/b

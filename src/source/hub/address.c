@@ -107,6 +107,13 @@ static const char *parse_revision(struct hub_address *address, const char *text)
 	return last;
 }
 
+/* In hf://TOKEN@datasets/a/b, the token would be taken for a model, and be shown and sent as one. */
+static bool is_no_revision(const char *text)
+{
+	return strpbrk(text, "?:") || !strcmp(text, "datasets") || !strcmp(text, "huggingface.co") ||
+	       !strcmp(text, "hf.co");
+}
+
 static bool refuse(struct error *err, const char *why)
 {
 	error_of_kind(err, ERROR_USAGE, "%s", why);
@@ -141,8 +148,9 @@ bool hub_address_parse(struct hub_address *address, const char *from, struct err
 		address->revision = string_copy("main");
 	}
 	address->path = string_copy(rest);
-	if (strchr(address->revision, '?'))
-		return refuse(err, "hf:// takes no query: a token goes in HF_TOKEN");
+	if (is_no_revision(address->revision) ||
+	    (text_after(address->id, "hf_") && !strchr(address->id, '/') && strchr(text, '@')))
+		return refuse(err, "hf:// takes no login or query: a token goes in HF_TOKEN");
 	if (!text_percent_decode(address->revision) || (page && !text_percent_decode(address->path)))
 		return refuse(err, "it holds a malformed % escape");
 	if (!*address->revision || *address->revision == '.')

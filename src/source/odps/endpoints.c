@@ -69,7 +69,8 @@ static bool settle_region(struct endpoints *endpoints, const char *given, const 
 
 	region = given_or_variable(region, "ALIBABA_CLOUD_REGION_ID");
 	if (region && region[strspn(region, REGION_LETTERS)])
-		return error_of_kind(err, ERROR_USAGE, "\"%s\" is not the name of a region, as cn-hangzhou is", region);
+		return error_of_kind(err, ERROR_USAGE, "\"%.*s\" is not the name of a region, as cn-hangzhou is",
+				     (int)strcspn(region, ":?#;@"), region);
 	endpoints->region = string_copy(region);
 	if (region || host)
 		return true;

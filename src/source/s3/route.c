@@ -111,7 +111,8 @@ bool route_settle(struct route *route, const struct source_options *options, con
 					  profiles_get(profiles, profile, "region"), "us-east-1");
 
 	if (!consists_of(region, NAME_LETTERS) || strchr(region, '.'))
-		return error_of_kind(err, ERROR_USAGE, "\"%s\" is not the name of a region", region);
+		return error_of_kind(err, ERROR_USAGE, "\"%.*s\" is not the name of a region",
+				     (int)strcspn(region, ":?#;@"), region);
 	route->region = string_copy(route->is_oss && text_after(region, "oss-") ? region + 4 : region);
 	if (!route->is_given && !set_usual_endpoint(route, err))
 		return false;
