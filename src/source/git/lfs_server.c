@@ -74,12 +74,15 @@ static bool authenticate(struct lfs_server *server, const struct git_location *l
 
 	if (ssh && child_collect(ssh, &answer, err)) {
 		json_auto_t *action = json_loads(buffer_text(&answer), 0, NULL);
+		bool has_address = json_string_length(json_object_get(action, "href")) > 0;
 
 		/* The answer may hold only a token. */
-		if (!json_string_length(json_object_get(action, "href")))
+		if (!has_address)
 			json_object_set_new(action, "href", json_string(usual));
-		return lfs_link_parse(&server->endpoint, action) ||
-		       error_set(err, "git-lfs-authenticate on %s gave no address", location->host);
+		if (!lfs_link_parse(&server->endpoint, action))
+			return error_set(err, "git-lfs-authenticate on %s gave no address", location->host);
+		server->endpoint.handed_out = has_address;
+		return true;
 	}
 	if (!ssh || (child_status(ssh) != COMMAND_NOT_FOUND && !strstr(err->message, "git-lfs-authenticate")))
 		return error_wrap(err, "git-lfs-authenticate on %s", location->host);
