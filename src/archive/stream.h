@@ -23,7 +23,7 @@ void stream_prepend(struct peeked *peeked, const void *data, size_t size, struct
 /* Borrows `input`. Gives whole tar blocks, and can go back only within the bytes that it gave last. */
 struct view *stream_view(struct reader *input);
 /* Of such a view: where the last block that is not blank ends, among those before `offset`, which it gave last. */
-uint64_t stream_view_data_end(const struct view *view, uint64_t offset);
+uint64_t stream_view_data_end(const struct view *self, uint64_t offset);
 
 /* A copy in scratch, as a file that can be read at any offset. Starts zeroed. */
 struct spooled {

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # --include and --exclude that match nothing, and names whose accents are spelt in two ways.
+# shellcheck disable=SC2154 # bats sets stderr.
 
 load ../lib/common
 load ../lib/archives
@@ -80,12 +81,12 @@ setup() {
 	mkdir tars
 	tar -C set -czf tars/one.tgz train
 	tar -C set -czf tars/two.tgz test
-	ID=good
+	export ID=good
 	shards 2 tars --extract --include a.jpg --include b.jpg -o out
 	assemble 2 -o out
 	assert_success
 	rm -r out
-	ID=bad
+	export ID=bad
 	shards 2 tars --extract --include a.jpg --include c.jpg -o out
 	assemble 2 -o out
 	assert_unpublished "--include c.jpg matches nothing"

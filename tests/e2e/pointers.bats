@@ -5,6 +5,7 @@ load ../lib/common
 load ../lib/archives
 load ../lib/build
 load ../lib/git
+load ../lib/minio
 load ../lib/web
 
 KEY=MD5E-s5--c7af35dcd99d483d8242f12e77e69054.nii.gz
@@ -106,6 +107,19 @@ refused_as_any_source() {
 	refused "dvc pull" urls:dvc.txt
 	echo "$WEB/labels.csv" >>dvc.txt
 	unpack urls:dvc.txt
+}
+
+@test "pointers in a bucket are refused" {
+	need minio rclone
+	start_minio
+	make_dvc
+	put repo/scan.nii.gz "/annex/objects/$KEY"
+	minio_upload repo data
+	refused "dvc pull" s3://data/
+	pull_dvc
+	minio_upload repo data
+	refused "git annex get" s3://data/
+	unpack s3://data/ --exclude scan.nii.gz
 }
 
 @test "a DVC work tree with its data bakes, wherever the options move it" {

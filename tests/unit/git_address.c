@@ -109,10 +109,18 @@ static void bad_addresses_are_usage_errors(void **state)
 static void a_secret_in_the_wrong_place_is_refused_and_not_shown(void **state)
 {
 	static const char *const urls[] = {
-		"me:hush@h:a.git",           "me@corp:hush@h:a.git",     "https:/me:hush@h/a.git",
-		"ssh://me:hush@h/a",         "ssh://me:12/hush@h/a",     "ssh://me@corp:hush@h/a",
-		"ssh://git@h/a?token=hush",  "git@h:a.git?token=hush",   "file://me:hush@h/a",
-		"file:///a?token=hush",      "git://me:hush@h/a.git",    "helper::https://me:hush@h/a",
+		"me:hush@h:a.git",
+		"me@corp:hush@h:a.git",
+		"https:/me:hush@h/a.git",
+		"ssh://me:hush@h/a",
+		"ssh://me:12/hush@h/a",
+		"ssh://me@corp:hush@h/a",
+		"ssh://git@h/a?token=hush",
+		"git@h:a.git?token=hush",
+		"file://me:hush@h/a",
+		"file:///a?token=hush",
+		"git://me:hush@h/a.git",
+		"helper::https://me:hush@h/a",
 		"https://me:hu/hush@h/a.git",
 	};
 
@@ -122,7 +130,8 @@ static void a_secret_in_the_wrong_place_is_refused_and_not_shown(void **state)
 		AUTO_FREE char *shown = git_url_redact(urls[i]);
 		struct error err = { 0 };
 
-		if (git_location_parse(&location, urls[i], &err) || strstr(err.message, "hush") || strstr(shown, "hush"))
+		if (git_location_parse(&location, urls[i], &err) || strstr(err.message, "hush") ||
+		    strstr(shown, "hush"))
 			fail_msg("%s: shown as %s: %s", urls[i], shown, err.message);
 	}
 }
