@@ -36,8 +36,19 @@ enum ctime_kind {
 	CTIME_KEPT,
 	CTIME_COPIED, /* it shows the mtime, or what the maker of an image chose */
 	CTIME_UNSURE, /* it passes on another filesystem's */
+	CTIME_MEMORY, /* a tmpfs: a write through a mapping may leave it, but the mapping itself moves the atime */
 };
 enum ctime_kind file_ctime_kind(int fd);
+
+enum file_writers {
+	WRITERS_NONE,
+	WRITERS_SOME,    /* it is open, or mapped, for writing */
+	WRITERS_UNKNOWN, /* it is another user's, or its filesystem has no leases */
+};
+/* For a regular file that is open for reading only. Makes the process ignore SIGIO. */
+enum file_writers file_writers(int fd);
+/* Starts to write its dirty pages to disk, after which a write through a mapping moves the file's times again. */
+void file_write_back(int fd);
 
 /* Whether the filesystem is NFS, Lustre, FUSE or the like, where each call may cost a round trip. */
 bool file_is_on_share(int fd);
@@ -49,6 +60,7 @@ bool file_is_uncached(int fd);
 /* A file with no name in `folder`, gone when it is closed or the process is killed. Returns -1 on failure. */
 int file_open_unnamed(const char *folder, struct error *err);
 
+#define DRAFT_PREFIX ".databake-"
 /* A file that appears under its name only when it is whole. */
 struct draft {
 	int fd;

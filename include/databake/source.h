@@ -121,7 +121,8 @@ struct source {
 	bool (*estimate)(const struct entry *entry, uint64_t *size, struct error *err);
 	/* Takes a whole file that is being read as ranges, and adds the source's own checksum to it. May be NULL. */
 	struct reader *(*check_joined)(const struct entry *entry, struct reader *content);
-	/* Fails if one of these entries of the source, of any type, has changed or gone since the listing. May be NULL. */
+	/* Fails if one of these entries of the source, of any type, has changed or gone since the listing. May be NULL.
+	 */
 	bool (*check_unchanged)(struct source *self, struct entry *const *entries, size_t count, struct error *err);
 	/* Whether reading the file has shown that its content can change while its version stays. May be NULL. */
 	bool (*is_version_void)(const struct entry *entry);
@@ -147,6 +148,10 @@ char *source_describe(const struct entry *entry);
 bool source_check_unchanged(const struct entries *entries, struct error *err);
 /* False if reading one of these files has voided its version, so that nothing may be reused on it later. */
 bool source_versions_hold(const struct entries *entries);
+/* For check_unchanged(): asks `check` about each entry, on up to `threads` threads, and names the entry in errors. */
+typedef bool entry_check(const struct entry *entry, struct error *err);
+bool source_check_each(struct entry *const *entries, size_t count, unsigned threads, entry_check *check,
+		       struct error *err);
 /* Sets the error for a file that is no longer as it was listed. Returns false. */
 bool source_changed(struct error *err);
 

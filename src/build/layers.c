@@ -146,11 +146,27 @@ bool layer_copy(const struct layer *layer, struct store *to, struct store *from,
 	       (!layer->twin.size || store_copy_blob(to, from, &layer->twin, err));
 }
 
+/* Reading a file shows whether it has changed. This asks about all members that were not read. */
+static bool check_unread(const struct bake *bake, const struct layer *layer, struct error *err)
+{
+	SCOPED(entries) unread = { 0 };
+
+	if (layer->origin || bake->options->dry_run)
+		return true;
+	if (layer->reused && layer->has_inputs && !bake->file)
+		return source_check_unchanged(&layer->members, err);
+	for (size_t i = 0; i < layer->members.count; i++)
+		if (!entry_needs_reading(layer->members.items[i]))
+			LIST_PUSH(&unread, layer->members.items[i]);
+	return source_check_unchanged(&unread, err);
+}
+
 static bool store_layer(struct bake *bake, struct layer *layer, struct error *err)
 {
 	struct store *from;
 
-	if ((bake->file && !file_output_add(bake, layer, err)) || (!layer->origin && !make_layer(bake, layer, err)))
+	if ((bake->file && !file_output_add(bake, layer, err)) || (!layer->origin && !make_layer(bake, layer, err)) ||
+	    !check_unread(bake, layer, err))
 		return false;
 	from = layer->home;
 	for (size_t i = 0; i < bake->targets.count && bake->stores_layers; i++) {

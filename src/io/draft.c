@@ -15,7 +15,7 @@ static char *temporary_name(const char *folder)
 
 	if (getentropy(&random, sizeof(random)) < 0)
 		random = (uintptr_t)&random;
-	return string_format("%s/.databake-%ld-%016" PRIx64, folder, (long)getpid(), random);
+	return string_format("%s/" DRAFT_PREFIX "%ld-%016" PRIx64, folder, (long)getpid(), random);
 }
 
 bool draft_open(struct draft *draft, const char *folder, unsigned mode, struct error *err)

@@ -1,5 +1,8 @@
 /* What kind of storage a file lies on. */
 #include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
 #include <sys/statvfs.h>
 #include <sys/uio.h>
 #ifdef __linux__
@@ -35,6 +38,9 @@ enum ctime_kind file_ctime_kind(int fd)
 	case FUSE_SUPER_MAGIC:
 	case OVERLAYFS_SUPER_MAGIC:
 		return CTIME_UNSURE;
+	case RAMFS_MAGIC:
+	case TMPFS_MAGIC:
+		return status.f_flags & ST_NOATIME ? CTIME_COPIED : CTIME_MEMORY;
 	default:
 		return CTIME_KEPT;
 	}
@@ -61,6 +67,41 @@ bool file_is_on_share(int fd)
 #endif
 	(void)fd;
 	return false;
+}
+
+#ifdef F_SETLEASE
+/* It would end the process if a writer opened a file in the moment that its lease is held. */
+static void ignore_lease_breaks(void)
+{
+	signal(SIGIO, SIG_IGN);
+}
+#endif
+
+enum file_writers file_writers(int fd)
+{
+#ifdef F_SETLEASE
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, ignore_lease_breaks);
+	if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
+		fcntl(fd, F_SETLEASE, F_UNLCK);
+		return WRITERS_NONE;
+	}
+	/* NFS and SMB give the same answer whenever the server has not delegated the file. */
+	if (errno == EAGAIN && !file_is_on_share(fd))
+		return WRITERS_SOME;
+#endif
+	(void)fd;
+	return WRITERS_UNKNOWN;
+}
+
+void file_write_back(int fd)
+{
+#ifdef SYNC_FILE_RANGE_WRITE
+	sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+#else
+	(void)fd;
+#endif
 }
 
 bool file_is_uncached(int fd)

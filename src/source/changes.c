@@ -1,4 +1,5 @@
 /* Whether files are still as they were listed. */
+#include "databake/pool.h"
 #include "databake/source.h"
 
 bool source_check_unchanged(const struct entries *entries, struct error *err)
@@ -13,6 +14,29 @@ bool source_check_unchanged(const struct entries *entries, struct error *err)
 			return false;
 	}
 	return true;
+}
+
+struct checks {
+	struct entry *const *entries;
+	entry_check *check;
+};
+
+static bool check_one(void *context, size_t index, struct error *err)
+{
+	const struct checks *checks = context;
+
+	if (checks->check(checks->entries[index], err))
+		return true;
+
+	AUTO_FREE char *name = source_describe(checks->entries[index]);
+
+	return err->kind != ERROR_CANCELLED && error_wrap(err, "read %s", name);
+}
+
+bool source_check_each(struct entry *const *entries, size_t count, unsigned threads, entry_check *check,
+		       struct error *err)
+{
+	return pool_each(threads, count, check_one, &(struct checks){ entries, check }, err);
 }
 
 bool source_versions_hold(const struct entries *entries)

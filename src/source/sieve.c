@@ -2,8 +2,12 @@
 
 #include <string.h>
 
+#include "databake/annex.h"
 #include "databake/ignore.h"
+#include "databake/listing.h"
+#include "databake/path.h"
 #include "databake/text.h"
+#include "secrets.h"
 
 #define RULES_LIMIT MiB
 #define NAMED_SKIPS 10
@@ -17,30 +21,87 @@ bool sieve_load(struct sieve *sieve, struct reader *content, struct error *err)
 		return error_wrap(err, "read " SIEVE_FILE);
 	if (text.size)
 		ignore_parse(&sieve->rules, text.data);
+	listing_set_ignored(sieve->listing, &sieve->rules);
 	return true;
+}
+
+/* Wildcards alone, as in `!*`, take no secret back: the pattern must spell it out, from the top or by its own name. */
+static bool names_secret(const char *pattern, const char *secret, const char *origin, bool is_folder)
+{
+	const char *plain = pattern + (text_after(pattern, "./") ? 2 : *pattern == '/');
+	const char *rest = text_after(plain, secret);
+
+	if (!rest)
+		rest = text_after(pattern, path_name(secret));
+	return rest && (!*rest || *rest == '/') &&
+	       (path_matches(pattern, origin, is_folder) || (is_folder && path_may_match_beneath(pattern, origin)));
+}
+
+static bool is_taken_back(const struct sieve *sieve, const char *origin, size_t secret_length, bool is_folder)
+{
+	AUTO_FREE char *secret = string_copy_n(origin, secret_length);
+
+	for (size_t i = 0; i < sieve->rules.count; i++)
+		if (*sieve->rules.items[i] == '!' && names_secret(sieve->rules.items[i] + 1, secret, origin, is_folder))
+			return true;
+	for (size_t i = 0; i < sieve->includes->count; i++)
+		if (names_secret(sieve->includes->items[i], secret, origin, is_folder))
+			return true;
+	return false;
+}
+
+bool sieve_takes_back(const struct sieve *sieve, const char *origin)
+{
+	size_t known = secrets_match(origin);
+
+	return is_taken_back(sieve, origin, known ? known : strlen(origin), false);
+}
+
+enum sieve_verdict sieve_judge(struct sieve *sieve, const char *origin, bool is_folder)
+{
+	bool ignored = ignore_matches(&sieve->rules, origin, is_folder);
+	size_t secret;
+
+	if (ignored || strcmp(origin, SIEVE_FILE) == 0) {
+		listing_note_left_out(sieve->listing, origin, is_folder);
+		return ignored ? SIEVE_IGNORED : SIEVE_FILTERED;
+	}
+	if (!listing_wants(sieve->listing, origin, is_folder))
+		return SIEVE_FILTERED;
+	secret = sieve->includes ? secrets_match(origin) : 0;
+	return secret && !is_taken_back(sieve, origin, secret, is_folder) ? SIEVE_SECRET : SIEVE_TAKEN;
+}
+
+void sieve_report(struct sieve *sieve, const char *origin, enum sieve_verdict verdict)
+{
+	if (verdict == SIEVE_IGNORED) {
+		sieve->ignored++;
+		report_detail(sieve->report, "left out %s, which " SIEVE_FILE " names", origin);
+	} else if (verdict == SIEVE_SECRET) {
+		report_warning(
+			sieve->report,
+			"left out %s, which is private or may hold secrets; to bake it, add the line !%s to " SIEVE_FILE
+			", or pass --include '*' --include %s",
+			origin, origin, origin);
+	} else if (verdict == SIEVE_SPECIAL) {
+		report_say(sieve->report, ++sieve->skipped > NAMED_SKIPS ? REPORT_DETAIL : REPORT_WARNING,
+			   "skipped %s: it is a socket, a pipe or a device", origin);
+	} else if (verdict == SIEVE_OWN) {
+		report_notice(sieve->report, "left out %s, which belongs to the build itself", origin);
+	}
 }
 
 bool sieve_wants(struct sieve *sieve, const char *origin, bool is_folder)
 {
-	bool ignored = ignore_matches(&sieve->rules, origin, is_folder);
+	enum sieve_verdict verdict = sieve_judge(sieve, origin, is_folder);
 
-	if (ignored) {
-		sieve->ignored++;
-		report_detail(sieve->report, "left out %s, which " SIEVE_FILE " names", origin);
-	}
-	return !ignored && strcmp(origin, SIEVE_FILE) != 0 && listing_wants(sieve->listing, origin, is_folder);
+	sieve_report(sieve, origin, verdict);
+	return verdict == SIEVE_TAKEN;
 }
 
-void sieve_skip(struct sieve *sieve, const char *origin)
+void sieve_report_totals(struct sieve *sieve)
 {
-	enum report_level level = ++sieve->skipped > NAMED_SKIPS ? REPORT_DETAIL : REPORT_WARNING;
-
-	report_say(sieve->report, level, "skipped %s: it is a socket, a pipe or a device", origin);
-}
-
-void sieve_release(struct sieve *sieve)
-{
-	uint64_t ignored = sieve->ignored, skipped = sieve->skipped;
+	uint64_t ignored = atomic_exchange(&sieve->ignored, 0), skipped = atomic_exchange(&sieve->skipped, 0);
 
 	if (skipped > NAMED_SKIPS)
 		report_warning(sieve->report, "skipped %s sockets, pipes and devices in all",
@@ -48,5 +109,17 @@ void sieve_release(struct sieve *sieve)
 	if (ignored)
 		report_notice(sieve->report, "left out %s path%s that " SIEVE_FILE " names",
 			      text_of_count(ignored).text, text_plural(ignored));
+}
+
+void sieve_release(struct sieve *sieve)
+{
+	sieve_report_totals(sieve);
 	strings_release(&sieve->rules);
+}
+
+bool sieve_is_store_link(const char *target)
+{
+	const char *store = strstr(target, annex_is_link(target) ? ".git/" : ".dvc/cache/");
+
+	return store && (store == target || store[-1] == '/') && !strstr(store, "/../");
 }

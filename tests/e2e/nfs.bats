@@ -2,6 +2,7 @@
 # NFS sources against nfs-ganesha. The oracle is the exported folder, read through the kernel.
 
 load ../lib/common
+load ../lib/changes
 load ../lib/nfs
 load ../lib/same_image
 
@@ -128,15 +129,6 @@ build_as_nobody() {
 	assert_error 2 verison
 }
 
-# build_around SOURCE COMMAND: runs COMMAND after SOURCE is listed and before it is read. Sources are listed in order,
-# so the command can pose as the ssh of a second one.
-build_around() {
-	need git
-	echo readme >README
-	git init -q && git add README && git -c user.name=test -c user.email=test@example.invalid commit -q --allow-empty -m a
-	GIT_SSH_COMMAND="$2; git upload-pack .; :" run databake build "$1" git@second:source -o out
-}
-
 @test "a file that changes after it was listed fails the build" {
 	local file=$DATA/train/a.txt
 	local rewrite="touch -r $file stamp; echo other >$file; touch -r stamp $file"
@@ -189,4 +181,42 @@ build_around() {
 	refuse_source "$V4/train?version=4"
 	assert_error 1 "?version=3"
 	assert_same_image "$DATA" "$V3?version=3"
+}
+
+@test "an empty file, a symlink, an empty folder or a file of a reused layer that changes fails the build" {
+	refuses_changes_to_unread "$V3" "$DATA"
+	sleep 2
+	build_around "$V4?version=4" true
+	build_around "$V4?version=4" "echo other >$DATA/train/a.txt"
+	assert_error 1 train/a.txt "changed during the build"
+}
+
+@test "a folder that moves to and fro during the listing is never missed or doubled" {
+	finds_moving_folder_once "$V3" "$DATA"
+}
+
+@test "secrets are left out, and annex links are followed above the folder that is named" {
+	local key=SHA256E-s5--6667b2d1aab6a00caa5aee5af8ad9f1465e567abf1c209d15727d57b3e8f6e5f.txt
+	local object=.git/annex/objects/Ab/Cd/$key/$key
+	mkdir -p "$DATA/${object%/*}"
+	echo scan | tee "$DATA/$object" >"$DATA/train/.env"
+	ln -s "../$object" "$DATA/train/scan"
+	for source in "$V3/train?version=3" "$V4/train?version=4"; do
+		run databake build -q "$source" -o out
+		assert_error 0 "left out .env"
+		assert_equal "$(databake cat oci:out scan)" scan
+		refute databake cat oci:out .env
+	done
+	rm "$DATA/$object"
+	run databake build "$V3" -o out
+	assert_error 1 "git annex get"
+	run databake build "$V3" -o out --follow-symlinks
+	assert_error 1 "git annex get"
+}
+
+@test "a large file that was just written gives the digest that it gives later" {
+	head -c 20M /dev/zero >"$DATA/large"
+	first=$(databake build -q "$V3" -o out)
+	sleep 2
+	assert_equal "$(databake build -q "$V3" -o out --no-cache)" "$first"
 }

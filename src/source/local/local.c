@@ -8,67 +8,22 @@
 #include <unistd.h>
 
 #include "../kinds.h"
-#include "databake/file.h"
+#include "databake/annex.h"
 #include "databake/path.h"
+#include "databake/url.h"
 
-/* Some filesystems keep times this coarsely, so a second write within it could leave them as they were. */
-#define CLOCK_GRAIN_SECONDS 2
 /* Each source that keeps folders open takes a thread key, and a descriptor for every job. */
 #define KEEPER_LIMIT 16
 
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#define st_ctim st_ctimespec
-#endif
 #ifndef O_NOATIME
 #define O_NOATIME 0
 #endif
-
-/* mtime can be set back, but doing so moves ctime. */
-static uint64_t stamp_of(const struct stat *status)
-{
-	const uint64_t fields[] = { status->st_ino,          status->st_size,        status->st_mtim.tv_sec,
-				    status->st_mtim.tv_nsec, status->st_ctim.tv_sec, status->st_ctim.tv_nsec };
-
-	return hash64(fields, sizeof(fields));
-}
-
-/*
- * Two mounted images can agree in every inode and time, and differ in content. Where the filesystem is in doubt, a
- * ctime that only repeats an mtime of whole seconds gives that away; one at the epoch does so anywhere.
- */
-static bool has_true_ctime(const struct local_source *local, const struct stat *status)
-{
-	enum ctime_kind kind = status->st_dev == local->device ? local->ctime_kind : CTIME_UNSURE;
-	bool repeats_mtime = status->st_ctim.tv_sec == status->st_mtim.tv_sec && !status->st_ctim.tv_nsec;
-
-	return status->st_ctim.tv_sec > 1 && (kind == CTIME_KEPT || (kind == CTIME_UNSURE && !repeats_mtime));
-}
-
-void local_describe_file(struct local_source *local, const struct stat *status, struct entry *entry)
-{
-	bool has_settled = status->st_ctim.tv_sec + CLOCK_GRAIN_SECONDS <= local->listed_at;
-
-	entry->type = ENTRY_FILE;
-	entry->source = &local->source;
-	entry->size = (uint64_t)status->st_size;
-	entry->executable = status->st_mode & S_IXUSR;
-	entry->other_device = status->st_dev != local->device;
-	entry->locator = stamp_of(status);
-	entry->version = has_settled && has_true_ctime(local, status) ? entry->locator : 0;
-}
 
 struct local_reader {
 	struct reader reader;
 	int fd;
 	uint64_t stamp, offset, end;
 };
-
-static bool changed(struct error *err)
-{
-	error_set(err, "it changed during the build");
-	return error_hint(err, "let whatever writes it finish, or leave it out with --exclude");
-}
 
 static ssize_t local_read(struct reader *self, void *data, size_t size, struct error *err)
 {
@@ -87,8 +42,8 @@ static ssize_t local_read(struct reader *self, void *data, size_t size, struct e
 		error_errno(err, "read");
 		return -1;
 	}
-	if (!got || stamp_of(&status) != file->stamp) {
-		changed(err);
+	if (!got || local_stamp(&status) != file->stamp) {
+		source_changed(err);
 		return -1;
 	}
 	file->offset += (uint64_t)got;
@@ -132,19 +87,23 @@ static int folder_of(struct local_source *local, const char *path, size_t length
 	return folder ? folder->fd : -1;
 }
 
-static int open_file(struct local_source *local, const char *path)
+int local_folder_of(struct local_source *local, const char *origin, const char **name)
+{
+	*name = local->source.lone ? local->path : local->keeps_folders ? path_name(origin) : origin;
+	if (local->keeps_folders)
+		return folder_of(local, origin, (size_t)(*name - origin));
+	return local->source.lone ? AT_FDCWD : local->root;
+}
+
+int local_open_file(struct local_source *local, const char *origin)
 {
 	/* O_NONBLOCK: a pipe put in the file's place must not hang the build. */
 	const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-	const char *name = local->source.lone ? local->path : path;
-	int folder = local->source.lone ? AT_FDCWD : local->root, fd;
+	const char *name;
+	int folder = local_folder_of(local, origin, &name), fd;
 
-	if (local->keeps_folders) {
-		name = path_name(path);
-		folder = folder_of(local, path, (size_t)(name - path));
-		if (folder < 0)
-			return -1;
-	}
+	if (folder == -1)
+		return -1;
 	/* Noting the access would dirty an inode for each file, but only its owner may forgo that. */
 	if (!local->notes_access) {
 		fd = openat(folder, name, flags | O_NOATIME);
@@ -158,16 +117,18 @@ static int open_file(struct local_source *local, const char *path)
 static struct reader *local_open(struct source *self, const struct entry *entry, uint64_t offset, uint64_t length,
 				 struct error *err)
 {
-	int fd = open_file((struct local_source *)self, entry->origin);
+	struct local_source *local = (struct local_source *)self;
+	int fd = local_open_file(local, entry->origin);
 	struct local_reader *file;
 
 	if (fd < 0) {
-		if (errno == ENOENT)
-			changed(err);
+		if (errno == ENOENT || errno == ENOTDIR)
+			source_changed(err);
 		else
 			error_errno(err, "open");
 		return NULL;
 	}
+	local_check_writers(local, entry, fd);
 	offset = MIN(offset, entry->size);
 	file = memory_resize(NULL, 1, sizeof(*file));
 	*file = (struct local_reader){ { local_read, local_reader_close },
@@ -181,7 +142,7 @@ static struct reader *local_open(struct source *self, const struct entry *entry,
 static bool local_would_wait(const struct entry *entry)
 {
 	struct local_source *local = (struct local_source *)entry->source;
-	AUTO_FD int fd = local->on_share ? -1 : open_file(local, entry->origin);
+	AUTO_FD int fd = local->on_share ? -1 : local_open_file(local, entry->origin);
 
 	return local->on_share || (fd >= 0 && file_is_uncached(fd));
 }
@@ -193,8 +154,9 @@ static bool local_list(struct source *self, struct listing *into, struct error *
 	struct stat status;
 
 	local->listed_at = time(NULL);
+	local->sieve = (struct sieve){ into, local->context->report, &local->options->include };
 	if (!self->lone)
-		return local_walk(local, into, err);
+		return local_walk(local, err);
 	if (stat(local->path, &status) < 0)
 		return error_errno(err, "%s", self->uri);
 	local_describe_file(local, &status, &entry);
@@ -210,6 +172,9 @@ static void local_close(struct source *self)
 		pthread_key_delete(local->last_folder);
 	}
 	file_release(&local->root);
+	sieve_release(&local->sieve);
+	pthread_mutex_destroy(&local->lock);
+	free(local->void_stamps.items);
 	free(local->path);
 	free(local);
 }
@@ -223,10 +188,18 @@ static bool is_hub_snapshot(const char *path)
 	       (fnmatch("*/datasets--*/snapshots/*", real, 0) == 0 || fnmatch("*/models--*/snapshots/*", real, 0) == 0);
 }
 
-static struct source *refuse(const char *from, struct error *err)
+static struct source *refuse(const char *from, const char *path, struct error *err)
 {
-	error_errno(err, "source %s", from);
-	if (err->kind == ERROR_MISSING)
+	int cause = errno;
+	/* A mistyped URL ends up here. */
+	AUTO_FREE char *shown = url_redact(from);
+	char target[PATH_LENGTH_LIMIT + 1] = "";
+
+	errno = cause;
+	error_errno(err, "source %s", shown);
+	if (err->kind == ERROR_MISSING && readlink(path, target, sizeof(target) - 1) > 0 && annex_is_link(target))
+		error_hint(err, "it is a git-annex link: fetch its content with `git annex get` or `datalad get`");
+	else if (err->kind == ERROR_MISSING)
 		error_hint(err, "check the path; a remote source needs its scheme, as in https:// or s3://");
 	else if (err->errnum == EACCES)
 		error_hint(err, "run as a user who may read it");
@@ -243,14 +216,14 @@ struct source *local_source_open(const struct source_options *options, const str
 	int fd;
 
 	if (stat(path, &status) < 0)
-		return refuse(options->from, err);
+		return refuse(options->from, path, err);
 	if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) {
 		error_set(err, "source %s is a device or a socket, not a folder or a file", options->from);
 		return NULL;
 	}
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
-		return refuse(options->from, err);
+		return refuse(options->from, path, err);
 	if (S_ISFIFO(status.st_mode))
 		return pipe_source_of(fd, options->from);
 	local = NEW(struct local_source);
@@ -258,7 +231,11 @@ struct source *local_source_open(const struct source_options *options, const str
 					 .uri = string_copy(options->from),
 					 .lone = S_ISREG(status.st_mode),
 					 .local = true,
-					 .would_wait = local_would_wait };
+					 .would_wait = local_would_wait,
+					 .check_unchanged = local_check_unchanged,
+					 .is_version_void = local_is_version_void };
+	pthread_mutex_init(&local->lock, NULL);
+	local->options = options;
 	local->context = context;
 	local->device = status.st_dev;
 	local->ctime_kind = file_ctime_kind(fd);

@@ -2,200 +2,227 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "../sieve.h"
+#include "../scan.h"
+#include "../secrets.h"
+#include "databake/annex.h"
 #include "databake/cancel.h"
-#include "databake/file.h"
 #include "databake/path.h"
-#include "databake/pool.h"
+#include "databake/text.h"
 #include "local.h"
 
 #define BATCH_BYTES (64 * KiB)
-/* On a share the threads mostly wait, so there are more of them, with less to do each. */
 #define SHARE_BATCH_BYTES KiB
-#define SHARE_THREADS 32
 
-struct identity {
+/* A file or folder that is known by its inode, whatever its name. */
+struct known_file {
 	dev_t device;
 	ino_t inode;
-};
-
-/* A folder to read, or, with `names`, some of its names to look at. */
-struct task {
-	const struct task *parent;
-	struct identity identity;
-	const char *path;
-	char *names; /* each ends with a NUL, and an empty one ends the list */
+	enum known_kind {
+		KNOWN_NOT,
+		KNOWN_OCCUPIED,
+		KNOWN_OWN,
+		KNOWN_CREDENTIALS
+	} kind;
 };
 
 struct walk {
 	struct local_source *local;
-	struct sieve sieve;
-	struct pool *pool;
 	struct {
-		struct identity *items;
+		struct known_file *items;
 		size_t count, capacity;
-	} own;
+	} known;
 	uid_t user;
-	pthread_mutex_t adding;
-	pthread_mutex_t lock; /* over the two below */
-	struct arena arena;
-	struct {
-		struct task **items;
-		size_t count, capacity;
-	} batches;
 };
 
-static struct identity identity_of(const struct stat *status)
+/* A name in an open folder. */
+struct place {
+	int folder;
+	const char *name;
+	struct stat status;
+	char target[PATH_LENGTH_LIMIT + 2]; /* of a symlink */
+};
+
+static uint64_t identity_of(const struct stat *status)
 {
-	return (struct identity){ status->st_dev, status->st_ino };
+	return hash64_pair(status->st_dev, status->st_ino);
 }
 
-static bool same_identity(struct identity a, struct identity b)
-{
-	return a.device == b.device && a.inode == b.inode;
-}
-
-static void submit(struct walk *walk, struct task task)
-{
-	struct task *kept;
-
-	pthread_mutex_lock(&walk->lock);
-	kept = arena_alloc(&walk->arena, sizeof(*kept));
-	*kept = task;
-	kept->path = arena_string(&walk->arena, task.path, strlen(task.path));
-	if (task.names)
-		LIST_PUSH(&walk->batches, kept);
-	pthread_mutex_unlock(&walk->lock);
-	pool_submit(walk->pool, kept);
-}
-
-static bool cannot_read(const struct walk *walk, const char *path, struct error *err)
+static bool cannot_read(const struct local_source *local, const char *path, struct error *err)
 {
 	int cause = errno;
-	AUTO_FREE char *whole = path_join(walk->local->source.uri, path);
+	AUTO_FREE char *whole = path_join(local->source.uri, path);
 
 	errno = cause;
 	error_errno(err, "read %s", whole);
-	if (cause == EACCES)
-		return error_hint(err, "run as a user who may read it, or leave it out with --exclude");
-	if (cause == ENOENT || cause == ELOOP)
-		return error_hint(err, "it was removed during the build, or is a symlink that leads nowhere; "
-				       "--exclude leaves it out");
-	return false;
+	return cause == EACCES && error_hint(err, "run as a user who may read it, or leave it out with --exclude");
 }
 
-static bool is_own(struct walk *walk, const char *path, const struct stat *status)
+/* The object itself is no link, which could lead to any file. */
+static bool stat_stored(const struct place *place, const char *folder, struct stat *status)
 {
-	for (size_t i = 0; i < walk->own.count; i++) {
-		if (same_identity(walk->own.items[i], identity_of(status))) {
-			report_notice(walk->local->context->report, "left out %s, which belongs to the build itself",
-				      path);
-			return true;
-		}
+	AUTO_FREE char *path = path_join(*place->target == '/' ? "" : folder, place->target);
+
+	return fstatat(place->folder, path, status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status->st_mode);
+}
+
+/*
+ * Fills in what the name stands for in the image; on failure errno says why. A git-annex link whose content is absent
+ * stays a link, which the listing explains.
+ */
+static bool inspect(const struct local_source *local, struct place *place)
+{
+	struct stat behind;
+	ssize_t length;
+
+	place->status.st_mode = 0;
+	if (fstatat(place->folder, place->name, &place->status, AT_SYMLINK_NOFOLLOW) < 0)
+		return false;
+	if (!S_ISLNK(place->status.st_mode))
+		return true;
+	length = readlinkat(place->folder, place->name, place->target, sizeof(place->target) - 1);
+	if (length < 0)
+		return false;
+	place->target[length] = '\0';
+
+	AUTO_FREE char *folder = string_copy_n(place->name, (size_t)(path_name(place->name) - place->name));
+
+	if (local->follow || local->source.lone) {
+		if (fstatat(place->folder, place->name, &behind, 0) < 0)
+			return (errno == ENOENT || errno == ENOTDIR) && annex_is_link(place->target);
+		place->status = behind;
+	} else if (sieve_is_store_link(place->target) && stat_stored(place, folder, &behind)) {
+		place->status = behind;
 	}
-	return false;
+	return true;
 }
 
-static bool enter_folder(struct walk *walk, const struct task *parent, const char *path, const struct stat *status,
-			 struct error *err)
+static enum known_kind known_kind_of(const struct walk *walk, const struct stat *status)
 {
-	for (const struct task *above = parent; above; above = above->parent) {
-		if (same_identity(above->identity, identity_of(status))) {
-			error_set(err, "%s in %s leads back to a folder above it, in an endless loop", path,
+	for (size_t i = 0; i < walk->known.count; i++)
+		if (walk->known.items[i].inode == status->st_ino && walk->known.items[i].device == status->st_dev)
+			return walk->known.items[i].kind;
+	return KNOWN_NOT;
+}
+
+static bool enter_folder(const struct walk *walk, const struct scan_folder *parent, struct scan_folder folder,
+			 struct scan_batch *batch, struct error *err)
+{
+	for (const struct scan_folder *above = parent; above; above = above->parent) {
+		if (above->identity == folder.identity) {
+			error_set(err, "%s in %s leads back to a folder above it, in an endless loop", folder.origin,
 				  walk->local->source.uri);
 			return error_hint(err, "remove that symlink, or leave it out with --exclude");
 		}
 	}
-	submit(walk, (struct task){ parent, identity_of(status), path });
+	scan_enter(batch, folder);
 	return true;
-}
-
-static bool add_symlink(struct walk *walk, int folder, const char *path, struct error *err)
-{
-	char target[PATH_LENGTH_LIMIT + 2];
-	ssize_t length = readlinkat(folder, path_name(path), target, sizeof(target) - 1);
-	struct entry entry = {
-		.origin = path, .target = target, .source = &walk->local->source, .type = ENTRY_SYMLINK
-	};
-
-	if (length < 0)
-		return cannot_read(walk, path, err);
-	target[length] = '\0';
-	return listing_add(walk->sieve.listing, &entry, err);
 }
 
 /* Finds an unreadable file before anything is uploaded. The mode spares most files the system call. */
-static bool is_readable(const struct walk *walk, int folder, const char *name, const struct stat *status)
+static bool is_readable(const struct walk *walk, const struct place *place)
 {
-	return !walk->user || status->st_mode & (status->st_uid == walk->user ? S_IRUSR : S_IROTH) ||
-	       faccessat(folder, name, R_OK, AT_EACCESS) == 0;
+	return !walk->user || place->status.st_mode & (place->status.st_uid == walk->user ? S_IRUSR : S_IROTH) ||
+	       faccessat(place->folder, place->name, R_OK, AT_EACCESS) == 0;
 }
 
-static bool look_at(struct walk *walk, const struct task *task, int folder, const char *path, struct tree *files,
-		    struct error *err)
+/* Fails, unless the name would be left out anyway. */
+static bool cannot_inspect(const struct walk *walk, const struct place *place, const char *path,
+			   struct scan_batch *batch, struct error *err)
 {
-	const char *name = path_name(path);
-	struct entry entry = { .origin = path };
-	struct stat status;
+	bool dangles = S_ISLNK(place->status.st_mode) && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP);
 
-	if (fstatat(folder, name, &status, walk->local->follow ? 0 : AT_SYMLINK_NOFOLLOW) < 0) {
-		/* What --include drops as a file could be a folder of files that it takes. */
-		bool may_be_folder = errno != ENOENT && errno != ELOOP;
+	cannot_read(walk->local, path, err);
+	if (dangles) {
+		err->errnum = 0;
+		error_hint(err, "it is a symlink that leads nowhere; --exclude leaves it out");
+	}
+	/* What --include drops as a file could be a folder of files that it takes. */
+	return !scan_wants(batch, path, false) &&
+	       (dangles || err->errnum == ENOENT || sieve_judge(&walk->local->sieve, path, true) != SIEVE_TAKEN);
+}
 
-		cannot_read(walk, path, err);
-		return !sieve_wants(&walk->sieve, path, false) &&
-		       !(may_be_folder && sieve_wants(&walk->sieve, path, true));
-	}
-	if (!sieve_wants(&walk->sieve, path, S_ISDIR(status.st_mode)) || is_own(walk, path, &status))
+static bool refuse_output(const struct walk *walk, const char *path, struct error *err)
+{
+	error_of_kind(err, ERROR_USAGE, "an output would replace %s in %s, which is not an earlier output", path,
+		      walk->local->source.uri);
+	return error_hint(err, "give the output another name");
+}
+
+static bool look_at(const struct walk *walk, const struct scan_folder *folder, int fd, const char *path,
+		    struct scan_batch *batch, struct error *err)
+{
+	struct entry entry = { .origin = path, .type = ENTRY_SYMLINK };
+	struct place place;
+	const struct stat *status = &place.status;
+	enum known_kind known;
+
+	place.folder = fd;
+	place.name = path_name(path);
+	if (!inspect(walk->local, &place))
+		return cannot_inspect(walk, &place, path, batch, err);
+	if (!scan_wants(batch, path, S_ISDIR(status->st_mode)))
 		return true;
-	if (S_ISDIR(status.st_mode))
-		return enter_folder(walk, task, path, &status, err);
-	if (S_ISLNK(status.st_mode))
-		return add_symlink(walk, folder, path, err);
-	if (!S_ISREG(status.st_mode)) {
-		sieve_skip(&walk->sieve, path);
+	known = known_kind_of(walk, status);
+	if (known == KNOWN_OCCUPIED)
+		return refuse_output(walk, path, err);
+	if (known == KNOWN_OWN || (known == KNOWN_CREDENTIALS && !sieve_takes_back(&walk->local->sieve, path))) {
+		scan_leave_out(batch, path, known == KNOWN_OWN ? SIEVE_OWN : SIEVE_SECRET);
 		return true;
 	}
-	if (!is_readable(walk, folder, name, &status))
-		return cannot_read(walk, path, err);
-	local_describe_file(walk->local, &status, &entry);
-	entry.path = path;
-	tree_add(files, &entry);
+	if (S_ISDIR(status->st_mode))
+		return enter_folder(walk, folder,
+				    (struct scan_folder){ .origin = path, .identity = identity_of(status) }, batch,
+				    err);
+	if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode)) {
+		scan_leave_out(batch, path, SIEVE_SPECIAL);
+		return true;
+	}
+	if (S_ISLNK(status->st_mode))
+		entry.target = place.target;
+	else if (is_readable(walk, &place))
+		local_describe_file(walk->local, status, &entry);
+	else
+		return cannot_read(walk->local, path, err);
+	scan_add(batch, &entry);
 	return true;
 }
 
-/* Together and in order, they leave little to do for the sort of the whole listing, which nothing else overlaps. */
-static bool add_files(struct walk *walk, struct entries *files, struct error *err)
+static int compare_names(const void *a, const void *b)
 {
-	bool ok = true;
-
-	entries_sort(files);
-	pthread_mutex_lock(&walk->adding);
-	for (size_t i = 0; ok && i < files->count; i++)
-		ok = listing_add(walk->sieve.listing, files->items[i], err);
-	pthread_mutex_unlock(&walk->adding);
-	return ok;
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-static bool look_at_names(struct walk *walk, const struct task *task, int folder, const char *names, struct error *err)
+/*
+ * Each name ends with a NUL, and an empty one ends the list. In order, they leave little to do for the sort of the
+ * whole listing, which nothing else overlaps.
+ */
+static bool look_at_names(const struct walk *walk, const struct scan_folder *folder, int fd, const char *names,
+			  struct scan_batch *batch, struct error *err)
 {
 	SCOPED(buffer) path = { 0 };
-	SCOPED(tree) files = { 0 };
+	struct {
+		const char **items;
+		size_t count, capacity;
+	} sorted = { 0 };
 	size_t base;
+	bool ok = true;
 
-	buffer_format(&path, "%s%s", task->path, *task->path ? "/" : "");
+	for (; *names; names += strlen(names) + 1)
+		LIST_PUSH(&sorted, names);
+	if (sorted.count)
+		qsort(sorted.items, sorted.count, sizeof(*sorted.items), compare_names);
+	buffer_format(&path, "%s%s", folder->origin, *folder->origin ? "/" : "");
 	base = path.size;
-	for (; *names; names += strlen(names) + 1) {
+	for (size_t i = 0; ok && i < sorted.count; i++) {
 		buffer_truncate(&path, base);
-		buffer_add_string(&path, names);
-		if (!cancel_check(err) || !look_at(walk, task, folder, path.data, &files, err))
-			return false;
+		buffer_add_string(&path, sorted.items[i]);
+		ok = cancel_check(err) && look_at(walk, folder, fd, path.data, batch, err);
 	}
-	return add_files(walk, &files.entries, err);
+	free(sorted.items);
+	return ok;
 }
 
 static bool is_special(unsigned char type)
@@ -203,93 +230,158 @@ static bool is_special(unsigned char type)
 	return type == DT_SOCK || type == DT_FIFO || type == DT_CHR || type == DT_BLK;
 }
 
-static bool read_folder(struct walk *walk, const struct task *task, DIR *folder, struct error *err)
+/* NULL at the end, when errno is 0 unless the folder could not be read. */
+static const struct dirent *next_name(DIR *folder)
+{
+	const struct dirent *item;
+
+	do {
+		errno = 0;
+		item = readdir(folder);
+	} while (item && (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0));
+	return item;
+}
+
+static DIR *open_folder(const struct local_source *local, const char *origin)
+{
+	int fd = openat(local->root, *origin ? origin : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+
+	if (!folder)
+		file_release(&fd);
+	return folder;
+}
+
+static bool read_folder(const struct walk *walk, const struct scan_folder *folder, DIR *stream,
+			struct scan_batch *batch, struct error *err)
 {
 	SCOPED(buffer) names = { 0 };
 	const struct dirent *item;
 	bool empty = true;
 
-	while (errno = 0, (item = readdir(folder))) {
-		if (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0)
-			continue;
+	while ((item = next_name(stream))) {
 		empty &= is_special(item->d_type);
 		buffer_add(&names, item->d_name, strlen(item->d_name) + 1);
 		if (names.size >= (walk->local->on_share ? SHARE_BATCH_BYTES : BATCH_BYTES))
-			submit(walk, (struct task){ task->parent, task->identity, task->path, buffer_take(&names) });
+			scan_defer(batch, buffer_take(&names));
 	}
 	if (errno)
-		return cannot_read(walk, task->path, err);
-	if (!look_at_names(walk, task, dirfd(folder), buffer_text(&names), err))
-		return false;
-	return !empty || !*task->path ||
-	       listing_add(
-		       walk->sieve.listing,
-		       &(struct entry){ .origin = task->path, .source = &walk->local->source, .type = ENTRY_FOLDER },
-		       err);
+		return cannot_read(walk->local, folder->origin, err);
+	if (empty && *folder->origin)
+		scan_add(batch, &(struct entry){ .origin = folder->origin, .type = ENTRY_FOLDER });
+	return look_at_names(walk, folder, dirfd(stream), buffer_text(&names), batch, err);
 }
 
-static bool run_task(void *context, void *item, struct error *err)
+static bool list_folder(void *context, const struct scan_folder *folder, const char *names, struct scan_batch *batch,
+			struct error *err)
 {
-	struct walk *walk = context;
-	struct task *task = item;
-	AUTO_FREE char *names = TAKE(task->names);
-	AUTO_FD int fd = openat(walk->local->root, *task->path ? task->path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder;
+	const struct walk *walk = context;
+	DIR *stream = open_folder(walk->local, folder->origin);
 	bool ok;
 
-	if (fd < 0)
-		return cannot_read(walk, task->path, err);
-	if (names)
-		return look_at_names(walk, task, fd, names, err);
-	folder = fdopendir(fd);
-	if (!folder)
-		return cannot_read(walk, task->path, err);
-	fd = -1;
-	ok = read_folder(walk, task, folder, err);
-	closedir(folder);
+	if (!stream)
+		return cannot_read(walk->local, folder->origin, err);
+	ok = names ? look_at_names(walk, folder, dirfd(stream), names, batch, err)
+		   : read_folder(walk, folder, stream, batch, err);
+	closedir(stream);
 	return ok;
 }
 
-static bool load_ignore_rules(struct walk *walk, struct error *err)
+/* A mounted share answers a stat from its cache, but asks the server when a folder is opened. */
+static bool stamp_folder(void *context, const struct scan_folder *folder, struct folder_stamp *stamp, struct error *err)
 {
-	AUTO_FD int fd = openat(walk->local->root, SIEVE_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	const struct local_source *local = ((const struct walk *)context)->local;
+	AUTO_FD int fd =
+		openat(local->root, *folder->origin ? folder->origin : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
-		return errno == ENOENT || cannot_read(walk, SIEVE_FILE, err);
-	return sieve_load(&walk->sieve, reader_of_file(fd, 0, (uint64_t)status.st_size), err);
+		return cannot_read(local, folder->origin, err);
+	*stamp = (struct folder_stamp){ local_stamp(&status), status.st_ctim };
+	return true;
 }
 
-static bool walk_from_root(struct walk *walk, struct error *err)
+static bool load_ignore_rules(struct local_source *local, struct error *err)
 {
-	const struct source_context *context = walk->local->context;
+	AUTO_FD int fd = openat(local->root, SIEVE_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
 
-	for (size_t i = 0; i < context->own_paths.count; i++)
-		if (stat(context->own_paths.items[i], &status) == 0)
-			LIST_PUSH(&walk->own, identity_of(&status));
-	if (fstat(walk->local->root, &status) < 0)
-		return cannot_read(walk, "", err);
-	walk->pool =
-		pool_start(walk->local->on_share ? MAX(context->jobs, SHARE_THREADS) : context->jobs, run_task, walk);
-	submit(walk, (struct task){ NULL, identity_of(&status), "" });
-	return pool_finish(walk->pool, err);
+	if (fd < 0 || fstat(fd, &status) < 0)
+		return errno == ENOENT || cannot_read(local, SIEVE_FILE, err);
+	return sieve_load(&local->sieve, reader_of_file(fd, 0, (uint64_t)status.st_size), err);
 }
 
-bool local_walk(struct local_source *local, struct listing *into, struct error *err)
+static void add_known(struct walk *walk, const struct strings *paths, enum known_kind kind)
 {
-	struct walk walk = { .local = local,
-			     .sieve = { into, local->context->report },
-			     .user = geteuid(),
-			     .adding = PTHREAD_MUTEX_INITIALIZER,
-			     .lock = PTHREAD_MUTEX_INITIALIZER };
-	bool ok = load_ignore_rules(&walk, err) && walk_from_root(&walk, err);
+	struct stat status;
 
-	for (size_t i = 0; i < walk.batches.count; i++)
-		free(walk.batches.items[i]->names);
-	free(walk.batches.items);
-	free(walk.own.items);
-	sieve_release(&walk.sieve);
-	arena_release(&walk.arena);
+	for (size_t i = 0; paths && i < paths->count; i++)
+		if (stat(paths->items[i], &status) == 0 && (kind != KNOWN_CREDENTIALS || S_ISREG(status.st_mode)))
+			LIST_PUSH(&walk->known, ((struct known_file){ status.st_dev, status.st_ino, kind }));
+}
+
+bool local_walk(struct local_source *local, struct error *err)
+{
+	static const struct scan_ops ops = { stamp_folder, list_folder };
+	const struct source_context *context = local->context;
+	struct walk walk = { .local = local, .user = geteuid() };
+	const struct scan_options options = { &ops, &walk, &local->source, &local->sieve,
+					      local->on_share ? MAX(context->jobs, SHARE_THREADS) : context->jobs };
+	SCOPED(strings) credentials = { 0 };
+	struct stat status;
+	bool ok;
+
+	if (fstat(local->root, &status) < 0)
+		return cannot_read(local, "", err);
+	secrets_list_files(&credentials);
+	add_known(&walk, context->occupied_paths, KNOWN_OCCUPIED);
+	add_known(&walk, &context->own_paths, KNOWN_OWN);
+	add_known(&walk, &credentials, KNOWN_CREDENTIALS);
+	ok = load_ignore_rules(local, err) &&
+	     scan_tree(&options, (struct scan_folder){ .origin = "", .identity = identity_of(&status) }, err);
+	free(walk.known.items);
 	return ok;
+}
+
+/* What would be left out, as the build's own temporary files are, does not count. */
+static bool is_still_empty(struct local_source *local, const char *origin)
+{
+	DIR *folder = open_folder(local, origin);
+	bool empty = folder != NULL;
+
+	for (const struct dirent *item; empty && (item = next_name(folder));) {
+		AUTO_FREE char *path = path_join(origin, item->d_name);
+
+		empty = is_special(item->d_type) || text_after(item->d_name, DRAFT_PREFIX) ||
+			sieve_judge(&local->sieve, path, item->d_type == DT_DIR) != SIEVE_TAKEN;
+	}
+	if (folder)
+		closedir(folder);
+	return empty;
+}
+
+static bool check_entry(const struct entry *entry, struct error *err)
+{
+	struct local_source *local = (struct local_source *)entry->source;
+	struct place place;
+	const struct stat *status = &place.status;
+	bool same;
+
+	place.folder = local_folder_of(local, entry->origin, &place.name);
+	if (place.folder == -1 || !inspect(local, &place))
+		return errno == ENOENT || errno == ENOTDIR ? source_changed(err) : error_errno(err, "stat");
+	if (entry->type == ENTRY_FOLDER)
+		same = S_ISDIR(status->st_mode) && is_still_empty(local, entry->origin);
+	else if (entry->type == ENTRY_SYMLINK)
+		same = S_ISLNK(status->st_mode) && strcmp(place.target, entry->target) == 0;
+	else
+		same = S_ISREG(status->st_mode) && entry->executable == !!(status->st_mode & S_IXUSR) &&
+		       (entry->size ? local_stamp(status) == entry->locator : !status->st_size);
+	return same || source_changed(err);
+}
+
+bool local_check_unchanged(struct source *source, struct entry *const *entries, size_t count, struct error *err)
+{
+	return source_check_each(entries, count, ((struct local_source *)source)->on_share ? SHARE_THREADS : 1,
+				 check_entry, err);
 }

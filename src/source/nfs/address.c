@@ -16,6 +16,15 @@ static bool parse_number(const char *name, const char *text, uint64_t least, uin
 	return true;
 }
 
+/* Only a word before "=" is shown: anything else may be a pasted secret. */
+static bool refuse_option(const char *name, const char *value, struct error *err)
+{
+	bool is_word = value && !name[strspn(name, "abcdefghijklmnopqrstuvwxyz")];
+
+	return error_set(err, "%s%s is not version, uid, gid, nfsport or mountport",
+			 is_word ? "the option " : "an option", is_word ? name : "");
+}
+
 static bool parse_query(struct nfs_address *address, char *query, struct error *err)
 {
 	for (char *value; (value = strsep(&query, "&"));) {
@@ -33,7 +42,7 @@ static bool parse_query(struct nfs_address *address, char *query, struct error *
 		else if (strcmp(name, "gid") == 0)
 			ok = parse_number(name, value, 0, UINT32_MAX, &address->gid, err);
 		else if (*name)
-			ok = error_set(err, "`%s` is not version, uid, gid, nfsport or mountport", name);
+			ok = refuse_option(name, value, err);
 		if (!ok)
 			return false;
 	}

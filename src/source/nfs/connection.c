@@ -62,7 +62,9 @@ static struct nfs_status status_of(uint32_t mode, uint64_t size, const uint64_t 
 {
 	uint64_t evidence[] = { size, times[0], times[1], times[2], times[3] };
 
-	return (struct nfs_status){ mode, size, times[2], hash64(evidence, sizeof(evidence)) };
+	return (struct nfs_status){
+		mode, size, { (time_t)times[2], (long)times[3] }, hash64(evidence, sizeof(evidence))
+	};
 }
 
 static void take_reply(struct call *call, void *data)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 #include "address.h"
 
@@ -21,8 +22,8 @@ struct nfs_mount {
 struct nfs_status {
 	uint32_t mode; /* with the type, as in struct stat */
 	uint64_t size;
-	uint64_t changed; /* ctime, in seconds */
-	uint64_t stamp;   /* a hash of the size and times */
+	struct timespec changed; /* ctime */
+	uint64_t stamp;          /* a hash of the size and times */
 };
 
 struct connection;

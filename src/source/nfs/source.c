@@ -1,7 +1,10 @@
+#include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "../kinds.h"
 #include "databake/path.h"
+#include "databake/url.h"
 #include "nfs.h"
 
 /* Each piece costs a lookup, an open and a status besides its reads. */
@@ -22,10 +25,8 @@ static bool fetch_piece(struct file_reader *reader, void *data, size_t size, str
 	struct nfs_piece piece = { .data = data, .offset = reader->offset, .size = size };
 	bool read = share_read(reader->share, reader->path, &piece, err);
 
-	if (read ? piece.size != size || piece.after.stamp != reader->stamp : err->kind == ERROR_MISSING) {
-		error_set(err, "it changed during the build");
-		return error_hint(err, "let whatever writes it finish, or leave it out with --exclude");
-	}
+	if (read ? piece.size != size || piece.after.stamp != reader->stamp : err->kind == ERROR_MISSING)
+		return source_changed(err);
 	if (read)
 		reader->offset += size;
 	return read;
@@ -61,35 +62,92 @@ static void close_file(struct reader *self)
 	free(reader);
 }
 
-struct reader *nfs_source_read(struct nfs_source *source, const char *path, uint64_t stamp, uint64_t offset,
-			       uint64_t length)
+struct reader *nfs_source_read(const struct linked_file *file, uint64_t offset, uint64_t length)
 {
 	struct file_reader *reader = NEW(struct file_reader);
 
 	*reader = (struct file_reader){
-		{ read_file, close_file }, source->share, string_copy(path), stamp, offset, offset + length,
+		{ read_file, close_file }, file->share, string_copy(file->path), file->stamp, offset, offset + length,
 	};
 	return &reader->base;
 }
 
 static uint64_t stamp_of(const struct entry *entry)
 {
-	bool linked = entry->type == ENTRY_FILE && ((struct nfs_source *)entry->source)->follow;
+	return entry->linked ? ((const struct linked_file *)entry->detail)->stamp : entry->locator;
+}
 
-	return linked ? ((const struct linked_file *)entry->detail)->stamp : entry->locator;
+/* The result may point into *owned, which the caller frees. */
+static struct linked_file locate(const struct entry *entry, char **owned)
+{
+	const struct nfs_source *source = (const struct nfs_source *)entry->source;
+
+	if (entry->linked)
+		return *(const struct linked_file *)entry->detail;
+	*owned = path_join(source->root, source->base.lone ? "" : entry->origin);
+	return (struct linked_file){ entry->locator, source->share, *owned };
 }
 
 static struct reader *open_file(struct source *self, const struct entry *entry, uint64_t offset, uint64_t length,
 				struct error *err)
 {
-	struct nfs_source *source = (struct nfs_source *)self;
+	AUTO_FREE char *path = NULL;
+	struct linked_file file = locate(entry, &path);
 
-	AUTO_FREE char *path = source->follow ? string_copy(((const struct linked_file *)entry->detail)->path)
-					      : path_join(source->root, self->lone ? "" : entry->origin);
-
+	(void)self;
 	(void)err;
 	offset = MIN(offset, entry->size);
-	return nfs_source_read(source, path, stamp_of(entry), offset, MIN(length, entry->size - offset));
+	return nfs_source_read(&file, offset, MIN(length, entry->size - offset));
+}
+
+static bool is_same_file(const struct entry *entry, const struct nfs_status *status)
+{
+	return S_ISREG(status->mode) && entry->executable == !!(status->mode & S_IXUSR) &&
+	       (entry->size ? status->stamp == stamp_of(entry) : !status->size);
+}
+
+static bool check_link(const struct entry *entry, const struct linked_file *link, size_t size, struct error *err)
+{
+	AUTO_FREE char *target = share_read_link(link->share, link->path, size, err);
+
+	return target && (strcmp(target, entry->target) == 0 || source_changed(err));
+}
+
+/* What would be left out does not count. */
+static bool check_empty(const struct entry *entry, const struct linked_file *folder, struct error *err)
+{
+	AUTO(nfsdir) *names = share_list(folder->share, folder->path, err);
+	struct nfs_status status;
+
+	for (const char *name; names && (name = nfsdir_next(names, &status));) {
+		AUTO_FREE char *origin = path_join(entry->origin, name);
+
+		if (!S_ISFIFO(status.mode) && sieve_judge(&((struct nfs_source *)entry->source)->sieve, origin,
+							  S_ISDIR(status.mode)) == SIEVE_TAKEN)
+			return source_changed(err);
+	}
+	return names != NULL;
+}
+
+static bool check_entry(const struct entry *entry, struct error *err)
+{
+	AUTO_FREE char *path = NULL;
+	struct linked_file file = locate(entry, &path);
+	struct nfs_status status;
+
+	if (!share_stat(file.share, file.path, &status, err))
+		return (err->errnum == ENOENT || err->errnum == ENOTDIR) && source_changed(err);
+	if (entry->type == ENTRY_SYMLINK && S_ISLNK(status.mode))
+		return check_link(entry, &file, status.size, err);
+	if (entry->type == ENTRY_FOLDER && S_ISDIR(status.mode))
+		return check_empty(entry, &file, err);
+	return (entry->type == ENTRY_FILE && is_same_file(entry, &status)) || source_changed(err);
+}
+
+static bool check_unchanged(struct source *self, struct entry *const *entries, size_t count, struct error *err)
+{
+	(void)self;
+	return source_check_each(entries, count, SHARE_CONNECTIONS, check_entry, err);
 }
 
 static bool list(struct source *self, struct listing *into, struct error *err)
@@ -97,9 +155,10 @@ static bool list(struct source *self, struct listing *into, struct error *err)
 	struct nfs_source *source = (struct nfs_source *)self;
 
 	source->listed_at = time(NULL);
+	source->sieve = (struct sieve){ into, source->context->report, &source->options->include };
 	/* Links may lead anywhere in the export, so following them needs all of it. */
-	source->share = share_open(&source->address, source->context, source->follow, err);
-	return (source->share && nfs_source_walk(source, into, err)) || error_wrap(err, "%s", self->uri);
+	source->share = share_open(&source->address, source->context, source->options->follow_symlinks, err);
+	return (source->share && nfs_source_walk(source, err)) || error_wrap(err, "%s", self->uri);
 }
 
 static void close_source(struct source *self)
@@ -108,6 +167,9 @@ static void close_source(struct source *self)
 
 	if (source->share)
 		share_close(source->share);
+	if (source->export)
+		share_close(source->export);
+	sieve_release(&source->sieve);
 	nfs_address_release(&source->address);
 	arena_release(&source->arena);
 	free(source->root);
@@ -126,11 +188,12 @@ struct source *nfs_source_open(const struct source_options *options, const struc
 	}
 	source->base = (struct source){
 		.ops = &ops,
-		.uri = string_copy_n(options->from, strcspn(options->from, "?")),
+		.uri = url_redact(options->from),
 		.remote = true,
 		.pin = stamp_of,
+		.check_unchanged = check_unchanged,
 	};
 	source->context = context;
-	source->follow = options->follow_symlinks;
+	source->options = options;
 	return &source->base;
 }

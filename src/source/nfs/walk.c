@@ -1,19 +1,24 @@
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "../follow.h"
-#include "../sieve.h"
+#include "../scan.h"
+#include "databake/annex.h"
 #include "databake/cancel.h"
+#include "databake/file_time.h"
 #include "databake/path.h"
-#include "databake/pool.h"
 #include "nfs.h"
 
 /* A file this new could change again within the grain of the server's times, and keep its stamp. */
 #define UNSETTLED_SECONDS 2
+/* A ctime further ahead shows that the clocks disagree, and is not waited for. */
+#define SKEW_SECONDS 3
 
-/* A file, folder or link: where it is on the share, and what it is called in the source. */
+/* A file, folder or link: where it is on a share, and what it is called in the source. */
 struct item {
+	struct share *share;
 	const char *path, *origin;
 	const struct trail *trail;
 	struct nfs_status status;
@@ -21,9 +26,9 @@ struct item {
 
 struct walk {
 	struct nfs_source *source;
-	struct sieve sieve;
-	struct pool *pool;
-	pthread_mutex_t lock; /* over the source's arena */
+	bool follow;
+	pthread_mutex_t lock; /* over the source's arena and export, and the one below */
+	time_t settled_at;
 };
 
 static void *keep(struct walk *walk, const void *data, size_t size)
@@ -60,82 +65,200 @@ static char *resolve(struct share *share, const char *folder, const char *name, 
 	return path && share_stat(share, path, status, err) ? TAKE(path) : NULL;
 }
 
-static bool add_file(struct walk *walk, const struct item *item, struct error *err)
+static struct entry entry_of(struct walk *walk, const struct item *item, enum entry_type type)
 {
-	const struct nfs_status *status = &item->status;
-	struct entry entry = {
-		.origin = item->origin,
-		.source = &walk->source->base,
-		.size = status->size,
-		.version = (time_t)status->changed + UNSETTLED_SECONDS <= walk->source->listed_at ? status->stamp : 0,
-		.locator = status->stamp,
-		.executable = status->mode & S_IXUSR,
-	};
+	struct entry entry = { .origin = item->origin,
+			       .source = &walk->source->base,
+			       .locator = type == ENTRY_FILE ? item->status.stamp : 0,
+			       .type = type,
+			       .linked = walk->follow || item->share != walk->source->share };
 
-	if (walk->source->follow)
-		entry.detail = keep(walk, &(struct linked_file){ status->stamp, keep_text(walk, item->path) },
-				    sizeof(struct linked_file));
-	return listing_add(walk->sieve.listing, &entry, err);
+	if (entry.linked)
+		entry.detail =
+			keep(walk, &(struct linked_file){ entry.locator, item->share, keep_text(walk, item->path) },
+			     sizeof(struct linked_file));
+	return entry;
 }
 
-static bool add_link(struct walk *walk, const struct item *item, struct error *err)
+/* A large file's time in the image follows from its version, so the build waits until it has one. */
+static uint64_t version_of(struct walk *walk, const struct nfs_status *status)
 {
-	AUTO_FREE char *target = share_read_link(walk->source->share, item->path, item->status.size, err);
-	struct entry entry = {
-		.origin = item->origin, .target = target, .source = &walk->source->base, .type = ENTRY_SYMLINK
-	};
+	time_t changed = status->changed.tv_sec;
 
-	return target ? listing_add(walk->sieve.listing, &entry, err) : error_wrap(err, "read %s", item->origin);
+	if (changed <= walk->source->listed_at - UNSETTLED_SECONDS)
+		return status->stamp;
+	if (status->size <= FILE_TIME_BUFFER_LIMIT || changed > time(NULL) + SKEW_SECONDS)
+		return 0;
+	pthread_mutex_lock(&walk->lock);
+	walk->settled_at = MAX(walk->settled_at, changed + UNSETTLED_SECONDS);
+	pthread_mutex_unlock(&walk->lock);
+	return status->stamp;
 }
 
-static bool add_item(struct walk *walk, struct item item, struct error *err)
+static struct entry file_of(struct walk *walk, const struct item *item)
 {
-	if (!sieve_wants(&walk->sieve, item.origin, S_ISDIR(item.status.mode)))
-		return true;
-	if (S_ISREG(item.status.mode))
-		return add_file(walk, &item, err);
-	if (S_ISLNK(item.status.mode))
-		return add_link(walk, &item, err);
-	if (!S_ISDIR(item.status.mode)) {
-		sieve_skip(&walk->sieve, item.origin);
-		return true;
+	struct entry entry = entry_of(walk, item, ENTRY_FILE);
+
+	entry.size = item->status.size;
+	entry.version = version_of(walk, &item->status);
+	entry.executable = item->status.mode & S_IXUSR;
+	return entry;
+}
+
+static struct share *open_export(struct walk *walk, struct error *err)
+{
+	struct nfs_source *source = walk->source;
+	struct share *export;
+
+	if (walk->follow)
+		return source->share;
+	pthread_mutex_lock(&walk->lock);
+	if (!source->export)
+		source->export = share_open(&source->address, source->context, true, err);
+	export = source->export;
+	pthread_mutex_unlock(&walk->lock);
+	return export;
+}
+
+/* The store may lie above the folder that is mounted. Sets *found, unless the content is absent or out of reach. */
+static bool add_stored(struct walk *walk, struct item link, const char *target, struct scan_batch *batch, bool *found,
+		       struct error *err)
+{
+	struct share *export = open_export(walk, err);
+
+	if (!export)
+		return false;
+
+	const char *below = share_top(link.share) + strlen(share_top(export));
+	AUTO_FREE char *name = path_join(below + (*below == '/'), link.path);
+	AUTO_FREE char *folder = string_copy_n(name, (size_t)MAX(path_name(name) - name - 1, 0));
+	AUTO_FREE char *path = resolve(export, folder, path_name(name), &link.status, err);
+
+	if (!path)
+		return err->errnum ? err->errnum == ENOENT || err->errnum == ENOTDIR : err->kind == ERROR_FAILED;
+	/* The object itself is no link, which could lead to any file. */
+	*found = S_ISREG(link.status.mode) && strcmp(path_name(path), path_name(target)) == 0;
+	if (*found) {
+		link.share = export;
+		link.path = path;
+
+		struct entry entry = file_of(walk, &link);
+
+		scan_add(batch, &entry);
 	}
-	if (strlen(item.origin) > PATH_LENGTH_LIMIT)
-		return error_set(err, "%s: the path is longer than %d bytes", item.origin, PATH_LENGTH_LIMIT);
-	item.path = keep_text(walk, item.path);
-	item.origin = keep_text(walk, item.origin);
-	pool_submit(walk->pool, keep(walk, &item, sizeof(item)));
 	return true;
 }
 
-static bool add_target(struct walk *walk, const struct item *folder, struct item item, struct error *err)
+static bool add_link(struct walk *walk, const struct item *item, struct scan_batch *batch, struct error *err)
 {
-	AUTO_FREE char *path = resolve(walk->source->share, folder->path, path_name(item.path), &item.status, err);
+	AUTO_FREE char *target = share_read_link(item->share, item->path, item->status.size, err);
+	bool stored = false;
+
+	if (!target || (sieve_is_store_link(target) && !add_stored(walk, *item, target, batch, &stored, err)))
+		return error_wrap(err, "read %s", item->origin);
+	if (!stored) {
+		struct entry entry = entry_of(walk, item, ENTRY_SYMLINK);
+
+		entry.target = target;
+		scan_add(batch, &entry);
+	}
+	return true;
+}
+
+static struct scan_folder folder_of(struct walk *walk, struct item item)
+{
+	item.path = keep_text(walk, item.path);
+	item.origin = keep_text(walk, item.origin);
+	return (struct scan_folder){ .origin = item.origin,
+				     .identity = hash64(item.path, strlen(item.path)),
+				     .detail = keep(walk, &item, sizeof(item)) };
+}
+
+static bool add_item(struct walk *walk, struct item item, struct scan_batch *batch, struct error *err)
+{
+	if (!scan_wants(batch, item.origin, S_ISDIR(item.status.mode)))
+		return true;
+	if (S_ISLNK(item.status.mode))
+		return add_link(walk, &item, batch, err);
+	if (S_ISREG(item.status.mode)) {
+		struct entry entry = file_of(walk, &item);
+
+		scan_add(batch, &entry);
+	} else if (!S_ISDIR(item.status.mode)) {
+		scan_leave_out(batch, item.origin, SIEVE_SPECIAL);
+	} else if (strlen(item.origin) > PATH_LENGTH_LIMIT) {
+		return error_set(err, "%s: the path is longer than %d bytes", item.origin, PATH_LENGTH_LIMIT);
+	} else {
+		scan_enter(batch, folder_of(walk, item));
+	}
+	return true;
+}
+
+/* A git-annex link whose content is absent stays a link, which the listing explains. */
+static bool cannot_follow(struct walk *walk, const struct item *link, struct scan_batch *batch, struct error *err)
+{
+	if (!scan_wants(batch, link->origin, false))
+		return true;
+	if (err->errnum == ENOENT || err->errnum == ENOTDIR) {
+		AUTO_FREE char *target = share_read_link(link->share, link->path, link->status.size, err);
+
+		if (target && annex_is_link(target))
+			return add_link(walk, link, batch, err);
+		/* The link is still there, so nothing has moved. */
+		if (target)
+			err->errnum = 0;
+	}
+	return error_wrap(err, "follow %s", link->origin);
+}
+
+static bool add_target(struct walk *walk, const struct item *folder, const struct item *link, struct scan_batch *batch,
+		       struct error *err)
+{
+	struct item item = *link;
+	AUTO_FREE char *path = resolve(item.share, folder->path, path_name(item.path), &item.status, err);
 
 	if (!path)
-		return !sieve_wants(&walk->sieve, item.origin, false) || error_wrap(err, "follow %s", item.origin);
+		return cannot_follow(walk, link, batch, err);
 	if (S_ISDIR(item.status.mode)) {
 		item.trail =
 			keep(walk, &(struct trail){ keep_text(walk, item.path), item.trail }, sizeof(struct trail));
 		if (!trail_check(item.trail, path, err))
-			return !sieve_wants(&walk->sieve, item.origin, true) ||
-			       error_wrap(err, "follow %s", item.origin);
+			return !scan_wants(batch, item.origin, true) || error_wrap(err, "follow %s", item.origin);
 	}
 	item.path = path;
-	return add_item(walk, item, err);
+	return add_item(walk, item, batch, err);
 }
 
-static bool list_folder(void *context, void *task, struct error *err)
+static bool cannot_list(const struct item *folder, struct error *err)
+{
+	return error_wrap(err, "list %s", *folder->origin ? folder->origin : "the folder");
+}
+
+static bool stamp_folder(void *context, const struct scan_folder *scanned, struct folder_stamp *stamp,
+			 struct error *err)
+{
+	const struct item *folder = scanned->detail;
+	struct nfs_status status;
+
+	(void)context;
+	if (!share_stat(folder->share, folder->path, &status, err))
+		return cannot_list(folder, err);
+	*stamp = (struct folder_stamp){ status.stamp, status.changed };
+	return true;
+}
+
+static bool list_folder(void *context, const struct scan_folder *scanned, const char *deferred,
+			struct scan_batch *batch, struct error *err)
 {
 	struct walk *walk = context;
-	const struct item *folder = task;
-	struct share *share = walk->source->share;
-	AUTO(nfsdir) *names = share_list(share, folder->path, err);
-	struct item item = { .trail = folder->trail };
+	const struct item *folder = scanned->detail;
+	AUTO(nfsdir) *names = share_list(folder->share, folder->path, err);
+	struct item item = { .share = folder->share, .trail = folder->trail };
 	bool empty = true;
 
+	(void)deferred;
 	if (!names)
-		return error_wrap(err, "list %s", *folder->origin ? folder->origin : "the folder");
+		return cannot_list(folder, err);
 	for (const char *name; (name = nfsdir_next(names, &item.status));) {
 		AUTO_FREE char *path = path_join(folder->path, name);
 		AUTO_FREE char *origin = path_join(folder->origin, name);
@@ -143,59 +266,71 @@ static bool list_folder(void *context, void *task, struct error *err)
 		item.path = path;
 		item.origin = origin;
 		/* A server may leave the attributes out of a listing, as it does where it would refuse them. */
-		if (!(item.status.mode & S_IFMT) && !share_stat(share, path, &item.status, err))
+		if (!(item.status.mode & S_IFMT) && !share_stat(item.share, path, &item.status, err)) {
+			if (err->errnum == ENOENT && !scan_wants(batch, origin, false))
+				continue;
 			return error_wrap(err, "read %s", origin);
+		}
 
 		bool link = S_ISLNK(item.status.mode);
 
 		empty = empty && !link && !S_ISREG(item.status.mode) && !S_ISDIR(item.status.mode);
-		if (!cancel_check(err) ||
-		    !(link && walk->source->follow ? add_target(walk, folder, item, err) : add_item(walk, item, err)))
+		if (!cancel_check(err) || !(link && walk->follow ? add_target(walk, folder, &item, batch, err)
+								 : add_item(walk, item, batch, err)))
 			return false;
 	}
-	struct entry entry = { .origin = folder->origin, .source = &walk->source->base, .type = ENTRY_FOLDER };
+	if (empty && *folder->origin) {
+		struct entry entry = entry_of(walk, folder, ENTRY_FOLDER);
 
-	return !empty || !*folder->origin || listing_add(walk->sieve.listing, &entry, err);
+		scan_add(batch, &entry);
+	}
+	return true;
 }
 
-static bool load_rules(struct walk *walk, struct error *err)
+static bool load_rules(struct nfs_source *source, struct error *err)
 {
 	struct nfs_status status;
-	AUTO_FREE char *path = resolve(walk->source->share, walk->source->root, SIEVE_FILE, &status, err);
+	AUTO_FREE char *path = resolve(source->share, source->root, SIEVE_FILE, &status, err);
 
-	if (!path && err->kind == ERROR_MISSING)
-		return true;
-	return path && sieve_load(&walk->sieve, nfs_source_read(walk->source, path, status.stamp, 0, status.size), err);
+	if (!path)
+		return err->kind == ERROR_MISSING;
+	return sieve_load(&source->sieve,
+			  nfs_source_read(&(struct linked_file){ status.stamp, source->share, path }, 0, status.size),
+			  err);
 }
 
-static bool walk_from(struct walk *walk, struct item *root, struct error *err)
+static bool walk_from(struct walk *walk, struct item root, struct error *err)
 {
-	if (!load_rules(walk, err))
-		return false;
-	walk->pool = pool_start(SHARE_CONNECTIONS, list_folder, walk);
-	pool_submit(walk->pool, root);
-	return pool_finish(walk->pool, err);
+	static const struct scan_ops ops = { stamp_folder, list_folder };
+	struct nfs_source *source = walk->source;
+	const struct scan_options options = { &ops, walk, &source->base, &source->sieve, SHARE_CONNECTIONS };
+
+	source->base.lone = S_ISREG(root.status.mode);
+	if (source->base.lone) {
+		root.origin = path_name(source->address.path);
+
+		struct entry entry = file_of(walk, &root);
+
+		return listing_add(source->sieve.listing, &entry, err);
+	}
+	if (!S_ISDIR(root.status.mode))
+		return error_set(err, "it is a device or a socket, not a folder or a file");
+	return load_rules(source, err) && scan_tree(&options, folder_of(walk, root), err);
 }
 
-bool nfs_source_walk(struct nfs_source *source, struct listing *listing, struct error *err)
+bool nfs_source_walk(struct nfs_source *source, struct error *err)
 {
-	struct walk walk = { source, { listing, source->context->report }, .lock = PTHREAD_MUTEX_INITIALIZER };
+	struct walk walk = { source, source->options->follow_symlinks, PTHREAD_MUTEX_INITIALIZER };
 	const char *inside = source->address.path + strlen(share_top(source->share)) - 1;
-	struct item root = { .origin = "" };
+	struct item root = { source->share, .origin = "" };
 
 	root.path = source->root = resolve(source->share, "", inside, &root.status, err);
 	if (!root.path)
 		return err->kind == ERROR_MISSING && share_hint_at_export(err);
-	source->base.lone = S_ISREG(root.status.mode);
-	if (source->base.lone) {
-		root.origin = path_name(source->address.path);
-		return add_file(&walk, &root, err);
-	}
-	if (!S_ISDIR(root.status.mode))
-		return error_set(err, "it is a device or a socket, not a folder or a file");
-
-	bool ok = walk_from(&walk, &root, err);
-
-	sieve_release(&walk.sieve);
-	return ok;
+	if (!walk_from(&walk, root, err))
+		return false;
+	while (time(NULL) < walk.settled_at)
+		if (!cancel_sleep(0.1, err))
+			return false;
+	return true;
 }

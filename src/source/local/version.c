@@ -1,0 +1,130 @@
+/* When a local file's times can be trusted to show every change. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "local.h"
+
+/* Some filesystems keep times this coarsely, so a second write within it could leave them as they were. */
+#define CLOCK_GRAIN_SECONDS 2
+#define NAMED_WRITERS 10
+
+/* mtime can be set back, but doing so moves ctime. */
+uint64_t local_stamp(const struct stat *status)
+{
+	const uint64_t fields[] = { status->st_ino,          status->st_size,        status->st_mtim.tv_sec,
+				    status->st_mtim.tv_nsec, status->st_ctim.tv_sec, status->st_ctim.tv_nsec };
+
+	return hash64(fields, sizeof(fields));
+}
+
+static bool is_later(struct timespec a, struct timespec b)
+{
+	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
+}
+
+/*
+ * Two mounted images can agree in every inode and time, and differ in content. Where the filesystem is in doubt, a
+ * ctime that only repeats an mtime of whole seconds gives that away; one at the epoch does so anywhere.
+ */
+static bool has_true_ctime(const struct local_source *local, const struct stat *status)
+{
+	enum ctime_kind kind = status->st_dev == local->device ? local->ctime_kind : CTIME_UNSURE;
+	bool repeats_mtime = status->st_ctim.tv_sec == status->st_mtim.tv_sec && !status->st_ctim.tv_nsec;
+
+	return status->st_ctim.tv_sec > 1 && (kind == CTIME_KEPT || (kind == CTIME_UNSURE && !repeats_mtime) ||
+					      (kind == CTIME_MEMORY && !is_later(status->st_atim, status->st_ctim)));
+}
+
+/* With the lock held. */
+static size_t find_void_stamp(const struct local_source *local, uint64_t stamp, bool *found)
+{
+	size_t low = 0, high = local->void_stamps.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (local->void_stamps.items[middle] < stamp)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*found = low < local->void_stamps.count && local->void_stamps.items[low] == stamp;
+	return low;
+}
+
+bool local_is_version_void(const struct entry *entry)
+{
+	struct local_source *local = (struct local_source *)entry->source;
+	bool found = false;
+
+	if (local->has_void_stamps) {
+		pthread_mutex_lock(&local->lock);
+		find_void_stamp(local, entry->locator, &found);
+		pthread_mutex_unlock(&local->lock);
+	}
+	return found;
+}
+
+static void void_version(struct local_source *local, const struct entry *entry)
+{
+	AUTO_FREE char *name = source_describe(entry);
+	size_t place, count;
+	bool found;
+
+	pthread_mutex_lock(&local->lock);
+	count = local->void_stamps.count;
+	place = find_void_stamp(local, entry->locator, &found);
+	if (!found) {
+		LIST_PUSH(&local->void_stamps, 0);
+		memmove(local->void_stamps.items + place + 1, local->void_stamps.items + place,
+			(count - place) * sizeof(entry->locator));
+		local->void_stamps.items[place] = entry->locator;
+		local->has_void_stamps = true;
+	}
+	pthread_mutex_unlock(&local->lock);
+	if (!found)
+		report_say(local->context->report, count < NAMED_WRITERS ? REPORT_WARNING : REPORT_DETAIL,
+			   "%s is open for writing, so the next build reads it again", name);
+}
+
+/*
+ * A write through a mapping moves the times only when it makes a clean page dirty. With no writer now, the next write
+ * will. Where nothing tells of writers, cleaning the pages has the same effect. In memory it has none, but there the
+ * read of another user's file moves the atime, which ends the trust in its version.
+ */
+void local_check_writers(struct local_source *local, const struct entry *entry, int fd)
+{
+	enum file_writers writers = entry->version ? file_writers(fd) : WRITERS_NONE;
+
+	if (writers == WRITERS_SOME)
+		void_version(local, entry);
+	else if (writers == WRITERS_UNKNOWN)
+		file_write_back(fd);
+}
+
+static void check_writers_now(struct local_source *local, struct entry *entry)
+{
+	AUTO_FD int fd = openat(local->source.lone ? AT_FDCWD : local->root,
+				local->source.lone ? local->path : entry->origin, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	if (fd >= 0)
+		local_check_writers(local, entry, fd);
+	if (local_is_version_void(entry))
+		entry->version = 0;
+}
+
+void local_describe_file(struct local_source *local, const struct stat *status, struct entry *entry)
+{
+	bool has_settled = status->st_ctim.tv_sec + CLOCK_GRAIN_SECONDS <= local->listed_at;
+
+	entry->type = ENTRY_FILE;
+	entry->source = &local->source;
+	entry->size = (uint64_t)status->st_size;
+	entry->executable = status->st_mode & S_IXUSR;
+	entry->other_device = status->st_dev != local->device;
+	entry->locator = local_stamp(status);
+	entry->version = has_settled && has_true_ctime(local, status) ? entry->locator : 0;
+	/* An archive's version becomes that of its members before it is read. */
+	if (entry->version && entry->size && (local->source.lone || local->options->extract))
+		check_writers_now(local, entry);
+}
