@@ -9,6 +9,7 @@
 
 #include "databake/file.h"
 #include "databake/text.h"
+#include "outputs.h"
 
 static bool is_writable(const char *path)
 {
@@ -24,8 +25,10 @@ static bool is_writable(const char *path)
 
 bool digest_file_check(const char *path, struct error *err)
 {
-	if (!path || is_writable(path))
+	if (!path)
 		return true;
+	if (is_writable(path))
+		return outputs_check_not_in_layout("--digest-file", path, err);
 	error_errno(err, "--digest-file %s", path);
 	return error_hint(err, "name a file in a folder that exists and is writable");
 }
