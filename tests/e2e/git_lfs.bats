@@ -170,3 +170,11 @@ requests() {
 		refuse_source "$FORGE/set.git"
 	assert_error 1 https://127.0.0.1/ml/set.git/info/lfs/objects/batch
 }
+
+@test "the path of a link that the server hands out is in no message" {
+	push
+	forge_quirk store "$FORGE/hush"
+	run databake build "$FORGE/set.git" -o image --verbose
+	assert_error 1 "$FORGE"
+	refute_contains "$output" hush
+}
