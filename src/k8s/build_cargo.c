@@ -8,6 +8,7 @@
 #include "databake/markup_writer.h"
 #include "databake/path.h"
 #include "databake/text.h"
+#include "databake/url.h"
 
 #define CLAIM_SCHEME "pvc://"
 #define LOCK_NAME "databake.lock"
@@ -125,9 +126,11 @@ static json_t *pack_from(struct cargo *cargo, const struct source_options *sourc
 	}
 	if (holds_secret_address(from))
 		return refuse(err, VARIABLE_HINT, "its address has a login or a query, which may be a secret");
+	AUTO_FREE char *shown = url_redact(from);
+
 	if (!is_on_network(from))
 		return refuse(err, "copy the data to a claim and name it as pvc://CLAIM/PATH, or use a remote source",
-			      "%s is on this machine, where the pods cannot read it", from);
+			      "%s is on this machine, where the pods cannot read it", shown);
 	return source_check_kind(from, err) ? with_variables(cargo, from, err) : NULL;
 }
 
