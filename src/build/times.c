@@ -1,6 +1,7 @@
 #include "times.h"
 
-#define HASH_STEP (128 * KiB)
+#define HASH_STEP (256 * KiB)
+#define PAGE 4096
 /*
  * A first pass comes just before the second, which then finds the file in the page cache. From this size on it comes
  * before the upload opens, since proxies cut a request that stays silent.
@@ -54,6 +55,16 @@ bool times_follow_versions(const struct entries *members)
 	return bytes_of_origin(members, TIME_FROM_VERSION) != 0;
 }
 
+/* On some processors the kernel copies several times slower to an address just past the start of a page. */
+static void reserve(struct times *times, size_t size)
+{
+	if (size <= times->buffer_size)
+		return;
+	free(times->buffer);
+	times->buffer_size = ROUND_UP(size, HASH_STEP);
+	times->buffer = memory_checked(aligned_alloc(PAGE, times->buffer_size));
+}
+
 /* Takes `content`, which is NULL if it did not open. With a spool, the bytes are kept there. */
 static bool hash_large(struct times *times, struct large_file *file, struct reader *content, struct scratch_file *spool,
 		       struct error *err)
@@ -61,11 +72,11 @@ static bool hash_large(struct times *times, struct large_file *file, struct read
 	AUTO(reader) *owned = content;
 	ssize_t got = -1;
 
-	buffer_reserve(&times->small, HASH_STEP);
+	reserve(times, HASH_STEP);
 	file_timer_start(&times->timer);
-	while (owned && (got = reader_read(owned, times->small.data, HASH_STEP, err)) > 0) {
-		file_timer_add(&times->timer, times->small.data, (size_t)got);
-		if (spool && !scratch_file_append(spool, times->small.data, (size_t)got, err))
+	while (owned && (got = reader_read(owned, times->buffer, HASH_STEP, err)) > 0) {
+		file_timer_add(&times->timer, times->buffer, (size_t)got);
+		if (spool && !scratch_file_append(spool, times->buffer, (size_t)got, err))
 			return false;
 	}
 	if (got < 0)
@@ -74,14 +85,14 @@ static bool hash_large(struct times *times, struct large_file *file, struct read
 	return true;
 }
 
-static bool fill_spool(struct times *times, struct bake *bake, const struct entries *members, uint64_t reserve,
+static bool fill_spool(struct times *times, struct bake *bake, const struct entries *members, uint64_t expected,
 		       struct error *err)
 {
 	SCOPED(entries) spooled = { 0 };
 	AUTO(prefetch_run) *run = NULL;
 	uint64_t version;
 
-	times->spool = scratch_file_open(bake->pack_scratch, reserve, err);
+	times->spool = scratch_file_open(bake->pack_scratch, expected, err);
 	if (!times->spool)
 		return false;
 	for (size_t i = 0; i < members->count; i++) {
@@ -134,11 +145,11 @@ static struct reader *read_small(struct times *times, struct prefetch_run *run, 
 	AUTO(reader) *content = prefetch_read(run, file, err);
 
 	/* Asking for a spare byte reaches the end, where the size and the hash are checked. */
-	buffer_reserve(&times->small, file->size + 1);
-	if (!content || reader_fill(content, times->small.data, file->size + 1, err) < 0)
+	reserve(times, file->size + 1);
+	if (!content || reader_fill(content, times->buffer, file->size + 1, err) < 0)
 		return NULL;
-	*mtime = file_time_of_content(times->small.data, file->size);
-	return reader_of_memory(times->small.data, file->size);
+	*mtime = file_time_of_content(times->buffer, file->size);
+	return reader_of_memory(times->buffer, file->size);
 }
 
 struct reader *times_read(struct times *times, struct prefetch_run *run, const struct entry *file, uint32_t *mtime,
@@ -161,6 +172,6 @@ void times_release(struct times *times)
 	free(times->large.items);
 	scratch_file_close(times->spool);
 	entries_release(&times->unspooled);
-	buffer_release(&times->small);
+	free(times->buffer);
 	file_timer_release(&times->timer);
 }

@@ -24,7 +24,8 @@ struct times {
 	size_t next_large; /* 0 at the start of each pass */
 	struct scratch_file *spool;
 	struct entries unspooled; /* all other members, if there is a spool */
-	struct buffer small;
+	char *buffer;
+	size_t buffer_size;
 	struct file_timer timer;
 };
 
