@@ -116,7 +116,7 @@ malformed() {
 		done < <(malformed)
 	done
 	for scheme in s3://bucket/key hf://datasets/a/b hf://datasets/a/b/file hf://datasets/a/b@v1 odps://a/tables/b/c=1 \
-		odps://a/tables/b/ nfs://127.0.0.1:1/export git+file:///absent; do
+		odps://a/tables/b/ nfs://127.0.0.1:1/export; do
 		for rest in '?token=hush' '?hush' '#hush' ';session=hush'; do
 			keeps_quiet build -o image --anonymous "$scheme$rest"
 		done

@@ -188,3 +188,12 @@ assert_holds() {
 	try_build "$STANDIN/1.bin" --no-unpack
 	assert_baked "$SITE/1.bin"
 }
+
+@test "a file with only a weak ETag is not pieced together from two versions by ranges" {
+	start_standin web_faults "$WEB_PORT" weak stumble
+	try_build "$STANDIN/1.bin" --no-unpack
+	assert_baked "$SITE/1.bin"
+	start_standin web_faults "$WEB_PORT" weak stumble=anew
+	try_build "$STANDIN/1.bin" --no-unpack
+	assert_refused 1 1.bin changed
+}

@@ -255,7 +255,7 @@ static bool http_seekable(struct source *source, const struct entry *entry)
 	const struct link *link = entry->detail;
 
 	(void)source;
-	return link->ranges && !link->gunzip;
+	return link->ranges && !link->gunzip && !link->in_one_piece;
 }
 
 static struct reader *http_check_joined(const struct entry *entry, struct reader *content)

@@ -55,7 +55,8 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 
 	(void)err;
 	/* Some servers compress whatever is not asked for as a range, so a read asks the way the probe did. */
-	if (visit->link->ranges && visit->link->size && !request->headers.count)
+	if (visit->link->ranges && visit->link->size &&
+	    (!request->headers.count || (visit->link->in_one_piece && !visit->hashed)))
 		http_request_header(request, "Range", "bytes=0-");
 	/* The Range is the only header so far. Without it, the download skips to its place. */
 	if (visit->link->refuses_ranges)
@@ -242,6 +243,8 @@ static bool learn(struct link *link, struct visit *visit, const struct http_resp
 		link->version = remote_version("%s", digest_format(link->sha256).text);
 	} else {
 		link->checksum = offered;
+		/* In a zip, the members' CRCs show a mix of two versions. */
+		link->in_one_piece = !link->etag && !link->modified && !text_after(visit->start, "PK\3\4");
 		weigh_evidence(link, visit, response);
 	}
 	return true;

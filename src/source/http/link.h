@@ -15,6 +15,8 @@ struct link {
 	/* Set by the probe. */
 	uint64_t size; /* as sent, or SIZE_UNKNOWN */
 	bool ranges, refuses_ranges, says_html, unframed;
+	bool in_one_piece;  /* nothing would show that two ranges are of different files, so every read starts at byte 0
+			     */
 	bool gunzip;        /* the server compresses it in transit */
 	const char *coding; /* as coding_of() */
 	char *etag;         /* a strong one, or NULL */
