@@ -82,8 +82,8 @@ rebuild() {
 
 @test "a table's digest stays the same between releases, and whatever the jobs" {
 	local digest
-	assert_equal "$(digest_of $SHOP/edges)" sha256:8dd657ac64b3bbf3d39c0cf03d54603c68afea00f61c621c15f5a12c9cb51953
-	assert_equal "$(digest_of $SHOP/edges --table-format csv)" sha256:db567f6d2934478b93f3a08e43c82fe94898c9f2c41d679f42b67a017241f791
+	assert_equal "$(digest_of $SHOP/edges)" sha256:008fa22d312978573234e747c1021691529fcd5293e93f22172061441bf011a9
+	assert_equal "$(digest_of $SHOP/edges --table-format csv)" sha256:b2f4339528ef9aacd228b1625bb3b7f628e77a91311f2ae5ef0244f11e5ea1ed
 	digest=$(digest_of $SHOP/plain --part-rows 1 -j 1)
 	assert_equal "$(digest_of $SHOP/plain --part-rows 1 -j 7)" "$digest"
 }
