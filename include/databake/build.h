@@ -1,6 +1,7 @@
 /* A whole build: sources in, tagged images out. */
 #pragma once
 
+#include "databake/content_pin.h"
 #include "databake/manifest.h"
 #include "databake/option.h"
 #include "databake/source.h"
@@ -41,6 +42,7 @@ struct source_pin {
 	bool local;
 	uint64_t files, bytes; /* as listed, after the filters and before any unpacking */
 	struct digest listing; /* covers each name and size and, unless the source is local, each version and hash */
+	struct content_pin content;
 };
 
 /* What the build needs from its surroundings. */
@@ -55,6 +57,8 @@ struct build_environment {
 	/* May be NULL. Called once all sources are listed, before any layer is made; failing ends the build. */
 	bool (*on_pins)(void *context, const struct source_pin *pins, size_t count, struct error *err);
 	void *pins_context;
+	struct content_pin_options content_pins;
+	struct strings occupied_paths; /* see struct source_context */
 };
 
 /* The object that `build --json` prints, as a new reference. NULL on failure, when no tag has moved. */

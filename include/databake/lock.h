@@ -17,6 +17,10 @@ const char *lock_path(const struct lock *lock);
  * unless they are the recorded ones.
  */
 bool lock_on_pins(void *context, const struct source_pin *pins, size_t count, struct error *err);
+/* False when a lock of version 1 is being checked, which has no use for the content of local files. */
+bool lock_wants_content(const struct lock *lock);
+/* After lock_on_pins(): says so if that has left local files unchecked. */
+void lock_warn_if_weak(const struct lock *lock, struct report *report);
 /* Records the pins, at once or not at all. A file that already holds them is left untouched. */
 bool lock_save(struct lock *lock, struct error *err);
 void lock_close(struct lock *lock);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "checkpoint.h"
+#include "content_pins.h"
 #include "databake/cancel.h"
 #include "databake/provenance.h"
 #include "databake/text.h"
@@ -188,7 +189,8 @@ static json_t *assemble(struct bake *bake, struct build_options *options, const 
 	json_t *result;
 
 	if (!check_tags(bake, roll, err) || !roll_check_plans(roll, bake->report, err) ||
-	    !take_plan(bake, options, roll->notes[0], err) || !gather_report_pins(bake, err))
+	    !take_plan(bake, options, roll->notes[0], err) ||
+	    !content_pins_join(bake, roll->notes, roll->request->shards, err) || !gather_report_pins(bake, err))
 		return NULL;
 	bake->checkpoint = checkpoint_open(&bake->targets.items[0], checkpoint, bake->report);
 	if (!(bake->cache = cache_load(bake, err)))

@@ -110,6 +110,7 @@ static void open_checkpoint(struct bake *bake)
 
 static bool open_outputs(struct bake *bake, struct error *err)
 {
+	bake->context.occupied_paths = &bake->environment->occupied_paths;
 	bake_start_workers(bake);
 	if (!targets_open(bake, err))
 		return false;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "checkpoint.h"
+#include "content_pins.h"
 #include "cut.h"
 #include "databake/cancel.h"
 #include "databake/json_name.h"
@@ -226,6 +227,7 @@ json_t *shard_deliver(struct bake *bake, double start, struct error *err)
 	AUTO_JSON json_t *blobs = json_array(), *note = compose_note(bake, blobs);
 	struct digest digest;
 
+	json_object_set_new(note, "contents", content_pins_to_json(bake));
 	cache_explain(bake->cache, bake);
 	report_phase(bake->report, "publishing", 0);
 	checkpoint_flush(bake->checkpoint);

@@ -2,6 +2,7 @@
 #include "databake/recipe.h"
 #include "databake/text.h"
 #include "digest_file.h"
+#include "outputs.h"
 
 #define FLAG(field) offsetof(struct assemble_flags, field)
 #define BUILD(field) offsetof(struct build_options, field)
@@ -71,6 +72,7 @@ static bool run(struct invocation *invocation, struct error *err)
 	const char *recipe =
 		names_destination(invocation) ? flags->recipe : building_find_recipe(invocation, flags->recipe);
 	SCOPED(build_options) destination = { 0 };
+	SCOPED(strings) occupied = { 0 };
 	AUTO(lock) *lock = NULL;
 	AUTO_JSON json_t *result = NULL;
 	struct build_environment environment;
@@ -85,8 +87,14 @@ static bool run(struct invocation *invocation, struct error *err)
 	    !collect_destination(invocation, recipe, &destination, err) ||
 	    !digest_file_check(flags->digest_file, err) || (recipe && !(lock = lock_open(recipe, flags->locked, err))))
 		return false;
+	if (!outputs_check(&destination,
+			   &(struct output_files){ recipe, lock ? lock_path(lock) : NULL, flags->digest_file },
+			   &occupied, err))
+		return false;
 	environment = building_environment(invocation, lock);
 	result = assemble_run(&flags->request, &destination, &environment, err);
+	if (result && lock)
+		lock_warn_if_weak(lock, invocation->report);
 	return result && building_finish(invocation, result, flags->locked ? NULL : lock, flags->digest_file, err);
 }
 

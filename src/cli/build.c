@@ -1,6 +1,7 @@
 #include "building.h"
 #include "databake/text.h"
 #include "digest_file.h"
+#include "outputs.h"
 
 #define SHOWN_PATHS 50
 
@@ -53,13 +54,35 @@ static void print_plan(const json_t *plan)
 		print_line("Scratch: none for the layers");
 }
 
+static char *pin_cache_folder(void)
+{
+	const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+
+	if (base && *base == '/')
+		return string_format("%s/databake-pins", base);
+	return home && *home ? string_format("%s/.cache/databake-pins", home) : NULL;
+}
+
+static enum pin_scope pin_scope_of(const struct lock *lock, bool locked, const struct build_options *options)
+{
+	if (!lock || !lock_wants_content(lock))
+		return PIN_NOTHING;
+	return locked ? PIN_ALL : options->dry_run ? PIN_NOTHING : PIN_SHARE;
+}
+
 static bool run_with(struct invocation *invocation, const struct build_options *options, const char *recipe,
 		     struct lock *lock, struct error *err)
 {
 	const struct build_flags *flags = invocation->options;
 	struct build_environment environment = building_environment(invocation, lock);
+	const struct output_files files = { recipe, lock ? lock_path(lock) : NULL, flags->digest_file };
+	AUTO_FREE char *pin_cache = pin_cache_folder();
 	AUTO_JSON json_t *result = NULL;
 
+	environment.content_pins =
+		(struct content_pin_options){ pin_scope_of(lock, flags->locked, options), flags->locked, pin_cache };
+	if (pin_cache)
+		strings_add(&environment.own_paths, pin_cache);
 	environment.source_date_epoch = getenv("SOURCE_DATE_EPOCH");
 	if (lock) {
 		strings_add(&environment.own_paths, recipe);
@@ -67,10 +90,14 @@ static bool run_with(struct invocation *invocation, const struct build_options *
 	}
 	if (flags->digest_file)
 		strings_add(&environment.own_paths, flags->digest_file);
-	result = build_run(options, &environment, err);
+	if (outputs_check(options, &files, &environment.occupied_paths, err))
+		result = build_run(options, &environment, err);
 	strings_release(&environment.own_paths);
+	strings_release(&environment.occupied_paths);
 	if (!result)
 		return false;
+	if (lock)
+		lock_warn_if_weak(lock, invocation->report);
 	if (!options->dry_run)
 		return building_finish(invocation, result, flags->locked || options->shard ? NULL : lock,
 				       flags->digest_file, err);

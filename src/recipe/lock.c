@@ -1,19 +1,24 @@
 #include "databake/lock.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "databake/file.h"
+#include "databake/redact.h"
 #include "databake/text.h"
 #include "parse.h"
 
 #define VERSION_KEY "databake-lock"
-#define LOCK_VERSION 1
+/* Version 2 added `content` and `identity`. */
+#define LOCK_VERSION 2
 #define LOCK_SIZE_LIMIT (64 * MiB)
 #define LISTING_SHOWN (DIGEST_HEX_OFFSET + 12)
 
 struct lock {
 	char *path;
 	bool locked;
+	json_int_t version; /* of what is recorded */
+	bool has_local;
 	/* Sources go by the recipe's spelling, which is the same in every checkout and holds no variable's value. */
 	struct strings written;
 	json_t *recorded, *current; /* arrays of pins; NULL when there are none yet */
@@ -21,15 +26,16 @@ struct lock {
 
 /* A pin's JSON object, borrowed. */
 struct record {
-	const char *from, *revision, *listing;
+	const char *from, *revision, *listing, *content, *identity;
 	json_int_t files, bytes;
 };
 
 static bool record_read(struct record *record, json_t *pin)
 {
 	*record = (struct record){ .from = "", .listing = "" };
-	return !json_unpack(pin, "{s:s, s?s, s:I, s:I, s:s !}", "from", &record->from, "revision", &record->revision,
-			    "files", &record->files, "bytes", &record->bytes, "listing", &record->listing);
+	return !json_unpack(pin, "{s:s, s?s, s:I, s:I, s:s, s?s, s?s !}", "from", &record->from, "revision",
+			    &record->revision, "files", &record->files, "bytes", &record->bytes, "listing",
+			    &record->listing, "content", &record->content, "identity", &record->identity);
 }
 
 static char *path_beside(const char *recipe_path)
@@ -72,16 +78,17 @@ static bool parse_recorded(struct lock *lock, const struct buffer *text, struct 
 		return damaged(lock, problem.line,
 			       strstr(content, "<<<<<<<") ? "it holds a merge conflict" : problem.text, err);
 	if (version > LOCK_VERSION) {
-		error_set(err, "%s has format version %lld, and this databake knows only version %d", lock->path,
+		error_set(err, "%s has format version %lld, and this databake knows only versions up to %d", lock->path,
 			  (long long)version, LOCK_VERSION);
 		return error_hint(err, "upgrade databake, or delete the file to pin the sources afresh");
 	}
-	if (version != LOCK_VERSION || !json_is_array(pins))
+	if (version < 1 || !json_is_array(pins))
 		return damaged(lock, 0, "it lacks its version or its sources", err);
 	for (size_t i = 0; i < json_array_size(pins); i++)
 		if (!record_read(&record, json_array_get(pins, i)))
 			return damaged(lock, 0, "a source has a missing, unknown or mistyped field", err);
 	lock->recorded = json_incref(pins);
+	lock->version = version;
 	return true;
 }
 
@@ -125,24 +132,6 @@ const char *lock_path(const struct lock *lock)
 	return lock->path;
 }
 
-/* Drops a URL's user, password and query. The fragment stays: it holds a Git source's ref and path. */
-static char *without_secrets(const char *from)
-{
-	const char *host = strstr(from, "://");
-
-	if (!host)
-		return string_copy(from);
-	host += strlen("://");
-
-	int scheme_length = (int)(host - from);
-
-	for (const char *c = host; *c && !strchr("/?#", *c); c++)
-		if (*c == '@')
-			host = c + 1;
-	return string_format("%.*s%.*s%s", scheme_length, from, (int)strcspn(host, "?#"), host,
-			     host + strcspn(host, "#"));
-}
-
 static json_t *json_of_text(const char *text)
 {
 	SCOPED(buffer) printable = { 0 };
@@ -151,14 +140,23 @@ static json_t *json_of_text(const char *text)
 	return json_string(buffer_text(&printable));
 }
 
+static json_t *json_of_from(const char *from)
+{
+	AUTO_FREE char *name = source_redact(from);
+
+	return json_of_text(name);
+}
+
 static json_t *json_of_pin(const char *from, const struct source_pin *pin)
 {
-	AUTO_FREE char *name = without_secrets(from);
+	const struct content_pin *content = &pin->content;
 
-	return json_pack("{s:o, s:o*, s:I, s:I, s:s}", "from", json_of_text(name), "revision",
+	return json_pack("{s:o, s:o*, s:I, s:I, s:s, s:o*, s:o*}", "from", json_of_from(from), "revision",
 			 pin->revision && !pin->local ? json_of_text(pin->revision) : NULL, "files",
 			 (json_int_t)pin->files, "bytes", (json_int_t)pin->bytes, "listing",
-			 digest_format(&pin->listing).text);
+			 digest_format(&pin->listing).text, "content",
+			 content->scope == PIN_ALL ? json_string(digest_format(&content->sum).text) : NULL, "identity",
+			 content->identity ? json_sprintf("%016" PRIx64, content->identity) : NULL);
 }
 
 static void describe(struct buffer *out, const struct record *record, bool by_revision)
@@ -182,6 +180,21 @@ static void add_difference(struct buffer *out, json_t *recorded, json_t *current
 	if (!recorded || !current) {
 		buffer_format(out, current ? "%s is not in the lock file" : "%s is no longer in the recipe",
 			      current ? now.from : was.from);
+		return;
+	}
+
+	if (strcmp(was.listing, now.listing) == 0 && was.content && now.content) {
+		buffer_format(out, "%s has the same names and sizes, but other content", now.from);
+		return;
+	}
+	if (strcmp(was.listing, now.listing) == 0 && !was.content != !now.content) {
+		buffer_format(out, "the content of %s is not pinned %s", now.from,
+			      now.content ? "in the lock file" : "by the shards, which must all take the recipe");
+		return;
+	}
+	if (strcmp(was.listing, now.listing) == 0 && was.identity && now.identity &&
+	    strcmp(was.identity, now.identity)) {
+		buffer_format(out, "%s now has its files at other addresses", now.from);
 		return;
 	}
 
@@ -214,16 +227,16 @@ static json_t *take_match(json_t *pins, const json_t *pin, bool exactly)
 }
 
 /* Unchanged pins are paired off first, so that one new source is not blamed on all that follow it. */
-static void list_differences(const struct lock *lock, struct buffer *out)
+static void list_differences(json_t *recorded, json_t *current, struct buffer *out)
 {
-	json_auto_t *unmatched = json_copy(lock->recorded);
+	json_auto_t *unmatched = json_copy(recorded);
 	json_auto_t *changed = json_array();
 
-	for (size_t i = 0; i < json_array_size(lock->current); i++) {
-		json_auto_t *match = take_match(unmatched, json_array_get(lock->current, i), true);
+	for (size_t i = 0; i < json_array_size(current); i++) {
+		json_auto_t *match = take_match(unmatched, json_array_get(current, i), true);
 
 		if (!match)
-			json_array_append(changed, json_array_get(lock->current, i));
+			json_array_append(changed, json_array_get(current, i));
 	}
 	for (size_t i = 0; i < json_array_size(changed); i++) {
 		json_auto_t *match = take_match(unmatched, json_array_get(changed, i), false);
@@ -234,24 +247,56 @@ static void list_differences(const struct lock *lock, struct buffer *out)
 		add_difference(out, json_array_get(unmatched, i), NULL);
 }
 
-bool lock_on_pins(void *context, const struct source_pin *pins, size_t count, struct error *err)
+/* A lock of version 1 holds fewer fields, and may hold more of an address. */
+static bool check_locked(struct lock *lock, struct error *err)
 {
-	struct lock *lock = context;
+	json_auto_t *recorded = json_deep_copy(lock->recorded), *current = json_deep_copy(lock->current);
 	SCOPED(buffer) differences = { 0 };
+	json_t *pin;
+	size_t i;
 
-	json_decref(lock->current);
-	lock->current = json_array();
-	for (size_t i = 0; i < count; i++)
-		json_array_append_new(
-			lock->current,
-			json_of_pin(i < lock->written.count ? lock->written.items[i] : pins[i].uri, &pins[i]));
-	if (!lock->locked || json_equal(lock->recorded, lock->current))
+	json_array_foreach(recorded, i, pin)
+		json_object_set_new(pin, "from", json_of_from(json_string_value(json_object_get(pin, "from"))));
+	for (i = 0; lock->version == 1 && (pin = json_array_get(current, i)); i++) {
+		json_object_del(pin, "content");
+		json_object_del(pin, "identity");
+	}
+	if (json_equal(recorded, current))
 		return true;
-	list_differences(lock, &differences);
+	list_differences(recorded, current, &differences);
 	error_set(err, "the sources do not match %s: %s", lock->path,
 		  differences.size ? buffer_text(&differences) : "their order has changed");
 	return error_hint(err, "to accept this, build without --locked and commit the lock file; to keep the old data, "
 			       "name its commit or version in the recipe");
+}
+
+bool lock_on_pins(void *context, const struct source_pin *pins, size_t count, struct error *err)
+{
+	struct lock *lock = context;
+
+	json_decref(lock->current);
+	lock->current = json_array();
+	for (size_t i = 0; i < count; i++) {
+		lock->has_local |= pins[i].local;
+		json_array_append_new(
+			lock->current,
+			json_of_pin(i < lock->written.count ? lock->written.items[i] : pins[i].uri, &pins[i]));
+	}
+	return !lock->locked || check_locked(lock, err);
+}
+
+bool lock_wants_content(const struct lock *lock)
+{
+	return !lock->locked || lock->version > 1;
+}
+
+void lock_warn_if_weak(const struct lock *lock, struct report *report)
+{
+	if (lock->has_local && !lock_wants_content(lock))
+		report_warning(report,
+			       "%s has version 1, which pins local files by name and size only; build once without "
+			       "--locked to pin their content",
+			       lock->path);
 }
 
 bool lock_save(struct lock *lock, struct error *err)

@@ -176,8 +176,6 @@ build_recipe() {
 	cp -r "$fixture" copy
 	databake pull "$(databake build -q -f copy/databake.yaml --locked -o out)" --extract got
 	assert_equal "$(cd got && find . -type f | sort | xargs)" "./all/a.txt ./all/sub/b.txt ./b.txt"
-	rm copy/databake.lock
-	databake build -q -f copy/databake.yaml -o out
 	assert cmp copy/databake.lock "$fixture/databake.lock"
 }
 
