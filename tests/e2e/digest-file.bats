@@ -6,7 +6,8 @@ load ../lib/build
 
 @test "build and push write the digest that the layout lists, with no newline" {
 	put data/a
-	echo "an older and longer text than any digest could be, left here by the run of the night before" >data/digest
+	printf 'sha256:%064d\n' 0 >data/digest
+	echo "an older and longer text than any digest could be, left here by the run of the night before" >pushed
 	databake build data -o layout --digest-file data/digest
 	assert cmp data/digest <(jq -j '.manifests[-1].digest' layout/index.json)
 	untar_layout layout tree

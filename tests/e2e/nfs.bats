@@ -46,7 +46,7 @@ build_as_nobody() {
 @test "versions 3 and 4 give the image of the exported folder" {
 	mkdir -p "$DATA"/{empty,many,.git,only-a-pipe}
 	seq 1500 | split -l 1 -a 3 - "$DATA/many/"
-	head -c 19000001 /dev/urandom >"$DATA/large.bin"
+	head -c 7000001 /dev/urandom >"$DATA/large.bin"
 	touch "$DATA/nothing" "$DATA/.git/HEAD" "$DATA/a b%20?#" "$DATA/"$'new\nline' "$DATA/数据" "$DATA/notes.tmp"
 	install -m 755 "$DATA/train/a.txt" "$DATA/run.sh"
 	ln "$DATA/train/a.txt" "$DATA/hard"
@@ -214,9 +214,10 @@ build_as_nobody() {
 	assert_error 1 "git annex get"
 }
 
-@test "a large file that was just written gives the digest that it gives later" {
-	head -c 20M /dev/zero >"$DATA/large"
+@test "a large file that was just written arrives whole, and gives the digest that it gives later" {
+	head -c 19000001 /dev/urandom >"$DATA/large"
 	first=$(databake build -q "$V3" -o out)
+	databake cat oci:out large | assert cmp - "$DATA/large"
 	sleep 2
 	assert_equal "$(databake build -q "$V3" -o out --no-cache)" "$first"
 }

@@ -162,9 +162,9 @@ build_recipe() {
 }
 
 @test "a newer lock file, or another program's, is never overwritten" {
-	echo '{"databake-lock": 2}' >project/databake.lock
+	echo '{"databake-lock": 3}' >project/databake.lock
 	run build_recipe
-	assert_error 2 "format version 2" upgrade
+	assert_error 2 "format version 3" upgrade
 	echo "schema: '2.0'" >project/databake.lock
 	run build_recipe
 	assert_error 2 "not a databake lock file"
