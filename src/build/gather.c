@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "absent.h"
+#include "content_pins.h"
 #include "databake/text.h"
 #include "patterns.h"
 
@@ -162,7 +163,7 @@ bool gather_list(struct bake *bake, struct error *err)
 			return false;
 	if (bake->environment->on_pins || bake->shard)
 		pin_inputs(bake);
-	if (!gather_report_pins(bake, err) || !unpack_choose(bake, err))
+	if (!content_pins_compute(bake, err) || !gather_report_pins(bake, err) || !unpack_choose(bake, err))
 		return false;
 	for (size_t i = 0; i < count; i++)
 		if (!bake->inputs[i].streamed && !gather_finish(&bake->inputs[i], err))

@@ -90,6 +90,7 @@ static bool run_with(struct invocation *invocation, const struct build_options *
 	}
 	if (flags->digest_file)
 		strings_add(&environment.own_paths, flags->digest_file);
+	outputs_warn_of_scratch(options, invocation->report);
 	if (outputs_check(options, &files, &environment.occupied_paths, err))
 		result = build_run(options, &environment, err);
 	strings_release(&environment.own_paths);

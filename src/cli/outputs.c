@@ -130,7 +130,7 @@ static bool check_file(struct output output, const struct build_options *options
 	return outputs_check_not_in_layout(output.flag, output.path, err);
 }
 
-/* Such files would be left out with the layout. */
+/* Besides the parts of a layout, and the outputs. */
 static bool holds_other_files(const char *layout, const struct build_options *options, const struct output_files *files)
 {
 	DIR *folder = opendir(layout);
@@ -166,6 +166,19 @@ static bool check_layout(const char *layout, const struct build_options *options
 	if (!earlier_output_is_layout(layout) || holds_other_files(layout, options, files))
 		strings_add(occupied, layout);
 	return true;
+}
+
+void outputs_warn_of_scratch(const struct build_options *options, struct report *report)
+{
+	const char *scratch = options->scratch;
+
+	for (size_t i = 0; scratch && i < options->sources.count; i++) {
+		AUTO_FREE char *path = path_of(&options->sources.items[i]);
+
+		if (lies_in(scratch, path) && !is_same_file(scratch, path) &&
+		    holds_other_files(scratch, options, &(struct output_files){ 0 }))
+			report_warning(report, "the files in %s are left out, as it is the --scratch folder", scratch);
+	}
 }
 
 bool outputs_check(const struct build_options *options, const struct output_files *files, struct strings *occupied,

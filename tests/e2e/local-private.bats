@@ -128,6 +128,16 @@ OBJECT=annex/objects/Ab/Cd/$KEY/$KEY
 	done
 }
 
+@test "a scratch folder that hides files of the source is warned of" {
+	put data/a
+	mkdir data/work
+	bake data -q -o out --scratch data/work
+	assert_equal "$stderr" ""
+	put data/work/b
+	bake data -q -o out --scratch data/work
+	assert_contains "$stderr" "the files in data/work are left out"
+}
+
 @test "a layout in the source that holds the user's data is neither written to nor left out" {
 	put data/a
 	put data/theirs/oci-layout '{"imageLayoutVersion":"1.0.0"}'

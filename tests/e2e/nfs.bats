@@ -184,9 +184,12 @@ build_as_nobody() {
 }
 
 @test "an empty file, a symlink, an empty folder or a file of a reused layer that changes fails the build" {
+	seq 20 | split -l 1 - "$DATA/train/"
 	refuses_changes_to_unread "$V3" "$DATA"
 	sleep 2
 	build_around "$V4?version=4" true
+	build_around "$V4?version=4" true
+	assert_success
 	build_around "$V4?version=4" "echo other >$DATA/train/a.txt"
 	assert_error 1 train/a.txt "changed during the build"
 }

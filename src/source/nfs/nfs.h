@@ -30,3 +30,7 @@ struct nfs_source {
 bool nfs_source_walk(struct nfs_source *source, struct error *err);
 /* A range of a file that must keep its stamp. */
 struct reader *nfs_source_read(const struct linked_file *file, uint64_t offset, uint64_t length);
+uint64_t nfs_source_stamp(const struct entry *entry);
+/* The result may point into *owned, which the caller frees. */
+struct linked_file nfs_source_locate(const struct entry *entry, char **owned);
+bool nfs_source_check_unchanged(struct source *self, struct entry *const *entries, size_t count, struct error *err);

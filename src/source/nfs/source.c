@@ -1,6 +1,4 @@
-#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "../kinds.h"
 #include "databake/path.h"
@@ -72,13 +70,12 @@ struct reader *nfs_source_read(const struct linked_file *file, uint64_t offset, 
 	return &reader->base;
 }
 
-static uint64_t stamp_of(const struct entry *entry)
+uint64_t nfs_source_stamp(const struct entry *entry)
 {
 	return entry->linked ? ((const struct linked_file *)entry->detail)->stamp : entry->locator;
 }
 
-/* The result may point into *owned, which the caller frees. */
-static struct linked_file locate(const struct entry *entry, char **owned)
+struct linked_file nfs_source_locate(const struct entry *entry, char **owned)
 {
 	const struct nfs_source *source = (const struct nfs_source *)entry->source;
 
@@ -92,62 +89,12 @@ static struct reader *open_file(struct source *self, const struct entry *entry, 
 				struct error *err)
 {
 	AUTO_FREE char *path = NULL;
-	struct linked_file file = locate(entry, &path);
+	struct linked_file file = nfs_source_locate(entry, &path);
 
 	(void)self;
 	(void)err;
 	offset = MIN(offset, entry->size);
 	return nfs_source_read(&file, offset, MIN(length, entry->size - offset));
-}
-
-static bool is_same_file(const struct entry *entry, const struct nfs_status *status)
-{
-	return S_ISREG(status->mode) && entry->executable == !!(status->mode & S_IXUSR) &&
-	       (entry->size ? status->stamp == stamp_of(entry) : !status->size);
-}
-
-static bool check_link(const struct entry *entry, const struct linked_file *link, size_t size, struct error *err)
-{
-	AUTO_FREE char *target = share_read_link(link->share, link->path, size, err);
-
-	return target && (strcmp(target, entry->target) == 0 || source_changed(err));
-}
-
-/* What would be left out does not count. */
-static bool check_empty(const struct entry *entry, const struct linked_file *folder, struct error *err)
-{
-	AUTO(nfsdir) *names = share_list(folder->share, folder->path, err);
-	struct nfs_status status;
-
-	for (const char *name; names && (name = nfsdir_next(names, &status));) {
-		AUTO_FREE char *origin = path_join(entry->origin, name);
-
-		if (!S_ISFIFO(status.mode) && sieve_judge(&((struct nfs_source *)entry->source)->sieve, origin,
-							  S_ISDIR(status.mode)) == SIEVE_TAKEN)
-			return source_changed(err);
-	}
-	return names != NULL;
-}
-
-static bool check_entry(const struct entry *entry, struct error *err)
-{
-	AUTO_FREE char *path = NULL;
-	struct linked_file file = locate(entry, &path);
-	struct nfs_status status;
-
-	if (!share_stat(file.share, file.path, &status, err))
-		return (err->errnum == ENOENT || err->errnum == ENOTDIR) && source_changed(err);
-	if (entry->type == ENTRY_SYMLINK && S_ISLNK(status.mode))
-		return check_link(entry, &file, status.size, err);
-	if (entry->type == ENTRY_FOLDER && S_ISDIR(status.mode))
-		return check_empty(entry, &file, err);
-	return (entry->type == ENTRY_FILE && is_same_file(entry, &status)) || source_changed(err);
-}
-
-static bool check_unchanged(struct source *self, struct entry *const *entries, size_t count, struct error *err)
-{
-	(void)self;
-	return source_check_each(entries, count, SHARE_CONNECTIONS, check_entry, err);
 }
 
 static bool list(struct source *self, struct listing *into, struct error *err)
@@ -190,8 +137,8 @@ struct source *nfs_source_open(const struct source_options *options, const struc
 		.ops = &ops,
 		.uri = url_redact(options->from),
 		.remote = true,
-		.pin = stamp_of,
-		.check_unchanged = check_unchanged,
+		.pin = nfs_source_stamp,
+		.check_unchanged = nfs_source_check_unchanged,
 	};
 	source->context = context;
 	source->options = options;
