@@ -11,6 +11,7 @@
 struct store_ops {
 	bool (*check_write)(struct store *self, struct error *err);
 	bool (*has_blob)(struct store *self, const struct descriptor *blob, bool *present, struct error *err);
+	bool (*lists_blob)(struct store *self, const struct descriptor *blob, bool *present, struct error *err);
 	/* `holder` may be NULL. Otherwise it has the blob, and the store may link to that instead of taking bytes. */
 	bool (*put_blob)(struct store *self, struct blob_maker *maker, const struct store *holder, struct error *err);
 	struct reader *(*read_blob)(struct store *self, const struct descriptor *blob, uint64_t offset, uint64_t length,
@@ -20,7 +21,7 @@ struct store_ops {
 				     uint64_t length, double until, struct error *err);
 	bool (*get_manifest)(struct store *self, const char *name, struct document *manifest, struct error *err);
 	bool (*put_manifest)(struct store *self, const char *tag, const struct document *manifest, struct error *err);
-	bool (*remove_tag)(struct store *self, const char *tag, bool *removed, struct error *err);
+	void (*remove)(struct store *self, struct removal *removals, size_t count);
 	/* Appends descriptors. Those of other types may be among them. */
 	bool (*referrers)(struct store *self, const struct digest *subject, json_t *found, struct error *err);
 	bool (*list_tags)(struct store *self, struct strings *tags, struct error *err);
@@ -39,6 +40,9 @@ struct store *layout_open(const struct reference *reference, const struct store_
 struct store *registry_open(const struct reference *reference, const struct store_options *options);
 void store_init(struct store *store, const struct store_ops *ops, const struct reference *reference,
 		const struct store_options *options);
+
+/* As store_put_bytes(), but does not ask first. */
+bool store_send_bytes(struct store *store, const struct descriptor *blob, const void *data, struct error *err);
 
 /* False when the manifest has no subject. */
 bool manifest_subject(const json_t *manifest, struct digest *subject);

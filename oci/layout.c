@@ -299,11 +299,12 @@ struct store *layout_open(const struct reference *reference, const struct store_
 	static const struct store_ops ops = {
 		.check_write = layout_check_write,
 		.has_blob = layout_has_blob,
+		.lists_blob = layout_has_blob,
 		.put_blob = layout_put_blob,
 		.read_blob = layout_read_blob,
 		.get_manifest = layout_get_manifest,
 		.put_manifest = layout_put_manifest,
-		.remove_tag = layout_remove_tag,
+		.remove = layout_remove,
 		.referrers = layout_referrers,
 		.list_tags = layout_list_tags,
 		.release = layout_release,

@@ -28,6 +28,6 @@ int layout_lock(const struct layout *layout, struct error *err);
 
 bool layout_get_manifest(struct store *self, const char *name, struct document *manifest, struct error *err);
 bool layout_put_manifest(struct store *self, const char *tag, const struct document *manifest, struct error *err);
-bool layout_remove_tag(struct store *self, const char *tag, bool *removed, struct error *err);
+void layout_remove(struct store *self, struct removal *removals, size_t count);
 bool layout_referrers(struct store *self, const struct digest *subject, json_t *found, struct error *err);
 bool layout_list_tags(struct store *self, struct strings *tags, struct error *err);

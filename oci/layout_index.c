@@ -7,6 +7,7 @@
 #include "layout.h"
 
 #define TAG_KEY "org.opencontainers.image.ref.name"
+#define ORIGIN_KEY "io.databake.origin"
 #define INDEX_LIMIT (64 * MiB)
 
 static json_t *read_index(const struct layout *layout, struct error *err)
@@ -55,6 +56,13 @@ static size_t find_entry(const json_t *entries, const char *tag, const struct di
 	return i;
 }
 
+static json_t *tagged_entry(const json_t *index, const char *tag)
+{
+	const json_t *entries = json_object_get(index, "manifests");
+
+	return json_array_get(entries, find_entry(entries, tag, NULL));
+}
+
 static bool read_manifest(struct layout *layout, const json_t *entry, struct document *manifest, struct error *err)
 {
 	SCOPED(buffer) bytes = { 0 };
@@ -72,7 +80,7 @@ bool layout_get_manifest(struct store *self, const char *name, struct document *
 {
 	struct layout *layout = (struct layout *)self;
 	AUTO_JSON json_t *index = NULL;
-	const json_t *entries, *entry;
+	const json_t *entry;
 	struct digest digest;
 
 	if (digest_parse(&digest, name)) {
@@ -85,9 +93,7 @@ bool layout_get_manifest(struct store *self, const char *name, struct document *
 	}
 	if (!(index = read_index(layout, err)))
 		return false;
-	entries = json_object_get(index, "manifests");
-	entry = json_array_get(entries, find_entry(entries, name, NULL));
-	if (!entry)
+	if (!(entry = tagged_entry(index, name)))
 		return error_of_kind(err, ERROR_MISSING, "the layout %s has no tag \"%s\"", self->reference.layout,
 				     name);
 	return read_manifest(layout, entry, manifest, err);
@@ -104,7 +110,7 @@ static void add_entry(json_t *entries, const char *tag, const struct document *m
 		json_object_del(json_object_get(entry, "annotations"), TAG_KEY);
 	if (position == json_array_size(entries))
 		json_array_append(entries, entry);
-	else if (tag)
+	else if (tag && !entry_has_digest(json_array_get(entries, position), &manifest->descriptor.digest))
 		json_array_set(entries, position, entry);
 	json_decref(entry);
 }
@@ -134,20 +140,60 @@ bool layout_put_manifest(struct store *self, const char *tag, const struct docum
 	return write_index(layout, index, err);
 }
 
-bool layout_remove_tag(struct store *self, const char *tag, bool *removed, struct error *err)
+static void remove_tags(json_t *entries, struct removal *removals, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		size_t position = find_entry(entries, removals[i].tag, &removals[i].digest);
+
+		if (removals[i].tag && entry_has_digest(json_array_get(entries, position), &removals[i].digest))
+			json_array_remove(entries, position);
+	}
+}
+
+void layout_remove(struct store *self, struct removal *removals, size_t count)
 {
 	struct layout *layout = (struct layout *)self;
 	AUTO_JSON json_t *index = NULL;
 	AUTO_FD int lock = -1;
+	struct error err;
 	json_t *entries;
 
-	if (access(layout->index, F_OK) != 0)
+	if (access(layout->index, F_OK) != 0 || (lock = layout_lock(layout, &err)) < 0 ||
+	    !(index = read_index(layout, &err)))
+		return;
+	entries = json_object_get(index, "manifests");
+	remove_tags(entries, removals, count);
+	if (!write_index(layout, index, &err))
+		return;
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *path = layout_blob_path(layout, &removals[i].digest);
+
+		removals[i].removed = true;
+		if (find_entry(entries, NULL, &removals[i].digest) == json_array_size(entries))
+			unlink(path);
+	}
+}
+
+char *store_get_origin(struct store *store, const char *tag)
+{
+	struct error ignored;
+	AUTO_JSON json_t *index = store->reference.layout ? read_index((struct layout *)store, &ignored) : NULL;
+
+	return string_copy(manifest_annotation(tagged_entry(index, tag), ORIGIN_KEY));
+}
+
+bool store_set_origin(struct store *store, const char *tag, const char *origin, struct error *err)
+{
+	struct layout *layout = (struct layout *)store;
+	AUTO_JSON json_t *index = NULL;
+	AUTO_FD int lock = -1;
+
+	if (!store->reference.layout)
 		return true;
 	if ((lock = layout_lock(layout, err)) < 0 || !(index = read_index(layout, err)))
 		return false;
-	entries = json_object_get(index, "manifests");
-	*removed = json_array_remove(entries, find_entry(entries, tag, NULL)) == 0;
-	return !*removed || write_index(layout, index, err);
+	json_object_set_new(json_object_get(tagged_entry(index, tag), "annotations"), ORIGIN_KEY, json_string(origin));
+	return write_index(layout, index, err);
 }
 
 bool layout_referrers(struct store *self, const struct digest *subject, json_t *found, struct error *err)

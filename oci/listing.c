@@ -109,7 +109,18 @@ static struct digest_text fallback_tag(const struct digest *subject)
 	return tag;
 }
 
-/* A tag that holds no index lists nothing, but one who is `adding` must not write over it. */
+/* The entries of an image's index name their platforms, and those of a list of referrers do not. */
+static bool is_image_index(const struct document *index)
+{
+	const json_t *entries = json_object_get(index->json, "manifests");
+
+	for (size_t i = 0; i < json_array_size(entries); i++)
+		if (json_object_get(json_array_get(entries, i), "platform"))
+			return true;
+	return false;
+}
+
+/* A tag that holds anything else lists nothing, but one who is `adding` must not write over it. */
 static bool read_fallback(struct store *store, const struct digest *subject, bool adding, json_t *found,
 			  struct error *err)
 {
@@ -117,8 +128,9 @@ static bool read_fallback(struct store *store, const struct digest *subject, boo
 
 	if (!store_get_manifest(store, fallback_tag(subject).text, &index, err))
 		return err->kind == ERROR_MISSING;
-	return take_descriptors(found, index.json) || !adding ||
-	       error_set(err, "the tag %s should list referrers, but is not an index", fallback_tag(subject).text);
+	return (!is_image_index(&index) && take_descriptors(found, index.json)) || !adding ||
+	       error_set(err, "the tag %s should list referrers, but %s", fallback_tag(subject).text,
+			 is_image_index(&index) ? "names an image" : "is not an index");
 }
 
 bool registry_referrers(struct store *self, const struct digest *subject, json_t *found, struct error *err)
@@ -138,10 +150,25 @@ bool registry_referrers(struct store *self, const struct digest *subject, json_t
 	return read_fallback(self, subject, false, found, err);
 }
 
+/* An index that names a manifest which was collected or deleted would be refused. */
+static void drop_lost_entries(struct store *store, json_t *entries)
+{
+	for (size_t i = json_array_size(entries); i--;) {
+		const char *name = json_string_value(json_object_get(json_array_get(entries, i), "digest"));
+		SCOPED(document) manifest = { 0 };
+		struct error err;
+
+		if (name && !store_get_manifest(store, name, &manifest, &err) && err.kind == ERROR_MISSING)
+			json_array_remove(entries, i);
+	}
+}
+
 /* The tag has no lock in the registry, so it is read back, and written again if another writer dropped our entry. */
 static bool add_to_fallback(struct store *store, const struct digest *subject, const struct document *manifest,
 			    struct error *err)
 {
+	bool has_lost = false;
+
 	for (int tries = 0; tries < FALLBACK_TRIES; tries++) {
 		AUTO_JSON json_t *entries = json_array();
 		SCOPED(document) index = { 0 };
@@ -151,12 +178,18 @@ static bool add_to_fallback(struct store *store, const struct digest *subject, c
 		for (size_t i = 0; i < json_array_size(entries); i++)
 			if (entry_has_digest(json_array_get(entries, i), &manifest->descriptor.digest))
 				return true;
+		if (has_lost)
+			drop_lost_entries(store, entries);
 		json_array_append_new(entries, referrer_entry(manifest));
 		document_from_json(&index, MEDIA_INDEX,
 				   json_pack("{s:i, s:s, s:O}", "schemaVersion", 2, "mediaType", MEDIA_INDEX,
 					     "manifests", entries));
-		if (!store_put_manifest(store, fallback_tag(subject).text, &index, err) ||
-		    !cancel_sleep(0.05 * tries, err))
+		if (!store_put_manifest(store, fallback_tag(subject).text, &index, err)) {
+			if (err->kind != ERROR_MISSING || has_lost)
+				return false;
+			has_lost = true;
+		}
+		if (!cancel_sleep(0.05 * tries, err))
 			return false;
 	}
 	return error_set(err, "the registry does not keep the tag %s as it is written", fallback_tag(subject).text);

@@ -25,20 +25,33 @@ static const json_t *newest_record(const json_t *referrers)
 	return newest;
 }
 
-json_t *provenance_get(struct store *store, const struct digest *subject, struct error *err)
+static bool find_statement(struct store *store, const struct digest *subject, struct descriptor *statement,
+			   struct error *err)
 {
 	AUTO_JSON json_t *referrers = store_referrers(store, subject, MEDIA_IN_TOTO, err);
 	const json_t *newest = newest_record(referrers);
 	SCOPED(document) manifest = { 0 };
+	struct descriptor record;
+
+	if (referrers && !newest)
+		error_of_kind(err, ERROR_MISSING, "the image has no build record");
+	return newest && descriptor_from_json(&record, newest, err) &&
+	       store_get_manifest(store, digest_format(&record.digest).text, &manifest, err) &&
+	       descriptor_from_json(statement, json_array_get(json_object_get(manifest.json, "layers"), 0), err);
+}
+
+bool provenance_exists(struct store *store, const struct digest *subject, struct error *err)
+{
+	return find_statement(store, subject, &(struct descriptor){ 0 }, err);
+}
+
+json_t *provenance_get(struct store *store, const struct digest *subject, struct error *err)
+{
 	SCOPED(document) statement = { 0 };
 	SCOPED(buffer) bytes = { 0 };
 	struct descriptor descriptor;
 
-	if (referrers && !newest)
-		error_of_kind(err, ERROR_MISSING, "the image has no build record");
-	if (!newest || !descriptor_from_json(&descriptor, newest, err) ||
-	    !store_get_manifest(store, digest_format(&descriptor.digest).text, &manifest, err) ||
-	    !descriptor_from_json(&descriptor, json_array_get(json_object_get(manifest.json, "layers"), 0), err) ||
+	if (!find_statement(store, subject, &descriptor, err) ||
 	    !store_get_bytes(store, &descriptor, STATEMENT_LIMIT, &bytes, err) ||
 	    !document_parse(&statement, MEDIA_IN_TOTO, &bytes, err))
 		return NULL;
@@ -75,14 +88,19 @@ static bool put_referrer(struct store *store, const struct descriptor *subject, 
 bool provenance_put(struct store *store, const struct descriptor *subject, const json_t *predicate, struct error *err)
 {
 	SCOPED(document) statement = { 0 };
+	struct descriptor newest;
 
 	document_from_json(&statement, MEDIA_IN_TOTO,
 			   json_pack("{s:s, s:[{s:{s:s}}], s:s, s:O}", "_type", "https://in-toto.io/Statement/v1",
 				     "subject", "digest", "sha256",
 				     digest_format(&subject->digest).text + DIGEST_HEX_OFFSET, "predicateType",
 				     PREDICATE_TYPE, "predicate", predicate));
+	if (!store_put_bytes(store, &statement.descriptor, statement.bytes.data, err))
+		return false;
+	if (find_statement(store, &subject->digest, &newest, err) &&
+	    digest_equal(&newest.digest, &statement.descriptor.digest))
+		return true;
 	/* Some registries know no empty config, and take only an image's. */
-	return store_put_bytes(store, &statement.descriptor, statement.bytes.data, err) &&
-	       (put_referrer(store, subject, &statement.descriptor, MEDIA_EMPTY, err) ||
-		put_referrer(store, subject, &statement.descriptor, MEDIA_CONFIG, err));
+	return put_referrer(store, subject, &statement.descriptor, MEDIA_EMPTY, err) ||
+	       put_referrer(store, subject, &statement.descriptor, MEDIA_CONFIG, err);
 }

@@ -1,13 +1,14 @@
-/* A repository's blobs and manifests, by the OCI distribution protocol. */
+/* A repository and its blobs, by the OCI distribution protocol. */
 #include "registry.h"
 
-#include <string.h>
+#include <errno.h>
 
-#include "databake/text.h"
+#include "databake/cancel.h"
 
-#define ACCEPTED_MANIFESTS                                                                                             \
-	MEDIA_INDEX ", " MEDIA_MANIFEST ", application/vnd.docker.distribution.manifest.list.v2+json, "                \
-		    "application/vnd.docker.distribution.manifest.v2+json"
+/* Of the GET for a blob's first byte: how often it may fail, and how often its reply may lack the body. */
+#define BYTE_TRIES 4
+#define BYTE_CUTS 2
+#define BYTE_STALL_SECONDS 3
 
 /* Asks with HEAD, and with a GET of one byte where HEAD fails: unlike HEAD, that also says why. */
 struct probe {
@@ -40,7 +41,14 @@ static bool probe_refused(void *context, struct http_response *response, unsigne
 	return true;
 }
 
-bool registry_has_blob(struct store *self, const struct descriptor *blob, bool *present, struct error *err)
+static bool is_of_size(const struct http_response *response, const struct descriptor *blob)
+{
+	uint64_t size = http_total_size(response);
+
+	return size == blob->size || size == SIZE_UNKNOWN || size == 0;
+}
+
+bool registry_lists_blob(struct store *self, const struct descriptor *blob, bool *present, struct error *err)
 {
 	struct registry *registry = (struct registry *)self;
 	struct probe probe = { .attempts = registry->head_refused };
@@ -58,14 +66,59 @@ bool registry_has_blob(struct store *self, const struct descriptor *blob, bool *
 		return false;
 	if (probe.head_refused)
 		registry->head_refused = true;
-	if (response) {
-		uint64_t size = http_total_size(response);
-
-		*present = size == blob->size || size == SIZE_UNKNOWN || size == 0;
-	} else {
-		*present = status == 416 && blob->size == 0;
-	}
+	*present = response ? is_of_size(response, blob) : status == 416 && blob->size == 0;
 	return true;
+}
+
+/* One try, unless the registry says that it is busy. */
+static bool read_first_byte(struct call *call, const struct descriptor *blob, bool *present, unsigned *cuts,
+			    struct error *err)
+{
+	AUTO(http_response) *response = call_try(call, err);
+	char bytes[2]; /* to reach the reply's end, which keeps the connection */
+
+	if (!response && (call->status == 429 || call->status == 503)) {
+		call->request.stall_seconds = 0;
+		response = call_run(call, NULL, 0, err);
+	}
+	if (!response)
+		return call->status == 404 || call->status == 416;
+	if (!is_of_size(response, blob))
+		return true;
+	ssize_t got = reader_fill(&response->body, bytes, sizeof(bytes), err);
+
+	*present = got > 0;
+	*cuts += got < 0;
+	return got >= 0;
+}
+
+/*
+ * Distribution answers from its descriptor cache for a blob that was collected, and then hangs up in place of the body,
+ * which a proxy may turn into a 502 or silence. So a GET that keeps failing, while HEAD shows that the registry is up,
+ * means no.
+ */
+static bool registry_has_blob(struct store *self, const struct descriptor *blob, bool *present, struct error *err)
+{
+	struct registry *registry = (struct registry *)self;
+	SCOPED(call) call = { 0 };
+
+	if (!call_begin(&call, registry, "GET", err, "blobs/%s", digest_format(&blob->digest).text))
+		return false;
+	http_request_header(&call.request, "Range", "bytes=0-0");
+	for (unsigned tries = 0, cuts = 0; blob->size && !registry->get_refused; tries++) {
+		/* A registry that was slow to answer at all gets the usual time. */
+		call.request.stall_seconds = tries == cuts ? BYTE_STALL_SECONDS : 0;
+		if (tries == BYTE_TRIES || cuts == BYTE_CUTS || read_first_byte(&call, blob, present, &cuts, err))
+			return true;
+		if (err->kind == ERROR_CANCELLED || call.status == 429 || call.status == 503)
+			return false;
+		/* The login may only push, or the storage that the registry names is out of reach from here. */
+		if (err->kind != ERROR_TRANSIENT || err->errnum == EHOSTUNREACH)
+			registry->get_refused = true;
+		else if (!cancel_sleep(0.1 * tries, err) || !registry_lists_blob(self, blob, &(bool){ false }, err))
+			return false;
+	}
+	return registry_lists_blob(self, blob, present, err);
 }
 
 static void free_call(void *context)
@@ -103,112 +156,6 @@ static struct reader *registry_read_blob(struct store *self, const struct descri
 	return NULL;
 }
 
-static bool missing_manifest(const struct call *call, const char *name, struct error *err)
-{
-	const struct reference *reference = &call->registry->store.reference;
-	AUTO_FREE char *repository = reference_format(reference, NULL, NULL);
-
-	error_wrap(err, "%s%c%s was not found", repository, strchr(name, ':') ? '@' : ':', name);
-	return error_hint(err, "`databake list %s` shows what is there",
-			  strcmp(call->code, "NAME_UNKNOWN") == 0 ? reference->host : repository);
-}
-
-static bool registry_get_manifest(struct store *self, const char *name, struct document *manifest, struct error *err)
-{
-	AUTO(http_response) *response = NULL;
-	SCOPED(buffer) bytes = { 0 };
-	SCOPED(call) call = { 0 };
-	AUTO_FREE char *type = NULL;
-	const char *header;
-
-	if (!call_begin(&call, (struct registry *)self, "GET", err, "manifests/%s", name))
-		return false;
-	http_request_header(&call.request, "Accept", ACCEPTED_MANIFESTS);
-	if (!(response = call_run(&call, &bytes, MANIFEST_READ_LIMIT, err)))
-		return call.status == 404 ? missing_manifest(&call, name, err)
-					  : bytes.size && error_wrap(err, "manifest %s", name);
-	if ((header = http_header(response, "Content-Type")) && *header)
-		type = string_copy_n(header, strcspn(header, "; "));
-	if (document_parse(manifest, type, &bytes, err))
-		return true;
-	if (type && strcmp(type, "text/html") == 0) {
-		error_set(err, "%s answered with a web page, not a manifest", self->reference.host);
-		return error_hint(err, "check that this is the registry's own host name");
-	}
-	return error_wrap(err, "manifest %s", name);
-}
-
-static bool manifest_refused(const struct call *call, struct error *err)
-{
-	if (err->kind == ERROR_MISSING)
-		err->kind = ERROR_FAILED;
-	if (call->status == 413)
-		return error_hint(err, "the manifest is too large: use fewer annotations, or a larger --layer-size");
-	if (strstr(err->message, "BLOB_UNKNOWN"))
-		return error_hint(err, "the registry may have collected a blob meanwhile: run the same command again");
-	if (!err->hint[0] && call->status >= 400)
-		return error_hint(
-			err, "the registry may limit media types, tags or the number of layers; its keeper can tell");
-	return false;
-}
-
-static bool registry_put_manifest(struct store *self, const char *tag, const struct document *manifest,
-				  struct error *err)
-{
-	struct registry *registry = (struct registry *)self;
-	struct digest_text digest = digest_format(&manifest->descriptor.digest);
-	AUTO(http_response) *response = NULL;
-	SCOPED(call) call = { 0 };
-	struct digest subject;
-	const char *stored;
-
-	registry->writing = true;
-	if (!call_begin(&call, registry, "PUT", err, "manifests/%s", tag ? tag : digest.text))
-		return false;
-	http_request_header(&call.request, "Content-Type", "%s", manifest->descriptor.media_type);
-	call.request.body = manifest->bytes.data;
-	call.request.body_size = manifest->bytes.size;
-	call.request.reply_patience = 3;
-	if (!(response = call_run(&call, NULL, 0, err)))
-		return manifest_refused(&call, err);
-	stored = http_header(response, "Docker-Content-Digest");
-	if (stored && text_after(stored, "sha256:") && strcmp(stored, digest.text) != 0)
-		return error_set(err, "the registry changed the manifest %s, and stored it as %.80s", digest.text,
-				 stored);
-	if (!manifest_subject(manifest->json, &subject) || http_header(response, "OCI-Subject"))
-		return true;
-	http_response_close(TAKE(response));
-	return registry_add_referrer(registry, &subject, manifest, err);
-}
-
-/* Deleting is a courtesy, so a refusal of any kind is an answer. */
-static bool delete_manifest(struct registry *registry, const char *name, bool *removed, struct error *err)
-{
-	SCOPED(call) call = { 0 };
-
-	if (!call_begin(&call, registry, "DELETE", err, "manifests/%s", name))
-		return false;
-	for (int tries = 0; tries < 3; tries++) {
-		AUTO(http_response) *response = call_try(&call, err);
-
-		*removed = response != NULL;
-		if (*removed || err->kind != ERROR_TRANSIENT)
-			break;
-	}
-	return *removed || err->kind != ERROR_CANCELLED;
-}
-
-static bool registry_remove_tag(struct store *self, const char *tag, bool *removed, struct error *err)
-{
-	struct registry *registry = (struct registry *)self;
-	SCOPED(document) manifest = { 0 };
-
-	if (!registry_get_manifest(self, tag, &manifest, err))
-		return err->kind == ERROR_MISSING;
-	return delete_manifest(registry, digest_format(&manifest.descriptor.digest).text, removed, err) &&
-	       (*removed || delete_manifest(registry, tag, removed, err));
-}
-
 static void registry_release(struct store *self)
 {
 	struct registry *registry = (struct registry *)self;
@@ -231,12 +178,13 @@ struct store *registry_open(const struct reference *reference, const struct stor
 	static const struct store_ops ops = {
 		.check_write = registry_check_write,
 		.has_blob = registry_has_blob,
+		.lists_blob = registry_lists_blob,
 		.put_blob = registry_put_blob,
 		.read_blob = registry_read_blob,
 		.read_range = registry_read_range,
 		.get_manifest = registry_get_manifest,
 		.put_manifest = registry_put_manifest,
-		.remove_tag = registry_remove_tag,
+		.remove = registry_remove,
 		.referrers = registry_referrers,
 		.list_tags = registry_list_tags,
 		.release = registry_release,

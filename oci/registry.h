@@ -47,6 +47,8 @@ struct registry {
 	struct store store;
 	_Atomic bool writing;      /* tokens are asked for with the right to push */
 	_Atomic bool head_refused; /* blobs are looked for with GET */
+	_Atomic bool get_refused;  /* blobs are looked for with HEAD */
+	_Atomic bool delete_refused;
 
 	pthread_mutex_t session_lock; /* held across requests, so that one thread logs in for all */
 	char *origin;                 /* scheme and host; with `tls` and `vendor`, fixed once connected */
@@ -124,13 +126,16 @@ bool auth_was_replaced(const struct call *call);
 bool auth_explain(struct registry *registry, struct error *err);
 void auth_release(struct registry *registry);
 
-bool registry_has_blob(struct store *self, const struct descriptor *blob, bool *present, struct error *err);
+bool registry_lists_blob(struct store *self, const struct descriptor *blob, bool *present, struct error *err);
 /* The `refused` of a plan that reads a blob. */
 bool blob_refused(void *context, struct http_response *response, unsigned earlier, struct error *err);
 struct reader *registry_read_range(struct store *self, const struct descriptor *blob, uint64_t offset, uint64_t length,
 				   double until, struct error *err);
 bool registry_check_write(struct store *self, struct error *err);
 bool registry_put_blob(struct store *self, struct blob_maker *maker, const struct store *holder, struct error *err);
+bool registry_get_manifest(struct store *self, const char *name, struct document *manifest, struct error *err);
+bool registry_put_manifest(struct store *self, const char *tag, const struct document *manifest, struct error *err);
+void registry_remove(struct store *self, struct removal *removals, size_t count);
 bool registry_list_tags(struct store *self, struct strings *tags, struct error *err);
 bool registry_referrers(struct store *self, const struct digest *subject, json_t *found, struct error *err);
 /* Lists a manifest under its subject's fallback tag. */

@@ -56,6 +56,12 @@ bool store_has_blob(struct store *store, const struct descriptor *blob, bool *pr
 	return store->ops->has_blob(store, blob, present, err);
 }
 
+bool store_lists_blob(struct store *store, const struct descriptor *blob, bool *present, struct error *err)
+{
+	*present = false;
+	return store->ops->lists_blob(store, blob, present, err);
+}
+
 bool store_put_blob(struct store *store, struct blob_maker *maker, struct error *err)
 {
 	return store->ops->put_blob(store, maker, NULL, err);
@@ -72,12 +78,20 @@ static struct reader *open_bytes(struct blob_maker *self, struct error *err)
 	return reader_of_memory(((struct bytes_maker *)self)->data, self->size);
 }
 
-bool store_put_bytes(struct store *store, const struct descriptor *blob, const void *data, struct error *err)
+bool store_send_bytes(struct store *store, const struct descriptor *blob, const void *data, struct error *err)
 {
 	struct bytes_maker bytes = { { open_bytes, blob->size, true, blob->digest }, data };
+
+	return store_put_blob(store, &bytes.maker, err);
+}
+
+bool store_put_bytes(struct store *store, const struct descriptor *blob, const void *data, struct error *err)
+{
 	bool present;
 
-	return store_has_blob(store, blob, &present, err) && (present || store_put_blob(store, &bytes.maker, err));
+	if (!store_lists_blob(store, blob, &present, err) || (present && !store_has_blob(store, blob, &present, err)))
+		return false;
+	return present || store_send_bytes(store, blob, data, err);
 }
 
 struct reader *store_read_blob(struct store *store, const struct descriptor *blob, uint64_t offset, uint64_t length,
@@ -240,10 +254,10 @@ bool store_put_manifest(struct store *store, const char *tag, const struct docum
 	return (!tag || check_tag(tag, err)) && store->ops->put_manifest(store, tag, manifest, err);
 }
 
-bool store_remove_tag(struct store *store, const char *tag, bool *removed, struct error *err)
+void store_remove(struct store *store, struct removal *removals, size_t count)
 {
-	*removed = false;
-	return check_tag(tag, err) && store->ops->remove_tag(store, tag, removed, err);
+	if (count)
+		store->ops->remove(store, removals, count);
 }
 
 bool store_list_tags(struct store *store, struct strings *tags, struct error *err)

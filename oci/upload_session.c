@@ -127,7 +127,7 @@ bool session_blob_appeared(struct upload *upload)
 	struct error ignored;
 
 	if (!upload->stored && maker->has_digest)
-		registry_has_blob(&upload->registry->store, &blob, &upload->stored, &ignored);
+		registry_lists_blob(&upload->registry->store, &blob, &upload->stored, &ignored);
 	return upload->stored;
 }
 

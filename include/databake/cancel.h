@@ -13,6 +13,14 @@ bool cancel_check(struct error *err);
 /* Sleeps, but wakes early and fails when cancelled. */
 bool cancel_sleep(double seconds, struct error *err);
 
+/*
+ * For clearing up after the flag was raised, or after a failure. Until cancel_end_grace(), this thread alone ignores
+ * the flag, and is cancelled when a few seconds have passed.
+ */
+void cancel_begin_grace(void);
+bool cancel_in_grace(void);
+void cancel_end_grace(void);
+
 /* Seconds on a clock that never goes back. */
 double clock_seconds(void);
 /* As pthread_cond_wait(), but for a limited time. False when the time ran out. */

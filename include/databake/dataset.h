@@ -49,10 +49,11 @@ struct dataset_copy {
 };
 /*
  * Copies the image that `name` gives, its filesystem sibling and their referrers, keeping every digest. Blobs that `to`
- * has are skipped. `tag` moves last, and may be NULL.
+ * has are skipped. `tag` moves last, and may be NULL. If a layout has it for another repository's image, that image
+ * gets another tag if the user has chosen this one, and otherwise the copy is refused.
  */
-bool dataset_copy(struct store *to, const char *tag, struct store *from, const char *name, struct report *report,
-		  struct dataset_copy *result, struct error *err);
+bool dataset_copy(struct store *to, const char *tag, bool is_chosen, struct store *from, const char *name,
+		  struct report *report, struct dataset_copy *result, struct error *err);
 
 /* What `inspect --json` prints, less the reference, as a new object. Reads no layer. */
 json_t *dataset_describe(struct image *image, struct report *report, struct error *err);

@@ -56,7 +56,13 @@ struct blob_maker {
 bool store_put_blob(struct store *store, struct blob_maker *maker, struct error *err);
 /* Stores a small blob unless it is there. */
 bool store_put_bytes(struct store *store, const struct descriptor *blob, const void *data, struct error *err);
+/*
+ * Whether the blob is served, which takes a read of its first byte: a registry's HEAD may affirm a blob that was
+ * collected, and deny one that a cache would fetch. Where the login may not read blobs, HEAD has to do.
+ */
 bool store_has_blob(struct store *store, const struct descriptor *blob, bool *present, struct error *err);
+/* The same by HEAD alone. It is cheaper, and only a hint. */
+bool store_lists_blob(struct store *store, const struct descriptor *blob, bool *present, struct error *err);
 /* Makes `to` hold the blob: it is there, or is mounted, or is copied and checked. Counts its size in `done_bytes`. */
 bool store_copy_blob(struct store *to, struct store *from, const struct descriptor *blob, struct error *err);
 /* A range (SIZE_UNKNOWN: the rest) in one request, resumed after faults. The bytes are not checked. */
@@ -74,15 +80,34 @@ double store_patience(const struct store *store);
 bool store_get_bytes(struct store *store, const struct descriptor *blob, size_t limit, struct buffer *out,
 		     struct error *err);
 
-/* `name` is a tag or "sha256:...", which is then checked. An absent manifest, repository or layout is ERROR_MISSING. */
+/*
+ * `name` is a tag or "sha256:...", which is then checked. An absent manifest, repository or layout is ERROR_MISSING.
+ * So is a 403 to a login that may push, with EACCES unless the list of tags shows that the tag is absent.
+ */
 bool store_get_manifest(struct store *store, const char *name, struct document *manifest, struct error *err);
 /*
- * Stores it under its digest and, unless NULL, moves the tag at once; in a layout all that it names is on disk by then.
- * A manifest with a `subject` becomes findable by store_referrers(), through the fallback tag where there is no API.
+ * Makes the store serve it under its digest and, unless NULL, the tag; in a layout all that it names is on disk by
+ * then. What is there already is not written, so an immutable tag is no obstacle. A manifest with a `subject` becomes
+ * findable by store_referrers(), through the fallback tag where there is no API. A refusal for lack of something that
+ * it names is ERROR_MISSING.
  */
 bool store_put_manifest(struct store *store, const char *tag, const struct document *manifest, struct error *err);
-/* Removes a manifest that only this tag names, with the tag. Many registries refuse: *removed then is false. */
-bool store_remove_tag(struct store *store, const char *tag, bool *removed, struct error *err);
+
+struct removal {
+	const char *tag; /* that names the manifest; NULL if none should */
+	struct digest digest;
+	bool removed; /* set when the tag is gone or, without one, the manifest */
+};
+/*
+ * Removes the tags, and each manifest unless some other tag names it. To know that, all tags are looked up, once for
+ * each call. Many registries refuse, so this does what it can.
+ */
+void store_remove(struct store *store, struct removal *removals, size_t count);
+
+/* A layout notes from which repository each tag came, until the tag moves; a registry does not. A new text, or NULL. */
+char *store_get_origin(struct store *store, const char *tag);
+bool store_set_origin(struct store *store, const char *tag, const char *origin, struct error *err);
+
 /* A new array of the descriptors, with their annotations, of that type (NULL: any) that refer to `subject`. NULL on
  * failure. */
 json_t *store_referrers(struct store *store, const struct digest *subject, const char *artifact_type,

@@ -6,8 +6,11 @@
 #include "databake/memory.h"
 
 #define NAP_SECONDS 0.05
+/* Well within the 30 s that Kubernetes and Slurm leave between their two signals. */
+#define GRACE_SECONDS 10
 
 static atomic_bool cancelled;
+static _Thread_local double grace_until;
 
 void cancel_request(void)
 {
@@ -16,7 +19,22 @@ void cancel_request(void)
 
 bool cancel_requested(void)
 {
-	return atomic_load(&cancelled);
+	return cancel_in_grace() ? clock_seconds() > grace_until : atomic_load(&cancelled);
+}
+
+void cancel_begin_grace(void)
+{
+	grace_until = clock_seconds() + GRACE_SECONDS;
+}
+
+bool cancel_in_grace(void)
+{
+	return grace_until > 0;
+}
+
+void cancel_end_grace(void)
+{
+	grace_until = 0;
 }
 
 bool cancel_check(struct error *err)

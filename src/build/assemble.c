@@ -47,7 +47,6 @@ static struct image *find_assembled(const struct bake *bake, const struct roll *
 static json_t *describe_assembled(struct bake *bake, const struct image *image)
 {
 	const json_t *index = image->root.json;
-	const char *suffix = manifest_annotation(index, ANNOTATION_NATIVE_SUFFIX);
 	const char *files = manifest_annotation(index, ANNOTATION_FILES),
 		   *bytes = manifest_annotation(index, ANNOTATION_BYTES);
 	const struct digest *digest = &image->root.descriptor.digest;
@@ -58,7 +57,7 @@ static json_t *describe_assembled(struct bake *bake, const struct image *image)
 	text_to_u64(bytes ? bytes : "0", &bake->bytes);
 	if (digest_parse(&native, manifest_annotation(index, ANNOTATION_NATIVE_DIGEST))) {
 		outcome.native = &native;
-		outcome.native_suffix = suffix ? suffix : EROFS_TAG_SUFFIX;
+		outcome.native_suffix = sibling_suffix_of_native(&image->root);
 	} else if (image->layer_count && !text_after(image->layers[0].blob.media_type, MEDIA_TAR)) {
 		outcome.native = digest;
 	}
@@ -185,15 +184,13 @@ static bool finish_layers(struct bake *bake, const struct roll *roll, struct err
 
 static json_t *assemble(struct bake *bake, struct build_options *options, const struct roll *roll, struct error *err)
 {
-	AUTO_FREE char *checkpoint = checkpoint_tag(bake->targets.items[0].tags.items[0]);
 	json_t *result;
 
 	if (!check_tags(bake, roll, err) || !roll_check_plans(roll, bake->report, err) ||
 	    !take_plan(bake, options, roll->notes[0], err) ||
 	    !content_pins_join(bake, roll->notes, roll->request->shards, err) || !gather_report_pins(bake, err))
 		return NULL;
-	bake->checkpoint = checkpoint_open(&bake->targets.items[0], checkpoint, bake->report);
-	if (!(bake->cache = cache_load(bake, err)))
+	if (!targets_check_siblings(bake, err) || !checkpoint_open(bake, err) || !(bake->cache = cache_load(bake, err)))
 		return NULL;
 	report_phase(bake->report, "assembling", 0);
 	bake_start_workers(bake);
@@ -229,8 +226,8 @@ static json_t *run(struct bake *bake, struct build_options *options, const struc
 	return result;
 }
 
-json_t *assemble_run(const struct assemble_options *request, const struct build_options *destination,
-		     const struct build_environment *environment, struct error *err)
+static json_t *attempt(const struct assemble_options *request, const struct build_options *destination,
+		       const struct build_environment *environment, bool *lost_blobs, struct error *err)
 {
 	SCOPED(build_options)
 	options = { .output = string_copy(destination->output),
@@ -243,5 +240,18 @@ json_t *assemble_run(const struct assemble_options *request, const struct build_
 	for (size_t i = 0; i < destination->tags.count; i++)
 		strings_add(&options.tags, destination->tags.items[i]);
 	bake.assembled_id = request->build_id;
-	return run(&bake, &options, request, err);
+	json_t *result = run(&bake, &options, request, err);
+
+	*lost_blobs = bake.lost_blobs;
+	return result;
+}
+
+/* A second attempt makes again the layers that were assemble's own, or else names the shard that has lost one. */
+json_t *assemble_run(const struct assemble_options *request, const struct build_options *destination,
+		     const struct build_environment *environment, struct error *err)
+{
+	bool lost_blobs;
+	json_t *result = attempt(request, destination, environment, &lost_blobs, err);
+
+	return lost_blobs ? attempt(request, destination, environment, &lost_blobs, err) : result;
 }

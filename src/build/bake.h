@@ -10,6 +10,7 @@
 #include "databake/listing.h"
 #include "databake/pool.h"
 #include "databake/stored_layer.h"
+#include "databake/tags.h"
 #include "format.h"
 #include "shrink.h"
 
@@ -21,6 +22,7 @@ struct target {
 	struct reference reference;
 	struct store *store;
 	struct strings tags;
+	char *origin; /* for -o: the repository of the first -t that has one */
 };
 
 /* Where a layer stands among those that one group of streams gave. A count of 0 means no group. */
@@ -144,6 +146,7 @@ struct bake {
 	struct stack image;
 	bool may_overlap; /* with no streams and no base layers, the tree is settled before it is cut */
 	uint64_t files, bytes;
+	bool lost_blobs; /* it has failed because a store no longer serves what it took */
 };
 
 /* bake.c */
@@ -163,6 +166,10 @@ bool settings_resolve(struct bake *bake, struct error *err);
 bool targets_parse(struct bake *bake, struct error *err);
 /* Proves that each takes a push, and learns their limits. */
 bool targets_open(struct bake *bake, struct error *err);
+/* Once the format is known: refuses a tag whose sibling would replace something of the user's. */
+bool targets_check_siblings(const struct bake *bake, struct error *err);
+/* The suffix is NULL unless the format has two tags. */
+struct naming targets_naming(const struct bake *bake, const struct target *target, size_t tag);
 void targets_close(struct bake *bake);
 
 /* gather.c: opens the sources; then lists and pins them, and sets aside the streams. */
@@ -171,6 +178,8 @@ bool gather_list(struct bake *bake, struct error *err);
 /* Hands the inputs' pins to the environment's on_pins, if it has one. */
 bool gather_report_pins(const struct bake *bake, struct error *err);
 bool gather_finish(struct input *input, struct error *err);
+/* Once all streams are layers: finishes every input, and checks the patterns. */
+bool gather_finish_streams(struct bake *bake, struct error *err);
 void gather_close(struct bake *bake);
 
 /* base.c: image: sources. */
@@ -261,10 +270,6 @@ void layer_free(struct layer *layer);
 bool reuse_or_make(struct bake *bake, struct layer *layer, struct layer_writer *writer, struct error *err);
 /* Whether an earlier build has blobs with the layer's digests; its home then has them. */
 bool reuse_by_digest(struct bake *bake, struct layer *layer);
-/* Before an upload opens that will call reuse_announce() while it streams. */
-void reuse_prepare(struct bake *bake);
-/* Before the upload of a layer with known digests closes. */
-void reuse_announce(struct bake *bake, const struct layer *layer);
 
 /* upload.c and pack.c: make a layer, and get it into its home. */
 bool upload_layer(struct bake *bake, struct layer *layer, struct layer_writer *writer, bool hash_first,

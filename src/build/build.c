@@ -6,11 +6,12 @@
 #include "databake/cancel.h"
 #include "result.h"
 #include "shard.h"
-#include "shard_store.h"
 
 /* Of the layer budget, when streams need the rest; and the least that base images leave. */
 #define SHARED_BUDGET 40
 #define LEAST_BUDGET 8
+/* Of a whole build, when a registry's collector takes layers before a tag names them. */
+#define BUILD_TRIES 3
 
 static int compare_origins(const void *a, const void *b)
 {
@@ -73,11 +74,8 @@ static bool make_listed(struct bake *bake, struct error *err)
 
 static bool make_with_streams(struct bake *bake, struct error *err)
 {
-	if (!stack_submit(bake, &bake->image, 0, err) || !groups_run(bake, err))
+	if (!stack_submit(bake, &bake->image, 0, err) || !groups_run(bake, err) || !gather_finish_streams(bake, err))
 		return false;
-	for (size_t i = 0; i < bake->options->sources.count; i++)
-		if (!gather_finish(&bake->inputs[i], err))
-			return false;
 	if (!layers_wait(bake, &bake->image, err) || !stack_settle(bake, &bake->image, err) || !judge_tree(bake, err))
 		return false;
 	judge_layer_count(bake);
@@ -98,16 +96,6 @@ static bool make_layers(struct bake *bake, struct error *err)
 	return !bake->may_overlap || (layers_wait(bake, &bake->image, err) && stack_index(bake, &bake->image, err));
 }
 
-static void open_checkpoint(struct bake *bake)
-{
-	const struct target *target = &bake->targets.items[0];
-	const char *name = target->tags.items[0];
-	AUTO_FREE char *tag =
-		bake->shard ? shard_checkpoint_tag(name, bake->shard->index, bake->shard->count) : checkpoint_tag(name);
-
-	bake->checkpoint = checkpoint_open(target, tag, bake->report);
-}
-
 static bool open_outputs(struct bake *bake, struct error *err)
 {
 	bake->context.occupied_paths = &bake->environment->occupied_paths;
@@ -115,10 +103,12 @@ static bool open_outputs(struct bake *bake, struct error *err)
 	if (!targets_open(bake, err))
 		return false;
 	bake->max_layer_size -= MIN(bake->format.slack, bake->max_layer_size / 2);
+	if (bake->stores_layers && !(targets_check_siblings(bake, err) && shard_check_tag(bake, err)))
+		return false;
 	if (bake->options->file && !bake->options->dry_run && !(bake->file = file_output_open(bake, err)))
 		return false;
-	if (bake->stores_layers)
-		open_checkpoint(bake);
+	if (bake->stores_layers && !checkpoint_open(bake, err))
+		return false;
 	bake->cache = cache_load(bake, err);
 	return bake->cache != NULL;
 }
@@ -138,9 +128,31 @@ static json_t *run(struct bake *bake, struct error *err)
 	return bake->shard ? shard_deliver(bake, start, err) : result_deliver(bake, start, err);
 }
 
+static bool reads_a_pipe(const struct bake *bake)
+{
+	for (size_t i = 0; i < bake->options->sources.count; i++)
+		if (bake->inputs[i].source && bake->inputs[i].source->once)
+			return true;
+	return false;
+}
+
+/* A lost layer may have come out of an archive, so the build starts again, and reuses what its checkpoint has. */
 json_t *build_run(const struct build_options *options, const struct build_environment *environment, struct error *err)
 {
-	SCOPED(bake) bake = bake_of(options, environment);
+	for (unsigned tries = 1;; tries++) {
+		SCOPED(bake) bake = bake_of(options, environment);
+		json_t *result = run(&bake, err);
 
-	return run(&bake, err);
+		if (result)
+			return result;
+		checkpoint_salvage(&bake, err);
+		if (!bake.lost_blobs)
+			return NULL;
+		if (tries == BUILD_TRIES || reads_a_pipe(&bake)) {
+			error_hint(err, "the registry's collector may have taken it: run the same command again once "
+					"that has finished");
+			return NULL;
+		}
+		report_notice(bake.report, "%s; making again what was lost", err->message);
+	}
 }

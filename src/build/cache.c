@@ -1,5 +1,6 @@
 #include "cache.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "checkpoint.h"
@@ -25,6 +26,8 @@ struct cache {
 		struct cached_layer *items;
 		size_t count, capacity;
 	} layers;
+	size_t first_of_checkpoint; /* its layers come last */
+	atomic_bool is_resuming;
 	struct {
 		struct store **items;
 		size_t count, capacity;
@@ -48,36 +51,6 @@ static bool is_stored(const struct cached_layer *layer)
 
 	return store_has_blob(layer->store, &layer->info.blob, &present, &ignored) && present &&
 	       (twin_present || (store_has_blob(layer->store, &layer->twin, &twin_present, &ignored) && twin_present));
-}
-
-static void load_checkpoint(struct cache *cache, struct bake *bake)
-{
-	const struct target *target = &bake->targets.items[0];
-	const char *tag = checkpoint_own_tag(bake->checkpoint);
-	SCOPED(document) manifest = { 0 };
-	AUTO_JSON json_t *pending = NULL;
-	struct error err;
-	size_t stored;
-
-	if (!store_get_manifest(target->store, tag, &manifest, &err))
-		return;
-	if (!manifest_annotation(manifest.json, ANNOTATION_PENDING)) {
-		report_notice(cache->report, "%s is not a checkpoint that this databake reads, so nothing is resumed",
-			      tag);
-		return;
-	}
-	pending = json_loads(manifest_annotation(manifest.json, ANNOTATION_PENDING), 0, NULL);
-	add_layers(cache, target->store, json_object_get(manifest.json, "layers"));
-	stored = cache->layers.count;
-	add_layers(cache, target->store, pending);
-	/* A manifest that names a lost blob would be refused. */
-	for (size_t i = 0; i < cache->layers.count; i++)
-		checkpoint_inherit(bake->checkpoint, &cache->layers.items[i],
-				   i < stored && is_stored(&cache->layers.items[i]));
-	if (bake->options->no_cache)
-		cache->layers.count = 0;
-	if (cache->layers.count)
-		report_notice(cache->report, "resuming an interrupted build");
 }
 
 static const struct earlier *find_earlier(const struct cache *cache, const struct store *store, const char *name)
@@ -123,7 +96,8 @@ static bool load_tags(struct cache *cache, const struct bake *bake, const struct
 	for (size_t i = 0; i < target->tags.count; i++) {
 		const char *tag = target->tags.items[i];
 
-		if (load_image(cache, bake, target->store, tag, err) || err->kind == ERROR_MISSING)
+		if (load_image(cache, bake, target->store, tag, err) ||
+		    (err->kind == ERROR_MISSING && err->errnum != EACCES))
 			continue;
 		if (bake->max_shrink >= 0 || err->kind == ERROR_CANCELLED)
 			return error_wrap(err, "read the image that %s names now", tag);
@@ -156,13 +130,15 @@ static bool load_named(struct cache *cache, const struct bake *bake, const char 
 
 static bool load_all(struct cache *cache, struct bake *bake, struct error *err)
 {
-	load_checkpoint(cache, bake);
 	for (size_t i = 0; i < bake->targets.count; i++)
 		if (!load_tags(cache, bake, &bake->targets.items[i], err))
 			return false;
 	for (size_t i = 0; i < bake->options->cache_from.count && !bake->options->no_cache; i++)
 		if (!load_named(cache, bake, bake->options->cache_from.items[i], err))
 			return false;
+	cache->first_of_checkpoint = cache->layers.count;
+	if (!bake->options->no_cache)
+		add_layers(cache, bake->targets.items[0].store, checkpoint_inherited(bake->checkpoint));
 	return true;
 }
 
@@ -202,19 +178,6 @@ const struct image *cache_previous(const struct cache *cache, const struct store
 	return earlier ? earlier->image : NULL;
 }
 
-bool cache_has_record(const struct cache *cache, const struct store *store, const struct digest *subject,
-		      const json_t *predicate)
-{
-	for (size_t i = 0; i < cache->earlier.count; i++) {
-		const struct earlier *earlier = &cache->earlier.items[i];
-
-		if (earlier->store == store && earlier->statement &&
-		    digest_equal(&earlier->image->root.descriptor.digest, subject))
-			return json_equal(json_object_get(earlier->statement, "predicate"), predicate);
-	}
-	return false;
-}
-
 const struct cached_layer *cache_find(const struct cache *cache, const struct cached_layer *previous, cache_test *test,
 				      const void *wanted)
 {
@@ -224,6 +187,19 @@ const struct cached_layer *cache_find(const struct cache *cache, const struct ca
 	return NULL;
 }
 
+static bool has_same_blob(const struct cached_layer *layer, const void *wanted)
+{
+	const struct cached_layer *other = wanted;
+
+	return layer->store == other->store && digest_equal(&layer->info.blob.digest, &other->info.blob.digest);
+}
+
+/* A checkpoint that could be neither deleted nor emptied lists the layers of a build that finished. */
+static bool is_only_in_checkpoint(const struct cache *cache, const struct cached_layer *layer)
+{
+	return cache_find(cache, NULL, has_same_blob, layer) >= cache->layers.items + cache->first_of_checkpoint;
+}
+
 const struct cached_layer *cache_find_stored(struct cache *cache, cache_test *test, const void *wanted)
 {
 	const struct cached_layer *layer = NULL;
@@ -231,6 +207,8 @@ const struct cached_layer *cache_find_stored(struct cache *cache, cache_test *te
 	do
 		layer = cache_find(cache, layer, test, wanted);
 	while (layer && !is_stored(layer));
+	if (layer && is_only_in_checkpoint(cache, layer) && !atomic_exchange(&cache->is_resuming, true))
+		report_notice(cache->report, "resuming an interrupted build");
 	return layer;
 }
 

@@ -37,9 +37,6 @@ void cache_close(struct cache *cache);
 
 /* The image that the tag names now; NULL when there is none. */
 const struct image *cache_previous(const struct cache *cache, const struct store *store, const char *tag);
-/* Whether the store has this predicate already, for this image. */
-bool cache_has_record(const struct cache *cache, const struct store *store, const struct digest *subject,
-		      const json_t *predicate);
 
 /* Each goes on after `previous`, or from the start when that is NULL. */
 typedef bool cache_test(const struct cached_layer *layer, const void *wanted);

@@ -3,234 +3,340 @@
 #include <string.h>
 
 #include "databake/cancel.h"
+#include "shard.h"
 
-#define PREFIX "checkpoint-"
-/* A write to a layout waits for the disk, and all that a lost layer costs there is making it again. */
-#define LAYOUT_PAUSE_SECONDS 10
-
-static const char config_text[] =
-	"{\"architecture\":\"unknown\",\"os\":\"unknown\",\"rootfs\":{\"diff_ids\":[],\"type\":\"layers\"}}";
+/* Half of what kill -9 may cost, which leaves time for the write. */
+#define INTERVAL_SECONDS 30
+/* A removal looks at every tag. In a large repository, the next waits this many times as long as the last took. */
+#define REMOVAL_REST 10
+/* Two owners may come to one name, such as the tag "v1.0-of-2" and a shard of "v1". */
+#define ANNOTATION_OWNER "io.databake.checkpoint.owner"
 
 struct checkpoint {
 	struct store *store;
 	struct report *report;
-	char *tag;
-	double pause;
+	char *tag; /* NULL if none can be had */
+	json_t *annotations, *inherited;
+	double interval;
+	struct pool *timer;
+	atomic_bool has_config;
 
-	pthread_mutex_t lock;     /* over these three */
-	json_t *stored, *pending; /* by digest */
-	uint64_t changes;
+	pthread_mutex_t lock; /* over these four */
+	pthread_cond_t stopped;
+	json_t *stored; /* by digest */
+	bool has_news, is_stopped;
 
-	pthread_mutex_t writing; /* over the rest */
-	uint64_t changes_written;
-	double written_at;
-	bool exists, has_config, given_up;
+	/* The timer's, until it is stopped. */
+	struct removals superseded;
+	double next_removal;
+	bool exists, has_failed, given_up;
 };
 
-char *checkpoint_tag(const char *image_tag)
+static char *name_owner(const struct checkpoint_owner *owner, const char *separator)
 {
-	struct digest digest = digest_of(image_tag, strlen(image_tag));
-
-	if (strlen(PREFIX) + strlen(image_tag) > TAG_LIMIT)
-		return string_format(PREFIX "%s", digest_format(&digest).text + DIGEST_HEX_OFFSET);
-	return string_format(PREFIX "%s", image_tag);
+	return owner->shards ? string_format("%s%s%u-of-%u", owner->tag, separator, owner->shard, owner->shards)
+			     : string_copy(owner->tag);
 }
 
-struct checkpoint *checkpoint_open(const struct target *target, const char *tag, struct report *report)
+/* For a manifest that databake wrote for this tag. The first release did not name the owner. */
+static bool is_owned(const struct document *manifest, const char *owner)
 {
-	struct checkpoint *checkpoint = NEW(struct checkpoint);
+	const char *named = manifest_annotation(manifest->json, ANNOTATION_OWNER);
+
+	return !manifest_annotation(manifest->json, ANNOTATION_SHARD) && (!named || strcmp(named, owner) == 0);
+}
+
+char *checkpoint_find(struct store *store, const struct checkpoint_owner *owner, const struct strings *reserved,
+		      struct document *present, struct error *err)
+{
+	AUTO_FREE char *name = name_owner(owner, "."), *unique = name_owner(owner, "/");
+
+	for (int hashed = 0; hashed <= 1; hashed++) {
+		AUTO_FREE char *tag = checkpoint_tag(hashed ? unique : name, hashed);
+		bool is_ours;
+
+		if (!checkpoint_get(store, tag, present, &is_ours, err))
+			return NULL;
+		if (is_ours && is_owned(present, unique) && !strings_contain(reserved, tag))
+			return TAKE(tag);
+		document_release(present);
+		error_set(err, "the tag %s names something else", tag);
+	}
+	return NULL;
+}
+
+/* With the lock held. */
+static void note(struct checkpoint *checkpoint, const struct cached_layer *layer)
+{
+	struct descriptor twin = { MEDIA_TAR, layer->twin.digest, layer->twin.size };
+
+	json_object_set_new(checkpoint->stored, digest_format(&layer->info.blob.digest).text,
+			    cached_layer_to_json(layer));
+	if (twin.size)
+		json_object_set_new(checkpoint->stored, digest_format(&twin.digest).text, descriptor_to_json(&twin));
+}
+
+void checkpoint_confirm(struct checkpoint *checkpoint, const struct cached_layer *layer)
+{
+	struct error ignored;
+
+	pthread_mutex_lock(&checkpoint->lock);
+	note(checkpoint, layer);
+	checkpoint->has_news = true;
+	pthread_mutex_unlock(&checkpoint->lock);
+	/* Ahead of need: some registries take one blob at a time, and a build may fail because they take none. */
+	if (!store_reference(checkpoint->store)->layout && !atomic_exchange(&checkpoint->has_config, true))
+		checkpoint_put_config(checkpoint->store, &ignored);
+}
+
+/* A copy of the stored layers; NULL if they are all written. */
+static json_t *take_news(struct checkpoint *checkpoint)
+{
+	json_t *layers = NULL, *value;
+	const char *key;
+
+	pthread_mutex_lock(&checkpoint->lock);
+	if (checkpoint->has_news) {
+		layers = json_array();
+		json_object_foreach(checkpoint->stored, key, value)
+			json_array_append_new(layers, json_deep_copy(value));
+	}
+	checkpoint->has_news = false;
+	pthread_mutex_unlock(&checkpoint->lock);
+	return layers;
+}
+
+/* A manifest that names a blob which the collector has taken is refused. Returns whether there was such a blob. */
+static bool forget_lost(struct checkpoint *checkpoint, json_t *layers)
+{
+	size_t count = json_array_size(layers);
+
+	for (size_t i = count; i--;) {
+		struct descriptor blob;
+		struct error err;
+		bool present;
+
+		if (!descriptor_from_json(&blob, json_array_get(layers, i), &err) ||
+		    !store_has_blob(checkpoint->store, &blob, &present, &err))
+			break;
+		if (present)
+			continue;
+		json_array_remove(layers, i);
+		pthread_mutex_lock(&checkpoint->lock);
+		json_object_del(checkpoint->stored, digest_format(&blob.digest).text);
+		pthread_mutex_unlock(&checkpoint->lock);
+	}
+	return json_array_size(layers) < count;
+}
+
+/* The tag is read each time, as somebody may have taken it since. */
+static bool get_own(const struct checkpoint *checkpoint, struct document *present, struct error *err)
+{
+	const char *owner = json_string_value(json_object_get(checkpoint->annotations, ANNOTATION_OWNER));
+	bool is_ours;
+
+	return checkpoint_get(checkpoint->store, checkpoint->tag, present, &is_ours, err) &&
+	       ((is_ours && is_owned(present, owner)) ||
+		error_set(err, "the tag %s names something else", checkpoint->tag));
+}
+
+static bool put(struct checkpoint *checkpoint, json_t *layers, struct error *err)
+{
+	SCOPED(document) present = { 0 };
+	struct digest digest;
+
+	if (!get_own(checkpoint, &present, err))
+		return false;
+	/* A write that is cut short may still arrive. */
+	checkpoint->exists = true;
+	while (!checkpoint_put(checkpoint->store, checkpoint->tag, &present, layers, checkpoint->annotations, &digest,
+			       err))
+		if ((err->kind != ERROR_MISSING && err->kind != ERROR_FAILED) || !forget_lost(checkpoint, layers))
+			return false;
+	if (present.json && !digest_equal(&present.descriptor.digest, &digest))
+		LIST_PUSH(&checkpoint->superseded, ((struct removal){ NULL, present.descriptor.digest }));
+	return true;
+}
+
+/* The build can do without it, so a failure is only a notice. */
+static void tell_of_failure(struct checkpoint *checkpoint, const struct error *err)
+{
+	if (err->kind == ERROR_CANCELLED)
+		return;
+	if (!checkpoint->has_failed)
+		report_notice(checkpoint->report,
+			      "no checkpoint can be kept, so an interrupted build would start over: %s", err->message);
+	checkpoint->has_failed = true;
+	checkpoint->given_up = err->kind != ERROR_TRANSIENT;
+}
+
+static void write_news(struct checkpoint *checkpoint)
+{
+	AUTO_JSON json_t *layers = checkpoint->tag && !checkpoint->given_up ? take_news(checkpoint) : NULL;
+	struct error err;
+
+	if (!layers || put(checkpoint, layers, &err))
+		return;
+	tell_of_failure(checkpoint, &err);
+	pthread_mutex_lock(&checkpoint->lock);
+	checkpoint->has_news = true;
+	pthread_mutex_unlock(&checkpoint->lock);
+}
+
+static void remove_superseded(struct checkpoint *checkpoint)
+{
+	double start = clock_seconds();
+
+	checkpoint_clear(checkpoint->store, &checkpoint->superseded);
+	if (!cancel_requested())
+		checkpoint->superseded.count = 0;
+	checkpoint->next_removal = clock_seconds() + (clock_seconds() - start) * REMOVAL_REST;
+}
+
+static bool keep_writing(void *context, void *item, struct error *err)
+{
+	struct checkpoint *checkpoint = context;
+
+	(void)item;
+	(void)err;
+	pthread_mutex_lock(&checkpoint->lock);
+	while (!checkpoint->is_stopped) {
+		if (clock_wait(&checkpoint->stopped, &checkpoint->lock, checkpoint->interval))
+			continue;
+		pthread_mutex_unlock(&checkpoint->lock);
+		write_news(checkpoint);
+		if (clock_seconds() >= checkpoint->next_removal)
+			remove_superseded(checkpoint);
+		pthread_mutex_lock(&checkpoint->lock);
+	}
+	pthread_mutex_unlock(&checkpoint->lock);
+	return true;
+}
+
+static void stop_timer(struct checkpoint *checkpoint)
+{
+	struct error ignored;
+
+	pthread_mutex_lock(&checkpoint->lock);
+	checkpoint->is_stopped = true;
+	pthread_cond_signal(&checkpoint->stopped);
+	pthread_mutex_unlock(&checkpoint->lock);
+	if (checkpoint->timer)
+		pool_finish(TAKE(checkpoint->timer), &ignored);
+}
+
+static void inherit(struct checkpoint *checkpoint, const struct document *manifest)
+{
+	const char *text = manifest_annotation(manifest->json, ANNOTATION_PENDING);
+	AUTO_JSON json_t *pending = text ? json_loads(text, 0, NULL) : NULL;
+	struct cached_layer layer;
+
+	checkpoint->exists = !checkpoint_is_empty(manifest);
+	if (!text) {
+		report_notice(checkpoint->report,
+			      "%s is not a checkpoint that this databake reads, so nothing is resumed",
+			      checkpoint->tag);
+		return;
+	}
+	json_array_extend(checkpoint->inherited, json_object_get(manifest->json, "layers"));
+	json_array_extend(checkpoint->inherited, pending);
+	for (size_t i = 0; i < json_array_size(checkpoint->inherited); i++)
+		if (cached_layer_from_json(&layer, checkpoint->store, json_array_get(checkpoint->inherited, i)))
+			note(checkpoint, &layer);
+}
+
+static bool parse_interval(const char *text, double *seconds, struct error *err)
+{
+	char *end;
+
+	*seconds = INTERVAL_SECONDS;
+	if (!text || !*text)
+		return true;
+	*seconds = strtod(text, &end);
+	return (!*end && *seconds > 0 && *seconds <= 1e6) ||
+	       error_of_kind(err, ERROR_USAGE, "DATABAKE_CHECKPOINT_SECONDS is \"%s\", not a number of seconds above 0",
+			     text);
+}
+
+bool checkpoint_open(struct bake *bake, struct error *err)
+{
+	const struct target *target = &bake->targets.items[0];
+	struct checkpoint_owner owner = { target->tags.items[0], bake->shard ? bake->shard->index : 0,
+					  bake->shard ? bake->shard->count : 0 };
+	struct checkpoint *checkpoint = bake->checkpoint = NEW(struct checkpoint);
+	AUTO_FREE char *unique = name_owner(&owner, "/");
+	SCOPED(document) present = { 0 };
 
 	checkpoint->store = target->store;
-	checkpoint->report = report;
-	checkpoint->tag = string_copy(tag);
-	checkpoint->pause = target->reference.layout ? LAYOUT_PAUSE_SECONDS : 0;
+	checkpoint->report = bake->report;
+	checkpoint->annotations = json_pack("{s:s, s:s}", ANNOTATION_PENDING, "[]", ANNOTATION_OWNER, unique);
+	checkpoint->inherited = json_array();
 	checkpoint->stored = json_object();
-	checkpoint->pending = json_object();
-	checkpoint->written_at = clock_seconds();
 	pthread_mutex_init(&checkpoint->lock, NULL);
-	pthread_mutex_init(&checkpoint->writing, NULL);
-	return checkpoint;
+	pthread_cond_init(&checkpoint->stopped, NULL);
+	if (!parse_interval(bake->environment->checkpoint_seconds, &checkpoint->interval, err))
+		return false;
+	if (!(checkpoint->tag = checkpoint_find(target->store, &owner, &target->tags, &present, err))) {
+		tell_of_failure(checkpoint, err);
+		return cancel_check(err);
+	}
+	if (present.json)
+		inherit(checkpoint, &present);
+	checkpoint->timer = pool_start(1, keep_writing, checkpoint);
+	pool_submit(checkpoint->timer, NULL);
+	return true;
 }
 
-const char *checkpoint_own_tag(const struct checkpoint *checkpoint)
+const json_t *checkpoint_inherited(const struct checkpoint *checkpoint)
 {
-	return checkpoint->tag;
+	return checkpoint->inherited;
+}
+
+void checkpoint_finish(struct checkpoint *checkpoint)
+{
+	stop_timer(checkpoint);
+	write_news(checkpoint);
+	remove_superseded(checkpoint);
+}
+
+void checkpoint_salvage(struct bake *bake, const struct error *failure)
+{
+	struct checkpoint *checkpoint = bake->checkpoint;
+
+	if (!checkpoint)
+		return;
+	stop_timer(checkpoint);
+	/* Bad input should not leave a tag for the sake of one layer, or of a few seconds of writing to a layout. */
+	if (failure->kind != ERROR_CANCELLED && !checkpoint->exists &&
+	    (bake->layer_count < 2 || store_reference(checkpoint->store)->layout))
+		return;
+	cancel_begin_grace();
+	checkpoint_finish(checkpoint);
+	cancel_end_grace();
+}
+
+void checkpoint_retire(struct checkpoint *checkpoint)
+{
+	SCOPED(document) present = { 0 };
+	struct error ignored;
+
+	stop_timer(checkpoint);
+	if (checkpoint->exists && get_own(checkpoint, &present, &ignored) && present.json)
+		LIST_PUSH(&checkpoint->superseded, ((struct removal){ checkpoint->tag, present.descriptor.digest }));
+	checkpoint_clear(checkpoint->store, &checkpoint->superseded);
 }
 
 void checkpoint_close(struct checkpoint *checkpoint)
 {
 	if (!checkpoint)
 		return;
+	stop_timer(checkpoint);
 	pthread_mutex_destroy(&checkpoint->lock);
-	pthread_mutex_destroy(&checkpoint->writing);
+	pthread_cond_destroy(&checkpoint->stopped);
+	json_decref(checkpoint->annotations);
+	json_decref(checkpoint->inherited);
 	json_decref(checkpoint->stored);
-	json_decref(checkpoint->pending);
+	free(checkpoint->superseded.items);
 	free(checkpoint->tag);
 	free(checkpoint);
-}
-
-static uint64_t note(struct checkpoint *checkpoint, const struct cached_layer *layer, bool stored)
-{
-	struct digest_text key = digest_format(&layer->info.blob.digest);
-	json_t *descriptor = cached_layer_to_json(layer);
-	struct descriptor twin = { MEDIA_TAR, layer->twin.digest, layer->twin.size };
-	uint64_t change;
-
-	pthread_mutex_lock(&checkpoint->lock);
-	json_object_del(stored ? checkpoint->pending : checkpoint->stored, key.text);
-	json_object_set_new(stored ? checkpoint->stored : checkpoint->pending, key.text, descriptor);
-	if (stored && layer->twin.size)
-		json_object_set_new(checkpoint->stored, digest_format(&twin.digest).text, descriptor_to_json(&twin));
-	change = ++checkpoint->changes;
-	pthread_mutex_unlock(&checkpoint->lock);
-	return change;
-}
-
-static json_t *values_of(json_t *object)
-{
-	json_t *values = json_array(), *value;
-	const char *key;
-
-	json_object_foreach(object, key, value) json_array_append(values, value);
-	return values;
-}
-
-static struct descriptor config_as(const char *media_type)
-{
-	return descriptor_of(media_type, config_text, strlen(config_text));
-}
-
-bool checkpoint_put_config(struct store *store, struct error *err)
-{
-	struct descriptor config = config_as(MEDIA_CONFIG);
-
-	return store_put_bytes(store, &config, config_text, err);
-}
-
-void checkpoint_compose(struct document *manifest, const char *tag, json_t *layers, json_t *annotations)
-{
-	struct descriptor config = config_as(MEDIA_CONFIG), filler = config_as(MEDIA_TAR);
-
-	/* Some registries want a layer in every manifest. */
-	if (!json_array_size(layers))
-		json_array_append_new(layers, descriptor_to_json(&filler));
-	/* Its own tag is in it because removing a manifest removes every tag that names it. */
-	json_object_set_new(annotations, "io.databake.checkpoint", json_string(tag));
-	document_from_json(manifest, MEDIA_MANIFEST,
-			   json_pack("{s:i, s:s, s:o, s:o, s:o}", "schemaVersion", 2, "mediaType", MEDIA_MANIFEST,
-				     "config", descriptor_to_json(&config), "layers", layers, "annotations",
-				     annotations));
-}
-
-static void compose(struct checkpoint *checkpoint, struct document *manifest)
-{
-	json_t *pending;
-	AUTO_FREE char *pending_text = NULL;
-
-	pthread_mutex_lock(&checkpoint->lock);
-	pending = values_of(checkpoint->pending);
-	pending_text = json_dumps(pending, JSON_COMPACT);
-	json_decref(pending);
-	checkpoint_compose(manifest, checkpoint->tag, values_of(checkpoint->stored),
-			   json_pack("{s:s}", ANNOTATION_PENDING, pending_text));
-	checkpoint->changes_written = checkpoint->changes;
-	pthread_mutex_unlock(&checkpoint->lock);
-}
-
-/* The build can do without it, so a failure is only a notice. */
-static void give_up(struct checkpoint *checkpoint, const struct error *err)
-{
-	checkpoint->given_up = true;
-	if (err->kind != ERROR_CANCELLED)
-		report_notice(checkpoint->report,
-			      "no checkpoint can be kept, so an interrupted build would start over: %s", err->message);
-}
-
-/* This and the next with `writing` held. */
-static bool ensure_config(struct checkpoint *checkpoint)
-{
-	struct error err;
-
-	if (!checkpoint->has_config && !(checkpoint->has_config = checkpoint_put_config(checkpoint->store, &err)))
-		give_up(checkpoint, &err);
-	return checkpoint->has_config;
-}
-
-static void write_now(struct checkpoint *checkpoint)
-{
-	SCOPED(document) manifest = { 0 };
-	struct error err;
-
-	compose(checkpoint, &manifest);
-	if (ensure_config(checkpoint) && !store_put_manifest(checkpoint->store, checkpoint->tag, &manifest, &err))
-		give_up(checkpoint, &err);
-	checkpoint->exists |= !checkpoint->given_up;
-	checkpoint->written_at = clock_seconds();
-}
-
-void checkpoint_prepare(struct checkpoint *checkpoint)
-{
-	pthread_mutex_lock(&checkpoint->writing);
-	if (!checkpoint->given_up && !store_reference(checkpoint->store)->layout)
-		ensure_config(checkpoint);
-	pthread_mutex_unlock(&checkpoint->writing);
-}
-
-/* Jobs that arrive during a write share the next one. */
-static void write_up_to(struct checkpoint *checkpoint, uint64_t change, bool only_if_it_exists)
-{
-	pthread_mutex_lock(&checkpoint->writing);
-	if (!checkpoint->given_up && checkpoint->changes_written < change &&
-	    (checkpoint->exists || !only_if_it_exists) && clock_seconds() - checkpoint->written_at >= checkpoint->pause)
-		write_now(checkpoint);
-	pthread_mutex_unlock(&checkpoint->writing);
-}
-
-void checkpoint_inherit(struct checkpoint *checkpoint, const struct cached_layer *layer, bool stored)
-{
-	note(checkpoint, layer, stored);
-	checkpoint->exists = true;
-}
-
-void checkpoint_announce(struct checkpoint *checkpoint, const struct cached_layer *layer)
-{
-	write_up_to(checkpoint, note(checkpoint, layer, false), false);
-}
-
-void checkpoint_confirm(struct checkpoint *checkpoint, const struct cached_layer *layer)
-{
-	note(checkpoint, layer, true);
-}
-
-void checkpoint_refresh(struct checkpoint *checkpoint)
-{
-	write_up_to(checkpoint, UINT64_MAX, true);
-}
-
-void checkpoint_flush(struct checkpoint *checkpoint)
-{
-	checkpoint->pause = 0;
-	write_up_to(checkpoint, checkpoint->changes, false);
-}
-
-void checkpoint_clear(struct store *store, const char *tag)
-{
-	SCOPED(document) present = { 0 };
-	SCOPED(document) empty = { 0 };
-	struct error err;
-	bool removed = false;
-
-	if ((store_remove_tag(store, tag, &removed, &err) && removed) ||
-	    !store_get_manifest(store, tag, &present, &err))
-		return;
-	/* Left as it is, it would keep the layers from the registry's collector for ever. */
-	checkpoint_compose(&empty, tag, json_array(), json_pack("{s:s}", ANNOTATION_PENDING, "[]"));
-	if (!digest_equal(&present.descriptor.digest, &empty.descriptor.digest))
-		store_put_manifest(store, tag, &empty, &err);
-}
-
-void checkpoint_retire(struct checkpoint *checkpoint)
-{
-	if (checkpoint->exists)
-		checkpoint_clear(checkpoint->store, checkpoint->tag);
 }

@@ -2,37 +2,31 @@
 #pragma once
 
 #include "cache.h"
+#include "checkpoint_store.h"
 
-/* Holds the descriptors of layers whose upload was about to close, which a manifest may not name yet. */
-#define ANNOTATION_PENDING "io.databake.pending"
+/* Whose checkpoint it is. `shards` is 0 for a whole build. */
+struct checkpoint_owner {
+	const char *tag;
+	unsigned shard, shards;
+};
 
-/* The caller frees it. */
-char *checkpoint_tag(const char *image_tag);
-
-struct checkpoint *checkpoint_open(const struct target *target, const char *tag, struct report *report);
-const char *checkpoint_own_tag(const struct checkpoint *checkpoint);
-/* Carries over a layer of the checkpoint that an earlier attempt left. */
-void checkpoint_inherit(struct checkpoint *checkpoint, const struct cached_layer *layer, bool stored);
 /*
- * Before an upload that will announce itself while it streams. Some registries take one blob at a time, so the
- * checkpoint's own blob could not be sent then.
+ * Chooses its tag: the usual one or, where that is somebody else's, the hashed one. NULL if both are, or if the store
+ * does not tell. `present` gets what it names, and stays zeroed if that is nothing. The caller frees the tag.
  */
-void checkpoint_prepare(struct checkpoint *checkpoint);
-/* Before an upload closes: returns when the checkpoint names the layer, so that no finished layer goes unrecorded. */
-void checkpoint_announce(struct checkpoint *checkpoint, const struct cached_layer *layer);
+char *checkpoint_find(struct store *store, const struct checkpoint_owner *owner, const struct strings *reserved,
+		      struct document *present, struct error *err);
+
+/* Sets bake->checkpoint, which from then on is written now and then, if there is something new. */
+bool checkpoint_open(struct bake *bake, struct error *err);
+/* The descriptors that an earlier attempt left. They stay valid until it is closed. */
+const json_t *checkpoint_inherited(const struct checkpoint *checkpoint);
 /* Notes a stored layer, for the next write. */
 void checkpoint_confirm(struct checkpoint *checkpoint, const struct cached_layer *layer);
-/* Writes what was confirmed, if there is a checkpoint already. */
-void checkpoint_refresh(struct checkpoint *checkpoint);
-/* Writes what was confirmed, at once. */
-void checkpoint_flush(struct checkpoint *checkpoint);
+/* The last write. */
+void checkpoint_finish(struct checkpoint *checkpoint);
+/* The same after a signal or a failure, within a few seconds. */
+void checkpoint_salvage(struct bake *bake, const struct error *failure);
 /* After the tags have moved: removes it or, where the registry refuses that, empties it. */
 void checkpoint_retire(struct checkpoint *checkpoint);
 void checkpoint_close(struct checkpoint *checkpoint);
-
-/* A manifest for `tag` that keeps `layers` from the registry's collector. Takes them and the annotations. */
-void checkpoint_compose(struct document *manifest, const char *tag, json_t *layers, json_t *annotations);
-/* What a store needs before it takes such a manifest. */
-bool checkpoint_put_config(struct store *store, struct error *err);
-/* As checkpoint_retire(), for such a manifest that another process may have written. */
-void checkpoint_clear(struct store *store, const char *tag);

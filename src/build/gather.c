@@ -1,6 +1,4 @@
 /* Opens, lists and pins the sources. */
-#include "gather.h"
-
 #include <string.h>
 
 #include "absent.h"

@@ -86,6 +86,8 @@ bool manifests_compose(struct manifests *manifests, const struct bake *bake, boo
 	if (native)
 		json_object_set_new(annotations, ANNOTATION_NATIVE_DIGEST,
 				    json_string(digest_format(&native->digest).text));
+	if (!bake->format.tar_type)
+		json_object_set_new(annotations, ANNOTATION_NATIVE_ONLY, json_string("true"));
 	if (native && !bake->format.is_default)
 		json_object_set_new(annotations, ANNOTATION_NATIVE_SUFFIX, json_string(bake->format.suffix));
 	document_from_json(&manifests->index, MEDIA_INDEX,

@@ -1,11 +1,12 @@
-/* Everything is stored in every target before the first tag moves, and each TAG moves after its sibling. */
-#include <string.h>
-
+/* Everything is stored in every target, and read back, before the first tag moves. */
 #include "checkpoint.h"
 #include "databake/provenance.h"
 #include "manifests.h"
 #include "record.h"
 #include "result.h"
+
+/* A collector that took only manifests and configs costs no more than writing them again. */
+#define PUBLISH_TRIES 2
 
 struct release {
 	struct bake *bake;
@@ -14,12 +15,10 @@ struct release {
 	bool *has_native; /* by target */
 };
 
-static bool fail_in(const struct target *target, struct error *err)
-{
-	AUTO_FREE char *name = reference_format(&target->reference, NULL, NULL);
-
-	return error_wrap(err, "publish to %s", name);
-}
+struct namings {
+	struct naming *items;
+	size_t count, capacity;
+};
 
 /* What the image can do without. */
 static bool excuse(const struct release *release, const char *loss, const struct error *err)
@@ -29,71 +28,73 @@ static bool excuse(const struct release *release, const char *loss, const struct
 	return err->kind != ERROR_CANCELLED;
 }
 
+static bool put_manifests(struct release *release, size_t index, struct error *err)
+{
+	struct store *store = release->bake->targets.items[index].store;
+
+	if (!manifests_put(&release->main, store, true, err))
+		return false;
+	if (!release->native.index.json)
+		return true;
+	release->has_native[index] = manifests_put(&release->native, store, !release->bake->format.is_default, err);
+	return release->has_native[index] ||
+	       (err->kind != ERROR_MISSING &&
+		excuse(release, "the filesystem's tag was refused, but the plain tag works on any cluster", err));
+}
+
 static bool prepare_target(struct release *release, size_t index, struct error *err)
 {
 	const struct target *target = &release->bake->targets.items[index];
-	const struct descriptor *subject = &release->main.index.descriptor;
+	AUTO_FREE char *name = reference_format(&target->reference, NULL, NULL);
+	struct error loss;
 
-	if (!manifests_put(&release->main, target->store, true, err))
-		return fail_in(target, err);
-	if (release->native.index.json) {
-		release->has_native[index] =
-			manifests_put(&release->native, target->store, !release->bake->format.is_default, err);
-		if (!release->has_native[index] &&
-		    !excuse(release, "the filesystem's tag was refused, but the plain tag works on any cluster", err))
-			return false;
+	if (!put_manifests(release, index, err)) {
+		/* Registries have many words for a manifest that names a lost blob. */
+		if (err->kind == ERROR_FAILED &&
+		    !tags_check_served(target->store, &release->main.images[0], NULL, &loss) &&
+		    loss.kind == ERROR_MISSING)
+			err->kind = ERROR_MISSING;
+		return error_wrap(err, "publish to %s", name);
 	}
-	return cache_has_record(release->bake->cache, target->store, &subject->digest, release->predicate) ||
-	       provenance_put(target->store, subject, release->predicate, err) ||
+	if (!tags_check_served(target->store, &release->main.index,
+			       release->has_native[index] ? &release->native.index : NULL, err))
+		return error_wrap(err, "publish to %s", name);
+	return provenance_put(target->store, &release->main.index.descriptor, release->predicate, err) ||
 	       excuse(release, "the build record was refused, so the next build will read every file", err);
-}
-
-static void warn_of_stale(const struct release *release, size_t index, const char *tag)
-{
-	const struct bake *bake = release->bake;
-	struct store *store = bake->targets.items[index].store;
-
-	for (size_t i = 0; sibling_suffixes[i] && cache_previous(bake->cache, store, tag); i++) {
-		AUTO_FREE char *sibling = string_format("%s%s", tag, sibling_suffixes[i]);
-		SCOPED(document) stale = { 0 };
-		struct error ignored;
-
-		if (!(release->has_native[index] && strcmp(sibling_suffixes[i], bake->format.suffix) == 0) &&
-		    reference_is_tag(sibling) && store_get_manifest(store, sibling, &stale, &ignored) &&
-		    !digest_equal(&stale.descriptor.digest, &release->main.index.descriptor.digest))
-			report_warning(bake->report, "the tag %s is stale: it still names an earlier build", sibling);
-	}
-}
-
-static char *sibling_of(const struct bake *bake, const char *tag)
-{
-	return string_format("%s%s", tag, bake->format.suffix ? bake->format.suffix : "");
-}
-
-static bool move_tag(const struct release *release, size_t index, const char *tag, struct error *err)
-{
-	const struct target *target = &release->bake->targets.items[index];
-	AUTO_FREE char *sibling = sibling_of(release->bake, tag);
-
-	if ((release->has_native[index] && !store_put_manifest(target->store, sibling, &release->native.index, err)) ||
-	    !store_put_manifest(target->store, tag, &release->main.index, err))
-		return fail_in(target, err);
-	warn_of_stale(release, index, tag);
-	return true;
 }
 
 static bool move_tags(struct release *release, struct error *err)
 {
 	const struct bake *bake = release->bake;
+	struct tagged_image image = { &release->main.index, &release->native.index };
+	struct namings namings = { 0 };
+	bool moved;
 
 	for (size_t i = 0; i < bake->targets.count; i++)
 		if (!prepare_target(release, i, err))
 			return false;
-	for (size_t i = 0; i < bake->targets.count; i++)
-		for (size_t j = 0; j < bake->targets.items[i].tags.count; j++)
-			if (!move_tag(release, i, bake->targets.items[i].tags.items[j], err))
-				return false;
-	checkpoint_retire(bake->checkpoint);
+	for (size_t i = 0; i < bake->targets.count; i++) {
+		for (size_t j = 0; j < bake->targets.items[i].tags.count; j++) {
+			struct naming naming = targets_naming(bake, &bake->targets.items[i], j);
+
+			naming.suffix = release->has_native[i] ? naming.suffix : NULL;
+			LIST_PUSH(&namings, naming);
+		}
+	}
+	moved = tags_move(namings.items, namings.count, &image, bake->report, err);
+	free(namings.items);
+	return moved;
+}
+
+static bool publish(struct release *release, struct error *err)
+{
+	for (unsigned tries = 1; !move_tags(release, err); tries++) {
+		if (err->kind != ERROR_MISSING || tries == PUBLISH_TRIES) {
+			release->bake->lost_blobs = err->kind == ERROR_MISSING;
+			return false;
+		}
+	}
+	checkpoint_retire(release->bake->checkpoint);
 	return true;
 }
 
@@ -133,7 +134,7 @@ json_t *publish_image(struct bake *bake, struct error *err)
 	AUTO_JSON json_t *predicate = record_predicate(bake);
 	struct release release = { .bake = bake, .predicate = predicate, .has_native = has_native };
 	uint64_t uploaded = bake->report->uploaded_bytes;
-	json_t *result = compose(&release, err) && move_tags(&release, err) ? describe(&release, uploaded) : NULL;
+	json_t *result = compose(&release, err) && publish(&release, err) ? describe(&release, uploaded) : NULL;
 
 	manifests_release(&release.main);
 	manifests_release(&release.native);

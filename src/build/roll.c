@@ -150,36 +150,55 @@ bool roll_check_plans(const struct roll *roll, struct report *report, struct err
 			       "the layers that are stored");
 }
 
+/* A shard leaves its checkpoint and its finished manifest. */
+#define TAGS_OF_A_SHARD 2
+
 struct clearing {
 	const struct roll *roll;
 	struct store *store;
+	struct removal *found; /* by shard; it owns their tags, which are NULL where there is nothing of ours */
 };
 
-static bool clear_shard(void *context, size_t index, struct error *err)
+static bool find_leftovers(void *context, size_t index, struct error *err)
 {
 	const struct clearing *clearing = context;
 	const struct assemble_options *request = clearing->roll->request;
-	const json_t *note = clearing->roll->notes[index];
-	AUTO_FREE char *tag = NULL, *checkpoint = NULL;
+	struct checkpoint_owner owner = { plan_text(clearing->roll->notes[index], "tag"), (unsigned)index,
+					  request->shards };
+	struct removal *found = &clearing->found[index * TAGS_OF_A_SHARD];
+	SCOPED(document) checkpoint = { 0 };
+	SCOPED(document) shard = { 0 };
+	AUTO_FREE char *first = checkpoint_find(clearing->store, &owner, &(struct strings){ 0 }, &checkpoint, err);
+	AUTO_FREE char *second = shard_tag(request->build_id, (unsigned)index);
 
-	(void)err;
-	if (!note)
-		return true;
-	checkpoint = shard_checkpoint_tag(plan_text(note, "tag"), (unsigned)index, request->shards);
-	checkpoint_clear(clearing->store, checkpoint);
-	tag = shard_tag(request->build_id, (unsigned)index);
-	shard_clear(clearing->store, tag);
+	shard_unlink(clearing->store, second);
+	if (first && checkpoint.json)
+		found[0] = (struct removal){ TAKE(first), checkpoint.descriptor.digest };
+	if (shard_claim(clearing->store, second, &shard, err) && shard.json)
+		found[1] = (struct removal){ TAKE(second), shard.descriptor.digest };
 	return true;
+}
+
+static void clear_store(const struct roll *roll, struct store *store)
+{
+	size_t count = (size_t)roll->request->shards * TAGS_OF_A_SHARD;
+	AUTO_FREE struct removal *found = memory_zeroed(count, sizeof(*found));
+	struct removals removals = { found };
+	struct error ignored;
+
+	pool_each(REQUESTS_AT_ONCE, roll->request->shards, find_leftovers, &(struct clearing){ roll, store, found },
+		  &ignored);
+	for (size_t i = 0; i < count; i++)
+		if (found[i].tag)
+			found[removals.count++] = found[i];
+	checkpoint_clear(store, &removals);
+	for (size_t i = 0; i < removals.count; i++)
+		free((char *)found[i].tag);
 }
 
 /* The store that tells which shards there are goes last, so that a second attempt still finds the rest. */
 void roll_clear(const struct roll *roll, const struct bake *bake)
 {
-	struct error ignored;
-
-	for (size_t i = bake->targets.count; i--;) {
-		struct clearing clearing = { roll, bake->targets.items[i].store };
-
-		pool_each(REQUESTS_AT_ONCE, roll->request->shards, clear_shard, &clearing, &ignored);
-	}
+	for (size_t i = bake->targets.count; i--;)
+		clear_store(roll, bake->targets.items[i].store);
 }

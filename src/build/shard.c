@@ -10,6 +10,7 @@
 #include "databake/text.h"
 #include "deal.h"
 #include "members.h"
+#include "patterns.h"
 #include "plan.h"
 #include "result.h"
 #include "shard_store.h"
@@ -31,6 +32,19 @@ bool shard_open(struct bake *bake, struct error *err)
 	}
 	bake->shard = NEW(struct shard);
 	return shard_parse(options->shard, &bake->shard->index, &bake->shard->count, err);
+}
+
+bool shard_check_tag(const struct bake *bake, struct error *err)
+{
+	AUTO_FREE char *tag = bake->shard ? shard_tag(bake->options->build_id, bake->shard->index) : NULL;
+
+	for (size_t i = 0; tag && i < bake->targets.count; i++) {
+		SCOPED(document) present = { 0 };
+
+		if (!shard_claim(bake->targets.items[i].store, tag, &present, err))
+			return false;
+	}
+	return true;
 }
 
 void shard_close(struct shard *shard)
@@ -188,12 +202,12 @@ static json_t *compose_note(const struct bake *bake, json_t *blobs)
 
 	for (size_t i = 0; i < bake->options->sources.count; i++)
 		json_array_append_new(uris, json_pack("{s:o}", "uri", json_of_name(bake->inputs[i].pin.uri)));
-	return json_pack("{s:s, s:i, s:i, s:s, s:O, s:o, s:O, s:s*, s:o, s:I, s:I}", "build_id",
-			 bake->options->build_id, "shard", shard->index, "shards", shard->count, "tag",
-			 bake->targets.items[0].tags.items[0], "plan", shard->plan, "sources", uris, "stamps",
-			 shard->stamps, "max_shrink", bake->options->max_shrink, "parts", describe_parts(bake, blobs),
-			 "fetched_bytes", (json_int_t)bake->report->fetched_bytes, "uploaded_bytes",
-			 (json_int_t)bake->report->uploaded_bytes);
+	return json_pack(
+		"{s:s, s:i, s:i, s:s, s:O, s:o, s:O, s:s*, s:o, s:o, s:I, s:I}", "build_id", bake->options->build_id,
+		"shard", shard->index, "shards", shard->count, "tag", bake->targets.items[0].tags.items[0], "plan",
+		shard->plan, "sources", uris, "stamps", shard->stamps, "max_shrink", bake->options->max_shrink, "parts",
+		describe_parts(bake, blobs), "unmatched", patterns_unmatched(bake), "fetched_bytes",
+		(json_int_t)bake->report->fetched_bytes, "uploaded_bytes", (json_int_t)bake->report->uploaded_bytes);
 }
 
 static bool mark_finished(const struct bake *bake, const char *tag, json_t *note, json_t *blobs, struct digest *digest,
@@ -211,10 +225,13 @@ static bool mark_finished(const struct bake *bake, const char *tag, json_t *note
 	}
 	for (size_t i = 0; i < bake->targets.count; i++) {
 		struct store *store = bake->targets.items[i].store;
+		struct digest own;
 
 		if ((members.size && !store_put_bytes(store, &list, members.data, err)) ||
-		    !shard_put(store, tag, note, blobs, digest, err))
+		    !shard_put(store, tag, note, blobs, &own, err))
 			return error_wrap(err, "mark shard %u as finished", bake->shard->index);
+		if (&bake->targets.items[i] == result_leading_target(bake))
+			*digest = own;
 	}
 	return true;
 }
@@ -230,9 +247,12 @@ json_t *shard_deliver(struct bake *bake, double start, struct error *err)
 	json_object_set_new(note, "contents", content_pins_to_json(bake));
 	cache_explain(bake->cache, bake);
 	report_phase(bake->report, "publishing", 0);
-	checkpoint_flush(bake->checkpoint);
-	if (!mark_finished(bake, tag, note, blobs, &digest, err))
+	/* It has no build id in its name, so a next attempt finds the layers under any. */
+	checkpoint_finish(bake->checkpoint);
+	if (!mark_finished(bake, tag, note, blobs, &digest, err)) {
+		bake->lost_blobs = err->kind == ERROR_MISSING;
 		return NULL;
+	}
 	report_notice(bake->report, "shard %u/%u baked %s file%s (%s) into %zu layer%s and stored %s in %.1f s",
 		      shard->index, shard->count, text_of_count(bake->files).text, text_plural(bake->files),
 		      text_of_size(bake->bytes).text, layers, text_plural(layers),

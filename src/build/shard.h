@@ -16,6 +16,8 @@ struct shard {
 
 /* Sets bake->shard if --shard is given, and checks what goes with it. */
 bool shard_open(struct bake *bake, struct error *err);
+/* Before any work: refuses if the tag of a shard names something else. Passes a build that is no shard. */
+bool shard_check_tag(const struct bake *bake, struct error *err);
 /* Takes the place of submitting the image's layers, once the listed files are cut. */
 bool shard_make(struct bake *bake, struct error *err);
 /* Once its layers are stored: marks the shard as finished in every target. Returns its result. */

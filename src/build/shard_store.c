@@ -3,11 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "checkpoint.h"
+#include "checkpoint_store.h"
 #include "databake/file.h"
 #include "databake/text.h"
 
-#define ANNOTATION_SHARD "io.databake.shard"
 #define NOTE_LIMIT (64 * MiB)
 #define PLAIN_ID_LIMIT 64
 
@@ -18,14 +17,7 @@ char *shard_tag(const char *build_id, unsigned index)
 	bool is_plain = strlen(build_id) <= PLAIN_ID_LIMIT && reference_is_tag(build_id);
 	AUTO_FREE char *name = string_format("shard-%s-%u", is_plain ? build_id : hash.text + DIGEST_HEX_OFFSET, index);
 
-	return checkpoint_tag(name);
-}
-
-char *shard_checkpoint_tag(const char *image_tag, unsigned index, unsigned count)
-{
-	AUTO_FREE char *name = string_format("%s.%u-of-%u", image_tag, index, count);
-
-	return checkpoint_tag(name);
+	return checkpoint_tag(name, false);
 }
 
 /*
@@ -39,25 +31,75 @@ static char *pointer_path(const struct store *store, const char *tag)
 	return layout ? string_format("%s/.%s", layout, tag) : NULL;
 }
 
+bool shard_claim(struct store *store, const char *tag, struct document *present, struct error *err)
+{
+	AUTO_FREE char *name = reference_format(store_reference(store), tag, NULL);
+	bool is_ours;
+
+	if (!checkpoint_get(store, tag, present, &is_ours, err))
+		return false;
+	if (is_ours &&
+	    (!present->json || manifest_annotation(present->json, ANNOTATION_SHARD) || checkpoint_is_empty(present)))
+		return true;
+	error_set(err, "%s names something that is not a shard, and would be replaced", name);
+	return error_hint(err, "give this build another --build-id");
+}
+
+/* Without what may differ between two runs that come to the same layers. */
+static json_t *essence_of(const json_t *note)
+{
+	json_t *copy = json_deep_copy(note), *parts = json_object_get(copy, "parts");
+
+	json_object_del(copy, "fetched_bytes");
+	json_object_del(copy, "uploaded_bytes");
+	for (size_t i = 0; i < json_array_size(parts); i++) {
+		json_t *layers = json_object_get(json_array_get(parts, i), "layers");
+
+		for (size_t j = 0; j < json_array_size(layers); j++) {
+			json_t *descriptor = json_object_get(json_array_get(layers, j), "descriptor");
+
+			json_array_set(layers, j, json_object_get(descriptor, "digest"));
+		}
+	}
+	return copy;
+}
+
+/* An immutable tag does no harm if an earlier run of the shard has left the same there. */
+static bool is_there_already(struct store *store, const char *tag, const json_t *note)
+{
+	struct error ignored;
+	AUTO_JSON json_t *earlier = shard_get(store, tag, &ignored);
+	AUTO_JSON json_t *ours = essence_of(note), *theirs = essence_of(earlier);
+
+	return json_equal(ours, theirs);
+}
+
 bool shard_put(struct store *store, const char *tag, const json_t *note, const json_t *blobs, struct digest *digest,
 	       struct error *err)
 {
 	AUTO_FREE char *pointer = pointer_path(store, tag);
 	AUTO_FREE char *text = memory_checked(json_dumps(note, JSON_COMPACT | JSON_SORT_KEYS));
 	struct descriptor blob = descriptor_of(MEDIA_TAR, text, strlen(text));
-	json_t *layers = json_pack("[o]", descriptor_to_json(&blob));
-	SCOPED(document) manifest = { 0 };
+	AUTO_JSON json_t *layers = json_pack("[o]", descriptor_to_json(&blob));
+	AUTO_JSON json_t *annotations = json_pack("{s:o}", ANNOTATION_SHARD, json_sprintf("%d", SHARD_VERSION));
+	SCOPED(document) present = { 0 };
 	struct digest_text name;
 
 	for (size_t i = 0; i < json_array_size(blobs); i++)
 		json_array_append(layers, json_array_get(blobs, i));
-	checkpoint_compose(&manifest, tag, layers,
-			   json_pack("{s:o}", ANNOTATION_SHARD, json_sprintf("%d", SHARD_VERSION)));
-	*digest = manifest.descriptor.digest;
+	if (!store_put_bytes(store, &blob, text, err) || !blobs_check_served(store, layers, err) ||
+	    !shard_claim(store, tag, &present, err))
+		return false;
+	if (!checkpoint_put(store, tag, &present, layers, annotations, digest, err)) {
+		*digest = present.descriptor.digest;
+		return err->kind == ERROR_FAILED && is_there_already(store, tag, note);
+	}
 	name = digest_format(digest);
-	return store_put_bytes(store, &blob, text, err) && checkpoint_put_config(store, err) &&
-	       store_put_manifest(store, tag, &manifest, err) &&
-	       (!pointer || file_replace(pointer, name.text, strlen(name.text), 0666, err));
+	if (pointer && !file_replace(pointer, name.text, strlen(name.text), 0666, err))
+		return false;
+	if (present.json && !digest_equal(&present.descriptor.digest, digest))
+		store_remove(store, &(struct removal){ NULL, present.descriptor.digest }, 1);
+	return true;
 }
 
 static bool get_manifest(struct store *store, const char *tag, struct document *manifest, struct error *err)
@@ -95,11 +137,10 @@ json_t *shard_get(struct store *store, const char *tag, struct error *err)
 	return json_incref(note.json);
 }
 
-void shard_clear(struct store *store, const char *tag)
+void shard_unlink(struct store *store, const char *tag)
 {
 	AUTO_FREE char *pointer = pointer_path(store, tag);
 
 	if (pointer)
 		unlink(pointer);
-	checkpoint_clear(store, tag);
 }

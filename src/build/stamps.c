@@ -1,6 +1,7 @@
 #include "stamps.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "databake/json_name.h"
 #include "plan.h"
@@ -8,6 +9,7 @@
 #define RUNS 64
 /* Of a source: its top folder's filesystem, and all others. One may be shared while the other is each node's own. */
 #define VOLUMES 2
+#define CONTENT_SAMPLE (4 * KiB)
 
 static void collect(const struct bake *bake, const struct entries *entries, struct entries *by_volume)
 {
@@ -17,6 +19,19 @@ static void collect(const struct bake *bake, const struct entries *entries, stru
 		if (entry->size && entry->source == bake->inputs[entry->rank].source && entry->source->local)
 			LIST_PUSH(&by_volume[entry->rank * VOLUMES + entry->other_device], entry);
 	}
+}
+
+/* A hash of the middle of a file, or NULL. A file that cannot be read is for the shard that bakes it to report. */
+static json_t *describe_content(const struct entry *file)
+{
+	uint64_t length = MIN(file->size, CONTENT_SAMPLE);
+	struct error ignored;
+	AUTO(reader) *reader = file->source->ops->open(file->source, file, (file->size - length) / 2, length, &ignored);
+	char bytes[CONTENT_SAMPLE];
+
+	if (!reader || reader_fill(reader, bytes, length, &ignored) != (ssize_t)length)
+		return NULL;
+	return json_sprintf("%016" PRIx64, hash64(bytes, length));
 }
 
 /* Any write changes a run's `hash`. Its `sample` is one file's, so that outlasts writes to most of the others. */
@@ -34,10 +49,11 @@ static json_t *describe_runs(const struct entries *files)
 			sum += files->items[i]->locator;
 			least = MIN(least, files->items[i]->locator);
 		}
-		json_array_append_new(runs,
-				      json_pack("{s:o, s:o, s:o}", "first", json_of_name(files->items[first]->path),
-						"hash", json_sprintf("%016" PRIx64, sum), "sample",
-						json_sprintf("%016" PRIx64, least)));
+		json_array_append_new(runs, json_pack("{s:o, s:o*, s:o, s:o}", "first",
+						      json_of_name(files->items[first]->path), "content",
+						      describe_content(files->items[first]), "hash",
+						      json_sprintf("%016" PRIx64, sum), "sample",
+						      json_sprintf("%016" PRIx64, least)));
 	}
 	return runs;
 }
@@ -101,17 +117,40 @@ static bool check_volume(const json_t *const *stamps, unsigned shards, size_t vo
 	return true;
 }
 
+/* Copies have times and inodes of their own, so only their content can show that they differ. */
+static bool check_content(const json_t *const *stamps, unsigned shards, size_t volume, struct error *err)
+{
+	const json_t *runs = json_array_get(stamps[0], volume);
+
+	for (unsigned shard = 1; shard < shards; shard++) {
+		for (size_t i = 0; i < json_array_size(runs); i++) {
+			const json_t *ours = json_array_get(runs, i);
+			const json_t *theirs = json_array_get(json_array_get(stamps[shard], volume), i);
+			const char *content = plan_text(ours, "content"), *other = plan_text(theirs, "content");
+
+			if (!*content || !*other || strcmp(content, other) == 0 ||
+			    strcmp(plan_text(ours, "first"), plan_text(theirs, "first")) != 0)
+				continue;
+			error_set(err, "shards 0 and %u saw different content in %s", shard, plan_text(ours, "first"));
+			return error_hint(err, "run the shards again on equal copies of a source that holds still");
+		}
+	}
+	return true;
+}
+
 bool stamps_check(const json_t *const *stamps, unsigned shards, struct report *report, struct error *err)
 {
 	unsigned unrelated = 0;
 
 	for (size_t volume = 0; volume < json_array_size(stamps[0]); volume++)
-		if (!check_volume(stamps, shards, volume, &unrelated, err))
+		if (!check_volume(stamps, shards, volume, &unrelated, err) ||
+		    !check_content(stamps, shards, volume, err))
 			return false;
 	if (unrelated)
 		report_warning(report,
 			       "shards 0 and %u saw other file times or inodes throughout a source or a filesystem "
-			       "in it: they are taken for copies, so only names, sizes and modes were compared",
+			       "in it: they are taken for copies, so only names, sizes, modes and samples of content "
+			       "were compared",
 			       unrelated);
 	return true;
 }

@@ -5,7 +5,7 @@
 #include "databake/text.h"
 
 /* Takes the reference. */
-static void add_target(struct bake *bake, struct reference *reference, const char *tag)
+static struct target *add_target(struct bake *bake, struct reference *reference, const char *tag)
 {
 	struct target *target = bake->targets.items;
 	size_t i = 0;
@@ -19,20 +19,29 @@ static void add_target(struct bake *bake, struct reference *reference, const cha
 	target = &bake->targets.items[i];
 	if (!strings_contain(&target->tags, tag))
 		strings_add(&target->tags, tag);
+	return target;
 }
 
-static void add_output(struct bake *bake, const char *tag)
+/* `named` is the name that the tag came with, or NULL. */
+static void add_output(struct bake *bake, const char *tag, const struct reference *named)
 {
 	SCOPED(reference) layout = { .layout = string_copy(bake->options->output) };
+	struct target *target = add_target(bake, &layout, tag);
 
-	add_target(bake, &layout, tag);
+	if (named && named->host && !target->origin)
+		target->origin = reference_format(named, NULL, NULL);
+}
+
+static const char *sibling_suffix(const struct format *format)
+{
+	return format->tar_type && format->native_type ? format->suffix : NULL;
 }
 
 static bool check_tag(const struct bake *bake, const char *tag, struct error *err)
 {
 	const struct format *format = &bake->format;
 
-	if (!format->tar_type || !format->native_type || strlen(tag) + strlen(format->suffix) <= TAG_LIMIT)
+	if (!sibling_suffix(format) || strlen(tag) + strlen(format->suffix) <= TAG_LIMIT)
 		return true;
 	return error_of_kind(err, ERROR_USAGE, "the tag %s leaves no room for \"%s\" within %d characters", tag,
 			     format->suffix, TAG_LIMIT);
@@ -46,7 +55,7 @@ static bool add_name(struct bake *bake, const char *name, struct error *err)
 
 	/* A layout has no repository, so a bare word can only be meant as the tag. */
 	if (!options->push && options->output && reference_is_tag(name)) {
-		add_output(bake, name);
+		add_output(bake, name, NULL);
 		return check_tag(bake, name, err);
 	}
 	if (!reference_parse(&reference, name, err))
@@ -56,7 +65,7 @@ static bool add_name(struct bake *bake, const char *name, struct error *err)
 				     name);
 	tag = string_copy(reference.tag ? reference.tag : DEFAULT_TAG);
 	if (options->output)
-		add_output(bake, tag);
+		add_output(bake, tag, &reference);
 	if (options->push || reference.layout)
 		add_target(bake, &reference, tag);
 	return check_tag(bake, tag, err);
@@ -74,7 +83,7 @@ bool targets_parse(struct bake *bake, struct error *err)
 		if (!add_name(bake, options->tags.items[i], err))
 			return false;
 	if (options->output && !options->tags.count)
-		add_output(bake, DEFAULT_TAG);
+		add_output(bake, DEFAULT_TAG, NULL);
 	if (bake->targets.count || !bake->stores_layers)
 		return true;
 	error_of_kind(err, ERROR_USAGE, "the image has nowhere to go");
@@ -118,6 +127,36 @@ bool targets_open(struct bake *bake, struct error *err)
 	return true;
 }
 
+struct naming targets_naming(const struct bake *bake, const struct target *target, size_t tag)
+{
+	return (struct naming){ target->store, target->tags.items[tag], target->origin, sibling_suffix(&bake->format) };
+}
+
+static bool check_sibling(const struct target *target, const struct naming *naming, struct error *err)
+{
+	AUTO_FREE char *sibling = string_format("%s%s", naming->tag, naming->suffix);
+
+	if (!strings_contain(&target->tags, sibling))
+		return tags_check(naming, err);
+	error_of_kind(err, ERROR_USAGE, "the tag %s is also that of the sibling of %s", sibling, naming->tag);
+	return error_hint(err, "leave out -t %s: the build writes it by itself", sibling);
+}
+
+bool targets_check_siblings(const struct bake *bake, struct error *err)
+{
+	for (size_t i = 0; i < bake->targets.count && sibling_suffix(&bake->format); i++) {
+		const struct target *target = &bake->targets.items[i];
+
+		for (size_t j = 0; j < target->tags.count; j++) {
+			struct naming naming = targets_naming(bake, target, j);
+
+			if (!check_sibling(target, &naming, err))
+				return false;
+		}
+	}
+	return true;
+}
+
 void targets_close(struct bake *bake)
 {
 	for (size_t i = 0; i < bake->targets.count; i++) {
@@ -127,6 +166,7 @@ void targets_close(struct bake *bake)
 			store_close(target->store);
 		reference_release(&target->reference);
 		strings_release(&target->tags);
+		free(target->origin);
 	}
 	free(bake->targets.items);
 }

@@ -76,7 +76,7 @@ bool operand_open(struct operand *operand, const char *text, struct invocation *
 	if (!operand_locate(operand, text, invocation, err))
 		return false;
 	operand->image = image_open(operand->store, operand->name, err);
-	if (!operand->image && err->kind == ERROR_MISSING && catalog_tags(operand->store, &tags, &ignored))
+	if (!operand->image && err->kind == ERROR_MISSING && catalog_guess_tags(operand->store, &tags, &ignored))
 		hint_at_tags(&tags, err);
 	return operand->image != NULL;
 }
@@ -129,7 +129,7 @@ bool copy_image(struct invocation *invocation, const char *source, const struct 
 	/* A layout lists only what has a tag, and `latest` may be another image's. */
 	if (!tag && target->layout)
 		tag = made_up = string_copy_n(from.name + DIGEST_HEX_OFFSET, DIGEST_TAG_LENGTH);
-	if (!to || !dataset_copy(to, tag, from.store, from.name, invocation->report, &result, err))
+	if (!to || !dataset_copy(to, tag, target->tag != NULL, from.store, from.name, invocation->report, &result, err))
 		return false;
 	console_end_progress(invocation->report);
 	AUTO_FREE char *pinned = reference_format(target, tag, &result.digest);

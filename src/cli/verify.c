@@ -1,3 +1,4 @@
+#include "databake/tags.h"
 #include "reading.h"
 
 static void print_verdict(const struct invocation *invocation, const struct operand *operand,
@@ -32,9 +33,14 @@ static bool run_verify(struct invocation *invocation, struct error *err)
 	SCOPED(operand) operand = { 0 };
 	SCOPED(strings) problems = { 0 };
 	struct dataset_totals totals = { 0 };
+	size_t damage = 1;
 
 	if (operand_open(&operand, invocation->operands.items[0], invocation, err)) {
 		if (!dataset_verify(operand.image, invocation->report, &problems, &totals, err))
+			return false;
+		damage = problems.count;
+		if (!operand.reference.pinned &&
+		    !tags_verify(operand.store, operand.name, invocation->report, &problems, err))
 			return false;
 	} else if (err->kind == ERROR_DAMAGED) {
 		strings_add(&problems, err->message);
@@ -48,14 +54,14 @@ static bool run_verify(struct invocation *invocation, struct error *err)
 	invocation->exit_code = EXIT_FOUND;
 	error_of_kind(err, ERROR_DAMAGED, "%s is damaged: %zu problem%s", invocation->operands.items[0], problems.count,
 		      text_plural(problems.count));
-	return error_hint(err, "delete the damaged blobs from the store, then build or copy the image again");
+	return damage && error_hint(err, "delete the damaged blobs from the store, then build or copy the image again");
 }
 
 const struct command command_verify = {
 	.name = "verify",
 	.operands = "IMAGE",
 	.summary = "Read all of an image and check it",
-	.details = IMAGE_HELP "\nExits with 3 if a part is damaged or missing.",
+	.details = IMAGE_HELP "\nExits with 3 if a part is damaged or missing, or if the tag and its sibling disagree.",
 	.least_operands = 1,
 	.most_operands = 1,
 	.run = run_verify,

@@ -3,35 +3,98 @@
 #include <string.h>
 
 #include "databake/dataset.h"
-#include "databake/sibling.h"
+#include "databake/pool.h"
+#include "databake/tags.h"
 #include "databake/text.h"
+#include "manifests.h"
+
+#define REFERRERS_PREFIX "sha256-"
+
+struct catalog {
+	struct store *store;
+	struct strings sorted;
+	bool *hidden;
+};
 
 static int by_text(const void *left, const void *right)
 {
 	return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-static bool serves_another(const struct strings *sorted, const char *tag)
+static bool has_stem(const struct strings *sorted, const char *tag)
 {
 	AUTO_FREE char *stem = sibling_stem(tag);
 
-	if (!stem)
-		return text_after(tag, "sha256-") || text_after(tag, "checkpoint-");
-	return bsearch(&stem, sorted->items, sorted->count, sizeof(char *), by_text) != NULL;
+	return stem && bsearch(&stem, sorted->items, sorted->count, sizeof(char *), by_text);
+}
+
+static bool judge_by_name(void *context, size_t index, struct error *err)
+{
+	struct catalog *catalog = context;
+	const char *tag = catalog->sorted.items[index];
+
+	(void)err;
+	catalog->hidden[index] = text_after(tag, REFERRERS_PREFIX) || text_after(tag, CHECKPOINT_PREFIX) ||
+				 has_stem(&catalog->sorted, tag);
+	return true;
+}
+
+static bool is_sibling_of_stem(struct store *store, const char *tag, const struct document *manifest)
+{
+	AUTO_FREE char *stem = sibling_stem(tag);
+	SCOPED(document) root = { 0 };
+	struct error ignored;
+	bool is_sibling;
+
+	return (store_get_manifest(store, stem, &root, &ignored) && tags_agree(&root, manifest)) ||
+	       (tags_is_sibling(store, tag, manifest, &is_sibling, &ignored) && is_sibling);
+}
+
+/* A tag that cannot be read is kept, so that whoever opens it tells why. */
+static bool judge_by_content(void *context, size_t index, struct error *err)
+{
+	struct catalog *catalog = context;
+	const char *tag = catalog->sorted.items[index];
+	SCOPED(document) manifest = { 0 };
+	bool *hidden = &catalog->hidden[index];
+
+	judge_by_name(context, index, err);
+	if (*hidden && !store_get_manifest(catalog->store, tag, &manifest, err))
+		*hidden = err->kind == ERROR_MISSING;
+	else if (*hidden)
+		*hidden =
+			manifest_annotation(manifest.json, ANNOTATION_CHECKPOINT) ||
+			(text_after(tag, REFERRERS_PREFIX) && !manifest_annotation(manifest.json, ANNOTATION_FORMAT)) ||
+			(has_stem(&catalog->sorted, tag) && is_sibling_of_stem(catalog->store, tag, &manifest));
+	return true;
+}
+
+static bool choose_tags(struct store *store, pool_step *judge, struct strings *tags, struct error *err)
+{
+	struct catalog catalog = { store };
+	struct strings *all = &catalog.sorted;
+	bool ok = store_list_tags(store, all, err);
+
+	if (all->count)
+		qsort(all->items, all->count, sizeof(char *), by_text);
+	catalog.hidden = memory_zeroed(all->count, sizeof(*catalog.hidden));
+	ok = ok && pool_each(store_workers(store), all->count, judge, &catalog, err);
+	for (size_t i = 0; ok && i < all->count; i++)
+		if (!catalog.hidden[i])
+			strings_add(tags, all->items[i]);
+	strings_release(all);
+	free(catalog.hidden);
+	return ok;
 }
 
 bool catalog_tags(struct store *store, struct strings *tags, struct error *err)
 {
-	SCOPED(strings) all = { 0 };
+	return choose_tags(store, judge_by_content, tags, err);
+}
 
-	if (!store_list_tags(store, &all, err))
-		return false;
-	if (all.count)
-		qsort(all.items, all.count, sizeof(char *), by_text);
-	for (size_t i = 0; i < all.count; i++)
-		if (!serves_another(&all, all.items[i]))
-			strings_add(tags, all.items[i]);
-	return true;
+bool catalog_guess_tags(struct store *store, struct strings *tags, struct error *err)
+{
+	return choose_tags(store, judge_by_name, tags, err);
 }
 
 void catalog_borrow_provenance(json_t *description, struct store *store, const char *tag)

@@ -3,11 +3,14 @@
 
 #include "databake/dataset.h"
 #include "databake/pool.h"
+#include "databake/tags.h"
 #include "databake/text.h"
 #include "manifests.h"
 
 /* Of all the manifests, which stay in memory until the blobs are copied. */
 #define WEIGHT_LIMIT (512 * MiB)
+/* For a target whose collector takes what was just copied. */
+#define COPY_TRIES 3
 
 struct documents {
 	struct document *items;
@@ -178,11 +181,10 @@ static bool copy_blobs(struct copier *copier, struct error *err)
 	return pool_each(MAX(source_workers, target_workers), count, copy_blob, copier, err);
 }
 
-static bool put_documents(struct store *to, const struct documents *documents, size_t count, const char *last_tag,
-			  struct error *err)
+static bool put_documents(struct store *to, const struct documents *documents, struct error *err)
 {
-	for (size_t i = 0; i < count; i++)
-		if (!store_put_manifest(to, i + 1 == count ? last_tag : NULL, &documents->items[i], err))
+	for (size_t i = 0; i < documents->count; i++)
+		if (!store_put_manifest(to, NULL, &documents->items[i], err))
 			return false;
 	return true;
 }
@@ -196,50 +198,76 @@ static bool tolerate_refusal(const struct copier *copier, const char *what, cons
 	return true;
 }
 
-/* By the sibling's layers; NULL when there is no sibling. */
-static const char *suffix_of(const struct documents *native)
+/* By the sibling's layers; NULL when there is no sibling, or no tag for it. */
+static const char *choose_suffix(const struct copier *copier, const char *tag)
 {
-	if (!native->count)
+	if (!copier->native.count || !tag)
 		return NULL;
-	const json_t *layer = json_array_get(json_object_get(native->items[0].json, "layers"), 0);
-	const char *media_type = json_string_value(json_object_get(layer, "mediaType"));
+	const char *suffix = sibling_suffix_of_type(manifest_layer_type(&copier->native.items[0]));
 
-	return sibling_suffix_of_type(media_type ? media_type : "");
+	if (strlen(tag) + strlen(suffix) <= TAG_LIMIT)
+		return suffix;
+	report_warning(copier->report, "the tag is too long to have a %s sibling", suffix);
+	return NULL;
 }
 
-/* Stores the sibling if this is its suffix. Otherwise, or if it is refused, such a tag would be left over. */
-static bool put_sibling(const struct copier *copier, const char *tag, const char *suffix, struct error *err)
+/* A layout has no repository, so its folder stands for one. */
+static char *origin_of(const struct store *store)
 {
-	const char *own_suffix = suffix_of(&copier->native);
-	bool is_own = own_suffix && strcmp(suffix, own_suffix) == 0;
-	AUTO_FREE char *sibling = tag ? string_format("%s%s", tag, suffix) : NULL;
-	AUTO_FREE char *what = string_format("the %s sibling", suffix);
-	SCOPED(document) stale = { 0 };
-	struct error ignored;
+	const struct reference *reference = store_reference(store);
+	AUTO_FREE char *folder = reference->layout ? realpath(reference->layout, NULL) : NULL;
+	AUTO_FREE char *name = folder ? string_format("oci:%s", folder) : reference_format(reference, NULL, NULL);
+	SCOPED(buffer) origin = { 0 };
 
-	if (sibling && !reference_is_tag(sibling)) {
-		if (is_own)
-			report_warning(copier->report, "the tag is too long to have a %s sibling", suffix);
-		free(TAKE(sibling));
-	}
-	if (is_own) {
-		if (put_documents(copier->to, &copier->native, copier->native.count, sibling, err))
-			return true;
-		if (!tolerate_refusal(copier, what, err))
-			return false;
-	}
-	if (sibling && store_get_manifest(copier->to, sibling, &stale, &ignored) &&
-	    !digest_equal(&stale.descriptor.digest, &top_of(&copier->image)->descriptor.digest))
-		report_warning(copier->report, "the tag %s is stale: it still names an earlier image", sibling);
-	return true;
+	text_add_printable(&origin, name);
+	return buffer_take(&origin);
 }
 
-static bool put_native(const struct copier *copier, const char *tag, struct error *err)
+/*
+ * In a layout, only a newer image of the same repository takes a tag without a word. Where the layout does not say
+ * whose its image is, the source tells by having it too.
+ */
+static bool check_origin(const struct copier *copier, const struct naming *naming, bool is_chosen, struct error *err)
 {
-	for (const char *const *suffix = sibling_suffixes; *suffix; suffix++)
-		if (!put_sibling(copier, tag, *suffix, err))
+	const char *layout = store_reference(copier->to)->layout;
+	AUTO_FREE char *origin = store_get_origin(copier->to, naming->tag);
+	SCOPED(document) present = { 0 };
+	SCOPED(document) original = { 0 };
+
+	if (layout && !manifest_get_if_any(copier->to, naming->tag, &present, err))
+		return false;
+	if (!present.json || digest_equal(&present.descriptor.digest, &top_of(&copier->image)->descriptor.digest))
+		return true;
+	if (origin ? strcmp(origin, naming->origin) == 0
+		   : store_get_manifest(copier->from, digest_format(&present.descriptor.digest).text, &original, err))
+		return true;
+	/* tags_move() then keeps it under another tag. */
+	if (is_chosen)
+		return origin || store_set_origin(copier->to, naming->tag, "another repository", err);
+	error_set(err, "the layout %s already has the tag %s, for an image %s %s", layout, naming->tag,
+		  origin ? "of" : "that is not in", origin ? origin : naming->origin);
+	return error_hint(err, "name the tag that this image should get there, as oci:%s:TAG", layout);
+}
+
+static bool copy_all(struct copier *copier, struct naming naming, struct error *err)
+{
+	struct tagged_image image = { top_of(&copier->image), copier->native.count ? top_of(&copier->native) : NULL,
+				      !store_reference(copier->to)->layout };
+
+	copier->reused = 0;
+	if (!copy_blobs(copier, err) || !put_documents(copier->to, &copier->image, err))
+		return false;
+	if (!put_documents(copier->to, &copier->referrers, err) &&
+	    !tolerate_refusal(copier, "the provenance or a signature", err))
+		return false;
+	if (!put_documents(copier->to, &copier->native, err)) {
+		if (!tolerate_refusal(copier, "the image's sibling", err))
 			return false;
-	return true;
+		image.sibling = NULL;
+		naming.suffix = NULL;
+	}
+	return tags_check_served(copier->to, image.root, image.sibling, err) &&
+	       (!naming.tag || tags_move(&naming, 1, &image, copier->report, err));
 }
 
 /* Finds out before the first upload what the target is known to refuse. */
@@ -267,19 +295,21 @@ static bool check_limits(const struct copier *copier, struct error *err)
 	return true;
 }
 
-bool dataset_copy(struct store *to, const char *tag, struct store *from, const char *name, struct report *report,
-		  struct dataset_copy *result, struct error *err)
+bool dataset_copy(struct store *to, const char *tag, bool is_chosen, struct store *from, const char *name,
+		  struct report *report, struct dataset_copy *result, struct error *err)
 {
 	SCOPED(copier) copier = { .to = to, .from = from, .report = report };
+	AUTO_FREE char *origin = origin_of(from);
+	struct naming naming = { to, tag, origin };
 
-	if (!collect_all(&copier, name, err) || !store_check_write(to, err) || !check_limits(&copier, err) ||
-	    !copy_blobs(&copier, err))
+	if (!collect_all(&copier, name, err) || !store_check_write(to, err) || !check_limits(&copier, err))
 		return false;
-	const struct document *root = top_of(&copier.image);
-
-	*result = (struct dataset_copy){ root->descriptor.digest, copier.blobs.count, copier.reused };
-	return put_documents(to, &copier.image, copier.image.count - 1, NULL, err) &&
-	       (put_documents(to, &copier.referrers, copier.referrers.count, NULL, err) ||
-		tolerate_refusal(&copier, "the provenance or a signature", err)) &&
-	       put_native(&copier, tag, err) && store_put_manifest(to, tag, root, err);
+	naming.suffix = choose_suffix(&copier, tag);
+	if (tag && (!check_origin(&copier, &naming, is_chosen, err) || !tags_check(&naming, err)))
+		return false;
+	for (unsigned tries = 1; !copy_all(&copier, naming, err); tries++)
+		if (err->kind != ERROR_MISSING || tries == COPY_TRIES)
+			return false;
+	*result = (struct dataset_copy){ top_of(&copier.image)->descriptor.digest, copier.blobs.count, copier.reused };
+	return true;
 }

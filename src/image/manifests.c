@@ -15,6 +15,20 @@ const json_t *manifest_children(const struct document *document)
 	return json_is_array(children) ? children : NULL;
 }
 
+const char *manifest_layer_type(const struct document *manifest)
+{
+	const json_t *layer = json_array_get(json_object_get(manifest->json, "layers"), 0);
+	const char *media_type = json_string_value(json_object_get(layer, "mediaType"));
+
+	return media_type ? media_type : "";
+}
+
+bool manifest_get_if_any(struct store *store, const char *tag, struct document *manifest, struct error *err)
+{
+	return store_get_manifest(store, tag, manifest, err) || err->kind == ERROR_MISSING ||
+	       err->kind == ERROR_DAMAGED;
+}
+
 bool manifest_get_child(struct store *store, const json_t *descriptor, struct document *child, struct error *err)
 {
 	struct descriptor wanted;

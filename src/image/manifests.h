@@ -8,6 +8,10 @@
 
 /* The descriptors of an index; NULL for a manifest. */
 const json_t *manifest_children(const struct document *document);
+/* The media type of a manifest's first layer, or "". */
+const char *manifest_layer_type(const struct document *manifest);
+/* What a tag names. `manifest` stays zeroed if the tag is absent, or what it names is lost or is no manifest. */
+bool manifest_get_if_any(struct store *store, const char *tag, struct document *manifest, struct error *err);
 /* The manifest that a descriptor names, checked against its digest and size. An absent one is ERROR_MISSING. */
 bool manifest_get_child(struct store *store, const json_t *descriptor, struct document *child, struct error *err);
 /* The filesystem sibling that an index names. It is only a hint, so *found is false when it is not there. */

@@ -47,9 +47,11 @@ static bool stage_file(void *context, const struct node *file, struct reader *co
 /* Ranges would not show bytes after a blob's end. */
 static bool check_stored(const struct sweep *sweep, size_t index, struct error *err)
 {
+	const struct descriptor *blob = &sweep->image->layers[index].blob;
+	struct store *store = sweep->image->store;
 	bool present = false;
 
-	if (store_has_blob(sweep->image->store, &sweep->image->layers[index].blob, &present, err)) {
+	if (store_lists_blob(store, blob, &present, err) && (present || store_has_blob(store, blob, &present, err))) {
 		if (present)
 			return true;
 		error_of_kind(err, ERROR_DAMAGED, "the blob is missing, or not of the size that the manifest gives");

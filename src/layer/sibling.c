@@ -21,12 +21,22 @@ char *sibling_stem(const char *tag)
 	return NULL;
 }
 
-const char *sibling_suffix_of_index(const struct document *index)
+static const char *named_suffix(const struct document *index, const char *otherwise)
 {
 	const char *named = manifest_annotation(index->json, ANNOTATION_NATIVE_SUFFIX);
 
 	for (const char *const *suffix = sibling_suffixes; named && *suffix; suffix++)
 		if (strcmp(named, *suffix) == 0)
 			return *suffix;
-	return EROFS_TAG_SUFFIX " or " SQUASHFS_TAG_SUFFIX;
+	return otherwise;
+}
+
+const char *sibling_suffix_of_native(const struct document *index)
+{
+	return named_suffix(index, EROFS_TAG_SUFFIX);
+}
+
+const char *sibling_suffix_of_index(const struct document *index)
+{
+	return named_suffix(index, EROFS_TAG_SUFFIX " or " SQUASHFS_TAG_SUFFIX);
 }

@@ -99,7 +99,7 @@ setup() {
 	start_registry own
 	databake push -q oci:img "$REGISTRY/a/pets"
 	databake push -q oci:img "$REGISTRY/birds:v2"
-	crane tag "$REGISTRY/birds:v2" checkpoint-v3
+	databake build -q data -t "$REGISTRY/birds:v3" --push --shard 0/2 --build-id job
 	forge tar layer.tar file:a=1
 	image_of plain layer.tar
 	databake push -q oci:img:plain "$REGISTRY/birds"

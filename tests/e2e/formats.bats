@@ -141,8 +141,9 @@ layer_type() {
 	need docker-registry
 	start_proxy "$REGISTRY" --rule 'method=PATCH|PUT path=blobs/uploads from=22 do=hold'
 	options=("$DATA" --format squashfs --layer-size 100K --push -j1)
-	databake build "${options[@]}" -t "$PROXY/resumed:v1" 3>&- &
+	DATABAKE_CHECKPOINT_SECONDS=0.1 databake build "${options[@]}" -t "$PROXY/resumed:v1" 3>&- &
 	wait_until 60 test -e "$PROXY_LOG.held"
+	wait_until 30 checkpoint_holds resumed v1 2
 	kill -KILL $!
 	wait $! || true
 	bake "${options[@]}" -t "$REGISTRY/resumed:v1"

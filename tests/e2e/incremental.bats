@@ -243,19 +243,21 @@ assert_equals_clean_build() {
 	push "$AGED/data" --exclude class0 --max-shrink 10
 }
 
-# kill_at RULE SOURCE...: kills a push when the proxy holds it, and sets FINISHED to the layers that the registry has.
+# kill_at RULE SOURCE...: kills a push when the proxy holds it and its checkpoint has RECORDED layers (1), which
+# it lists in ./finished.
 kill_at() {
 	local proxy=$PROXY log=$PROXY_LOG build
 	start_proxy "$REGISTRY" --rule "$1 do=hold"
-	databake build -q "${@:2}" -t "$PROXY/$NAME:v1" --push --layer-size 200K 3>&- &
+	DATABAKE_CHECKPOINT_SECONDS=0.1 databake build -q "${@:2}" -t "$PROXY/$NAME:v1" --push --layer-size 200K 3>&- &
 	build=$!
 	wait_until 30 test -e "$PROXY_LOG.held"
+	wait_until 30 checkpoint_holds "$NAME" v1 "${RECORDED:-1}"
 	kill -KILL $build
 	wait $build || true
 	stop_server "proxy-${PROXY#*:}"
 	PROXY=$proxy PROXY_LOG=$log
 	sleep 0.2
-	find "$REGISTRY_ROOT/docker/registry/v2/repositories/$NAME/_layers" -name link -exec awk 1 {} + >finished
+	registry_manifest "$NAME" checkpoint-v1 | jq -r '.layers[].digest' >finished
 }
 
 assert_sends_only_the_rest() {
@@ -268,11 +270,11 @@ assert_sends_only_the_rest() {
 	assert_equals_clean_build "$@"
 }
 
-@test "after kill -9 at any kind of request the old tag is intact, and only unfinished layers are read and sent" {
+@test "after kill -9 at any kind of request the old tag is intact, and only unrecorded layers are read and sent" {
 	local rule before
 	put old/file
-	for rule in "method=PATCH from=9" "method=PUT path=uploads from=9" "method=PUT path=checkpoint from=3" \
-		"method=POST from=14" "method=PUT path=manifests/sha256" 'method=PUT path=manifests/v1$'; do
+	for rule in "method=PATCH from=9" "method=PUT path=uploads from=9" "method=POST from=14" \
+		"method=PUT path=manifests/sha256" 'method=PUT path=manifests/v1$'; do
 		NAME=${NAME}x
 		push old
 		before=$(field digest)
@@ -297,7 +299,7 @@ assert_sends_only_the_rest() {
 	kill_at "method=PATCH from=9" "$AGED/data.tgz"
 	assert_sends_only_the_rest "$AGED/data.tgz"
 	NAME=${NAME}x
-	kill_at "method=PATCH from=8" "$AGED/shards" --extract -j1
+	RECORDED=7 kill_at "method=PATCH from=8" "$AGED/shards" --extract -j1
 	assert_sends_only_the_rest "$AGED/shards" --extract
 	assert test "$(field fetched_bytes)" -le $(($(cat "$AGED"/shards/part[23].tgz | wc -c)))
 }
@@ -323,6 +325,7 @@ assert_sends_only_the_rest() {
 
 @test "where a checkpoint cannot be removed, it is emptied" {
 	start_registry keeps REGISTRY_STORAGE_DELETE_ENABLED=false
+	kill_at "method=PATCH from=9" "$AGED/data"
 	PROXY=$REGISTRY push "$AGED/data"
 	run curl -fsS -H 'Accept: application/vnd.oci.image.manifest.v1+json' "http://$REGISTRY/v2/$NAME/manifests/checkpoint-v1"
 	assert_equal "$(field 'layers | map(.size) | add < 1000')" true
@@ -330,8 +333,8 @@ assert_sends_only_the_rest() {
 
 @test "a registry that refuses the EROFS tag, the record or the checkpoint still gets the image" {
 	start_proxy "$REGISTRY" --rule 'method=PUT path=checkpoint do=status:400' \
-		--rule 'method=PUT path=manifests/sha256 from=4 do=status:400'
-	push "$AGED/data"
+		--rule 'method=PUT path=manifests/sha256 from=4 do=status:400' --latency 10
+	DATABAKE_CHECKPOINT_SECONDS=0.01 push "$AGED/data"
 	assert_contains "$stderr" "filesystem's tag was refused"
 	assert_contains "$stderr" "the build record was refused"
 	assert_contains "$stderr" "no checkpoint can be kept"

@@ -66,6 +66,14 @@ pack() {
 	assert_as_one_machine data
 }
 
+@test "a copy with other content at the same sizes is caught" {
+	make_files other 60 20000 other
+	shard 0/2 "$DATA" -o out
+	shard 1/2 other -o out
+	assemble 2 -o out
+	assert_unpublished "shards 0 and 1 saw different content in class0/00000.bin"
+}
+
 @test "writes are caught when they touch every part of a source, and between shards other than the first" {
 	mkdir data
 	for number in {100..739}; do echo a >"data/$number"; done

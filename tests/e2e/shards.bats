@@ -132,9 +132,11 @@ setup() {
 	local name=killed:v1 build
 	shard 0/2 "$DATA" -t "$REGISTRY/$name" --push
 	start_proxy "$REGISTRY" --rule "method=PATCH from=6 do=hold"
-	databake build -q "$DATA" -t "$PROXY/$name" --push --layer-size 100K -j1 --shard 1/2 --build-id job 3>&- &
+	DATABAKE_CHECKPOINT_SECONDS=0.1 databake build -q "$DATA" -t "$PROXY/$name" --push --layer-size 100K -j1 \
+		--shard 1/2 --build-id job 3>&- &
 	build=$!
 	wait_until 30 test -e "$PROXY_LOG.held"
+	wait_until 30 checkpoint_holds killed v1.1-of-2 3
 	kill -KILL $build
 	wait $build || true
 	assemble 2 -t "$REGISTRY/$name"

@@ -32,3 +32,14 @@ registry_blob() {
 registry_tags() {
 	curl -sS "http://$REGISTRY/v2/$1/tags/list" | jq -r '.tags // [] | sort[]'
 }
+
+# registry_manifest REPOSITORY TAG_OR_DIGEST
+registry_manifest() {
+	curl -fsS -H 'Accept: application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json' \
+		"http://$REGISTRY/v2/$1/manifests/$2"
+}
+
+# checkpoint_holds REPOSITORY TAG COUNT: the checkpoint of TAG lists at least so many blobs.
+checkpoint_holds() {
+	registry_manifest "$1" "checkpoint-$2" 2>/dev/null | jq -se ".[0].layers | length >= $3" >/dev/null
+}

@@ -231,6 +231,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             if cut:
                 raise ConnectionError
         self.record()
+        if reply.length:
+            raise ConnectionError  # The server hung up before the end of its body.
         if chunked:
             self.wfile.write(b"0\r\n\r\n")
 

@@ -1,0 +1,17 @@
+/* What tags.c needs to know of a sibling's tag before it writes one. */
+#pragma once
+
+#include "databake/tags.h"
+
+/*
+ * Reads TAG with this suffix into `sibling`, which stays zeroed if there is none. `root` is what TAG names, or zeroed.
+ * *is_ours is false for an image that must not be replaced.
+ */
+bool sibling_get(const struct naming *naming, const char *suffix, const struct document *root, struct document *sibling,
+		 bool *is_ours, struct error *err);
+/* Sets the error for such an image under the naming's own suffix, and returns false. */
+bool sibling_refuse(const struct naming *naming, struct error *err);
+
+/* A stand-in has the image's own layers, under a sibling's tag that would otherwise keep an earlier build's data. */
+void sibling_make_stand_in(struct document *stand_in, const struct document *root);
+bool sibling_is_stand_in(const struct document *sibling);
