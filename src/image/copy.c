@@ -211,9 +211,13 @@ static const char *choose_suffix(const struct copier *copier, const char *tag)
 	return NULL;
 }
 
-/* A layout has no repository, so its folder stands for one. */
-static char *origin_of(const struct store *store)
+/* Where a layout does not say from which repository the image came, its folder stands for one. */
+static char *origin_of(struct store *store, const char *tag)
 {
+	char *noted = store_get_origin(store, tag);
+
+	if (noted)
+		return noted;
 	const struct reference *reference = store_reference(store);
 	AUTO_FREE char *folder = reference->layout ? realpath(reference->layout, NULL) : NULL;
 	AUTO_FREE char *name = folder ? string_format("oci:%s", folder) : reference_format(reference, NULL, NULL);
@@ -299,7 +303,7 @@ bool dataset_copy(struct store *to, const char *tag, bool is_chosen, struct stor
 		  struct report *report, struct dataset_copy *result, struct error *err)
 {
 	SCOPED(copier) copier = { .to = to, .from = from, .report = report };
-	AUTO_FREE char *origin = origin_of(from);
+	AUTO_FREE char *origin = origin_of(from, name);
 	struct naming naming = { to, tag, origin };
 
 	if (!collect_all(&copier, name, err) || !store_check_write(to, err) || !check_limits(&copier, err))
