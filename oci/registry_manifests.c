@@ -152,7 +152,12 @@ bool registry_put_manifest(struct store *self, const char *tag, const struct doc
 		return true;
 	if (!send_manifest(registry, name, manifest, &is_listed, err) || !read_back(registry, manifest, err))
 		return false;
-	return !has_subject || is_listed || registry_add_referrer(registry, &subject, manifest, err);
+	if (!has_subject || is_listed || registry_add_referrer(registry, &subject, manifest, err))
+		return true;
+	/* Nobody could find it. */
+	if (err->kind == ERROR_FAILED)
+		registry_remove(self, &(struct removal){ NULL, manifest->descriptor.digest }, 1);
+	return false;
 }
 
 /* Deleting is a courtesy, so a refusal of any kind is an answer. Returns its status, or 0 when there was none. */

@@ -42,6 +42,19 @@ static bool put_manifests(struct release *release, size_t index, struct error *e
 		excuse(release, "the filesystem's tag was refused, but the plain tag works on any cluster", err));
 }
 
+static bool put_record(const struct release *release, struct store *store, struct error *err)
+{
+	const struct descriptor *subject = &release->main.index.descriptor;
+
+	if (provenance_put(store, subject, release->predicate, err))
+		return true;
+	/* Where tags are immutable, the one that lists the records takes no second. */
+	if (!provenance_exists(store, &subject->digest, &(struct error){ 0 }))
+		return excuse(release, "the build record was refused, so the next build will read every file", err);
+	report_notice(release->bake->report, "the image keeps its earlier build record: %s", err->message);
+	return true;
+}
+
 static bool prepare_target(struct release *release, size_t index, struct error *err)
 {
 	const struct target *target = &release->bake->targets.items[index];
@@ -59,8 +72,7 @@ static bool prepare_target(struct release *release, size_t index, struct error *
 	if (!tags_check_served(target->store, &release->main.index,
 			       release->has_native[index] ? &release->native.index : NULL, err))
 		return error_wrap(err, "publish to %s", name);
-	return provenance_put(target->store, &release->main.index.descriptor, release->predicate, err) ||
-	       excuse(release, "the build record was refused, so the next build will read every file", err);
+	return put_record(release, target->store, err);
 }
 
 static bool move_tags(struct release *release, struct error *err)

@@ -160,6 +160,11 @@ listed() {
 	build_to mine "$PROXY/$NAME:v1" --shard 0/1 --build-id job
 	databake assemble -q -t "$PROXY/$NAME:v1" --shards 1 --build-id job
 	assert_equal "$(proxy_count '^PUT .*manifests/v1')" 0
+	cp -r mine copy
+	: >"$PROXY_LOG"
+	run --separate-stderr build_to copy "$PROXY/$NAME:v1"
+	assert_equal "$status $stderr" "0 "
+	assert_equal "$(proxy_count '^DELETE .*manifests.* 202 ')" "$(proxy_count '^PUT .*manifests.* 201 ')"
 }
 
 @test "a first build works where a missing manifest gives 403" {
