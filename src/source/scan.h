@@ -49,6 +49,6 @@ bool scan_wants(struct scan_batch *batch, const char *origin, bool is_folder);
 void scan_leave_out(struct scan_batch *batch, const char *origin, enum sieve_verdict why);
 void scan_add(struct scan_batch *batch, const struct entry *entry);
 /* Has a folder listed. Its `parent` is filled in, and its `origin` is copied. */
-void scan_enter(struct scan_batch *batch, struct scan_folder folder);
+void scan_enter(struct scan_batch *batch, struct scan_folder base);
 /* Leaves some of a large folder's names to another thread. Takes them. */
 void scan_defer(struct scan_batch *batch, char *names);

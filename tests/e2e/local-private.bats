@@ -132,10 +132,10 @@ OBJECT=annex/objects/Ab/Cd/$KEY/$KEY
 	put data/a
 	mkdir data/work
 	bake data -q -o out --scratch data/work
-	assert_equal "$stderr" ""
+	assert_equal "${stderr-}" ""
 	put data/work/b
 	bake data -q -o out --scratch data/work
-	assert_contains "$stderr" "the files in data/work are left out"
+	assert_contains "${stderr-}" "the files in data/work are left out"
 }
 
 @test "a layout in the source that holds the user's data is neither written to nor left out" {

@@ -55,11 +55,11 @@ setup() {
 @test "a lock of version 1 passes with a warning, and becomes the released lock of version 2" {
 	cp -r "$REPO/tests/fixtures/recipe-v1" copy
 	bake -f copy/databake.yaml -o out --locked
-	assert_contains "$stderr" "by name and size only"
+	assert_contains "${stderr-}" "by name and size only"
 	bake -f copy/databake.yaml -o out
 	assert cmp copy/databake.lock "$REPO/tests/fixtures/recipe-v2.lock"
 	bake -f copy/databake.yaml -o out --locked
-	refute_contains "$stderr" "by name and size only"
+	refute_contains "${stderr-}" "by name and size only"
 }
 
 @test "no secret part of an address in a lock of version 1 is printed or kept" {

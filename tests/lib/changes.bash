@@ -51,10 +51,10 @@ for _ in range(int(sys.argv[2])):
 open("ended", "w").close()' "$2/moving" $moves
 		wait_until 20 test -e started
 		run --separate-stderr databake build "$1" --dry-run --json
-		if ((status)); then
+		if ((${status-})); then
 			assert_error 1 "keeps changing" || return
 		else
-			assert_equal "$(jq .files <<<"$output")" "$count" || return
+			assert_equal "$(jq .files <<<"${output-}")" "$count" || return
 		fi
 		((moves > 50)) || wait_until 20 test -e ended
 	done
