@@ -74,20 +74,19 @@ setup() {
 	assert_equal "$(counts)" '[4000000,1,18,176480]'
 }
 
-@test "uncompressed builds give the digests of format 1, and find their layers in its build records" {
+# The digests in digests.txt change only together with a line in the changelog.
+@test "uncompressed builds give their known digests, and take no layer that lacks file times" {
 	(cd data && find . -mindepth 1 | sort -r | tar --no-recursion -T - -czf ../data.tgz)
-	for tag in erofs erofs-only sqfs-none tar layers archive; do
-		read -r _ digest arguments < <(grep "^$tag " "$REPO/tests/fixtures/images-v1.txt")
+	while read -r tag digest arguments; do
 		# shellcheck disable=SC2086 # several words
 		bake $arguments -o images -t "$tag"
-		assert_equal "$tag $(field digest) $(field changed)" "$tag $digest false"
-		assert_equal "$(field reused_layers)" "$(field layers)"
-	done
+		assert_equal "$tag $(field digest) $(field previous_digest)" "$tag $digest $(golden "$tag")"
+	done <"$REPO/tests/fixtures/digests.txt"
 }
 
-# golden TAG: its digest in images-v1.txt.
+# golden TAG [FILE]: its digest in images-v1.txt, or in that file.
 golden() {
-	awk -v tag="$1" '$1 == tag { print $2 }' "$REPO/tests/fixtures/images-v1.txt"
+	awk -v tag="$1" '$1 == tag { print $2 }' "$REPO/tests/fixtures/${2:-images-v1.txt}"
 }
 
 # The layout ./img, with two finished shards and their checkpoints for each of three images.
@@ -120,16 +119,22 @@ resume_shard() {
 	bake data --layer-size 16KiB -o img -t layers --shard 0/2 --build-id again
 }
 
-@test "a checkpoint of format 1 is resumed from" {
+@test "a checkpoint of format 1 is read, and its layers are made again with file times" {
 	unpack_shards
 	resume_shard
 	assert_error 0 "resuming an interrupted build"
+	assert_equal "$(field reused_layers)" 0
+	resume_shard
 	assert jq -e '.layers > 0 and .reused_layers == .layers' <<<"$output"
+	bake data --layer-size 16KiB -o img -t layers --shard 1/2 --build-id again
+	run databake assemble -q -o img -t layers --shards 2 --build-id again
+	assert_output "oci:img:layers@$(golden layers digests.txt)"
 }
 
 @test "a checkpoint of another format, or with layers of one, is not resumed from" {
 	local tag=checkpoint-layers.0-of-2
-	unpack_shards
+	let_files_age
+	resume_shard
 	edited $tag $tag '.annotations |= with_entries(.key |= sub("pending"; "pending.v2"))'
 	resume_shard
 	assert_error 0 "$tag is not a checkpoint that this databake reads"
@@ -158,5 +163,5 @@ edit_blob() {
 	mv index.json images
 	bake data --layer-size 16KiB -o images -t layers
 	assert_error 0 "of the type urn:databake:build:v2" "so all files are read"
-	assert_equal "$(field digest) $(field fetched_bytes)" "$(golden layers) $(field bytes)"
+	assert_equal "$(field digest) $(field fetched_bytes)" "$(golden layers digests.txt) $(field bytes)"
 }
