@@ -121,10 +121,12 @@ resume_shard() {
 
 @test "a checkpoint of format 1 is read, and its layers are made again with file times" {
 	unpack_shards
+	let_files_age
 	resume_shard
-	assert_error 0 "resuming an interrupted build"
+	assert_error 0 "1 layer sent: files changed"
 	assert_equal "$(field reused_layers)" 0
 	resume_shard
+	assert_error 0 "resuming an interrupted build"
 	assert jq -e '.layers > 0 and .reused_layers == .layers' <<<"$output"
 	bake data --layer-size 16KiB -o img -t layers --shard 1/2 --build-id again
 	run databake assemble -q -o img -t layers --shards 2 --build-id again

@@ -38,14 +38,16 @@ requests() {
 	head -c 18000000 /dev/urandom >repo/large.bin
 	push
 	assert_contains "$(git -C repo cat-file blob HEAD:a.bin)" "oid sha256:"
-	assert_same_image repo "$FORGE/set.git"
+	digest=$(digest_of "$FORGE/set.git" -o image)
+	databake pull -q oci:image --extract baked
+	assert diff -r --exclude .git repo baked
 	assert_equal "$(requests objects/batch)" 2
 	assert test "$(requests "$(object_of repo/large.bin).* 206")" -ge 3
 
 	forge_quirk batch-limit 30
 	forge_quirk no-ranges
 	: >"$FORGE_LOG"
-	assert_same_image repo "$FORGE/set.git"
+	assert_equal "$(digest_of "$FORGE/set.git")" "$digest"
 	assert test "$(requests "$(object_of repo/large.bin)")" -le 2
 }
 
