@@ -56,7 +56,6 @@ bool bake_open(struct bake *bake, struct error *err)
 						      .plain_http = environment->plain_http,
 						      .login_host = choose_login_host(bake->options),
 						      .chunk_size = bake->options->chunk_size };
-	bake->side_store_options = bake->store_options;
 	for (size_t i = 0; i < environment->own_paths.count; i++)
 		strings_add(&bake->context.own_paths, environment->own_paths.items[i]);
 	if (folder)

@@ -107,14 +107,13 @@ struct bake {
 	double max_shrink; /* percent; negative when not asked for */
 	int64_t created;
 	bool stores_layers; /* not a dry run, and not for --file alone */
+	bool lost_blobs;    /* it has failed because a store no longer serves what it took */
 	struct format format, file_format;
 
 	/* One for each use, so that none waits for space that it holds itself in another. */
 	struct scratch *layer_scratch, *pack_scratch, *store_scratch;
 	struct source_context context;
 	struct store_options store_options;
-	struct store_options
-		side_store_options; /* for image: and --cache-from, whose hosts must not get a push's login */
 	struct prefetch *prefetch;
 	struct crew *crew;
 	struct compressor *compressor, *tar_compressor;
@@ -146,7 +145,6 @@ struct bake {
 	struct stack image;
 	bool may_overlap; /* with no streams and no base layers, the tree is settled before it is cut */
 	uint64_t files, bytes;
-	bool lost_blobs; /* it has failed because a store no longer serves what it took */
 };
 
 /* bake.c */

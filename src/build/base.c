@@ -21,7 +21,7 @@ bool base_open(struct bake *bake, struct input *input, const char *name, struct 
 
 		reference.layout = source_local_path(input->options, written);
 	}
-	input->base_store = store_open(&reference, &bake->side_store_options, err);
+	input->base_store = store_open(&reference, &bake->store_options, err);
 	if (input->base_store)
 		input->base = image_open(input->base_store,
 					 reference.pinned ? digest_format(&reference.digest).text : tag, err);

@@ -119,7 +119,7 @@ static bool load_named(struct cache *cache, const struct bake *bake, const char 
 	for (size_t i = 0; i < bake->targets.count; i++)
 		if (reference_same_store(&reference, &bake->targets.items[i].reference))
 			store = bake->targets.items[i].store;
-	if (!store && (store = store_open(&reference, &bake->side_store_options, err)))
+	if (!store && (store = store_open(&reference, &bake->store_options, err)))
 		LIST_PUSH(&cache->own_stores, store);
 	tag = reference.tag ? reference.tag : DEFAULT_TAG;
 	if (!store ||
@@ -128,8 +128,16 @@ static bool load_named(struct cache *cache, const struct bake *bake, const char 
 	return true;
 }
 
+static void tell_of_resuming(struct cache *cache)
+{
+	if (!atomic_exchange(&cache->is_resuming, true))
+		report_notice(cache->report, "resuming an interrupted build");
+}
+
 static bool load_all(struct cache *cache, struct bake *bake, struct error *err)
 {
+	const struct target *first = &bake->targets.items[0];
+
 	for (size_t i = 0; i < bake->targets.count; i++)
 		if (!load_tags(cache, bake, &bake->targets.items[i], err))
 			return false;
@@ -138,7 +146,11 @@ static bool load_all(struct cache *cache, struct bake *bake, struct error *err)
 			return false;
 	cache->first_of_checkpoint = cache->layers.count;
 	if (!bake->options->no_cache)
-		add_layers(cache, bake->targets.items[0].store, checkpoint_inherited(bake->checkpoint));
+		add_layers(cache, first->store, checkpoint_inherited(bake->checkpoint));
+	/* Once the tag exists, only a layer that comes from the checkpoint shows that a build was interrupted. */
+	if (cache->layers.count > cache->first_of_checkpoint &&
+	    !cache_previous(cache, first->store, first->tags.items[0]))
+		tell_of_resuming(cache);
 	return true;
 }
 
@@ -207,8 +219,8 @@ const struct cached_layer *cache_find_stored(struct cache *cache, cache_test *te
 	do
 		layer = cache_find(cache, layer, test, wanted);
 	while (layer && !is_stored(layer));
-	if (layer && is_only_in_checkpoint(cache, layer) && !atomic_exchange(&cache->is_resuming, true))
-		report_notice(cache->report, "resuming an interrupted build");
+	if (layer && is_only_in_checkpoint(cache, layer))
+		tell_of_resuming(cache);
 	return layer;
 }
 

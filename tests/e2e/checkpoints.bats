@@ -54,6 +54,10 @@ stored_checkpoints() {
 	done | grep -c io.databake.checkpoint || true
 }
 
+has_one_checkpoint() {
+	(($(stored_checkpoints) == 1))
+}
+
 @test "a short build writes no checkpoint" {
 	start_proxy "$REGISTRY"
 	bake "$DATA" -t "$PROXY/data:v1" "${FLAGS[@]}"
@@ -65,7 +69,7 @@ stored_checkpoints() {
 	DATABAKE_CHECKPOINT_SECONDS=0.05 hold_build 'method=PATCH from=6' "$DATA"
 	wait_until 30 checkpoint_holds data v1 4
 	assert_equal "$(registry_manifest data checkpoint-v1 | jq -r .artifactType)" application/vnd.databake.checkpoint.v1
-	wait_until 30 eval '(($(stored_checkpoints) == 1))'
+	wait_until 30 has_one_checkpoint
 	release_build
 	assert test "$(proxy_count '^PUT .*checkpoint')" -gt 1
 	assert_equal "$(stored_checkpoints)" 0
