@@ -12,7 +12,7 @@ struct download {
 	struct http_retry retry;
 	uint64_t position, end; /* in the resource; the end may be SIZE_UNKNOWN */
 	char *etag, *modified;
-	bool at_end;     /* a 416 has response->shown that nothing follows `position` */
+	bool at_end;     /* a 416 has shown that nothing follows `position` */
 	bool confirming; /* a reply has ended at `position`, and the next is to show whether the resource does */
 
 	struct http_response *response;

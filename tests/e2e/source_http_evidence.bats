@@ -197,3 +197,11 @@ assert_holds() {
 	try_build "$STANDIN/1.bin" --no-unpack
 	assert_refused 1 1.bin changed
 }
+
+@test "a large file that was only just written gives the digest that a later build gives" {
+	local first
+	noise 9000000 3 >"$SITE/fresh.bin"
+	first=$(digest_of "$WEB/fresh.bin")
+	sleep 2
+	assert_equal "$(digest_of "$WEB/fresh.bin")" "$first"
+}

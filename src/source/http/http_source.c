@@ -217,6 +217,7 @@ static bool add_links(struct http_source *self, struct listing *into, struct err
 static bool list_links(struct http_source *self, struct listing *into, struct error *err)
 {
 	const char *host = self->options->header_host;
+	bool is_settling = false;
 
 	if (self->list_file && !load_list(self, err))
 		return false;
@@ -225,9 +226,13 @@ static bool list_links(struct http_source *self, struct listing *into, struct er
 		self->links.items[i].foreign = !remote_is_header_host(host, self->links.items[i].url);
 	if (!probe_all(self, err))
 		return false;
-	for (size_t i = 0; i < self->links.count; i++)
+	for (size_t i = 0; i < self->links.count; i++) {
+		is_settling |= self->links.items[i].is_settling;
 		if (self->links.items[i].ending && !give_true_name(self, &self->links.items[i], into, err))
 			return false;
+	}
+	if (is_settling && !remote_await_settling(err))
+		return false;
 	const struct link *first = self->links.items;
 
 	/* With a hash, the same bytes from a mirror or a new upload are the same revision. */

@@ -199,16 +199,19 @@ static void weigh_evidence(struct link *link, const struct visit *visit, const s
 	AUTO_FREE char *asked = identity_of_url(link->url), *served = identity_of_url(response->url);
 	bool is_fleeting = strcmp(asked, served) != 0 && identity_is_fleeting(response->url, link->url);
 	uint64_t start = link->gunzip ? 0 : hash64(visit->start, visit->start_size);
+	enum etag_trust trust = ETAG_UNTRUSTED;
 
+	if (link->etag && !is_fleeting)
+		trust = remote_judge_etag(link->etag, link->size, http_header_time(response, "Last-Modified"),
+					  http_header_time(response, "Date"));
 	link->pin = remote_version("%s", etag ? etag : link->modified ? link->modified : "");
 	link->identity = remote_version("%s %s %" PRIx64 " %" PRIx64, asked,
 					is_fleeting ? "" : strchr(strstr(served, "://") + 3, '/'),
 					remote_shared_headers_hash(headers), start);
 	link->unpinned = !etag && !link->modified &&
 			 (link->gunzip || (link->size > PROBE_SIZE && visit->start_size == PROBE_SIZE));
-	if (link->etag && !is_fleeting &&
-	    remote_etag_is_settled(link->etag, http_header_time(response, "Last-Modified"),
-				   http_header_time(response, "Date")))
+	link->is_settling = trust == ETAG_SETTLING;
+	if (trust != ETAG_UNTRUSTED)
 		link->version =
 			remote_version("%s %s %" PRIx64 " %s %" PRIu64 " %" PRIx64, asked, served,
 				       remote_headers_hash(headers, !link->foreign), link->etag, link->size, start);

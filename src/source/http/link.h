@@ -26,6 +26,7 @@ struct link {
 	const char *ending; /* such as ".zip", if the name lacks that of the archive that the server sends; or NULL */
 	struct checksum checksum; /* that the probe offered for the whole file */
 	uint64_t version;
+	bool is_settling;  /* the version holds only after remote_await_settling() */
 	uint64_t pin;      /* for a lock file: whatever validator there is, even one too weak for `version` */
 	uint64_t identity; /* for a lock file too: what picks the file, and its first bytes */
 	bool unpinned;     /* neither would show every change */

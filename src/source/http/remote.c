@@ -3,8 +3,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "databake/cancel.h"
+#include "databake/file_time.h"
 #include "databake/login_file.h"
-#include "databake/pool.h"
 #include "databake/text.h"
 #include "databake/url.h"
 
@@ -190,9 +191,19 @@ bool remote_etag_is_hash(const char *etag)
 }
 
 /* Most ETags are made of a size and a time in seconds, and would miss another write in the same second. */
-bool remote_etag_is_settled(const char *etag, time_t modified, time_t now)
+enum etag_trust remote_judge_etag(const char *etag, uint64_t size, time_t modified, time_t now)
 {
-	return remote_etag_is_hash(etag) || modified < 0 || (now < 0 ? time(NULL) : now) - modified >= SETTLED_SECONDS;
+	time_t age = (now < 0 ? time(NULL) : now) - modified;
+
+	if (remote_etag_is_hash(etag) || modified < 0 || age >= SETTLED_SECONDS)
+		return ETAG_TRUSTED;
+	/* A large file's time follows its version, which must be the same in a later build. */
+	return age >= 0 && size > FILE_TIME_BUFFER_LIMIT && size != SIZE_UNKNOWN ? ETAG_SETTLING : ETAG_UNTRUSTED;
+}
+
+bool remote_await_settling(struct error *err)
+{
+	return cancel_sleep(SETTLED_SECONDS, err);
 }
 
 uint64_t remote_version(const char *format, ...)
@@ -208,32 +219,14 @@ uint64_t remote_version(const char *format, ...)
 	return version ? version : 1;
 }
 
-struct empty_files {
-	const struct entry **items;
-	size_t count, capacity;
-	bool (*check)(const struct entry *file, struct error *err);
-};
-
-static bool check_empty_file(void *context, size_t index, struct error *err)
+bool remote_check_empty_files(struct entry *const *entries, size_t count, entry_check *check, struct error *err)
 {
-	const struct empty_files *files = context;
-	AUTO_FREE char *name = source_describe(files->items[index]);
-
-	return files->check(files->items[index], err) || error_wrap(err, "read %s", name);
-}
-
-bool remote_check_empty_files(struct entry *const *entries, size_t count,
-			      bool (*check)(const struct entry *file, struct error *err), struct error *err)
-{
-	struct empty_files files = { .check = check };
+	SCOPED(entries) empty = { 0 };
 
 	for (size_t i = 0; i < count; i++)
 		if (entries[i]->type == ENTRY_FILE && !entries[i]->size)
-			LIST_PUSH(&files, entries[i]);
-	bool ok = !files.count || pool_each(CHECK_THREADS, files.count, check_empty_file, &files, err);
-
-	free(files.items);
-	return ok;
+			LIST_PUSH(&empty, entries[i]);
+	return !empty.count || source_check_each(empty.items, empty.count, CHECK_THREADS, check, err);
 }
 
 bool remote_reads_whole(const struct entry *entry, uint64_t offset, uint64_t length)

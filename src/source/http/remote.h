@@ -37,14 +37,20 @@ uint64_t remote_shared_headers_hash(const struct strings *lines);
 /* A hash of them all, or of those that are no credentials. */
 uint64_t remote_headers_hash(const struct strings *lines, bool with_credentials);
 
-/* Whether an ETag will differ after another write. Either time is -1 when the server does not give it. */
-bool remote_etag_is_settled(const char *etag, time_t modified, time_t now);
+/* Whether an ETag will differ after another write. */
+enum etag_trust {
+	ETAG_TRUSTED,
+	ETAG_SETTLING, /* trusted, if nothing is read before remote_await_settling() */
+	ETAG_UNTRUSTED,
+};
+/* Either time is -1 when the server does not give it. */
+enum etag_trust remote_judge_etag(const char *etag, uint64_t size, time_t modified, time_t now);
+bool remote_await_settling(struct error *err);
 bool remote_etag_is_hash(const char *etag);
 /* An entry's version from the evidence for it. Never 0. */
 uint64_t remote_version(const char *format, ...) PRINTF_LIKE(1, 2);
 /* As source.check_unchanged, for a source whose reads do the checking: `check` gets each empty file, as none is read.
  */
-bool remote_check_empty_files(struct entry *const *entries, size_t count,
-			      bool (*check)(const struct entry *file, struct error *err), struct error *err);
+bool remote_check_empty_files(struct entry *const *entries, size_t count, entry_check *check, struct error *err);
 /* Whether a read takes in a file from its first byte to its last. */
 bool remote_reads_whole(const struct entry *entry, uint64_t offset, uint64_t length);

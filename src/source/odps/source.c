@@ -253,9 +253,7 @@ static uint64_t odps_pin(const struct entry *entry)
 static const char *odps_unpinned(const struct entry *entry)
 {
 	return entry->detail && !((struct odps_source *)entry->source)->catalog.is_managed
-		       ? "the service does not know when an external table's files change: bake those files, or copy "
-			 "the "
-			 "table into a managed one"
+		       ? "an external table's files change unseen: bake them, or copy it into a managed table"
 		       : NULL;
 }
 

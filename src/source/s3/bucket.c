@@ -281,7 +281,8 @@ static bool decode_token(const struct bucket *bucket, const struct http_response
 
 static void note_age(struct s3_object *object, time_t now)
 {
-	object->is_young = object->etag && !remote_etag_is_settled(object->etag, object->modified, now);
+	if (object->etag)
+		object->trust = remote_judge_etag(object->etag, object->size, object->modified, now);
 }
 
 bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, unsigned most, struct s3_page *page,

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "../http/remote.h"
 #include "databake/text.h"
 #include "xml.h"
 

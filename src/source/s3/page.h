@@ -1,6 +1,7 @@
 /* A bucket's listing, a page at a time. Any thread may call. */
 #pragma once
 
+#include "../http/remote.h"
 #include "databake/buffer.h"
 #include <stdint.h>
 #include <time.h>
@@ -10,7 +11,7 @@ struct s3_object {
 	char *etag; /* as listed, or NULL */
 	uint64_t size;
 	time_t modified; /* 0 when the server does not say */
-	bool is_young;   /* another write might leave its ETag as it is */
+	enum etag_trust trust;
 };
 
 /* One reply to ListObjectsV2. Starts zeroed and owns its texts. */

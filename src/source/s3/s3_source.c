@@ -39,6 +39,7 @@ struct s3_source {
 	const char *key; /* as the user wrote it */
 	char *prefix;    /* what, with an entry's origin, makes its key */
 	struct arena etags;
+	bool is_settling;
 	uint64_t place;       /* a hash of the server and the bucket */
 	uint64_t headers;     /* and of --header */
 	struct hashes listed; /* of the keys so far */
@@ -89,10 +90,11 @@ static bool add_object(struct s3_source *self, const struct s3_object *object, s
 	struct entry entry = { .origin = name, .source = &self->source, .size = object->size };
 
 	if (object->etag && !text_after(object->etag, "W/")) {
+		self->is_settling |= object->trust == ETAG_SETTLING;
 		entry.detail = arena_string(&self->etags, object->etag, strlen(object->etag));
 		/* Some gateways make the ETag of a time and a size, so it counts only with all that picks the object.
 		 */
-		if (!object->is_young)
+		if (object->trust != ETAG_UNTRUSTED)
 			entry.version = remote_version("%" PRIx64 " %" PRIx64 " %" PRIx64, self->place, self->headers,
 						       pin_of("", object->key, object->etag, object->size));
 	}
@@ -291,7 +293,11 @@ static bool list_address(struct s3_source *self, struct listing *into, struct er
 
 static bool s3_list(struct source *source, struct listing *into, struct error *err)
 {
-	return list_address((struct s3_source *)source, into, err) || remote_name_source(source, err);
+	struct s3_source *self = (struct s3_source *)source;
+
+	if (!list_address(self, into, err))
+		return remote_name_source(source, err);
+	return !self->is_settling || remote_await_settling(err);
 }
 
 static struct reader *s3_open(struct source *source, const struct entry *entry, uint64_t offset, uint64_t length,
