@@ -27,7 +27,7 @@ static const struct signing {
 	  " q-signature q-ak q-sign-algorithm q-sign-time q-key-time q-header-list q-url-param-list " },
 	{ "temp_url_sig", "temp_url_expires", " temp_url_sig temp_url_expires " },
 	{ "hdnts", "hdnts", " hdnts " },
-	{ "oh", "oe", " oh oe _nc_gid _nc_oc _nc_ohc " },
+	{ "oh", "oh", " oh oe _nc_gid _nc_oc _nc_ohc " },
 };
 
 /* Version 4 has the same names at every store, after x-amz-, x-goog-, x-oss- and so on. */
