@@ -45,8 +45,11 @@ enum file_writers {
 	WRITERS_SOME,    /* it is open, or mapped, for writing */
 	WRITERS_UNKNOWN, /* it is another user's, or its filesystem has no leases */
 };
-/* For a regular file that is open for reading only. Makes the process ignore SIGIO. */
-enum file_writers file_writers(int fd);
+/*
+ * For a regular file that is open for reading only. With `closes_soon`, a writer that comes now waits for the close,
+ * which saves a system call. Makes the process ignore SIGIO.
+ */
+enum file_writers file_writers(int fd, bool closes_soon);
 /* Starts to write its dirty pages to disk, after which a write through a mapping moves the file's times again. */
 void file_write_back(int fd);
 

@@ -77,21 +77,22 @@ static void ignore_lease_breaks(void)
 }
 #endif
 
-enum file_writers file_writers(int fd)
+enum file_writers file_writers(int fd, bool closes_soon)
 {
 #ifdef F_SETLEASE
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, ignore_lease_breaks);
 	if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
-		fcntl(fd, F_SETLEASE, F_UNLCK);
+		if (!closes_soon)
+			fcntl(fd, F_SETLEASE, F_UNLCK);
 		return WRITERS_NONE;
 	}
 	/* NFS and SMB give the same answer whenever the server has not delegated the file. */
 	if (errno == EAGAIN && !file_is_on_share(fd))
 		return WRITERS_SOME;
 #endif
-	(void)fd;
+	(void)fd, (void)closes_soon;
 	return WRITERS_UNKNOWN;
 }
 

@@ -7,6 +7,8 @@
 /* Some filesystems keep times this coarsely, so a second write within it could leave them as they were. */
 #define CLOCK_GRAIN_SECONDS 2
 #define NAMED_WRITERS 10
+/* A file of up to this size is closed right after its first read. */
+#define READ_AT_ONCE (8 * KiB)
 
 /* mtime can be set back, but doing so moves ctime. */
 uint64_t local_stamp(const struct stat *status)
@@ -94,7 +96,7 @@ static void void_version(struct local_source *local, const struct entry *entry)
  */
 void local_check_writers(struct local_source *local, const struct entry *entry, int fd)
 {
-	enum file_writers writers = entry->version ? file_writers(fd) : WRITERS_NONE;
+	enum file_writers writers = entry->version ? file_writers(fd, entry->size <= READ_AT_ONCE) : WRITERS_NONE;
 
 	if (writers == WRITERS_SOME)
 		void_version(local, entry);
