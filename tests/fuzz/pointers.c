@@ -1,7 +1,7 @@
 /* The input as a git-annex pointer or link, and as each of the files that tell of absent data. */
 #include <string.h>
 
-#include "../../src/build/outputs.h"
+#include "../../src/bake/outputs.h"
 #include "databake/annex.h"
 #include "databake/path.h"
 

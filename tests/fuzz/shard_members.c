@@ -1,5 +1,5 @@
 /* The lists of files that shards hand to `assemble`. */
-#include "../../src/build/members.h"
+#include "../../src/bake/shard/members.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/build/cut.h"
+#include "../../src/bake/cut.h"
 #include "../lib/seeded.h"
 #include "databake/layer_writer.h"
 

@@ -1,0 +1,153 @@
+/* image: sources. Their layers are reused, unless the format differs or options move or filter their files. */
+#include <string.h>
+
+#include "databake/provenance.h"
+#include "reuse/history.h"
+#include "reuse/record.h"
+
+bool base_open(struct bake *bake, struct input *input, const char *name, struct error *err)
+{
+	SCOPED(reference) reference = { 0 };
+	const char *tag;
+
+	if (!reference_parse(&reference, name, err))
+		return false;
+	tag = reference.tag || reference.pinned ? reference.tag : DEFAULT_TAG;
+	AUTO_FREE char *spelling = reference_format(&reference, tag, reference.pinned ? &reference.digest : NULL);
+
+	input->base_uri = string_format("image:%s", spelling);
+	if (reference.layout) {
+		AUTO_FREE char *written = reference.layout;
+
+		reference.layout = source_local_path(input->options, written);
+	}
+	input->base_store = store_open(&reference, &bake->store_options, err);
+	if (input->base_store)
+		input->base = image_open(input->base_store,
+					 reference.pinned ? digest_format(&reference.digest).text : tag, err);
+	if (!input->base)
+		return error_wrap(err, "source %s", input->base_uri);
+	for (size_t i = 0; i < input->base->layer_count; i++) {
+		if (!input->base->layers[i].ours) {
+			error_set(err, "source %s has layers that databake did not write", input->base_uri);
+			return error_hint(err, "build from the folder that `databake pull --extract` makes of it");
+		}
+	}
+	return true;
+}
+
+static bool reshapes(const struct source_options *options)
+{
+	return options->into || options->include.count || options->exclude.count || options->strip_components ||
+	       options->path_map || options->extract;
+}
+
+/* The layers stay out of the image, but live on as the sources of their files. */
+static bool list_files(struct bake *bake, struct input *input, struct stack *stack, struct error *err)
+{
+	struct entries *visible = &stack->visible;
+
+	if (!stack_settle(bake, stack, err))
+		return false;
+	conflicts_drop_implied_folders(visible);
+	for (size_t i = 0; i < visible->count; i++)
+		if (!listing_add(input->listing, visible->items[i], err))
+			return false;
+	return true;
+}
+
+static bool has_times(const struct image *base)
+{
+	for (size_t i = 0; i < base->layer_count; i++)
+		if (!base->layers[i].has_times)
+			return false;
+	return true;
+}
+
+static const char *why_not_reused(const struct input *input)
+{
+	if (reshapes(input->options))
+		return "options move or filter its files";
+	return has_times(input->base) ? "they are of another format, or no build record vouches for theirs"
+				      : "their files have no times yet";
+}
+
+static bool is_default_layer(const struct layer_info *layer)
+{
+	return layer->check.chunk && !*layer->compression;
+}
+
+/* The record is outside the digest that pins the base, and may have been copied without the sibling's layers. */
+static bool record_fits(const json_t *recorded, struct image *base)
+{
+	struct image *ranged = NULL;
+	struct error ignored;
+
+	if (json_array_size(recorded) != base->layer_count || !image_by_ranges(base, &ranged, &ignored))
+		return false;
+	for (size_t i = 0; i < base->layer_count; i++) {
+		const struct layer_info *main = &(ranged ? ranged : base)->layers[i];
+		struct cached_layer layer;
+
+		if (!cached_layer_from_json(&layer, base->store, json_array_get(recorded, i)) ||
+		    !digest_equal(&layer.info.blob.digest, &main->blob.digest) ||
+		    !digest_equal(&layer.info.check.root, &main->check.root) ||
+		    !digest_equal(layer.twin.size ? &layer.twin.digest : &main->blob.digest,
+				  &base->layers[i].blob.digest))
+			return false;
+	}
+	return true;
+}
+
+/* The descriptors of the base's layers if they are of this build's format, as a new reference; else NULL. */
+static json_t *reusable_layers(const struct bake *bake, struct image *base)
+{
+	AUTO_JSON json_t *statement = NULL;
+	bool all_default = bake->format.is_default;
+	struct error ignored;
+
+	for (size_t i = 0; i < base->layer_count; i++)
+		all_default &= is_default_layer(&base->layers[i]);
+	if (all_default || bake->format.is_default)
+		return all_default ? json_incref(json_object_get(base->manifest.json, "layers")) : NULL;
+	/* Only the record says which codec made them, and pairs each filesystem with its tar. */
+	statement = provenance_get(base->store, &base->root.descriptor.digest, &ignored);
+	if (!record_variant(statement) || strcmp(record_variant(statement), bake->format.variant) != 0 ||
+	    !record_fits(record_layers(statement), base))
+		return NULL;
+	return json_deep_copy(record_layers(statement));
+}
+
+bool base_list(struct bake *bake, struct input *input, struct error *err)
+{
+	struct image *base = input->base;
+	const struct entry like = { .rank = (uint16_t)(input - bake->inputs) };
+	AUTO_JSON json_t *reusable = reshapes(input->options) || !has_times(base) ? NULL : reusable_layers(bake, base);
+	struct stack *stack = reusable ? &bake->image : &input->base_stack;
+	size_t first = stack->layers.count;
+
+	input->base_revision = digest_format(&base->root.descriptor.digest);
+	input->pin = (struct source_pin){ input->base_uri, input->base_revision.text };
+	for (size_t i = 0; i < base->layer_count; i++) {
+		struct cached_layer layer = { base->store, base->layers[i] };
+
+		if (reusable && !cached_layer_from_json(&layer, base->store, json_array_get(reusable, i)))
+			return error_of_kind(err, ERROR_DAMAGED, "source %s: its build record is malformed",
+					     input->base_uri);
+		/* Another build's fingerprints are not ours to vouch for. */
+		layer.has_inputs = false;
+		layer.group.count = 0;
+		/* A layer with no members holds the path index, which is made anew. */
+		if (*layer.info.last && !stack_adopt(bake, stack, &layer, &like, input->base_uri, err))
+			return error_wrap(err, "source %s", input->base_uri);
+	}
+	stack_shadow(stack, first);
+	if (reusable) {
+		listing_skip_finish(input->listing);
+		return true;
+	}
+	if (bake->targets.count)
+		report_notice(bake->report, "the layers of %s are not reused: %s", input->base_uri,
+			      why_not_reused(input));
+	return list_files(bake, input, stack, err);
+}

@@ -1,0 +1,276 @@
+/*
+ * A source's sum is that of one hash for each file, so any order, and any split between shards, gives the same. Files
+ * fall into buckets by name. The cache keeps each bucket's sum with a digest of its files' versions, so a build reads
+ * only the buckets in which something has changed.
+ */
+#include "content_pins.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "databake/cancel.h"
+#include "databake/file.h"
+#include "databake/text.h"
+#include "shard/plan.h"
+#include "shard/shard.h"
+
+#define BUCKET_LIMIT 4096
+#define READ_STEP (128 * KiB)
+/* Reading less than this, with each file counted as a page at least, is as quick as keeping a cache. */
+#define CACHE_MIN_WEIGHT (8 * MiB)
+
+/* The cache file is an array of these. */
+struct cached_sum {
+	struct digest versions, sum;
+};
+
+struct bucket {
+	struct cached_sum sums;
+	bool skipped, untrusted;
+};
+
+struct hashing {
+	struct entries files;
+	struct bucket *buckets;
+	size_t count; /* of buckets */
+	pthread_mutex_t lock;
+};
+
+static void hashing_release(struct hashing *hashing)
+{
+	entries_release(&hashing->files);
+	free(hashing->buckets);
+}
+
+static void add_digest(struct digest *sum, struct digest more)
+{
+	unsigned carry = 0;
+
+	for (size_t i = DIGEST_SIZE; i--; carry >>= 8) {
+		carry += sum->bytes[i] + more.bytes[i];
+		sum->bytes[i] = (uint8_t)carry;
+	}
+}
+
+static uint64_t hash_of_name(const struct entry *file)
+{
+	return hash64(file->origin, strlen(file->origin));
+}
+
+static struct bucket *bucket_of(const struct hashing *hashing, const struct entry *file)
+{
+	return &hashing->buckets[hash_of_name(file) % hashing->count];
+}
+
+static bool hash_file(void *context, size_t index, struct error *err)
+{
+	struct hashing *hashing = context;
+	struct entry *file = hashing->files.items[index];
+	struct bucket *bucket = bucket_of(hashing, file);
+	AUTO(reader) *reader = bucket->skipped ? NULL : source_read(file, err);
+	char bytes[READ_STEP];
+	struct sha256 hash;
+	struct digest digest;
+	ssize_t got;
+
+	if (!reader)
+		return bucket->skipped;
+	sha256_begin(&hash);
+	sha256_add_text(&hash, file->origin);
+	while ((got = cancel_check(err) ? reader_read(reader, bytes, sizeof(bytes), err) : -1) > 0)
+		sha256_add(&hash, bytes, (size_t)got);
+	digest = sha256_end(&hash);
+	pthread_mutex_lock(&hashing->lock);
+	add_digest(&bucket->sums.sum, digest);
+	bucket->untrusted |= !source_versions_hold(&(struct entries){ &file, 1 });
+	pthread_mutex_unlock(&hashing->lock);
+	return got == 0;
+}
+
+static void sum_versions(struct hashing *hashing)
+{
+	for (size_t i = 0; i < hashing->files.count; i++) {
+		const struct entry *file = hashing->files.items[i];
+		struct bucket *bucket = bucket_of(hashing, file);
+		struct sha256 hash;
+
+		sha256_begin(&hash);
+		sha256_add_text(&hash, file->origin);
+		sha256_add_number(&hash, file->version);
+		add_digest(&bucket->sums.versions, sha256_end(&hash));
+		bucket->untrusted |= !file->version;
+	}
+}
+
+static char *cache_path(const struct input *input, const char *folder)
+{
+	AUTO_FREE char *from = source_local_path(input->options, input->options->from), *path = file_absolute(from);
+	struct sha256 hash;
+	struct digest digest;
+
+	sha256_begin(&hash);
+	sha256_add_text(&hash, path);
+	listing_fingerprint(input->listing, &hash);
+	digest = sha256_end(&hash);
+	return string_format("%s/%s", folder, digest_format(&digest).text + DIGEST_HEX_OFFSET);
+}
+
+static void load_cache(struct hashing *hashing, const char *path, struct buffer *cached)
+{
+	const size_t size = hashing->count * sizeof(struct cached_sum);
+
+	if (!file_read(path, cached, size, &(struct error){ 0 }) || cached->size != size) {
+		buffer_truncate(cached, 0);
+		buffer_extend(cached, size);
+	}
+	for (size_t i = 0; i < hashing->count; i++) {
+		const struct cached_sum *known = (const struct cached_sum *)cached->data + i;
+		struct bucket *bucket = &hashing->buckets[i];
+
+		if (!bucket->untrusted && digest_equal(&known->versions, &bucket->sums.versions)) {
+			bucket->sums.sum = known->sum;
+			bucket->skipped = true;
+		}
+	}
+}
+
+static void save_cache(const struct bake *bake, const struct hashing *hashing, const char *path, struct buffer *cached)
+{
+	struct error err;
+	bool changed = false;
+
+	for (size_t i = 0; i < hashing->count; i++) {
+		if (!hashing->buckets[i].skipped && !hashing->buckets[i].untrusted) {
+			((struct cached_sum *)cached->data)[i] = hashing->buckets[i].sums;
+			changed = true;
+		}
+	}
+	if (changed && !(file_make_folders(bake->environment->content_pins.cache, 0700, &err) &&
+			 file_replace(path, cached->data, cached->size, 0600, &err)))
+		report_detail(bake->report, "the hashes for the lock file are not kept: %s", err.message);
+}
+
+static bool hash_files(const struct bake *bake, struct input *input, struct hashing *hashing, struct error *err)
+{
+	const struct content_pin_options *options = &bake->environment->content_pins;
+	struct content_pin *pin = &input->pin.content;
+	bool is_large = input->pin.bytes + input->pin.files * 4 * KiB >= CACHE_MIN_WEIGHT;
+	AUTO_FREE char *path = options->cache && is_large ? cache_path(input, options->cache) : NULL;
+	SCOPED(buffer) cached = { 0 };
+
+	hashing->count = hashing->files.count > 1 && path ? BUCKET_LIMIT : 1;
+	hashing->buckets = memory_zeroed(hashing->count, sizeof(*hashing->buckets));
+	if (path)
+		sum_versions(hashing);
+	if (path && !bake->options->no_cache)
+		load_cache(hashing, path, &cached);
+	if (!pool_each(bake->jobs, hashing->files.count, hash_file, hashing, err))
+		return false;
+	for (size_t i = 0; i < hashing->count; i++)
+		add_digest(&pin->sum, hashing->buckets[i].sums.sum);
+	if (cached.size && !bake->options->dry_run)
+		save_cache(bake, hashing, path, &cached);
+	return true;
+}
+
+/* A file with a `sha256` is pinned by that. */
+static bool pin_entries(const struct bake *bake, struct input *input, const struct entries *entries,
+			struct entries *to_hash, struct error *err)
+{
+	const struct source *source = input->source;
+	struct content_pin *pin = &input->pin.content;
+
+	for (size_t i = 0; i < entries->count; i++) {
+		struct entry *file = entries->items[i];
+		const char *hint;
+
+		if (file->type != ENTRY_FILE || file->sha256)
+			continue;
+		if (bake->environment->content_pins.strict && source->unpinned && (hint = source->unpinned(file))) {
+			AUTO_FREE char *name = source_describe(file);
+
+			error_set(err, "--locked cannot tell whether %s has changed", name);
+			return error_hint(err, "%s", hint);
+		}
+		if (source->identity)
+			pin->identity += hash64_pair(hash_of_name(file), source->identity(file));
+		if (file->size &&
+		    (pin->scope == PIN_ALL ||
+		     (pin->scope == PIN_SHARE && hash_of_name(file) % bake->shard->count == bake->shard->index)))
+			LIST_PUSH(to_hash, file);
+	}
+	return true;
+}
+
+static bool pin_input(const struct bake *bake, struct input *input, struct error *err)
+{
+	enum pin_scope scope = bake->environment->content_pins.scope;
+	SCOPED(hashing) hashing = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+	if (input->source->local && !input->source->once)
+		input->pin.content.scope = scope == PIN_SHARE && !bake->shard ? PIN_ALL : scope;
+	return pin_entries(bake, input, &listing_placed(input->listing)->entries, &hashing.files, err) &&
+	       pin_entries(bake, input, &listing_held(input->listing)->entries, &hashing.files, err) &&
+	       (!hashing.files.count || hash_files(bake, input, &hashing, err));
+}
+
+bool content_pins_compute(struct bake *bake, struct error *err)
+{
+	if (!bake->environment->on_pins && !bake->shard)
+		return true;
+	report_phase(bake->report, "pinning", 0);
+	for (size_t i = 0; i < bake->options->sources.count; i++)
+		if (bake->inputs[i].source && !pin_input(bake, &bake->inputs[i], err))
+			return false;
+	return true;
+}
+
+json_t *content_pins_to_json(const struct bake *bake)
+{
+	json_t *pins = json_array();
+
+	for (size_t i = 0; i < bake->options->sources.count; i++) {
+		const struct content_pin *pin = &bake->inputs[i].pin.content;
+
+		json_array_append_new(pins, json_pack("{s:i, s:s, s:o}", "scope", pin->scope, "sum",
+						      digest_format(&pin->sum).text, "identity",
+						      json_sprintf("%" PRIu64, pin->identity)));
+	}
+	return pins;
+}
+
+static struct content_pin pin_of_note(const json_t *note, size_t source)
+{
+	const json_t *json = json_array_get(json_object_get(note, "contents"), source);
+	struct content_pin pin = { PIN_NOTHING };
+
+	if (digest_parse(&pin.sum, plan_text(json, "sum")) && text_to_u64(plan_text(json, "identity"), &pin.identity))
+		pin.scope = (enum pin_scope)MIN(plan_number(json, "scope"), PIN_ALL);
+	return pin;
+}
+
+bool content_pins_join(struct bake *bake, json_t *const *notes, unsigned shards, struct error *err)
+{
+	for (size_t i = 0; i < bake->options->sources.count; i++) {
+		struct content_pin *pin = &bake->inputs[i].pin.content;
+
+		*pin = pin_of_note(notes[0], i);
+		for (unsigned shard = 1; shard < shards; shard++) {
+			struct content_pin other = pin_of_note(notes[shard], i);
+
+			if (other.scope != pin->scope)
+				pin->scope = PIN_NOTHING;
+			if (pin->scope == PIN_SHARE)
+				add_digest(&pin->sum, other.sum);
+			if (other.identity != pin->identity ||
+			    (pin->scope == PIN_ALL && !digest_equal(&pin->sum, &other.sum))) {
+				error_set(err, "shards 0 and %u saw different files in %s", shard,
+					  bake->inputs[i].pin.uri);
+				return error_hint(err, "run the shards again, on one version of the source");
+			}
+		}
+		if (pin->scope == PIN_SHARE)
+			pin->scope = PIN_ALL;
+	}
+	return true;
+}

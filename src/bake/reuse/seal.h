@@ -1,0 +1,12 @@
+/*
+ * A record lies outside the image's digest, and anyone who may push can attach one. So it never holds a bare
+ * fingerprint, which could be moved to another layer: it holds a hash of the fingerprint and the layer together.
+ */
+#pragma once
+
+#include "history.h"
+
+/* The layer is stored, so that all of its digests are known. */
+struct digest seal_layer(const struct cached_layer *layer, const struct digest *fingerprint);
+/* The same for the fingerprint of a group of archives. It covers the layer's place in the group too. */
+struct digest seal_group(const struct cached_layer *layer, const struct digest *fingerprint);

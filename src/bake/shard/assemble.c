@@ -1,0 +1,257 @@
+/* The end of a sharded build: it takes up the shards' layers where one machine would have finished making them. */
+#include <string.h>
+
+#include "../content_pins.h"
+#include "../result.h"
+#include "../reuse/checkpoint.h"
+#include "../reuse/record.h"
+#include "databake/cancel.h"
+#include "databake/provenance.h"
+#include "databake/text.h"
+#include "join.h"
+#include "plan.h"
+
+#define FIRST_PAUSE_SECONDS 0.25
+#define LONGEST_PAUSE_SECONDS 15
+
+/* The image that the tag names, if it was assembled under this id; else NULL. */
+static struct image *open_if_assembled(const struct roll *roll, struct store *store, const char *tag)
+{
+	struct error ignored;
+	AUTO(image) *image = image_open(store, tag, &ignored);
+	AUTO_JSON json_t *statement = image ? provenance_get(store, &image->root.descriptor.digest, &ignored) : NULL;
+
+	return record_has_id(statement, roll->request->build_id) ? TAKE(image) : NULL;
+}
+
+/* The leading target's image, if every tag is there already. */
+static struct image *find_assembled(const struct bake *bake, const struct roll *roll)
+{
+	AUTO(image) *leading = NULL;
+
+	for (size_t i = 0; i < bake->targets.count; i++) {
+		const struct target *target = &bake->targets.items[i];
+
+		for (size_t j = 0; j < target->tags.count; j++) {
+			AUTO(image) *image = open_if_assembled(roll, target->store, target->tags.items[j]);
+
+			if (!image)
+				return NULL;
+			if (!j && target == result_leading_target(bake))
+				leading = TAKE(image);
+		}
+	}
+	return TAKE(leading);
+}
+
+static json_t *describe_assembled(struct bake *bake, const struct image *image)
+{
+	const json_t *index = image->root.json;
+	const char *files = manifest_annotation(index, ANNOTATION_FILES),
+		   *bytes = manifest_annotation(index, ANNOTATION_BYTES);
+	const struct digest *digest = &image->root.descriptor.digest;
+	struct outcome outcome = { digest, digest, .layers = image->layer_count, .reused_layers = image->layer_count };
+	struct digest native;
+
+	text_to_u64(files ? files : "0", &bake->files);
+	text_to_u64(bytes ? bytes : "0", &bake->bytes);
+	if (digest_parse(&native, manifest_annotation(index, ANNOTATION_NATIVE_DIGEST))) {
+		outcome.native = &native;
+		outcome.native_suffix = sibling_suffix_of_native(&image->root);
+	} else if (image->layer_count && !text_after(image->layers[0].blob.media_type, MEDIA_TAR)) {
+		outcome.native = digest;
+	}
+	report_warning(bake->report, "build %s is assembled already; a new build needs a new --build-id",
+		       bake->assembled_id);
+	return result_of_image(bake, &outcome);
+}
+
+static bool refuse_missing(const struct roll *roll, bool id_is_used, struct error *err)
+{
+	const struct assemble_options *request = roll->request;
+	AUTO_FREE char *names = roll_name_missing(roll);
+	AUTO_FREE char *place = reference_format(store_reference(roll->store), NULL, NULL);
+
+	error_set(err, "%s of build %s %s not finished in %s%s", names, request->build_id,
+		  roll->missing == 1 ? "has" : "have", place,
+		  id_is_used ? " since an image was assembled under that id" : "");
+	if (roll->missing == request->shards && id_is_used)
+		return error_hint(err, "without --wait, assemble prints that image");
+	if (roll->missing == request->shards)
+		return error_hint(
+			err, "check that the shards ran with this --build-id and destination; --wait waits for them");
+	return error_hint(err, "run what is missing, then assemble again; %s",
+			  request->wait_seconds ? "a longer --wait gives it more time" : "--wait waits for it");
+}
+
+static void tell_of_waiting(const struct bake *bake, const struct roll *roll)
+{
+	AUTO_FREE char *names = roll_name_missing(roll);
+
+	report_notice(bake->report, "waiting for %s", names);
+}
+
+/*
+ * Ends when no shard is missing, or else with *assembled set, if a second `assemble` has done the work meanwhile. An
+ * image that had this id from the start is an earlier build's. A registry that is down for a while does not end it.
+ */
+static bool await_shards(const struct bake *bake, struct roll *roll, bool id_is_used, struct image **assembled,
+			 struct error *err)
+{
+	double deadline = clock_seconds() + (double)roll->request->wait_seconds, pause = FIRST_PAUSE_SECONDS;
+
+	for (unsigned told = 0;; told = roll->missing) {
+		bool answered = roll_call(roll, err);
+		double left = deadline - clock_seconds();
+
+		if (!answered && (err->kind != ERROR_TRANSIENT || left <= 0))
+			return false;
+		if (answered && (!roll->missing || (!id_is_used && (*assembled = find_assembled(bake, roll)))))
+			return true;
+		if (left <= 0)
+			return refuse_missing(roll, id_is_used, err);
+		if (!answered)
+			report_warning(bake->report, "still waiting: %s", err->message);
+		else if (told != roll->missing)
+			tell_of_waiting(bake, roll);
+		if (!cancel_sleep(MIN(pause, left), err))
+			return false;
+		pause = MIN(pause * 1.2, LONGEST_PAUSE_SECONDS);
+	}
+}
+
+/* With an id that was used before, a finished shard or --wait shows that a new build is under way. */
+static bool find_shards(const struct bake *bake, struct roll *roll, struct image **assembled, struct error *err)
+{
+	AUTO(image) *earlier = find_assembled(bake, roll);
+
+	if (earlier && roll->request->wait_seconds)
+		report_warning(bake->report,
+			       "an image was assembled as build %s before, so this waits for new shards; without "
+			       "--wait it prints that image",
+			       roll->request->build_id);
+	if (!earlier || roll->request->wait_seconds)
+		return await_shards(bake, roll, earlier != NULL, assembled, err);
+	if (!roll_call(roll, err))
+		return false;
+	if (roll->missing == roll->request->shards)
+		*assembled = TAKE(earlier);
+	return *assembled || !roll->missing || refuse_missing(roll, true, err);
+}
+
+/* Two datasets in one repository may be given one id, such as that of a CI run. */
+static bool check_tags(const struct bake *bake, const struct roll *roll, struct error *err)
+{
+	for (unsigned i = 0; i < roll->request->shards; i++) {
+		const char *tag = plan_text(roll->notes[i], "tag");
+		bool named = strcmp(tag, DEFAULT_TAG) == 0;
+
+		for (size_t j = 0; j < bake->targets.count; j++)
+			named |= strings_contain(&bake->targets.items[j].tags, tag);
+		if (!named) {
+			error_set(err, "shard %u was made for the tag %s, which assemble was not given", i, tag);
+			return error_hint(
+				err, "give the shards and assemble the same -t, and each dataset its own --build-id");
+		}
+	}
+	return true;
+}
+
+static bool take_plan(struct bake *bake, struct build_options *options, const json_t *note, struct error *err)
+{
+	const json_t *plan = json_object_get(note, "plan");
+	const char *max_shrink = plan_text(note, "max_shrink");
+
+	bake->assembled_plan = plan_digest(plan);
+	if (!options->max_shrink && *max_shrink)
+		options->max_shrink = string_copy(max_shrink);
+	return plan_apply(plan, json_object_get(note, "sources"), bake, options, err) || error_wrap(err, "shard 0");
+}
+
+/* Layers are queued only to reach further targets. New ones hold the winners of conflicts, and the path index. */
+static bool finish_layers(struct bake *bake, const struct roll *roll, struct error *err)
+{
+	struct stack *image = &bake->image;
+
+	if (!join_shards(bake, roll, err) || !stack_submit(bake, image, 0, err))
+		return false;
+	bake->all_submitted = true;
+	if (!bake->may_overlap)
+		return judge_shrinkage(bake, err);
+	return stack_settle(bake, image, err) && judge_tree(bake, err) && layers_wait(bake, image, err) &&
+	       stack_index(bake, image, err);
+}
+
+static json_t *assemble(struct bake *bake, struct build_options *options, const struct roll *roll, struct error *err)
+{
+	json_t *result;
+
+	if (!check_tags(bake, roll, err) || !roll_check_plans(roll, bake->report, err) ||
+	    !take_plan(bake, options, roll->notes[0], err) ||
+	    !content_pins_join(bake, roll->notes, roll->request->shards, err) || !gather_report_pins(bake, err))
+		return NULL;
+	if (!targets_check_siblings(bake, err) || !checkpoint_open(bake, err) || !(bake->cache = cache_load(bake, err)))
+		return NULL;
+	report_phase(bake->report, "assembling", 0);
+	bake_start_workers(bake);
+	layers_start(bake);
+	if (!layers_finish(bake, finish_layers(bake, roll, err), err))
+		return NULL;
+	judge_layer_count(bake);
+	if (!(result = publish_image(bake, err)))
+		return NULL;
+	report_notice(bake->report, "assembled %s file%s (%s) in %zu layer%s from %u shard%s",
+		      text_of_count(bake->files).text, text_plural(bake->files), text_of_size(bake->bytes).text,
+		      bake->image.layers.count, text_plural(bake->image.layers.count), roll->request->shards,
+		      text_plural(roll->request->shards));
+	return result;
+}
+
+static json_t *run(struct bake *bake, struct build_options *options, const struct assemble_options *request,
+		   struct error *err)
+{
+	if (!settings_resolve(bake, err) || !targets_parse(bake, err) || !bake_open(bake, err) ||
+	    !targets_open(bake, err))
+		return NULL;
+	SCOPED(roll) roll = roll_of(request, bake->targets.items[0].store);
+	AUTO(image) *assembled = NULL;
+	json_t *result;
+
+	if (!find_shards(bake, &roll, &assembled, err))
+		return NULL;
+	if (assembled)
+		return describe_assembled(bake, assembled);
+	if ((result = assemble(bake, options, &roll, err)))
+		roll_clear(&roll, bake);
+	return result;
+}
+
+static json_t *attempt(const struct assemble_options *request, const struct build_options *destination,
+		       const struct build_environment *environment, bool *lost_blobs, struct error *err)
+{
+	SCOPED(build_options)
+	options = { .output = string_copy(destination->output),
+		    .scratch = string_copy(destination->scratch),
+		    .max_shrink = string_copy(destination->max_shrink),
+		    .chunk_size = destination->chunk_size,
+		    .push = destination->push || !destination->output };
+	SCOPED(bake) bake = bake_of(&options, environment);
+
+	for (size_t i = 0; i < destination->tags.count; i++)
+		strings_add(&options.tags, destination->tags.items[i]);
+	bake.assembled_id = request->build_id;
+	json_t *result = run(&bake, &options, request, err);
+
+	*lost_blobs = bake.lost_blobs;
+	return result;
+}
+
+/* A second attempt makes again the layers that were assemble's own, or else names the shard that has lost one. */
+json_t *assemble_run(const struct assemble_options *request, const struct build_options *destination,
+		     const struct build_environment *environment, struct error *err)
+{
+	bool lost_blobs;
+	json_t *result = attempt(request, destination, environment, &lost_blobs, err);
+
+	return lost_blobs ? attempt(request, destination, environment, &lost_blobs, err) : result;
+}

@@ -1,0 +1,176 @@
+#include "join.h"
+
+#include <string.h>
+
+#include "../patterns.h"
+#include "../reuse/history.h"
+#include "databake/text.h"
+#include "members.h"
+#include "plan.h"
+
+#define REQUESTS_AT_ONCE 16
+#define MEMBERS_LIMIT (16 * GiB)
+
+struct joiner {
+	struct bake *bake;
+	struct store *store;
+	struct stack *parts;
+	unsigned *owners; /* by part: 1 + its shard */
+	size_t part_count;
+	bool *gives_files; /* by source */
+
+	unsigned shard;
+	struct members_cursor members;
+};
+
+static bool malformed(struct error *err)
+{
+	return error_of_kind(err, ERROR_DAMAGED, "its note is malformed");
+}
+
+/* Messages about a member then name both where it came from and the shard. */
+static bool join_members(struct joiner *joiner, struct layer *layer, struct error *err)
+{
+	struct bake *bake = joiner->bake;
+	struct source *source = NULL;
+	const char *name = NULL;
+
+	if (!members_read(&joiner->members, bake->options->sources.count, &layer->members, &bake->image.arena, err))
+		return false;
+	for (size_t i = 0; i < layer->members.count; i++) {
+		struct entry *entry = layer->members.items[i];
+
+		if (entry->origin != name) {
+			AUTO_FREE char *uri = string_format("%s (shard %u)", entry->origin, joiner->shard);
+
+			source = layer_source_open(layer, uri);
+			name = entry->origin;
+		}
+		entry->source = source;
+		entry->origin = entry->path;
+		entry->version = layer_source_version(layer, i);
+		joiner->gives_files[entry->rank] |= entry->type != ENTRY_FOLDER;
+	}
+	layer_source_move_to_store(layer, bake->store_scratch);
+	return true;
+}
+
+static bool join_part(struct joiner *joiner, const json_t *part, struct error *err)
+{
+	const json_t *layers = json_object_get(part, "layers");
+	uint64_t number = plan_number(part, "part");
+
+	if (number >= joiner->part_count || joiner->owners[number])
+		return malformed(err);
+	joiner->owners[number] = joiner->shard + 1;
+	for (size_t i = 0; i < json_array_size(layers); i++) {
+		const json_t *item = json_array_get(layers, i);
+		struct layer *layer = stack_new_layer(&joiner->parts[number]);
+		struct cached_layer stored;
+
+		if (!cached_layer_from_json(&stored, joiner->store, json_object_get(item, "descriptor")))
+			return malformed(err);
+		cached_layer_restore(&stored, layer);
+		layer->origin = layer->home = joiner->store;
+		layer->reused = json_is_true(json_object_get(item, "reused"));
+		layer->part = number;
+		if (joiner->bake->may_overlap && !join_members(joiner, layer, err))
+			return false;
+	}
+	return true;
+}
+
+/* The members' texts stay where they are fetched to, so that goes into the image's arena. */
+static bool fetch_members(struct joiner *joiner, const json_t *descriptor, struct error *err)
+{
+	SCOPED(buffer) bytes = { 0 };
+	struct descriptor blob;
+
+	joiner->members = (struct members_cursor){ 0 };
+	if (!descriptor)
+		return true;
+	if (!descriptor_from_json(&blob, descriptor, err) ||
+	    !store_get_bytes(joiner->store, &blob, MEMBERS_LIMIT, &bytes, err))
+		return error_wrap(err, "its list of files");
+	joiner->members.next = arena_string(&joiner->bake->image.arena, buffer_text(&bytes), bytes.size);
+	joiner->members.end = joiner->members.next + bytes.size;
+	return true;
+}
+
+static bool join_shard(struct joiner *joiner, const json_t *note, struct error *err)
+{
+	const json_t *parts = json_object_get(note, "parts");
+
+	if (!fetch_members(joiner, json_object_get(note, "members"), err))
+		return false;
+	for (size_t i = 0; i < json_array_size(parts); i++)
+		if (!join_part(joiner, json_array_get(parts, i), err))
+			return false;
+	REPORT_ADD(joiner->bake->report, fetched_bytes, plan_number(note, "fetched_bytes"));
+	REPORT_ADD(joiner->bake->report, uploaded_bytes, plan_number(note, "uploaded_bytes"));
+	return true;
+}
+
+static bool check_blob(const struct joiner *joiner, const struct descriptor *blob, unsigned shard, struct error *err)
+{
+	bool present = !blob->size;
+
+	if (!present && !store_has_blob(joiner->store, blob, &present, err))
+		return error_wrap(err, "shard %u", shard);
+	if (present)
+		return true;
+	error_set(err, "shard %u: its layer %s is no longer stored", shard, digest_format(&blob->digest).text);
+	return error_hint(err, "run that shard again");
+}
+
+static bool check_layer(void *context, size_t index, struct error *err)
+{
+	const struct joiner *joiner = context;
+	const struct layer *layer = joiner->bake->image.layers.items[index];
+	unsigned shard = joiner->owners[layer->part] - 1;
+
+	return check_blob(joiner, &layer->info.blob, shard, err) && check_blob(joiner, &layer->twin, shard, err);
+}
+
+static bool check_sources(const struct joiner *joiner, const json_t *plan, struct error *err)
+{
+	for (size_t i = 0; i < joiner->bake->options->sources.count; i++) {
+		if (plan_leaves_open(plan, i) && !joiner->gives_files[i]) {
+			error_set(err, "source %s is empty: no shard found a file in its archives",
+				  joiner->bake->inputs[i].pin.uri);
+			return error_hint(err, "check --include, --exclude and --strip-components against its names");
+		}
+	}
+	return true;
+}
+
+static bool join_all(struct joiner *joiner, const struct roll *roll, struct error *err)
+{
+	for (joiner->shard = 0; joiner->shard < roll->request->shards; joiner->shard++)
+		if (!join_shard(joiner, roll->notes[joiner->shard], err))
+			return error_wrap(err, "shard %u", joiner->shard);
+	return true;
+}
+
+bool join_shards(struct bake *bake, const struct roll *roll, struct error *err)
+{
+	const json_t *plan = json_object_get(roll->notes[0], "plan");
+	size_t count = 0;
+
+	for (unsigned i = 0; i < roll->request->shards; i++)
+		count += json_array_size(json_object_get(roll->notes[i], "parts"));
+	if (count != plan_number(plan, "parts"))
+		return error_of_kind(err, ERROR_DAMAGED, "the shards hold %zu parts, and their plan has %zu", count,
+				     (size_t)plan_number(plan, "parts"));
+	AUTO_FREE struct stack *parts = memory_zeroed(count, sizeof(*parts));
+	AUTO_FREE unsigned *owners = memory_zeroed(count, sizeof(*owners));
+	AUTO_FREE bool *gives_files = memory_zeroed(bake->options->sources.count, sizeof(*gives_files));
+	struct joiner joiner = { bake, roll->store, parts, owners, count, gives_files };
+	bool ok = join_all(&joiner, roll, err);
+
+	for (size_t i = 0; i < count; i++)
+		stack_merge(&bake->image, &parts[i]);
+	return ok && check_sources(&joiner, plan, err) &&
+	       patterns_check_notes(bake, roll->notes, roll->request->shards, err) &&
+	       pool_each(REQUESTS_AT_ONCE, bake->image.layers.count, check_layer, &joiner, err);
+}

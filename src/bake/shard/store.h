@@ -1,0 +1,22 @@
+/* How a finished shard lies in a store: a manifest that holds its blobs and its note. docs/shards.md is the format. */
+#pragma once
+
+#include "../bake.h"
+
+#define SHARD_VERSION 1
+
+/* The caller frees it. */
+char *shard_tag(const char *build_id, unsigned index);
+
+/* Reads the tag, and fails unless it is absent, which leaves `present` zeroed, or a shard's. */
+bool shard_claim(struct store *store, const char *tag, struct document *present, struct error *err);
+/*
+ * `blobs` are the descriptors of all that the note names. Gives the manifest's digest. ERROR_MISSING means that the
+ * store does not serve one of them.
+ */
+bool shard_put(struct store *store, const char *tag, const json_t *note, const json_t *blobs, struct digest *digest,
+	       struct error *err);
+/* The note, as a new reference. ERROR_MISSING while the shard has not finished, and once it is cleared. */
+json_t *shard_get(struct store *store, const char *tag, struct error *err);
+/* Before the tag is cleared: removes what a layout has of the shard besides. */
+void shard_unlink(struct store *store, const char *tag);

@@ -1,0 +1,17 @@
+/*
+ * Which folders of an archive are empty. Only those become members, as with any other source: the rest are implied by
+ * their files, so that none stays behind when filters or a path map take its files away.
+ */
+#pragma once
+
+#include "path_set.h"
+
+/* Starts zeroed. */
+struct empty_folders {
+	struct tree tree; /* `path` is a folder's clean name in the archive; it is `shadowed` once something is in it */
+	struct seen seen;
+};
+
+/* For every member, whether or not it is taken. False when its name is not a valid path. */
+bool empty_folders_note(struct empty_folders *folders, const struct entry *member);
+void empty_folders_release(struct empty_folders *folders);

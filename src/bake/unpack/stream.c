@@ -1,0 +1,302 @@
+/* The members of a group of archives, in their order: repeats, hard links, and what they become in the image. */
+#include <string.h>
+
+#include "../absent.h"
+#include "../patterns.h"
+#include "databake/path.h"
+#include "empty_folders.h"
+#include "filling.h"
+
+/* A hard link to a file of an earlier layer. It waits for the group's end, when that file can be read back. */
+struct late_link {
+	struct entry *link;
+	const struct entry *file;
+};
+
+struct walker {
+	struct bake *bake;
+	const struct stream *stream;
+	struct source *names; /* stands for the archive in messages about members that have no content */
+	struct tree tree;
+	struct seen seen;
+	struct empty_folders folders;
+	struct outputs outputs; /* that the members of the current archive tell of */
+	struct filling filling;
+	size_t layer_start; /* position in the tree of the open layer's first member */
+	struct buffer path;
+	struct {
+		struct late_link *items;
+		size_t count, capacity;
+	} late;
+	uint64_t version_seed, ordinal, spooled_bytes;
+	bool met_twice;
+};
+
+static bool same_name(const char *a, const char *b)
+{
+	AUTO_FREE char *left = string_copy(a), *right = string_copy(b);
+	struct error ignored;
+
+	return path_clean(left, &ignored) && path_clean(right, &ignored) && strcmp(left, right) == 0;
+}
+
+/* A repeated member replaces the earlier one. Any other meeting at one path is a conflict, and is settled later. */
+static struct entry *keep(struct walker *walker, const struct entry *entry)
+{
+	struct entry *kept = tree_add(&walker->tree, entry), *before = seen_add_last(&walker->seen);
+
+	if (!before || (before->type == ENTRY_FOLDER && kept->type == ENTRY_FOLDER))
+		return kept;
+	walker->met_twice = true;
+	if (before->archive == kept->archive && before->type != ENTRY_FOLDER && kept->type != ENTRY_FOLDER &&
+	    same_name(before->origin, kept->origin))
+		before->shadowed = true;
+	return kept;
+}
+
+static bool fill(struct walker *walker, struct entry *entry, struct reader *content, struct error *err)
+{
+	size_t layers = walker->filling.stack->layers.count;
+
+	if (!filling_add(&walker->filling, entry, content, walker->names->uri, err))
+		return false;
+	if (walker->filling.stack->layers.count != layers)
+		walker->layer_start = walker->tree.entries.count - 1;
+	walker->spooled_bytes += content ? entry->size : 0;
+	return true;
+}
+
+static bool refuse_link(const struct entry *link, const char *target, struct error *err)
+{
+	AUTO_FREE char *name = source_describe(link);
+
+	error_set(err, "%s is a hard link to %s, which is not an earlier file of the image", name, target);
+	return error_hint(err, "if a filter left that file out, take both or neither");
+}
+
+static void copy_content_of(struct entry *link, const struct entry *file)
+{
+	link->source = file->source;
+	link->locator = file->locator;
+	link->version = file->version;
+	link->sha256 = file->sha256;
+}
+
+static bool add_link(struct walker *walker, struct entry *link, const char *target, struct error *err)
+{
+	SCOPED(buffer) path = { 0 };
+	size_t position = 0;
+	struct entry *file;
+
+	if (listing_locate(walker->stream->input->listing, target, &path))
+		position = seen_find(&walker->seen, path.data);
+	file = position ? walker->tree.entries.items[position - 1] : NULL;
+	if (!file || file->type == ENTRY_FOLDER || file->archive != link->archive || !same_name(file->origin, target))
+		return refuse_link(link, target, err);
+	if (same_name(link->origin, target))
+		return true;
+	link->type = file->type;
+	link->size = file->size;
+	link->executable = file->executable;
+	link->target = file->type == ENTRY_SYMLINK ? file->target : NULL;
+	if (!link->size)
+		return fill(walker, keep(walker, link), NULL, err);
+	/* A file that is itself a waiting link has no content to share yet. */
+	if (walker->filling.layer && position > walker->layer_start && file->source != walker->names) {
+		if (filling_fits(&walker->filling, link)) {
+			copy_content_of(link, file);
+			return fill(walker, keep(walker, link), NULL, err);
+		}
+		/* In an open layer, a later member could still replace the file before it is stored. */
+		if (!filling_close(&walker->filling, err))
+			return false;
+	}
+	LIST_PUSH(&walker->late, ((struct late_link){ keep(walker, link), file }));
+	return true;
+}
+
+/*
+ * A checksum of the whole archive is checked at its end, when layers of it are stored already. If it fails, their
+ * bytes must not be on record as those of the sound archive, which has the same fingerprint.
+ */
+static bool may_prove_damaged(const struct stream *stream, const struct member *member)
+{
+	for (size_t i = 0; i < stream->parts.count; i++)
+		if (stream->parts.items[i]->sha256)
+			return true;
+	return member->content != NULL;
+}
+
+static bool take(struct walker *walker, const struct member *member, struct error *err)
+{
+	const uint64_t place[] = { walker->version_seed, walker->ordinal++ };
+	struct entry entry = member->entry, *kept;
+	struct filter filter = patterns_filter(walker->stream);
+	SCOPED(buffer) text = { 0 };
+	AUTO(reader) *content = NULL;
+
+	entry.source = entry.source ? entry.source : walker->names;
+	if (!listing_place(walker->stream->input->listing, &entry, &filter, &walker->path, err))
+		return false;
+	if (!walker->path.size)
+		return true;
+	entry.archive = (uint32_t)(walker->stream - walker->bake->streams.items) + 1;
+	entry.version =
+		walker->version_seed && !may_prove_damaged(walker->stream, member) ? hash64(place, sizeof(place)) : 0;
+	if (member->hard_link)
+		return add_link(walker, &entry, member->hard_link, err);
+	kept = keep(walker, &entry);
+	if (entry.type == ENTRY_FILE && member->content)
+		content = source_checked(&entry, reader_borrowed(member->content));
+	if (walker->stream->is_archive && !absent_read_member(&walker->outputs, &entry, content, &text, err))
+		return false;
+	if (content && text.data) {
+		reader_close(content);
+		content = reader_of_memory(text.data, text.size);
+	}
+	return fill(walker, kept, content, err);
+}
+
+static bool visit(void *context, const struct member *member, struct error *err)
+{
+	struct walker *walker = context;
+	bool has_valid_name = empty_folders_note(&walker->folders, &member->entry);
+
+	return (member->entry.type == ENTRY_FOLDER && has_valid_name) || take(walker, member, err);
+}
+
+static bool take_empty_folders(struct walker *walker, struct error *err)
+{
+	const struct entries *folders = &walker->folders.tree.entries;
+
+	for (size_t i = 0; i < folders->count; i++)
+		if (!folders->items[i]->shadowed && !take(walker, &(struct member){ *folders->items[i] }, err))
+			return false;
+	empty_folders_release(&walker->folders);
+	return true;
+}
+
+static bool take_estimated(struct walker *walker, const struct entry *file, struct member *whole, struct error *err)
+{
+	if (!file->source->estimate(file, &whole->entry.size, err) || !take(walker, whole, err))
+		return false;
+	if (walker->path.size)
+		walker->filling.layer->spool_size += whole->entry.size;
+	return true;
+}
+
+static bool walk_archive(struct walker *walker, struct error *err)
+{
+	const struct stream *stream = walker->stream;
+	struct archive_input input = { stream->parts.items, stream->parts.count, stream->folder, stream->nested };
+	const struct entries *all = &walker->tree.entries;
+	size_t first = all->count;
+
+	outputs_release(&walker->outputs);
+	if (!archive_walk(stream->input->unpacker, &input, visit, walker, err) || !take_empty_folders(walker, err))
+		return false;
+	return !walker->outputs.count ||
+	       absent_check_members(walker->bake, stream, &walker->outputs,
+				    &(struct entries){ all->items + first, all->count - first }, walker->names->uri,
+				    err);
+}
+
+static bool walk_stream(struct walker *walker, struct error *err)
+{
+	const struct stream *stream = walker->stream;
+	const struct entry *first = stream->parts.items[0];
+	struct member whole = {
+		.entry = { .origin = first->origin, .size = first->size, .executable = first->executable }
+	};
+	AUTO(reader) *content = NULL;
+
+	if (stream->is_archive)
+		return walk_archive(walker, err);
+	if (walker->bake->options->dry_run && first->source->estimate)
+		return take_estimated(walker, first, &whole, err);
+	whole.content = content = source_read(first, err);
+	return content && take(walker, &whole, err);
+}
+
+/* Members that are opened later are counted then. */
+static void count_fetched(struct walker *walker)
+{
+	const struct entries *parts = &walker->stream->parts;
+
+	for (size_t i = 0; walker->spooled_bytes && i < parts->count; i++)
+		REPORT_ADD(walker->bake->report, fetched_bytes,
+			   parts->items[i]->size == SIZE_UNKNOWN ? walker->spooled_bytes : parts->items[i]->size);
+	walker->spooled_bytes = 0;
+}
+
+static bool add_late_links(struct walker *walker, struct error *err)
+{
+	SCOPED(entries) links = { 0 };
+
+	for (size_t i = 0; i < walker->late.count; i++) {
+		const struct late_link *late = &walker->late.items[i];
+
+		if (!late->file->source)
+			return refuse_link(late->link, late->file->origin, err);
+		copy_content_of(late->link, late->file);
+		if (!late->link->shadowed)
+			LIST_PUSH(&links, late->link);
+	}
+	entries_sort(&links);
+	return conflicts_settle(walker->bake, &links, NULL, err) &&
+	       stack_patch(walker->bake, walker->filling.stack, &links, err);
+}
+
+/* Leaves a stack in which later layers simply hide earlier ones, so that it can be reused as it is. */
+static bool finish(struct walker *walker, struct error *err)
+{
+	struct bake *bake = walker->bake;
+	struct stack *stack = walker->filling.stack;
+	bool ok;
+
+	if (bake->streams.count == 1 && !walker->late.count)
+		bake->all_submitted = true;
+	if (!filling_close(&walker->filling, err))
+		return false;
+	if (!walker->late.count && !walker->met_twice)
+		return true;
+	ok = layers_wait(bake, stack, err) && add_late_links(walker, err) && stack_settle(bake, stack, err);
+	entries_release(&stack->visible);
+	return ok;
+}
+
+static bool walk_all(struct walker *walker, const struct stream *streams, size_t count, struct error *err)
+{
+	for (walker->stream = streams; walker->stream < streams + count; walker->stream++) {
+		const struct entry *first = walker->stream->parts.items[0];
+		AUTO_FREE char *uri =
+			walker->stream->is_archive ? source_describe(first) : string_copy(first->source->uri);
+
+		walker->names = arena_alloc(&walker->tree.arena, sizeof(*walker->names));
+		walker->names->uri = arena_string(&walker->tree.arena, uri, strlen(uri));
+		if (!walk_stream(walker, err) || (first->source->lone && !gather_finish(walker->stream->input, err)))
+			return false;
+		count_fetched(walker);
+	}
+	return finish(walker, err);
+}
+
+bool stream_to_layers(struct bake *bake, const struct stream *streams, size_t count, uint64_t first_size,
+		      const struct digest *fingerprint, struct stack *stack, struct error *err)
+{
+	struct walker walker = { .bake = bake, .filling = { bake, stack, first_size } };
+	bool ok;
+
+	walker.seen.entries = &walker.tree.entries;
+	walker.version_seed = fingerprint ? hash64(fingerprint, sizeof(*fingerprint)) : 0;
+	ok = walk_all(&walker, streams, count, err);
+	arena_merge(&stack->arena, &walker.tree.arena);
+	tree_release(&walker.tree);
+	seen_release(&walker.seen);
+	empty_folders_release(&walker.folders);
+	outputs_release(&walker.outputs);
+	filling_release(&walker.filling);
+	buffer_release(&walker.path);
+	free(walker.late.items);
+	return ok;
+}

@@ -1,7 +1,0 @@
-/* Puts the layers of all shards on the image's stack, in the order that one machine would have made them. */
-#pragma once
-
-#include "roll.h"
-
-/* The bake has the shards' plan. Checks that every part and blob is there; submits nothing. */
-bool join_shards(struct bake *bake, const struct roll *roll, struct error *err);
