@@ -3,8 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/remote.h"
 #include "git/address.h"
-#include "http/remote.h"
 #include "hub/address.h"
 
 static bool is_stdin(const char *from)

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/remote.h"
 #include "databake/path.h"
 #include "databake/text.h"
-#include "http/remote.h"
 #include "s3/profile.h"
 
 static const char *const top_names[] = {

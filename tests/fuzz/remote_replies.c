@@ -1,10 +1,10 @@
 /* Listings of S3 and the hub, checksum headers, gzip in transit, times, AWS profiles and Git's keywords. */
 #include <string.h>
 
+#include "../../src/source/common/coding.h"
+#include "../../src/source/common/remote.h"
 #include "../../src/source/git/ident.h"
-#include "../../src/source/http/coding.h"
 #include "../../src/source/http/disguise.h"
-#include "../../src/source/http/remote.h"
 #include "../../src/source/hub/tree_page.h"
 #include "../../src/source/s3/page.h"
 #include "../../src/source/s3/profile.h"

@@ -2,8 +2,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "../../src/source/common/names.h"
 #include "../../src/source/http/identity.h"
-#include "../../src/source/http/names.h"
 #include "../../src/source/hub/address.h"
 #include "databake/path.h"
 #include "databake/redact.h"

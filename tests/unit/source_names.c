@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/source/http/names.h"
+#include "../../src/source/common/names.h"
 #include "../../src/source/hub/address.h"
 #include "../../src/source/kinds.h"
 

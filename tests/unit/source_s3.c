@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/source/http/remote.h"
+#include "../../src/source/common/remote.h"
 #include "../../src/source/s3/page.h"
 #include "../../src/source/s3/route.h"
 #include "../../src/source/s3/sigv4.h"

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "databake/child.h"
 #include "databake/text.h"
 #include "databake/url.h"

@@ -1,7 +1,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "databake/cancel.h"
 #include "databake/text.h"
 #include "lfs_server.h"

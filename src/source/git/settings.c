@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "databake/file.h"
 #include "databake/text.h"
 

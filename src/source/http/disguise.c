@@ -3,9 +3,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "../common/names.h"
 #include "databake/codec.h"
 #include "databake/text.h"
-#include "names.h"
 
 #define BLANKS " \t\r\n\f"
 #define GUARDED_SIZE 1024

@@ -4,12 +4,12 @@
 #include <strings.h>
 #include <sys/stat.h>
 
+#include "../common/names.h"
+#include "../common/remote.h"
 #include "../kinds.h"
 #include "databake/text.h"
 #include "databake/url.h"
 #include "link_list.h"
-#include "names.h"
-#include "remote.h"
 
 #define NAMED_IN_ERROR 4
 

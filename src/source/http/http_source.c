@@ -2,6 +2,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../common/names.h"
+#include "../common/remote.h"
 #include "../kinds.h"
 #include "databake/cancel.h"
 #include "databake/path.h"
@@ -9,8 +11,6 @@
 #include "databake/text.h"
 #include "databake/url.h"
 #include "link_list.h"
-#include "names.h"
-#include "remote.h"
 
 #define PROBE_THREADS 48
 /* Each link of a dead host costs a full round of retries, so after this many the rest are not tried. */

@@ -4,15 +4,15 @@
 #include <string.h>
 #include <strings.h>
 
-#include "checksum.h"
-#include "coding.h"
+#include "../common/checksum.h"
+#include "../common/coding.h"
+#include "../common/names.h"
+#include "../common/remote.h"
 #include "databake/codec.h"
 #include "databake/text.h"
 #include "databake/url.h"
 #include "disguise.h"
 #include "identity.h"
-#include "names.h"
-#include "remote.h"
 
 #define PROBE_SIZE 1024
 /* How far the first tag of a page is looked for, behind blank lines and comments. */

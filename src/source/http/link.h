@@ -1,7 +1,7 @@
 /* One file on a web server: finding out what it is, and reading that very version. One thread probes; any may read. */
 #pragma once
 
-#include "checksum.h"
+#include "../common/checksum.h"
 #include "databake/source.h"
 
 /* Owns its texts. */

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "../common/remote.h"
 #include "databake/file.h"
 #include "databake/text.h"
 #include "databake/url.h"
-#include "remote.h"
 
 static const char *const url_headings[] = { "url",         "urls",         "link",    "links", "cdnlink", "uri",
 					    "downloadurl", "downloadlink", "fileurl", "href",  "address", NULL };

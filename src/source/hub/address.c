@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "../kinds.h"
 #include "databake/path.h"
 #include "databake/text.h"

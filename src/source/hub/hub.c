@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "../http/coding.h"
-#include "../http/remote.h"
+#include "../common/coding.h"
+#include "../common/remote.h"
 #include "databake/text.h"
 #include "databake/url.h"
 

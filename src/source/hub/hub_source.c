@@ -1,8 +1,8 @@
 /* hf://: a repository on the Hugging Face hub, or a folder or file of one, at one commit. */
 #include <string.h>
 
-#include "../http/names.h"
-#include "../http/remote.h"
+#include "../common/names.h"
+#include "../common/remote.h"
 #include "../kinds.h"
 #include "databake/path.h"
 #include "databake/text.h"

@@ -1,7 +1,7 @@
 /* One page of the hub's listing of a repository. */
 #pragma once
 
-#include "../http/checksum.h"
+#include "../common/checksum.h"
 
 struct hub_file {
 	char *path;

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "../crc.h"
+#include "../common/crc.h"
 #include "cell.h"
 #include "databake/endian.h"
 #include "wire.h"

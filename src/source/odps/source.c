@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "../kinds.h"
 #include "../s3/profile.h"
 #include "catalog.h"

@@ -1,6 +1,6 @@
 #include "wire.h"
 
-#include "../crc.h"
+#include "../common/crc.h"
 #include "databake/cancel.h"
 #include "databake/endian.h"
 

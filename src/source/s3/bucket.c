@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "../http/checksum.h"
-#include "../http/remote.h"
+#include "../common/checksum.h"
+#include "../common/remote.h"
 #include "credentials.h"
 #include "databake/text.h"
 #include "providers.h"

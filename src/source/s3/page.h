@@ -1,7 +1,7 @@
 /* A bucket's listing, a page at a time. Any thread may call. */
 #pragma once
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "databake/buffer.h"
 #include <stdint.h>
 #include <time.h>

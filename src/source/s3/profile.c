@@ -1,6 +1,6 @@
 #include "profile.h"
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "databake/login_file.h"
 #include "databake/text.h"
 #include <ctype.h>

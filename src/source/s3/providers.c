@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "databake/child.h"
 #include "databake/file.h"
 #include "databake/text.h"

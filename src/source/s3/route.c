@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "databake/text.h"
 #include "providers.h"
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "../http/remote.h"
+#include "../common/remote.h"
 #include "../kinds.h"
 #include "bucket.h"
 #include "databake/path.h"

@@ -7,7 +7,7 @@
 #include <strings.h>
 #include <zlib.h>
 
-#include "../crc.h"
+#include "crc.h"
 #include "databake/text.h"
 
 /* The polynomials are reflected. All these CRCs start from ones and end inverted. */
