@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../../src/mount/cache/index.h"
+#include "../../src/cache/index.h"
 #include "databake/endian.h"
 #include "databake/file.h"
 #include "databake/memory.h"
