@@ -1,9 +1,9 @@
 /* Answering a registry's challenge: with the login itself, or with a token that the login buys. */
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 #include "registry.h"
 
 #define TOKEN_REPLY_LIMIT MiB

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 /* A key that names the host fits better than any pattern, however long the namespace after that. */
 #define FIT_PATTERN 1

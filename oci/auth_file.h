@@ -1,7 +1,7 @@
 /* Docker's config.json and podman's auth.json, and the credential helpers that they name. */
 #pragma once
 
-#include "databake/login.h"
+#include "databake/oci/login.h"
 
 /* Docker's own name for Docker Hub, in files and towards helpers. */
 const char *auth_server_name(const char *host);

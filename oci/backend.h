@@ -1,7 +1,7 @@
 /* What a registry and a layout each provide. store.c checks the arguments and builds the rest of store.h on these. */
 #pragma once
 
-#include "databake/store.h"
+#include "databake/oci/store.h"
 
 /* Other tools go a little past what every registry takes. */
 #define MANIFEST_READ_LIMIT (8 * MiB)

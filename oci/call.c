@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 #include "registry.h"
 
 #define WORDS_LIMIT 600

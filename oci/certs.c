@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "registry.h"
 
 struct certs {

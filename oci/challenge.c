@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 
 #define BLANKS " \t"
 

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "auth_file.h"
-#include "databake/child.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/child.h"
 
 /* Long enough to unlock a keychain by hand. */
 #define HELPER_SECONDS 120

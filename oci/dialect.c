@@ -1,6 +1,6 @@
 #include "dialect.h"
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 /* A blob as small as a config goes in one PUT, which saves a round trip. */
 #define SMALL_BLOB (16 * KiB)

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 
 #define PIECE (256 * KiB)
 /* Other jobs need the disk too, and making the blob twice costs only time. */

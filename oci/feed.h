@@ -1,7 +1,7 @@
 /* A blob's bytes for an upload: any range, as often as faults demand, from a maker that only starts at byte 0. */
 #pragma once
 
-#include "databake/store.h"
+#include "databake/oci/store.h"
 
 /* Starts as { .maker = maker }. One thread at a time. */
 struct feed {

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 
 #define MARKER "{\"imageLayoutVersion\":\"1.0.0\"}"
 #define EMPTY_INDEX "{\"schemaVersion\":2,\"mediaType\":\"" MEDIA_INDEX "\",\"manifests\":[]}"

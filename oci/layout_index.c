@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/file.h"
+#include "databake/io/file.h"
 #include "layout.h"
 
 #define TAG_KEY "org.opencontainers.image.ref.name"

@@ -1,8 +1,8 @@
 /* A registry's lists: tags, repositories and referrers. */
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/url.h"
+#include "databake/base/cancel.h"
+#include "databake/net/url.h"
 #include "registry.h"
 
 #define PAGE_LIMIT (64 * MiB)

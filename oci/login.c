@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "auth_file.h"
-#include "databake/file.h"
-#include "databake/rewrite.h"
+#include "databake/io/file.h"
+#include "databake/io/rewrite.h"
 
 #define AUTH_FILE_LIMIT (4 * MiB)
 #define AUTH_VARIABLE "DOCKER_AUTH_CONFIG"

@@ -1,4 +1,4 @@
-#include "databake/manifest.h"
+#include "databake/oci/manifest.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "databake/provenance.h"
+#include "databake/oci/provenance.h"
 
 #include <string.h>
 #include <time.h>

@@ -1,7 +1,7 @@
 /* Ranges of a blob for a reader that asks for many, and waits for each. */
 #include <string.h>
 
-#include "databake/url.h"
+#include "databake/net/url.h"
 #include "registry.h"
 
 /* A blocked reader is better served by a new connection than by the usual minute of waiting on a silent one. */

@@ -1,10 +1,10 @@
-#include "databake/reference.h"
+#include "databake/oci/reference.h"
 
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"

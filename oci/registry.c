@@ -3,7 +3,7 @@
 
 #include <errno.h>
 
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 
 /* Of the GET for a blob's first byte: how often it may fail, and how often its reply may lack the body. */
 #define BYTE_TRIES 4

@@ -5,8 +5,8 @@
 
 #include "backend.h"
 #include "challenge.h"
-#include "databake/http.h"
-#include "databake/login.h"
+#include "databake/net/http.h"
+#include "databake/oci/login.h"
 
 /* What a registry publishes, or is known for. 0 where nothing is known. */
 struct vendor {

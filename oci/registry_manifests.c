@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/pool.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/pool.h"
+#include "databake/base/text.h"
 #include "registry.h"
 
 #define ACCEPTED_MANIFESTS                                                                                             \

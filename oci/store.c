@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "backend.h"
-#include "databake/http.h"
+#include "databake/net/http.h"
 
 #define PATIENCE_SECONDS 120.0
 

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 
 /* Failures in a row that bring the blob no further, however long each took. */
 #define SETBACKS_LIMIT 12

@@ -1,9 +1,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 #include "upload.h"
 
 /* A chunk up to this size is kept in memory until the registry has confirmed it. */

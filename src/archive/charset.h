@@ -1,7 +1,7 @@
 /* Member names in other encodings than UTF-8. One thread at a time. */
 #pragma once
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 struct charset;
 

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/archive.h"
-#include "databake/endian.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/archive/archive.h"
+#include "databake/base/endian.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 #define TAR_CHECKSUM_AT 148
 #define TAR_CHECKSUM_SIZE 8

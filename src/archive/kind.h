@@ -1,7 +1,7 @@
 /* What a file is. Content decides; a name only keeps a file whole, or tells that it should have been an archive. */
 #pragma once
 
-#include "databake/codec.h"
+#include "databake/io/codec.h"
 
 #define TAR_BLOCK 512
 

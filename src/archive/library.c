@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 /* libarchive's own, for a long name or the pax attributes of a tar member. */
 #define EXTENSION_LIMIT 1000000

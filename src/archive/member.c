@@ -1,9 +1,9 @@
 /* What becomes of a member: dropped as clutter, unpacked in its turn, or handed to the visitor. */
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 #include "stream.h"
 #include "walk.h"
 

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/archive.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/archive/archive.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 #include "kind.h"
 
 #define DIGITS "0123456789"

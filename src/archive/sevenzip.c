@@ -1,7 +1,7 @@
 /* 7z. Its members share compressed blocks, so they are read in one pass. */
 #include <assert.h>
 
-#include "databake/endian.h"
+#include "databake/base/endian.h"
 #include "library.h"
 
 struct start_header {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 
 #define BUFFER_SIZE (256 * KiB)
 

@@ -1,7 +1,7 @@
 /* Archives that are read once, from their start. */
 #pragma once
 
-#include "databake/prefetch.h"
+#include "databake/source/prefetch.h"
 #include "kind.h"
 #include "volume.h"
 

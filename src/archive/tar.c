@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/codec.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/codec.h"
 #include "kind.h"
 #include "library.h"
 #include "stream.h"

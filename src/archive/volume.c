@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "databake/archive.h"
-#include "databake/cancel.h"
+#include "databake/archive/archive.h"
+#include "databake/base/cancel.h"
 #include "zip.h"
 
 #define BUFFER_SIZE (256 * KiB)

@@ -1,7 +1,7 @@
 /* The bytes of an archive at any offset, and the source that its members are read from later. */
 #pragma once
 
-#include "databake/source.h"
+#include "databake/source/source.h"
 
 /*
  * Members are small and are read in order, so reads go through cursors that fetch ahead and stay open between them.

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 #include "stream.h"
 #include "zip.h"
 

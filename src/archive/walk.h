@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "charset.h"
-#include "databake/archive.h"
+#include "databake/archive/archive.h"
 #include "volume.h"
 
 /* An archive, with all that is nested in it, may give the allowance plus the ratio times its own size. */

@@ -6,7 +6,7 @@
 
 #include <assert.h>
 
-#include "databake/endian.h"
+#include "databake/base/endian.h"
 #include "volume.h"
 
 enum zip_method {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 #include "patterns.h"
 
 #define READ_THREADS 16

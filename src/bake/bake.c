@@ -1,9 +1,9 @@
 /* What a build holds from its start to its end. */
 #include <string.h>
 
-#include "databake/login.h"
-#include "databake/machine.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/machine.h"
+#include "databake/oci/login.h"
 #include "reuse/checkpoint.h"
 #include "shard/shard.h"
 

@@ -3,14 +3,14 @@
 
 #include <pthread.h>
 
-#include "databake/archive.h"
-#include "databake/build.h"
-#include "databake/image.h"
-#include "databake/layer_writer.h"
-#include "databake/listing.h"
-#include "databake/pool.h"
-#include "databake/stored_layer.h"
-#include "databake/tags.h"
+#include "databake/archive/archive.h"
+#include "databake/bake/build.h"
+#include "databake/base/pool.h"
+#include "databake/image/image.h"
+#include "databake/image/stored_layer.h"
+#include "databake/image/tags.h"
+#include "databake/layer/layer_writer.h"
+#include "databake/source/listing.h"
 #include "format.h"
 #include "shrink.h"
 

@@ -1,7 +1,7 @@
 /* image: sources. Their layers are reused, unless the format differs or options move or filter their files. */
 #include <string.h>
 
-#include "databake/provenance.h"
+#include "databake/oci/provenance.h"
 #include "reuse/history.h"
 #include "reuse/record.h"
 

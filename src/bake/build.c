@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "cut.h"
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 #include "result.h"
 #include "reuse/checkpoint.h"
 #include "shard/shard.h"

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "bake.h"
-#include "databake/path.h"
+#include "databake/tree/path.h"
 
 #define COMPARE_STEP (256 * KiB)
 

@@ -8,9 +8,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "shard/plan.h"
 #include "shard/shard.h"
 

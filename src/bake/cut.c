@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/layer_writer.h"
+#include "databake/layer/layer_writer.h"
 
 #define LEAST_WEIGHT (4 * KiB)
 #define PACKING_GRAIN 16

@@ -1,7 +1,7 @@
 /* Where layers end. It depends on paths and sizes alone. */
 #pragma once
 
-#include "databake/tree.h"
+#include "databake/tree/tree.h"
 
 /* What most runtimes can mount. */
 #define LAYER_BUDGET 120

@@ -1,5 +1,5 @@
 /* What a build would make. */
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "manifests.h"
 #include "times.h"
 

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "content.h"
-#include "databake/file.h"
+#include "databake/io/file.h"
 
 struct file_output {
 	const char *path;

@@ -1,9 +1,9 @@
 /* What --format, --compress and --no-tar come to: which blobs a layer has, and under which tags. */
 #pragma once
 
-#include "databake/build.h"
-#include "databake/layer.h"
-#include "databake/packer.h"
+#include "databake/bake/build.h"
+#include "databake/layer/layer.h"
+#include "databake/layer/packer.h"
 
 struct format {
 	const char *name;

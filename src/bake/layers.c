@@ -4,8 +4,8 @@
 
 #include "bake.h"
 #include "cut.h"
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 #include "manifests.h"
 #include "shard/assign.h"
 

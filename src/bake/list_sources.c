@@ -3,7 +3,7 @@
 
 #include "absent.h"
 #include "content_pins.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "patterns.h"
 
 #define SOURCE_LIMIT 60000

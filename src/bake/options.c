@@ -1,12 +1,12 @@
 /* The flags of `build`, which are also the keys of a recipe. */
-#include "databake/build.h"
+#include "databake/bake/build.h"
 
 #include <string.h>
 
-#include "databake/packer.h"
-#include "databake/path.h"
-#include "databake/reference.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/layer/packer.h"
+#include "databake/oci/reference.h"
+#include "databake/tree/path.h"
 
 #define BUILD(field) .offset = offsetof(struct build_options, field)
 #define SOURCE(field) .offset = offsetof(struct source_options, field)

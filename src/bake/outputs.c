@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "databake/markup.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/markup/markup.h"
+#include "databake/tree/path.h"
 
 #define DVC_LOCK "dvc.lock"
 #define DVC_PIPELINE "dvc.yaml"

@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 
 #define OUTPUTS_FILE_LIMIT (32 * MiB)
 

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "content.h"
-#include "databake/check.h"
-#include "databake/file.h"
-#include "databake/tar_compressor.h"
+#include "databake/io/file.h"
+#include "databake/layer/check.h"
+#include "databake/layer/tar_compressor.h"
 
 #define STEP (256 * KiB)
 

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "databake/json_name.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/json_name.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 #define INCLUDE "--include "
 #define EXCLUDE "--exclude "

@@ -1,5 +1,5 @@
 /* Everything is stored in every target, and read back, before the first tag moves. */
-#include "databake/provenance.h"
+#include "databake/oci/provenance.h"
 #include "manifests.h"
 #include "result.h"
 #include "reuse/checkpoint.h"

@@ -1,8 +1,8 @@
 #include "result.h"
 
-#include "databake/cancel.h"
-#include "databake/json_name.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/json_name.h"
+#include "databake/base/text.h"
 #include "reuse/history.h"
 
 static json_t *json_of_reference(const struct target *target, const char *tag, const struct digest *pinned)

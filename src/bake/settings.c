@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "bake.h"
-#include "databake/machine.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/machine.h"
 
 /* GHCR's limit, the lowest that we know of. */
 #define DEFAULT_MAX_LAYER_SIZE 10000000000ULL

@@ -1,7 +1,7 @@
 #include "shrink.h"
 
-#include "databake/compress.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/compress.h"
 
 #define SAMPLE_SIZE (32 * KiB)
 /* This many samples' worth is passed over after each, which keeps their cost near 1% of hashing. */

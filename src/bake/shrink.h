@@ -1,7 +1,7 @@
 /* Estimates, from small samples, what compression would make of an uncompressed build. Any thread may call. */
 #pragma once
 
-#include "databake/report.h"
+#include "databake/base/report.h"
 
 #include <stddef.h>
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "cut.h"
-#include "databake/path_index.h"
+#include "databake/layer/path_index.h"
 #include "reuse/history.h"
 
 #define OVERLAP_LIMIT 4

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "bake.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 #define HOP_LIMIT 40
 #define WARNING_LIMIT 10

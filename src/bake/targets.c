@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "bake.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 /* Takes the reference. */
 static struct target *add_target(struct bake *bake, struct reference *reference, const char *tag)

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "bake.h"
-#include "databake/file_time.h"
+#include "databake/layer/file_time.h"
 
 struct large_file {
 	const struct entry *entry;

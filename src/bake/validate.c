@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "cut.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "reuse/history.h"
 
 #define GB UINT64_C(1000000000)

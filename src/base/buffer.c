@@ -1,4 +1,4 @@
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 
 #include <stdatomic.h>
 #include <time.h>
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 #define NAP_SECONDS 0.05
 /* Well within the 30 s that Kubernetes and Slurm leave between their two signals. */

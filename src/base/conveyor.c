@@ -1,9 +1,9 @@
-#include "databake/conveyor.h"
+#include "databake/base/conveyor.h"
 
 #include <pthread.h>
 
-#include "databake/cancel.h"
-#include "databake/pool.h"
+#include "databake/base/cancel.h"
+#include "databake/base/pool.h"
 
 #define PLACES 512
 

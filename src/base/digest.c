@@ -1,4 +1,4 @@
-#include "databake/digest.h"
+#include "databake/base/digest.h"
 
 #include <assert.h>
 #include <string.h>
@@ -7,9 +7,8 @@
 #define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 
-#include "databake/endian.h"
-#include "databake/endian.h"
-#include "databake/text.h"
+#include "databake/base/endian.h"
+#include "databake/base/text.h"
 
 static_assert(sizeof(SHA256_CTX) <= sizeof(struct sha256), "struct sha256 holds OpenSSL's context");
 

@@ -1,7 +1,7 @@
 /* UTF-8, UTF-16, hex and percent encoding. */
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 size_t text_utf8_length(const char *text, size_t available)
 {

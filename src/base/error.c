@@ -1,9 +1,9 @@
-#include "databake/error.h"
+#include "databake/base/error.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 static void store_text(char *field, size_t size, const char *text)
 {

@@ -1,6 +1,6 @@
-#include "databake/json_name.h"
+#include "databake/base/json_name.h"
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 json_t *json_of_name(const char *name)
 {

@@ -1,4 +1,4 @@
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 #include <stdint.h>
 #include <stdio.h>

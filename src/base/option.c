@@ -1,9 +1,9 @@
-#include "databake/option.h"
+#include "databake/base/option.h"
 
 #include <string.h>
 #include <strings.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 static bool parse_switch(const char *value, bool *on, struct error *err)
 {

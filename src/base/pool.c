@@ -1,11 +1,11 @@
-#include "databake/pool.h"
+#include "databake/base/pool.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdint.h>
 
-#include "databake/cancel.h"
-#include "databake/memory.h"
+#include "databake/base/cancel.h"
+#include "databake/base/memory.h"
 
 struct pool {
 	pool_task *task;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define DIGITS "0123456789"
 

@@ -1,6 +1,6 @@
-#include "databake/report.h"
+#include "databake/base/report.h"
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 void report_say(struct report *report, enum report_level level, const char *format, ...)
 {

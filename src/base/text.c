@@ -1,5 +1,5 @@
 /* Words and lines. */
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Read-ahead. It grows with what a reader has read in order, so a random reader gets none. */
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 #include "private.h"
 
 /* Tar headers and folders lie between files, and the kernel's own reads arrive out of order. */

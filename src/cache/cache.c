@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 #include "private.h"
 
 #define READERS_AHEAD 12

@@ -5,8 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 #include "disk.h"
 
 #define ALIGNMENT 512

@@ -7,9 +7,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 
 #define PAUSE_SECONDS 1.0
 #define LOCK_PATIENCE_SECONDS 2.0

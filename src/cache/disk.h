@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include "databake/cache.h"
+#include "databake/cache/cache.h"
 #include "index.h"
 
 #define LEDGER_NAME "databake.ledger"

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 #include "private.h"
 
 #define DAMAGE_TRIES 3

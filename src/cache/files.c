@@ -7,9 +7,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "databake/endian.h"
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/endian.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "disk.h"
 
 #define PREFIX "databake-"

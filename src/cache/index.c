@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/endian.h"
-#include "databake/memory.h"
+#include "databake/base/endian.h"
+#include "databake/base/memory.h"
 
 #define WAYS 16
 #define OFFSET_UNIT 512

@@ -4,8 +4,8 @@
 #include <libdeflate.h>
 #include <string.h>
 
-#include "databake/cache.h"
-#include "databake/endian.h"
+#include "databake/base/endian.h"
+#include "databake/cache/cache.h"
 
 #define MAGIC "DBKCACHE"
 

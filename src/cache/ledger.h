@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 
 #define CACHE_VERSION 1
 #define LEDGER_SEGMENTS_MOST 2048

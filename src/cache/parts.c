@@ -1,7 +1,7 @@
 /* The parts of a layer that are cached, and how each is verified. */
 #include <string.h>
 
-#include "databake/endian.h"
+#include "databake/base/endian.h"
 #include "private.h"
 
 /* One request for the states of 64 MiB. */

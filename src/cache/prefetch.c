@@ -1,5 +1,5 @@
 /* Filling the cache in the background. */
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 #include "private.h"
 
 #define THREADS 4

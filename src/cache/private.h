@@ -1,8 +1,8 @@
 /* What the files of the cache share. */
 #pragma once
 
-#include "databake/check_read.h"
-#include "databake/pool.h"
+#include "databake/base/pool.h"
+#include "databake/layer/check_read.h"
 #include "disk.h"
 #include "resident.h"
 

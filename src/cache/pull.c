@@ -8,11 +8,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/checked_blob.h"
-#include "databake/file.h"
-#include "databake/machine.h"
-#include "databake/pool.h"
+#include "databake/base/cancel.h"
+#include "databake/base/pool.h"
+#include "databake/io/file.h"
+#include "databake/io/machine.h"
+#include "databake/layer/checked_blob.h"
 
 #define THREADS 8
 #define BLOBS_AT_ONCE 4

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/image.h"
+#include "databake/base/cancel.h"
+#include "databake/image/image.h"
 #include "private.h"
 
 /* A path's lookup takes a few steps through the metadata, each a round trip unless an earlier one brought it along. */

@@ -1,6 +1,6 @@
 #include "resident.h"
 
-#include "databake/check.h"
+#include "databake/layer/check.h"
 
 #define CHAIN_BITS 14
 #define SPARE_MOST 512

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdint.h>
 
-#include "databake/error.h"
+#include "databake/base/error.h"
 
 /* Each has a limit of its own, so that streaming data pushes out neither metadata nor what was read ahead. */
 enum shelf {

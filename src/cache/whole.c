@@ -5,8 +5,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "private.h"
 #include "pull.h"
 

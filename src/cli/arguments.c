@@ -1,7 +1,7 @@
 /* Flags and operands, in any order, as the option tables declare them. */
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "frame.h"
 
 #define COMMON(field) .offset = offsetof(struct common_options, field)

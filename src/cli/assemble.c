@@ -1,6 +1,6 @@
 #include "building.h"
-#include "databake/recipe.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/recipe/recipe.h"
 #include "digest_file.h"
 #include "outputs.h"
 

@@ -8,10 +8,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/http.h"
-#include "databake/mount_log.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
+#include "databake/mount/mount_log.h"
+#include "databake/net/http.h"
 #include "frame.h"
 
 #define INHERITED_LIMIT 1024

@@ -1,5 +1,5 @@
 #include "building.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "digest_file.h"
 #include "outputs.h"
 

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/header_scope.h"
-#include "databake/path.h"
-#include "databake/recipe.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/recipe/recipe.h"
+#include "databake/source/header_scope.h"
+#include "databake/tree/path.h"
 #include "digest_file.h"
 
 static const char *const recipe_names[] = { "databake.yaml", "databake.yml" };

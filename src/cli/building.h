@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli.h"
-#include "databake/lock.h"
+#include "databake/recipe/lock.h"
 
 /* The recipe that is named or, with no operands, the working folder's. NULL when there is none. */
 const char *building_find_recipe(const struct invocation *invocation, const char *named);

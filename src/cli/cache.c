@@ -1,8 +1,8 @@
 /* `cache info` and `cache prune`. */
-#include "databake/cache.h"
+#include "databake/cache/cache.h"
 
 #include "cli.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define FOLDER_HELP "The cache is in $DATABAKE_CACHE_DIR, else $XDG_CACHE_HOME/databake, else ~/.cache/databake."
 

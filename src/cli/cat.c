@@ -1,6 +1,6 @@
 #include <unistd.h>
 
-#include "databake/file.h"
+#include "databake/io/file.h"
 #include "reading.h"
 
 #define OUTPUT_BUFFER (256 * KiB)

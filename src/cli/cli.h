@@ -1,9 +1,9 @@
 /* The frame that every command runs in. A command is one file here, and one row in commands.c. */
 #pragma once
 
-#include "databake/json_name.h"
-#include "databake/option.h"
-#include "databake/store.h"
+#include "databake/base/json_name.h"
+#include "databake/base/option.h"
+#include "databake/oci/store.h"
 
 enum exit_code {
 	EXIT_DONE = 0,

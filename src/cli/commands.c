@@ -1,7 +1,7 @@
 /* The table of commands, and how words on the command line name one. */
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "frame.h"
 
 /* One on each line, in the order of --help. */

@@ -5,7 +5,7 @@
  */
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "frame.h"
 
 /* What the finished words say. */

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "frame.h"
 
 /* bash splits COMP_WORDS at = and :, so the words are taken from the line. $2 is what follows the last such break. */

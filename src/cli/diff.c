@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "databake/login.h"
+#include "databake/oci/login.h"
 #include "reading.h"
 #include "shown.h"
 

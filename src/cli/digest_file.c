@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "outputs.h"
 
 static bool is_writable(const char *path)

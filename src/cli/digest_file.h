@@ -1,7 +1,7 @@
 /* --digest-file, which hands the digest to a CI system. Both functions do nothing for a NULL path. */
 #pragma once
 
-#include "databake/option.h"
+#include "databake/base/option.h"
 
 /* The row for a command's table, whose struct has a `char *digest_file`. */
 #define DIGEST_FILE_OPTION(type)                                                                                       \

@@ -1,4 +1,4 @@
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 #include "frame.h"
 
 char *help_spelling(const struct option *option)

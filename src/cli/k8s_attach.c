@@ -1,12 +1,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/cache.h"
-#include "databake/file.h"
-#include "databake/k8s_attach.h"
-#include "databake/markup_edit.h"
-#include "databake/path.h"
-#include "databake/rewrite.h"
+#include "databake/cache/cache.h"
+#include "databake/io/file.h"
+#include "databake/io/rewrite.h"
+#include "databake/k8s/attach.h"
+#include "databake/markup/markup_edit.h"
+#include "databake/tree/path.h"
 #include "k8s_dataset.h"
 
 #define TRAINER_IMAGE "docker.io/pytorch/pytorch:latest"

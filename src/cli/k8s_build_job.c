@@ -1,9 +1,9 @@
-#include "databake/k8s_build_job.h"
+#include "databake/k8s/build_job.h"
 
 #include <string.h>
 
 #include "building.h"
-#include "databake/markup_writer.h"
+#include "databake/markup/markup_writer.h"
 #include "k8s_dataset.h"
 
 #define JOB(field) offsetof(struct job_flags, job.field)

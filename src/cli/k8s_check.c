@@ -1,6 +1,6 @@
-#include "databake/k8s_check.h"
+#include "databake/k8s/check.h"
 
-#include "databake/k8s_pod.h"
+#include "databake/k8s/pod.h"
 #include "reading.h"
 #include "shown.h"
 

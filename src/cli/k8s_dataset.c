@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "databake/k8s_pod.h"
+#include "databake/k8s/pod.h"
 
 json_t *pin_dataset(struct invocation *invocation, const struct dataset_use *use, struct error *err)
 {

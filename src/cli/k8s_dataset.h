@@ -1,7 +1,7 @@
 /* The IMAGE operand of the commands that put a dataset into a manifest. */
 #pragma once
 
-#include "databake/k8s_dataset.h"
+#include "databake/k8s/dataset.h"
 #include "reading.h"
 
 #define K8S_IMAGE_HELP                                                                                                 \

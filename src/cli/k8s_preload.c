@@ -1,5 +1,5 @@
-#include "databake/k8s_attach.h"
-#include "databake/markup_writer.h"
+#include "databake/k8s/attach.h"
+#include "databake/markup/markup_writer.h"
 #include "k8s_dataset.h"
 
 #define PAUSE_IMAGE "registry.k8s.io/pause:3.10"

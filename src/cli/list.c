@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "databake/inventory.h"
+#include "databake/image/inventory.h"
 #include "reading.h"
 #include "shown.h"
 

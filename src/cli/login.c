@@ -1,4 +1,4 @@
-#include "databake/login.h"
+#include "databake/oci/login.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "cli.h"
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 
 #define SECRET_LIMIT (64 * KiB)
 

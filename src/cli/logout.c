@@ -1,5 +1,5 @@
 #include "cli.h"
-#include "databake/login.h"
+#include "databake/oci/login.h"
 
 static bool run_logout(struct invocation *invocation, struct error *err)
 {

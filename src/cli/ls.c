@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/path.h"
+#include "databake/base/cancel.h"
+#include "databake/tree/path.h"
 #include "reading.h"
 #include "shown.h"
 

@@ -8,9 +8,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/http.h"
-#include "databake/redact.h"
+#include "databake/base/cancel.h"
+#include "databake/net/http.h"
+#include "databake/source/redact.h"
 #include "frame.h"
 
 static volatile sig_atomic_t caught_signal;

@@ -1,8 +1,8 @@
 /* Man pages, from the tables that --help prints. */
 #include <string.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "frame.h"
 
 struct item {

@@ -1,10 +1,10 @@
-#include "databake/mount.h"
+#include "databake/mount/mount.h"
 
 #include <unistd.h>
 
 #include "background.h"
-#include "databake/cache.h"
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
+#include "databake/cache/cache.h"
 #include "frame.h"
 #include "reading.h"
 

@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/earlier_output.h"
-#include "databake/file.h"
-#include "databake/path.h"
-#include "databake/reference.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
+#include "databake/layer/earlier_output.h"
+#include "databake/oci/reference.h"
+#include "databake/tree/path.h"
 
 /* A file that exists, and is about to be written. */
 struct output {

@@ -1,7 +1,7 @@
 /* Keeps what a command writes from replacing what it reads. */
 #pragma once
 
-#include "databake/build.h"
+#include "databake/bake/build.h"
 
 /* Each may be NULL. */
 struct output_files {

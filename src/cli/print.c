@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "frame.h"
 
 void print_json(const json_t *value)

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cli.h"
-#include "databake/catalog.h"
-#include "databake/dataset.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/image/catalog.h"
+#include "databake/image/dataset.h"
 
 #define IMAGE_HELP "IMAGE is HOST/REPO[:TAG][@DIGEST] in a registry, or oci:DIR[:TAG] in a layout."
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/json_name.h"
+#include "databake/base/json_name.h"
 
 /* For a name that is not UTF-8, `key`_hex holds its exact bytes. */
 static void json_set_name(json_t *object, const char *key, const char *name)

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "databake/node.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/layer/node.h"
 
 /* A node as `ls --json` and `diff --json` show it, as a new object. */
 json_t *json_of_node(const struct node *node);

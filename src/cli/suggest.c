@@ -1,7 +1,7 @@
 /* Hints for a mistyped command or flag. */
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "frame.h"
 
 /* Names for a command, and beside each the way to type it. */

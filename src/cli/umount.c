@@ -1,5 +1,5 @@
 #include "cli.h"
-#include "databake/mount.h"
+#include "databake/mount/mount.h"
 
 static bool run_umount(struct invocation *invocation, struct error *err)
 {

@@ -1,4 +1,4 @@
-#include "databake/tags.h"
+#include "databake/image/tags.h"
 #include "reading.h"
 
 static void print_verdict(const struct invocation *invocation, const struct operand *operand,

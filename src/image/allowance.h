@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "databake/block_cache.h"
-#include "databake/layer.h"
+#include "databake/layer/block_cache.h"
+#include "databake/layer/layer.h"
 
 /* What a layer was found to hold. */
 struct layer_cost {

@@ -1,11 +1,11 @@
-#include "databake/catalog.h"
+#include "databake/image/catalog.h"
 
 #include <string.h>
 
-#include "databake/dataset.h"
-#include "databake/pool.h"
-#include "databake/tags.h"
-#include "databake/text.h"
+#include "databake/base/pool.h"
+#include "databake/base/text.h"
+#include "databake/image/dataset.h"
+#include "databake/image/tags.h"
 #include "manifests.h"
 
 #define REFERRERS_PREFIX "sha256-"

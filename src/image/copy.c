@@ -1,10 +1,10 @@
 /* `push` and `pull -o`: blobs first, then manifests from the leaves up, and the tag last. */
 #include <string.h>
 
-#include "databake/dataset.h"
-#include "databake/pool.h"
-#include "databake/tags.h"
-#include "databake/text.h"
+#include "databake/base/pool.h"
+#include "databake/base/text.h"
+#include "databake/image/dataset.h"
+#include "databake/image/tags.h"
 #include "manifests.h"
 
 /* Of all the manifests, which stay in memory until the blobs are copied. */

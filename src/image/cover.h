@@ -1,7 +1,7 @@
 /* What the upper layers of an image hide, kept as hashes of paths. One thread at a time. */
 #pragma once
 
-#include "databake/node.h"
+#include "databake/layer/node.h"
 
 /* Starts zeroed. */
 struct cover {

@@ -1,8 +1,8 @@
 #include <string.h>
 
-#include "databake/dataset.h"
-#include "databake/provenance.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/image/dataset.h"
+#include "databake/oci/provenance.h"
 #include "manifests.h"
 
 #define OWN_ANNOTATIONS "io.databake."

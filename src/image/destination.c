@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/file.h"
-#include "databake/path.h"
+#include "databake/io/file.h"
+#include "databake/tree/path.h"
 
 #define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define LOST_AND_FOUND "lost+found"

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "databake/node.h"
+#include "databake/layer/node.h"
 #include "work_folder.h"
 
 struct destination {

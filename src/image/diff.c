@@ -1,8 +1,8 @@
 #include <string.h>
 
-#include "databake/dataset.h"
-#include "databake/path.h"
-#include "databake/pool.h"
+#include "databake/base/pool.h"
+#include "databake/image/dataset.h"
+#include "databake/tree/path.h"
 #include "diff_layers.h"
 #include "layer_reader.h"
 #include "lookup.h"

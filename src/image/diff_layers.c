@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/path.h"
+#include "databake/tree/path.h"
 #include "layer_reader.h"
 
 static int compare_layers(const struct layer_info *a, const struct layer_info *b)

@@ -1,7 +1,7 @@
 /* Which layers a comparison of two images must read, by their manifests alone. Any thread may call. */
 #pragma once
 
-#include "databake/image.h"
+#include "databake/image/image.h"
 
 /* Whether two descriptors stand for the same members. */
 bool layers_are_same(const struct layer_info *a, const struct layer_info *b);

@@ -9,10 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/file_time.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
+#include "databake/layer/file_time.h"
 #include "extracted.h"
 #include "layer_reader.h"
 

@@ -7,11 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/machine.h"
-#include "databake/path.h"
-#include "databake/pool.h"
+#include "databake/base/cancel.h"
+#include "databake/base/pool.h"
+#include "databake/io/file.h"
+#include "databake/io/machine.h"
+#include "databake/tree/path.h"
 #include "layer_reader.h"
 
 #define COMPARE_BUFFER (256 * KiB)

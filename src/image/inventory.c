@@ -1,9 +1,9 @@
-#include "databake/inventory.h"
+#include "databake/image/inventory.h"
 
-#include "databake/catalog.h"
-#include "databake/dataset.h"
-#include "databake/json_name.h"
-#include "databake/pool.h"
+#include "databake/base/json_name.h"
+#include "databake/base/pool.h"
+#include "databake/image/catalog.h"
+#include "databake/image/dataset.h"
 
 #define LISTING_THREADS 8
 

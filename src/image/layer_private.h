@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "databake/filesystem.h"
+#include "databake/layer/filesystem.h"
 #include "layer_reader.h"
 
 struct layer_reader {

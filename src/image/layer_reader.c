@@ -1,8 +1,8 @@
 #include <string.h>
 
-#include "databake/path.h"
-#include "databake/squashfs.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/layer/squashfs.h"
+#include "databake/tree/path.h"
 #include "layer_private.h"
 
 /* Metadata this small costs less to fetch whole than to search. */

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "allowance.h"
-#include "databake/checked_blob.h"
-#include "databake/image.h"
-#include "databake/tar_reader.h"
+#include "databake/image/image.h"
+#include "databake/layer/checked_blob.h"
+#include "databake/layer/tar_reader.h"
 #include "nodes.h"
 
 enum layer_kind {

@@ -3,10 +3,10 @@
 
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/path.h"
-#include "databake/path_index.h"
-#include "databake/pool.h"
+#include "databake/base/cancel.h"
+#include "databake/base/pool.h"
+#include "databake/layer/path_index.h"
+#include "databake/tree/path.h"
 #include "layer_reader.h"
 #include "manifests.h"
 

@@ -1,7 +1,7 @@
 /* Which layers a reader must open for a path. Any thread may call. */
 #pragma once
 
-#include "databake/image.h"
+#include "databake/image/image.h"
 
 /* Whether the layer's range lets it have, or hide, anything at or beneath `path`. */
 bool layer_may_affect(const struct layer_info *layer, const char *path);

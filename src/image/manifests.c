@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/machine.h"
+#include "databake/io/machine.h"
 
 #define DOCKER_CONFIG "application/vnd.docker.container.image.v1+json"
 #define CONFIG_SIZE_LIMIT (16 * MiB)

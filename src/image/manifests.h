@@ -1,7 +1,7 @@
 /* Finding one's way among an image's JSON documents. Any thread may call. */
 #pragma once
 
-#include "databake/image.h"
+#include "databake/image/image.h"
 
 #define INDEX_DEPTH_LIMIT 4
 #define MANIFEST_COUNT_LIMIT 1000

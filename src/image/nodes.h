@@ -1,8 +1,8 @@
 /* Listings, as other modules need them. */
 #pragma once
 
-#include "databake/node.h"
-#include "databake/tree.h"
+#include "databake/layer/node.h"
+#include "databake/tree/tree.h"
 
 /* Fills an empty list with the regular files of another, borrowed, in the order in which they are cheapest to read. */
 void node_list_add_files(struct node_list *files, const struct node_list *listing);

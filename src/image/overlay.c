@@ -1,9 +1,9 @@
 #include <string.h>
 
-#include "databake/file_time.h"
-#include "databake/machine.h"
-#include "databake/path.h"
-#include "databake/path_index.h"
+#include "databake/io/machine.h"
+#include "databake/layer/file_time.h"
+#include "databake/layer/path_index.h"
+#include "databake/tree/path.h"
 #include "lookup.h"
 #include "overlay_private.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "lookup.h"
 
 #define FIRST_BUCKETS 256

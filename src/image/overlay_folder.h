@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "databake/overlay.h"
+#include "databake/image/overlay.h"
 
 /* Set in the number of every folder but the root. */
 #define FOLDER_BIT (1ULL << 62)

@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "databake/path.h"
+#include "databake/tree/path.h"
 #include "overlay_private.h"
 
 struct listing {

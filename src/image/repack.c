@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "cover.h"
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/machine.h"
-#include "databake/path.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
+#include "databake/io/machine.h"
+#include "databake/tree/path.h"
 #include "layer_reader.h"
 #include "manifests.h"
 #include "sweep.h"

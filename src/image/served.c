@@ -1,8 +1,8 @@
 /* Reads an image back from a store: every manifest, and the first byte of every blob. */
 #include <errno.h>
 
-#include "databake/pool.h"
-#include "databake/tags.h"
+#include "databake/base/pool.h"
+#include "databake/image/tags.h"
 #include "manifests.h"
 
 struct blobs {

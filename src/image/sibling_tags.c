@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "databake/provenance.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/oci/provenance.h"
 #include "manifests.h"
 
 /* On a copy of an image's index that takes the place of a sibling which the image lacks: that index's digest. */

@@ -1,7 +1,7 @@
 /* What tags.c needs to know of a sibling's tag before it writes one. */
 #pragma once
 
-#include "databake/tags.h"
+#include "databake/image/tags.h"
 
 /*
  * Reads TAG with this suffix into `sibling`, which stays zeroed if there is none. `root` is what TAG names, or zeroed.

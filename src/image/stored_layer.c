@@ -1,4 +1,4 @@
-#include "databake/stored_layer.h"
+#include "databake/image/stored_layer.h"
 
 #include <pthread.h>
 

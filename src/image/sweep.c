@@ -1,7 +1,7 @@
 #include "sweep.h"
 
-#include "databake/machine.h"
-#include "databake/pool.h"
+#include "databake/base/pool.h"
+#include "databake/io/machine.h"
 #include "layer_reader.h"
 #include "manifests.h"
 

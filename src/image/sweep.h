@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "databake/dataset.h"
+#include "databake/image/dataset.h"
 
 /* The unit of parallel work. A larger file may reach a sink in parts, in any order. */
 #define SWEEP_PIECE (16 * MiB)

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 #include "layer_reader.h"
 #include "lookup.h"
 #include "sweep.h"

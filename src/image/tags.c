@@ -1,11 +1,11 @@
 /* No registry moves two tags at once. So whoever has written one reads both back, until they agree. */
-#include "databake/tags.h"
+#include "databake/image/tags.h"
 
 #include <errno.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 #include "manifests.h"
 #include "sibling_tags.h"
 

@@ -1,8 +1,8 @@
 /* The hidden folder of an extraction. Its name is fixed, so the next run finds what a killed one left. One thread. */
 #pragma once
 
-#include "databake/report.h"
-#include "databake/text.h"
+#include "databake/base/report.h"
+#include "databake/base/text.h"
 
 #define WORK_PREFIX ".databake-partial-"
 /* What is stored under this name in it outlasts its run. */

@@ -1,4 +1,4 @@
-#include "databake/child.h"
+#include "databake/io/child.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 
 #define OUTPUT_LIMIT MiB
 #define COMPLAINT_LIMIT 1024

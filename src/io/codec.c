@@ -1,4 +1,4 @@
-#include "databake/codec.h"
+#include "databake/io/codec.h"
 
 #define ZLIB_CONST
 #include <bzlib.h>
@@ -9,8 +9,8 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 
 #define INPUT_SIZE (64 * KiB)
 #define STEP_LIMIT (4 * MiB)

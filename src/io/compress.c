@@ -1,4 +1,4 @@
-#include "databake/compress.h"
+#include "databake/io/compress.h"
 
 #include <libdeflate.h>
 #include <limits.h>
@@ -9,7 +9,7 @@
 #include <strings.h>
 #include <zstd.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define WINDOW 256
 #define WINDOW_STRIDE (8 * KiB)

@@ -7,7 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "databake/file.h"
+#include "databake/io/file.h"
 
 static char *temporary_name(const char *folder)
 {

@@ -1,4 +1,4 @@
-#include "databake/file.h"
+#include "databake/io/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 void file_release(const int *fd)
 {

@@ -1,4 +1,4 @@
-#include "databake/machine.h"
+#include "databake/io/machine.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -6,8 +6,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 
 #ifdef __APPLE__
 #define RUSAGE_UNIT 1

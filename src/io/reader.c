@@ -1,11 +1,11 @@
-#include "databake/reader.h"
+#include "databake/io/reader.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 
 #define STEP (64 * KiB)
 

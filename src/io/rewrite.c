@@ -1,11 +1,11 @@
-#include "databake/rewrite.h"
+#include "databake/io/rewrite.h"
 
 #include <errno.h>
 #include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/file.h"
+#include "databake/io/file.h"
 
 bool rewrite_file(const char *path, const struct buffer *content, unsigned kept_mode, struct error *err)
 {

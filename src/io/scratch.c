@@ -1,4 +1,4 @@
-#include "databake/scratch.h"
+#include "databake/io/scratch.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 
 #define POLL_SECONDS 0.01
 

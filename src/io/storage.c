@@ -10,7 +10,7 @@
 #include <sys/vfs.h>
 #endif
 
-#include "databake/file.h"
+#include "databake/io/file.h"
 
 bool file_free_space(const char *path, uint64_t *bytes, struct error *err)
 {

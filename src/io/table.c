@@ -1,10 +1,10 @@
-#include "databake/table.h"
+#include "databake/io/table.h"
 
 #include <stdint.h>
 #include <string.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 
 #define SEPARATORS "\t,;| "
 #define SAMPLE_ROWS 1000

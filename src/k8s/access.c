@@ -3,9 +3,9 @@
 #include <openssl/pem.h>
 #include <string.h>
 
-#include "databake/file.h"
-#include "databake/k8s_pod.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
+#include "databake/k8s/pod.h"
 
 #define LOGIN_FOLDER "/etc/databake/login"
 #define CA_FOLDER "/etc/databake/ca"

@@ -1,7 +1,7 @@
 /* Finds the pods of each kind of object. */
 #include "attach.h"
 
-#include "databake/markup_edit.h"
+#include "databake/markup/markup_edit.h"
 
 #define KUBEFLOW "kubeflow.org"
 #define TRAINER "trainer.kubeflow.org"

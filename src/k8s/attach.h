@@ -3,11 +3,11 @@
 
 #include <string.h>
 
-#include "databake/k8s_attach.h"
-#include "databake/manifest.h"
-#include "databake/markup_writer.h"
-#include "databake/reference.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/k8s/attach.h"
+#include "databake/markup/markup_writer.h"
+#include "databake/oci/manifest.h"
+#include "databake/oci/reference.h"
 
 /* Where a lazy dataset lies in its volume. */
 #define SIDECAR_FOLDER "files"

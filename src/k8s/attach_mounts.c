@@ -1,7 +1,7 @@
 /* The dataset's mounts in the containers of one pod. */
 #include "attach.h"
 
-#include "databake/path.h"
+#include "databake/tree/path.h"
 
 /* A new array of the containers and init containers, less the volume's own sidecar. */
 static json_t *containers_of(const json_t *spec, const char *name)

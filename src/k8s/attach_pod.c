@@ -1,7 +1,7 @@
 /* The dataset's volume in one pod. Nothing marks it as ours: it is known by the repository that it names. */
 #include "attach.h"
 
-#include "databake/sibling.h"
+#include "databake/layer/sibling.h"
 
 enum likeness {
 	OTHER_REPOSITORY,

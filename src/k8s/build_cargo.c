@@ -4,11 +4,11 @@
 #include <strings.h>
 
 #include "build_private.h"
-#include "databake/file.h"
-#include "databake/markup_writer.h"
-#include "databake/path.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
+#include "databake/markup/markup_writer.h"
+#include "databake/net/url.h"
+#include "databake/tree/path.h"
 
 #define CLAIM_SCHEME "pvc://"
 #define LOCK_NAME "databake.lock"

@@ -4,10 +4,10 @@
 #include <time.h>
 
 #include "build_private.h"
-#include "databake/path.h"
-#include "databake/reference.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
+#include "databake/oci/reference.h"
+#include "databake/tree/path.h"
 
 /* A shard's host name is NAME-shards-INDEX. */
 #define NAME_LIMIT (K8S_LABEL_LIMIT - sizeof("-shards-4095") + 1)

@@ -1,7 +1,7 @@
 /* The parts of k8s_build_jobs(). */
 #pragma once
 
-#include "databake/k8s_build_job.h"
+#include "databake/k8s/build_job.h"
 
 #define RECIPE_FOLDER "/recipe"
 #define RECIPE_NAME "databake.yaml"

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "build_private.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 static const char *const plain_headers[] = { "accept",  "accept-encoding", "accept-language",
 					     "referer", "user-agent",      NULL };

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "check_private.h"
-#include "databake/cancel.h"
-#include "databake/json_name.h"
-#include "databake/layer.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/json_name.h"
+#include "databake/base/text.h"
+#include "databake/layer/layer.h"
 
 #define KUBERNETES_WITH_SIDECARS RELEASE(1, 29, 0)
 #define LAZY_HINT "or use `databake k8s attach --lazy`, which needs no image volume"

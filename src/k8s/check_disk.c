@@ -1,6 +1,6 @@
 /* Whether a node has room for two versions of the dataset, as it needs while jobs move from one to the next. */
 #include "check_private.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define BLOCK_SIZE 4096.0
 /* The kubelet's defaults: past these it deletes images and evicts pods. */

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "check_private.h"
-#include "databake/json_name.h"
-#include "databake/text.h"
+#include "databake/base/json_name.h"
+#include "databake/base/text.h"
 
 /* Each costs two runs of kubectl. */
 #define ASKED_KUBELET_LIMIT 12

@@ -1,10 +1,10 @@
 /* The parts of k8s_check(). One thread at a time. */
 #pragma once
 
-#include "databake/buffer.h"
-#include "databake/k8s_check.h"
-#include "databake/k8s_pod.h"
-#include "databake/manifest.h"
+#include "databake/base/buffer.h"
+#include "databake/k8s/check.h"
+#include "databake/k8s/pod.h"
+#include "databake/oci/manifest.h"
 
 /* Versions compare as numbers; 0 is unknown. */
 #define RELEASE(major, minor, patch) ((major)*1000000U + (minor)*1000U + (patch))

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "check_private.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 static const char *const groups[] = { "kubeflow.org", "trainer.kubeflow.org", "jobset.x-k8s.io", "ray.io",
 				      "batch.volcano.sh" };

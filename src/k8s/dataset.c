@@ -1,10 +1,10 @@
-#include "databake/k8s_dataset.h"
+#include "databake/k8s/dataset.h"
 
 #include <string.h>
 
-#include "databake/k8s_pod.h"
-#include "databake/path.h"
-#include "databake/sibling.h"
+#include "databake/k8s/pod.h"
+#include "databake/layer/sibling.h"
+#include "databake/tree/path.h"
 
 /* Operators make the names of pods and services from a job's, and those have 63 bytes. */
 #define STEM_LIMIT 40

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "check_private.h"
-#include "databake/child.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/child.h"
 
 #define PATIENCE_SECONDS 60
 #define ANSWER_LIMIT (64 * MiB)

@@ -1,9 +1,9 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "databake/k8s_pod.h"
-#include "databake/reference.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/k8s/pod.h"
+#include "databake/oci/reference.h"
 
 #define NAME_LIMIT 253
 #define HASH_DIGITS 8

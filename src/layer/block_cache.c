@@ -1,8 +1,8 @@
-#include "databake/block_cache.h"
+#include "databake/layer/block_cache.h"
 
 #include <pthread.h>
 
-#include "databake/digest.h"
+#include "databake/base/digest.h"
 
 #define BYTES_PER_BUCKET (8 * KiB)
 

@@ -1,9 +1,9 @@
-#include "databake/check_read.h"
+#include "databake/layer/check_read.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 
 #define CHUNK_LIMIT (4 * MiB)
 #define ROOT_LIMIT (32 * MiB) /* twice what the largest layer needs */

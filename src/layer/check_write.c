@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "databake/check.h"
+#include "databake/layer/check.h"
 
 struct check_layout check_layout(uint64_t covered, uint32_t chunk)
 {

@@ -1,9 +1,9 @@
-#include "databake/checked_blob.h"
+#include "databake/layer/checked_blob.h"
 
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/check_read.h"
+#include "databake/base/cancel.h"
+#include "databake/layer/check_read.h"
 
 #define CACHE_LIMIT (32 * MiB)
 #define CACHE_SLOTS_LIMIT 1024

@@ -1,14 +1,14 @@
-#include "databake/earlier_output.h"
+#include "databake/layer/earlier_output.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "databake/file.h"
-#include "databake/file_time.h"
-#include "databake/manifest.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
+#include "databake/layer/file_time.h"
+#include "databake/oci/manifest.h"
+#include "databake/tree/path.h"
 #include "erofs/format.h"
 #include "squashfs/format.h"
 

@@ -1,4 +1,4 @@
-#include "databake/file_time.h"
+#include "databake/layer/file_time.h"
 
 #include <xxhash.h>
 

@@ -1,9 +1,9 @@
-#include "databake/filesystem.h"
+#include "databake/layer/filesystem.h"
 
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/path.h"
+#include "databake/base/cancel.h"
+#include "databake/tree/path.h"
 
 void filesystem_share_blocks(struct filesystem *filesystem, struct block_cache *blocks)
 {

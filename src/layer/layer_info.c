@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/check.h"
-#include "databake/file_time.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/layer/check.h"
+#include "databake/layer/file_time.h"
+#include "databake/tree/path.h"
 
 #define FIRST "io.databake.first"
 #define LAST "io.databake.last"

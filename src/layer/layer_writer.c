@@ -1,9 +1,9 @@
-#include "databake/layer_writer.h"
+#include "databake/layer/layer_writer.h"
 
 #include <string.h>
 
-#include "databake/check.h"
-#include "databake/path.h"
+#include "databake/layer/check.h"
+#include "databake/tree/path.h"
 #include "erofs/write.h"
 #include "tar_write.h"
 

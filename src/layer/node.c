@@ -1,10 +1,10 @@
-#include "databake/node.h"
+#include "databake/layer/node.h"
 
 #include <string.h>
 
-#include "databake/machine.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/machine.h"
+#include "databake/tree/path.h"
 
 /* A million empty files compress to a few bytes each, and take about a hundred here. */
 #define BYTES_FOR_ANY_LAYER (128 * MiB)

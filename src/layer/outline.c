@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/file_time.h"
+#include "databake/layer/file_time.h"
 
 static bool lies_in(const struct outline_node *folder, const char *path)
 {

@@ -1,7 +1,7 @@
 /* The members of one layer as a tree, with the folders above them: what a filesystem writer lays out. */
 #pragma once
 
-#include "databake/tree.h"
+#include "databake/tree/tree.h"
 
 struct outline_node {
 	const struct entry *entry; /* a folder that is no member borrows one beneath it, for the path */

@@ -1,7 +1,7 @@
 /* The times of the files that a packer has taken, by their number. */
 #pragma once
 
-#include "databake/file_time.h"
+#include "databake/layer/file_time.h"
 #include "outline.h"
 
 /* Starts zeroed. */

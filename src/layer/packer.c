@@ -1,4 +1,4 @@
-#include "databake/packer.h"
+#include "databake/layer/packer.h"
 
 #include <string.h>
 #include <strings.h>

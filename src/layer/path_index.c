@@ -1,10 +1,10 @@
-#include "databake/path_index.h"
+#include "databake/layer/path_index.h"
 
 #include <assert.h>
 #include <string.h>
 
-#include "databake/digest.h"
-#include "databake/endian.h"
+#include "databake/base/digest.h"
+#include "databake/base/endian.h"
 
 #define MAGIC "DBKINDEX"
 #define BUCKET_BITS_LIMIT 24

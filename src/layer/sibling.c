@@ -1,9 +1,9 @@
-#include "databake/sibling.h"
+#include "databake/layer/sibling.h"
 
 #include <string.h>
 
-#include "databake/layer.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/layer/layer.h"
 
 const char *const sibling_suffixes[] = { EROFS_TAG_SUFFIX, SQUASHFS_TAG_SUFFIX, NULL };
 

@@ -1,10 +1,10 @@
-#include "databake/tar_compressor.h"
+#include "databake/layer/tar_compressor.h"
 
 #include <libdeflate.h>
 #include <string.h>
 
-#include "databake/buffer.h"
-#include "databake/endian.h"
+#include "databake/base/buffer.h"
+#include "databake/base/endian.h"
 
 #define FRAME_SIZE (2 * MiB)
 /* Each is judged on its own, and a frame is cut where the verdict changes. */

@@ -1,8 +1,8 @@
 /* From a tar layer's members, in any order and with repeats, to the tree that unpacking them leaves. */
 #include <string.h>
 
-#include "databake/path.h"
-#include "databake/tar_reader.h"
+#include "databake/layer/tar_reader.h"
+#include "databake/tree/path.h"
 
 struct hard_link {
 	struct node *node;

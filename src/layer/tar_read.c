@@ -1,12 +1,12 @@
-#include "databake/tar_reader.h"
+#include "databake/layer/tar_reader.h"
 
 #include <archive.h>
 #include <archive_entry.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 #define INPUT_BUFFER (256 * KiB)
 #define WHITEOUT_PREFIX ".wh."

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "databake/file_time.h"
+#include "databake/layer/file_time.h"
 
 struct tar_header {
 	char name[100], mode[8], uid[8], gid[8], size[12], mtime[12], checksum[8];

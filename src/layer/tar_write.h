@@ -1,7 +1,7 @@
 /* Tar headers with fixed owners. */
 #pragma once
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 #include "outline.h"
 
 #define TAR_BLOCK 512

@@ -4,7 +4,7 @@
  */
 #include <string.h>
 
-#include "databake/markup_edit.h"
+#include "databake/markup/markup_edit.h"
 #include "splice.h"
 
 #define PASS_LIMIT 64

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define TEMPLATE_HINT "if the file is a template, as of Helm, render it first"
 #define QUOTE_HINT "put a value in quotes if it starts with one of * ! & [ { @ %% or holds \": \""

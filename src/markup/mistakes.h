@@ -3,7 +3,7 @@
 
 #include <yaml.h>
 
-#include "databake/markup.h"
+#include "databake/markup/markup.h"
 
 const char *noun_of(const struct markup *markup);
 /* Sets the error for a parser that has failed on `text`, and returns false. */

@@ -3,7 +3,7 @@
 #include <strings.h>
 #include <yaml.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "mistakes.h"
 #include "span.h"
 

@@ -1,7 +1,7 @@
 /* Finding one's way in the text around parsed nodes. `text` ends with a NUL. */
 #pragma once
 
-#include "databake/markup.h"
+#include "databake/markup/markup.h"
 
 size_t span_line_start(const char *text, size_t offset);
 size_t span_line_end(const char *text, size_t offset); /* at its break, or the text's end */

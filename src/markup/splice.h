@@ -1,7 +1,7 @@
 /* Single changes to the text of parsed YAML, in the style of what is around them. */
 #pragma once
 
-#include "databake/markup_writer.h"
+#include "databake/markup/markup_writer.h"
 #include "span.h"
 
 struct splice {

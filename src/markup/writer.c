@@ -1,8 +1,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/markup_writer.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/markup/markup_writer.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define BARE LETTERS "0123456789_./@=+-"

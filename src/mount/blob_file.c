@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/check_read.h"
-#include "databake/checked_blob.h"
-#include "databake/file.h"
+#include "databake/io/file.h"
+#include "databake/layer/check_read.h"
+#include "databake/layer/checked_blob.h"
 
 struct blob_file {
 	struct ranged ranged;

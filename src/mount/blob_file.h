@@ -1,10 +1,10 @@
 /* A layer's blob that lies whole in a local file. Any thread may read. */
 #pragma once
 
-#include "databake/block_cache.h"
-#include "databake/layer.h"
-#include "databake/reader.h"
-#include "databake/report.h"
+#include "databake/base/report.h"
+#include "databake/io/reader.h"
+#include "databake/layer/block_cache.h"
+#include "databake/layer/layer.h"
 
 /* A descriptor for the layer's file in a layout, or -1. */
 int blob_file_find(const char *layout, const struct layer_info *layer, struct error *err);

@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "databake/cancel.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 /* An image never changes, so the kernel may keep all that it learns. */
 #define CACHE_SECONDS (10 * 365 * 86400.0)

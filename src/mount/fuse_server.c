@@ -4,8 +4,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 #include "fuse_requests.h"
 
 #define FUSE_DEVICE "/dev/fuse"

@@ -1,8 +1,8 @@
 /* Serves an overlay to the kernel through FUSE, on threads of its own. */
 #pragma once
 
-#include "databake/cache.h"
-#include "databake/overlay.h"
+#include "databake/cache/cache.h"
+#include "databake/image/overlay.h"
 #include "mount_point.h"
 
 /* All of it is borrowed, and outlives the server. */

@@ -16,8 +16,8 @@
 #include <unistd.h>
 
 #include "blob_file.h"
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 
 #define MOUNT_FLAGS (MS_RDONLY | MS_NOSUID | MS_NODEV)
 #define LOOP_TRIES 100

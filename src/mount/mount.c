@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "blob_file.h"
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/machine.h"
-#include "databake/pool.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/pool.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
+#include "databake/io/machine.h"
 #include "fuse_server.h"
 #include "kernel_mount.h"
 

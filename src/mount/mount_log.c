@@ -1,4 +1,4 @@
-#include "databake/mount_log.h"
+#include "databake/mount/mount_log.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -9,8 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 
 #define LOG_SIZE_LIMIT (4 * MiB)
 

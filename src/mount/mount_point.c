@@ -12,10 +12,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/child.h"
-#include "databake/file.h"
-#include "databake/path.h"
+#include "databake/base/cancel.h"
+#include "databake/io/child.h"
+#include "databake/io/file.h"
+#include "databake/tree/path.h"
 
 #define HELPER_PATIENCE 60
 #define BUSY_TRIES 6

@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 #include <sys/types.h>
 
-#include "databake/mount.h"
+#include "databake/mount/mount.h"
 
 /* All that is kept of a mount is its source in that table, which is one of these. */
 #define SOURCE_NAME "databake"

@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "mount_point.h"
 
 #define TABLE_PATH "/proc/self/mountinfo"

@@ -6,10 +6,10 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/machine.h"
-#include "databake/path.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
+#include "databake/io/machine.h"
+#include "databake/tree/path.h"
 
 #define TINY_FILE (16 * KiB)
 #define KERNEL_BYTES_PER_FILE (5 * KiB) /* an inode, a name and a part-empty page */

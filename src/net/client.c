@@ -1,7 +1,7 @@
 /* The client: its settings and its idle channels. */
 #include <string.h>
 
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 #include "net.h"
 
 #define STALL_SECONDS 60

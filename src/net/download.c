@@ -1,5 +1,5 @@
 /* A range of a resource as one reader, however many requests it takes. */
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "net.h"
 #include <inttypes.h>
 #include <string.h>

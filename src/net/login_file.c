@@ -1,9 +1,9 @@
-#include "databake/login_file.h"
+#include "databake/net/login_file.h"
 
 #include <unistd.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 
 bool login_file_read(const char *path, struct buffer *out, size_t limit, struct error *err)
 {

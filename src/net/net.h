@@ -4,8 +4,8 @@
 #include <curl/curl.h>
 #include <pthread.h>
 
-#include "databake/http.h"
-#include "databake/url.h"
+#include "databake/net/http.h"
+#include "databake/net/url.h"
 
 /* A libcurl handle with the connections that it keeps open. It serves one request at a time. */
 struct channel {

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/login_file.h"
+#include "databake/net/login_file.h"
 #include "net.h"
 
 #define BLANKS " \t\r\n"

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "net.h"
 
 #define DIGITS "0123456789"

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 #include "net.h"
 
 /* Patience without progress is a quarter of the run so far, within these: hours of work deserve a longer wait. */

@@ -5,8 +5,8 @@
 #include <openssl/x509v3.h>
 #include <string.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "net.h"
 
 #define BUNDLE_LIMIT (16 * MiB)

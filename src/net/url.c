@@ -1,10 +1,10 @@
-#include "databake/url.h"
+#include "databake/net/url.h"
 
 #include <curl/curl.h>
 #include <string.h>
 #include <strings.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 /* libcurl does the parsing, so that the host we judge is the host it connects to. */
 #define PARSE_FLAGS (CURLU_NON_SUPPORT_SCHEME | CURLU_PATH_AS_IS)

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "databake/build.h"
-#include "databake/text.h"
+#include "databake/bake/build.h"
+#include "databake/base/text.h"
 
 static char *fold(const char *key)
 {

@@ -1,8 +1,8 @@
 /* Which option a recipe's key means, and what to say when it means none. */
 #pragma once
 
-#include "databake/markup.h"
-#include "databake/option.h"
+#include "databake/base/option.h"
+#include "databake/markup/markup.h"
 
 /* The keys that are not rows of an option table. */
 #define KEY_IMAGE "image"

@@ -1,11 +1,11 @@
-#include "databake/lock.h"
+#include "databake/recipe/lock.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/file.h"
-#include "databake/redact.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
+#include "databake/source/redact.h"
 #include "parse.h"
 
 #define VERSION_KEY "databake-lock"

@@ -1,9 +1,9 @@
 /* The steps of recipe_load() and lock_open(). */
 #pragma once
 
-#include "databake/buffer.h"
-#include "databake/lock.h"
-#include "databake/recipe.h"
+#include "databake/base/buffer.h"
+#include "databake/recipe/lock.h"
+#include "databake/recipe/recipe.h"
 
 /* These two add each source's `from`, as the recipe spells it, to `written`. */
 bool recipe_read(const char *path, struct build_options *into, struct strings *written, struct report *report,

@@ -1,10 +1,10 @@
-#include "databake/recipe.h"
+#include "databake/recipe/recipe.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "keys.h"
 #include "parse.h"
 #include "values.h"

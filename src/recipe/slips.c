@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define OR_QUOTE "; if the value is meant as it is, put it in single quotes"
 #define LIST_HINT "for several, write [a, b], or start a line for each with \"- \""

@@ -1,7 +1,7 @@
 /* Values that are valid YAML, but hardly what their writer meant, such as a filter that can match nothing. */
 #pragma once
 
-#include "databake/markup.h"
+#include "databake/markup/markup.h"
 
 enum value_use {
 	VALUE_WORD, /* a name, an address, a number */

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/build.h"
-#include "databake/path.h"
-#include "databake/redact.h"
-#include "databake/text.h"
+#include "databake/bake/build.h"
+#include "databake/base/text.h"
+#include "databake/source/redact.h"
+#include "databake/tree/path.h"
 #include "keys.h"
 #include "slips.h"
 #include "variables.h"

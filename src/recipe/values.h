@@ -1,9 +1,9 @@
 /* From a key's YAML value to an option's field. */
 #pragma once
 
-#include "databake/markup.h"
-#include "databake/option.h"
-#include "databake/report.h"
+#include "databake/base/option.h"
+#include "databake/base/report.h"
+#include "databake/markup/markup.h"
 
 /* One key of a recipe, and the field that it sets. */
 struct setting {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"
 #define EXPANSION_LIMIT (1 * MiB)

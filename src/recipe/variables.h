@@ -1,7 +1,7 @@
 /* The environment, as a recipe's values read it. */
 #pragma once
 
-#include "databake/error.h"
+#include "databake/base/error.h"
 
 /*
  * `text` with ${NAME} and ${NAME:-default} replaced, and $${ turned into ${. What a variable holds is never expanded

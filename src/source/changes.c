@@ -1,6 +1,6 @@
 /* Whether files are still as they were listed. */
-#include "databake/pool.h"
-#include "databake/source.h"
+#include "databake/base/pool.h"
+#include "databake/source/source.h"
 
 bool source_check_unchanged(const struct entries *entries, struct error *err)
 {

@@ -1,7 +1,7 @@
-#include "databake/filter.h"
+#include "databake/source/filter.h"
 
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 struct filter filter_of(const struct source_options *options)
 {

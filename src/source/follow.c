@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "databake/buffer.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/buffer.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 /* As in Linux. */
 #define LINK_LIMIT 40

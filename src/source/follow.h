@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 /* Sets *target, which the caller frees, if `path` is a link, and leaves it NULL if it is anything else. */
 typedef bool link_reader(void *context, const char *path, char **target, struct error *err);

@@ -1,7 +1,7 @@
 /* The kinds of source. kinds.c picks one by the spelling of SOURCE. */
 #pragma once
 
-#include "databake/source.h"
+#include "databake/source/source.h"
 
 source_constructor local_source_open, stdin_source_open;
 source_constructor http_source_open, links_source_open, s3_source_open, hub_source_open;

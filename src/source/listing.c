@@ -1,14 +1,14 @@
-#include "databake/listing.h"
+#include "databake/source/listing.h"
 
 #include <jansson.h>
 #include <pthread.h>
 #include <string.h>
 
-#include "databake/annex.h"
-#include "databake/ignore.h"
-#include "databake/path.h"
-#include "databake/path_map.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/annex.h"
+#include "databake/tree/ignore.h"
+#include "databake/tree/path.h"
+#include "databake/tree/path_map.h"
 
 /* Counts up when less is let through, so that no archive is reused that would now be refused. */
 #define RULES_VERSION 2

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 #include "kinds.h"
 
 #define POLL_MILLISECONDS 100

@@ -1,9 +1,9 @@
-#include "databake/prefetch.h"
+#include "databake/source/prefetch.h"
 
 #include <pthread.h>
 #include <string.h>
 
-#include "databake/pool.h"
+#include "databake/base/pool.h"
 
 #define THREADS 64
 #define SLOTS 64

@@ -1,9 +1,9 @@
-#include "databake/redact.h"
+#include "databake/source/redact.h"
 
 #include <string.h>
 
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 
 static bool is_git_fragment(const char *fragment)
 {

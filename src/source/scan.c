@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/path.h"
-#include "databake/pool.h"
+#include "databake/base/cancel.h"
+#include "databake/base/pool.h"
+#include "databake/tree/path.h"
 
 #define CHANGE_LIMIT 20
 #define PAUSE_STEP_SECONDS 0.015

@@ -6,7 +6,7 @@
 
 #include <time.h>
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 #include "sieve.h"
 
 struct scan_folder {

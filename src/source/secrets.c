@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "common/remote.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 #include "s3/profile.h"
 
 static const char *const top_names[] = {

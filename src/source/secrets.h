@@ -1,7 +1,7 @@
 /* Where credentials are kept. */
 #pragma once
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 /* The length of the start of `path` that is a well-known name of a secret, or 0. The path starts at a source's top. */
 size_t secrets_match(const char *path);

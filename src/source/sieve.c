@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "databake/annex.h"
-#include "databake/ignore.h"
-#include "databake/listing.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/source/listing.h"
+#include "databake/tree/annex.h"
+#include "databake/tree/ignore.h"
+#include "databake/tree/path.h"
 #include "secrets.h"
 
 #define RULES_LIMIT MiB

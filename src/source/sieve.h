@@ -1,7 +1,7 @@
 /* What a walk leaves out of a tree, beyond the filters. */
 #pragma once
 
-#include "databake/source.h"
+#include "databake/source/source.h"
 
 #define SIEVE_FILE ".databakeignore"
 

@@ -1,14 +1,14 @@
 /* What all kinds of source share. */
-#include "databake/source.h"
+#include "databake/source/source.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/annex.h"
-#include "databake/lfs_pointer.h"
-#include "databake/listing.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/source/listing.h"
+#include "databake/tree/annex.h"
+#include "databake/tree/lfs_pointer.h"
+#include "databake/tree/path.h"
 
 void source_close(struct source *source)
 {

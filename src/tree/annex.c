@@ -1,9 +1,9 @@
-#include "databake/annex.h"
+#include "databake/tree/annex.h"
 
 #include <string.h>
 
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 #define OBJECTS "/annex/objects/"
 

@@ -1,9 +1,9 @@
-#include "databake/ignore.h"
+#include "databake/tree/ignore.h"
 
 #include <string.h>
 
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 /* Windows users separate folders with backslashes. One before a character that needs it stays an escape. */
 static void turn_backslashes(char *pattern)

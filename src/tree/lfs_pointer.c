@@ -1,8 +1,8 @@
-#include "databake/lfs_pointer.h"
+#include "databake/tree/lfs_pointer.h"
 
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define FIRST_KEY "version "
 

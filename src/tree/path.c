@@ -1,9 +1,9 @@
-#include "databake/path.h"
+#include "databake/tree/path.h"
 
 #include <string.h>
 #include <utf8proc.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 static int rank_of(char c)
 {

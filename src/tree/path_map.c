@@ -1,12 +1,12 @@
-#include "databake/path_map.h"
+#include "databake/tree/path_map.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
-#include "databake/path.h"
-#include "databake/table.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/table.h"
+#include "databake/tree/path.h"
 
 #define ROWS_NAMED 5
 #define ROW_HINT "give each line an old and a new path, parted by a tab or a comma; put a path with blanks in quotes"

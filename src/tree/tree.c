@@ -1,11 +1,11 @@
-#include "databake/tree.h"
+#include "databake/tree/tree.h"
 
 #include <pthread.h>
 #include <string.h>
 
-#include "databake/machine.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/machine.h"
+#include "databake/tree/path.h"
 
 #define LEAST_FOR_A_THREAD 20000
 

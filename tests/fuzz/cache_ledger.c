@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "../../src/cache/index.h"
-#include "databake/endian.h"
-#include "databake/file.h"
-#include "databake/memory.h"
+#include "databake/base/endian.h"
+#include "databake/base/memory.h"
+#include "databake/io/file.h"
 
 #define HEADER 128
 

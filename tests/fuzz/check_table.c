@@ -1,6 +1,6 @@
 /* The input damages a blob and picks ranges to read. A read may fail, but must never give a wrong byte. */
 #include "../lib/memory_blob.h"
-#include "databake/endian.h"
+#include "databake/base/endian.h"
 
 #include <string.h>
 

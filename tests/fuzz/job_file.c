@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "databake/k8s_attach.h"
-#include "databake/manifest.h"
+#include "databake/k8s/attach.h"
+#include "databake/oci/manifest.h"
 
 #define REFERENCE "localhost/coco:v1@sha256:aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
 

@@ -1,7 +1,7 @@
 /* Any bytes as a manifest with its layers' annotations, and as a path index. */
 #include "../../oci/backend.h"
-#include "databake/layer.h"
-#include "databake/path_index.h"
+#include "databake/layer/layer.h"
+#include "databake/layer/path_index.h"
 
 static void read_layers(const json_t *layers)
 {

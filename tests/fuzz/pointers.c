@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "../../src/bake/outputs.h"
-#include "databake/annex.h"
-#include "databake/path.h"
+#include "databake/tree/annex.h"
+#include "databake/tree/path.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,5 +1,5 @@
 #include "../../src/recipe/parse.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 static void try_as_lock(const struct buffer *text)
 {

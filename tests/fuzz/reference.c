@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "databake/reference.h"
+#include "databake/oci/reference.h"
 
 /* A registry's name that parses must read back as itself. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -9,7 +9,7 @@
 #include "../../src/source/s3/page.h"
 #include "../../src/source/s3/profile.h"
 #include "../../src/source/s3/xml.h"
-#include "databake/codec.h"
+#include "databake/io/codec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,5 +1,5 @@
 /* Any bytes as a SquashFS image. */
-#include "databake/squashfs.h"
+#include "databake/layer/squashfs.h"
 #include "../lib/fuzz_filesystem.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

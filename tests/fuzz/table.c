@@ -2,10 +2,10 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
-#include "databake/file.h"
-#include "databake/path.h"
-#include "databake/path_map.h"
-#include "databake/table.h"
+#include "databake/io/file.h"
+#include "databake/io/table.h"
+#include "databake/tree/path.h"
+#include "databake/tree/path_map.h"
 
 static bool has_two_cells(const struct table_row *row)
 {

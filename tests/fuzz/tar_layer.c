@@ -1,6 +1,6 @@
 /* Any bytes as a tar layer. What is listed must be safe to extract: clean paths in order, each inside a folder. */
-#include "databake/path.h"
-#include "databake/tar_reader.h"
+#include "databake/layer/tar_reader.h"
+#include "databake/tree/path.h"
 
 #include <string.h>
 

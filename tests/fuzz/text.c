@@ -2,9 +2,9 @@
 #include <assert.h>
 #include <string.h>
 
-#include "databake/ignore.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/ignore.h"
+#include "databake/tree/path.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

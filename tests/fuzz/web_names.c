@@ -5,8 +5,8 @@
 #include "../../src/source/common/names.h"
 #include "../../src/source/http/identity.h"
 #include "../../src/source/hub/address.h"
-#include "databake/path.h"
-#include "databake/redact.h"
+#include "databake/source/redact.h"
+#include "databake/tree/path.h"
 
 static void check_name(char *name, bool may_have_folders)
 {

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "databake/filesystem.h"
-#include "databake/path.h"
+#include "databake/layer/filesystem.h"
+#include "databake/tree/path.h"
 
 struct filesystem_trial {
 	struct filesystem *(*open)(struct ranged *image, struct error *err);

@@ -1,7 +1,7 @@
 /* Walks an archive that lies in memory, as a file or as a pipe. For unit tests and fuzzers. */
 #pragma once
 
-#include "databake/archive.h"
+#include "databake/archive/archive.h"
 
 struct memory_archive {
 	struct source source; /* set `once` for a pipe, `remote` for a server */

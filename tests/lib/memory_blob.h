@@ -1,8 +1,8 @@
 /* A blob with a check table, in memory, that counts what is asked of it. */
 #pragma once
 
-#include "databake/check.h"
-#include "databake/checked_blob.h"
+#include "databake/layer/check.h"
+#include "databake/layer/checked_blob.h"
 
 struct memory_blob {
 	struct buffer bytes;

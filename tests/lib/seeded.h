@@ -1,7 +1,7 @@
 /* Seeded numbers for property tests, the same on every machine. */
 #pragma once
 
-#include "databake/digest.h"
+#include "databake/base/digest.h"
 
 static inline __attribute__((unused)) uint64_t seeded_below(uint64_t *state, uint64_t limit)
 {

@@ -15,10 +15,10 @@
 #include "../../oci/backend.h"
 #include "../lib/memory_blob.h"
 #include "../lib/seeded.h"
-#include "databake/cache.h"
-#include "databake/cancel.h"
-#include "databake/file.h"
-#include "databake/pool.h"
+#include "databake/base/cancel.h"
+#include "databake/base/pool.h"
+#include "databake/cache/cache.h"
+#include "databake/io/file.h"
 
 #define FILE_SIZE 110000
 #define FILE_STRIDE 110592

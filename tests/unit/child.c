@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "databake/child.h"
+#include "databake/io/child.h"
 
 static struct child *start_script(const char *script)
 {

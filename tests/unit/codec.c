@@ -5,8 +5,8 @@
 
 #include <cmocka.h>
 
-#include "databake/buffer.h"
-#include "databake/codec.h"
+#include "databake/base/buffer.h"
+#include "databake/io/codec.h"
 
 /* Python's zlib.compress(b"text"). */
 static const uint8_t packed[] = { 0x78, 0x9c, 0x2b, 0x49, 0xad, 0x28, 0x01, 0x00, 0x04, 0x67, 0x01, 0xc6 };

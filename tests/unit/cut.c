@@ -9,7 +9,7 @@
 
 #include "../../src/bake/cut.h"
 #include "../lib/seeded.h"
-#include "databake/layer_writer.h"
+#include "databake/layer/layer_writer.h"
 
 #define TEN_GB 10000000000ULL
 

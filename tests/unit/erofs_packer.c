@@ -9,10 +9,10 @@
 #include <string.h>
 
 #include "../lib/seeded.h"
-#include "databake/file.h"
-#include "databake/filesystem.h"
-#include "databake/layer_writer.h"
-#include "databake/packer.h"
+#include "databake/io/file.h"
+#include "databake/layer/filesystem.h"
+#include "databake/layer/layer_writer.h"
+#include "databake/layer/packer.h"
 
 #define MOST_FILES 200
 #define READERS 4

@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "../../src/source/git/lfs_server.h"
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 
 #define VERSION "version https://git-lfs.github.com/spec/v1"
 /* Of "abc", from FIPS 180. */

@@ -10,9 +10,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "databake/conveyor.h"
-#include "databake/file.h"
-#include "databake/machine.h"
+#include "databake/base/conveyor.h"
+#include "databake/io/file.h"
+#include "databake/io/machine.h"
 
 static int make_mounts(void **state)
 {

@@ -7,8 +7,8 @@
 #include <cmocka.h>
 
 #include "../lib/seeded.h"
-#include "databake/manifest.h"
-#include "databake/markup_edit.h"
+#include "databake/markup/markup_edit.h"
+#include "databake/oci/manifest.h"
 
 static bool parse(struct markup_file *file, const char *text, struct error *err)
 {

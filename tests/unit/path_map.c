@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "databake/path_map.h"
+#include "databake/tree/path_map.h"
 
 static struct path_map *load(const char *text, struct error *err)
 {

@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "databake/prefetch.h"
+#include "databake/source/prefetch.h"
 
 #define LARGE (9 * MiB)
 #define FILES 5

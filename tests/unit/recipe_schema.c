@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "databake/build.h"
+#include "databake/bake/build.h"
 
 #define SCHEMA_FILE "docs/databake.schema.json"
 #define REFER(name) json_pack("{s:s}", "$ref", "#/definitions/" name)

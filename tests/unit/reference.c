@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "databake/reference.h"
+#include "databake/oci/reference.h"
 
 #define HEX "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 

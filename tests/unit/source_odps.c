@@ -10,7 +10,7 @@
 #include "../../src/source/odps/endpoints.h"
 #include "../../src/source/odps/records.h"
 #include "../../src/source/odps/sign.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define HANGZHOU "https://service.cn-hangzhou.maxcompute.aliyun.com/api"
 #define V4_LOGIN "Authorization: ODPS id/20260305/cn-hangzhou/odps/aliyun_v4_request:"

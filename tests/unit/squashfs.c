@@ -9,10 +9,10 @@
 #include <libdeflate.h>
 
 #include "../lib/seeded.h"
-#include "databake/file.h"
-#include "databake/layer_writer.h"
-#include "databake/packer.h"
-#include "databake/squashfs.h"
+#include "databake/io/file.h"
+#include "databake/layer/layer_writer.h"
+#include "databake/layer/packer.h"
+#include "databake/layer/squashfs.h"
 
 #define BLOCK (32 * KiB)
 

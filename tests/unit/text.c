@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 static void sizes_are_read_as_people_write_them(void **state)
 {

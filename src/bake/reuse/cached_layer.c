@@ -1,7 +1,7 @@
 /* A layer as build records and checkpoints list it. */
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "history.h"
 
 #define INPUTS "io.databake.inputs"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "../shard/shard.h"
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 
 /* Half of what kill -9 may cost, which leaves time for the write. */
 #define INTERVAL_SECONDS 30

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/catalog.h"
+#include "databake/image/catalog.h"
 
 #define ARTIFACT_TYPE "application/vnd.databake.checkpoint.v1"
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "databake/store.h"
+#include "databake/oci/store.h"
 
 /* Marks a checkpoint. The first release listed in it the layers whose upload was about to close. */
 #define ANNOTATION_PENDING "io.databake.pending"

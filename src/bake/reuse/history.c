@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "checkpoint.h"
-#include "databake/provenance.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/oci/provenance.h"
 #include "record.h"
 
 /* What one name held when the build began. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/json_name.h"
+#include "databake/base/json_name.h"
 #include "history.h"
 
 #define BUILD_TYPE "urn:databake:build:v1"

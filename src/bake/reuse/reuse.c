@@ -3,7 +3,7 @@
 
 #include "../content.h"
 #include "checkpoint.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "seal.h"
 
 static bool hash_content(struct sha256 *hash, const struct entry *file)

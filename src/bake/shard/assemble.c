@@ -5,9 +5,9 @@
 #include "../result.h"
 #include "../reuse/checkpoint.h"
 #include "../reuse/record.h"
-#include "databake/cancel.h"
-#include "databake/provenance.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/oci/provenance.h"
 #include "join.h"
 #include "plan.h"
 

@@ -1,6 +1,6 @@
 #include "assign.h"
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 struct part {
 	uint64_t weight;

@@ -4,7 +4,7 @@
 
 #include "../patterns.h"
 #include "../reuse/history.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "members.h"
 #include "plan.h"
 

@@ -3,10 +3,10 @@
 #include <assert.h>
 #include <string.h>
 
-#include "databake/endian.h"
-#include "databake/layer_writer.h"
-#include "databake/path.h"
-#include "databake/source.h"
+#include "databake/base/endian.h"
+#include "databake/layer/layer_writer.h"
+#include "databake/source/source.h"
+#include "databake/tree/path.h"
 
 enum member_flag {
 	MEMBER_EXECUTABLE = 1,

@@ -1,8 +1,8 @@
 /* The members of a layer, as a shard tells them to `assemble`. docs/shards.md gives the format. */
 #pragma once
 
-#include "databake/buffer.h"
-#include "databake/tree.h"
+#include "databake/base/buffer.h"
+#include "databake/tree/tree.h"
 
 /* What is left of one shard's lists. */
 struct members_cursor {

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "databake/json_name.h"
-#include "databake/text.h"
+#include "databake/base/json_name.h"
+#include "databake/base/text.h"
 
 /* The flags that shape the image and that `assemble` takes over. */
 static const char *const shaping_flags[] = { "format",     "compress", "no-tar",    "erofs-media-type",

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "databake/json_name.h"
+#include "databake/base/json_name.h"
 #include "plan.h"
 
 #define RUNS 64

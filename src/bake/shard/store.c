@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "../reuse/checkpoint_store.h"
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 
 #define NOTE_LIMIT (64 * MiB)
 #define PLAIN_ID_LIMIT 64

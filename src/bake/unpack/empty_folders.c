@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/path.h"
+#include "databake/tree/path.h"
 
 static struct entry *folder_named(struct empty_folders *folders, const char *name)
 {

@@ -4,7 +4,7 @@
 #include "../reuse/checkpoint.h"
 #include "../reuse/seal.h"
 #include "../shard/shard.h"
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 
 /* Groups are sized to give about this many, which leaves room for archives that grow as they are unpacked. */
 #define GROUP_GOAL 32

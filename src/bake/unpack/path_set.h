@@ -1,7 +1,7 @@
 /* The latest entry at each path of a growing list: what a hard link or a repeated member refers to. */
 #pragma once
 
-#include "databake/tree.h"
+#include "databake/tree/tree.h"
 
 /* Starts as { .entries = list }. */
 struct seen {

@@ -3,7 +3,7 @@
 
 #include "../absent.h"
 #include "../patterns.h"
-#include "databake/path.h"
+#include "databake/tree/path.h"
 #include "empty_folders.h"
 #include "filling.h"
 

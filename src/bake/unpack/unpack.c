@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "../bake.h"
-#include "databake/path.h"
-#include "databake/pool.h"
+#include "databake/base/pool.h"
+#include "databake/tree/path.h"
 
 #define DETECT_THREADS 32
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <zstd.h>
 
-#include "databake/endian.h"
+#include "databake/base/endian.h"
 
 /* zstd's frame: magic, flags and window; then, as fsck.erofs wants it, the size of the content. */
 #define FRAME_START 6U

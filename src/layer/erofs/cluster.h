@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "databake/compress.h"
+#include "databake/io/compress.h"
 
 #define PACK_BLOCK_BITS 12
 #define PACK_BLOCK (1U << PACK_BLOCK_BITS)

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "databake/endian.h"
+#include "databake/base/endian.h"
 
 #define EROFS_MAGIC 0xE0F5E1E2U
 #define EROFS_SUPERBLOCK_OFFSET 1024

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cluster.h"
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 #include "format.h"
 
 /* The header follows an inode, so this many marks come before the first dense pack. */

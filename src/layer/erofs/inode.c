@@ -4,7 +4,7 @@
 #include <string.h>
 #include <zstd.h>
 
-#include "databake/compress.h"
+#include "databake/io/compress.h"
 #include "index_read.h"
 
 #define LARGEST_WINDOW_BITS 20 /* the kernel's limit for zstd */

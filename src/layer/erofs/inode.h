@@ -1,7 +1,7 @@
 /* What the parts of the reader share. Nothing here changes once an image is open, but for the cache. */
 #pragma once
 
-#include "databake/filesystem.h"
+#include "databake/layer/filesystem.h"
 #include "format.h"
 
 struct erofs {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "databake/file_time.h"
+#include "databake/layer/file_time.h"
 
 #define DOTS 2 /* "." and ".." */
 

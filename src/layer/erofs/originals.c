@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "databake/endian.h"
-#include "databake/memory.h"
+#include "databake/base/endian.h"
+#include "databake/base/memory.h"
 
 #define LEAST_PLACES 256
 

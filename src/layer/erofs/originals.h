@@ -1,7 +1,7 @@
 /* The first file that was seen with each digest. Starts zeroed; one thread at a time. */
 #pragma once
 
-#include "databake/digest.h"
+#include "databake/base/digest.h"
 
 struct originals {
 	struct original *places;

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 #include "metadata.h"
 
 #define BLOCK_SLOTS (PACK_BLOCK / EROFS_SLOT)

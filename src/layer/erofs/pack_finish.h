@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../packed_times.h"
-#include "databake/packer.h"
+#include "databake/layer/packer.h"
 #include "pack_store.h"
 
 /* As a packer's finish(). */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/file.h"
+#include "databake/io/file.h"
 
 #define SAMPLE_SIZE 32
 #define SAMPLES 4

@@ -1,7 +1,7 @@
 /* Puts the segments of files into a packed image, in the order in which they arrive. One thread at a time. */
 #pragma once
 
-#include "databake/compress.h"
+#include "databake/io/compress.h"
 #include "index_write.h"
 #include "originals.h"
 #include "spill.h"

@@ -1,7 +1,7 @@
 /* Reads EROFS, ours and mkfs.erofs's: the superblock, directories and attributes. */
 #include <string.h>
 
-#include "databake/path.h"
+#include "databake/tree/path.h"
 #include "inode.h"
 
 /* All features up to long xattr prefixes. Later ones widen or move fields. */

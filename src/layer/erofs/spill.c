@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/file.h"
+#include "databake/io/file.h"
 
 #define STEP (256 * KiB)
 

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 
 /* Starts zeroed but for `fd`. */
 struct spill {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/layer.h"
+#include "databake/layer/layer.h"
 #include "metadata.h"
 
 #define BLOCK_BITS 9

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../outline.h"
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 #include "format.h"
 
 /*

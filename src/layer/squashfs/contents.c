@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 
 /* Enough for 16 GiB of content. Later lists wait in the image, ahead of their files, and stay there unused. */
 #define WORDS_IN_MEMORY (2 * MiB)

@@ -1,8 +1,8 @@
 /* The data area of an image that is being written: where each file's bytes went. One thread at a time. */
 #pragma once
 
-#include "databake/buffer.h"
-#include "databake/packer.h"
+#include "databake/base/buffer.h"
+#include "databake/layer/packer.h"
 #include "format.h"
 
 /* A shuffled read decompresses a whole block for one sample. docs/format-squashfs.md has the trade. */

@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "databake/endian.h"
+#include "databake/base/endian.h"
 
 #define SQUASHFS_MAGIC 0x73717368U
 #define SQUASHFS_MAJOR 4

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/file.h"
+#include "databake/base/cancel.h"
+#include "databake/io/file.h"
 
 bool metadata_end_block(struct metadata *table, struct error *err)
 {

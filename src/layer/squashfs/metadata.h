@@ -1,7 +1,7 @@
 /* Writes one table as metadata blocks. One thread at a time. */
 #pragma once
 
-#include "databake/compress.h"
+#include "databake/io/compress.h"
 #include "format.h"
 
 /* Starts zeroed, but for its first four members. */

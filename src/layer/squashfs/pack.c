@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "../packed_times.h"
-#include "databake/file.h"
+#include "databake/io/file.h"
 #include "tables.h"
 
 #define BATCH_SIZE (128 * KiB)

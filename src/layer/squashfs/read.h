@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "databake/compress.h"
-#include "databake/squashfs.h"
+#include "databake/io/compress.h"
+#include "databake/layer/squashfs.h"
 #include "format.h"
 
 /* A known point in a long block list, so that reads need not sum the list from its start. */

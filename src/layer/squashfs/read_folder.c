@@ -1,7 +1,7 @@
 /* Lists and searches directories. */
 #include <string.h>
 
-#include "databake/path.h"
+#include "databake/tree/path.h"
 #include "read.h"
 
 struct name {

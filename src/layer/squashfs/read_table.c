@@ -1,7 +1,7 @@
 /* Reads metadata blocks, and the inodes in them. */
 #include <string.h>
 
-#include "databake/cancel.h"
+#include "databake/base/cancel.h"
 #include "read.h"
 
 #define METADATA_FORM UINT64_MAX /* that of a data block is its 32-bit word */

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/file.h"
-#include "databake/file_time.h"
+#include "databake/io/file.h"
+#include "databake/layer/file_time.h"
 #include "inodes.h"
 
 #define IMAGE_UNIT 4096

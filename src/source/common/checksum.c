@@ -8,7 +8,7 @@
 #include <zlib.h>
 
 #include "crc.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 /* The polynomials are reflected. All these CRCs start from ones and end inverted. */
 static const struct algorithm {

@@ -1,8 +1,8 @@
 /* Checksums that servers offer beside their data. Any thread may call. */
 #pragma once
 
-#include "databake/digest.h"
-#include "databake/http.h"
+#include "databake/base/digest.h"
+#include "databake/net/http.h"
 
 enum checksum_kind {
 	CHECKSUM_NONE,

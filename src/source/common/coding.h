@@ -1,7 +1,7 @@
 /* Telling a file from what a web server made of it. Any thread may call. */
 #pragma once
 
-#include "databake/http.h"
+#include "databake/net/http.h"
 
 /* The compression that Content-Encoding names ("gzip", "br", "zstd", "deflate" or "compress"), or NULL. Static. */
 const char *coding_of(const struct http_response *response);

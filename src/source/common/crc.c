@@ -1,6 +1,6 @@
 #include "crc.h"
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 struct crc_table {
 	uint64_t ones;

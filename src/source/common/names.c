@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define GROUP_LIMIT 16
 #define PATTERN_LIMIT 16384

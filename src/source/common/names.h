@@ -1,7 +1,7 @@
 /* From web addresses to file names. Any thread may call. */
 #pragma once
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 #define BRACES_LIMIT 1000000
 

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/cancel.h"
-#include "databake/file_time.h"
-#include "databake/login_file.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/layer/file_time.h"
+#include "databake/net/login_file.h"
+#include "databake/net/url.h"
 
 #define TOKEN_LIMIT MiB
 #define SETTLED_SECONDS 2

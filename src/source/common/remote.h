@@ -1,8 +1,8 @@
 /* What the sources that speak HTTP have in common. Any thread may call. */
 #pragma once
 
-#include "databake/http.h"
-#include "databake/source.h"
+#include "databake/net/http.h"
+#include "databake/source/source.h"
 
 /* NULL when it is unset or empty. */
 const char *remote_variable(const char *name);

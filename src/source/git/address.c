@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "../kinds.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 /* An address cut at "?" and "#". The texts lie in `text`. */
 struct pieces {

@@ -1,7 +1,7 @@
 /* The ways in which people and .gitmodules files spell a Git repository. Any thread may call. */
 #pragma once
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 /* A SOURCE, taken apart. Owns its texts, of which only `url` is always set. Starts zeroed. */
 struct git_address {

@@ -1,8 +1,8 @@
 #include <string.h>
 
 #include "catalog.h"
-#include "databake/machine.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/machine.h"
 #include "ident.h"
 
 struct blob_reader {

@@ -4,11 +4,11 @@
 
 #include "../follow.h"
 #include "../sieve.h"
-#include "databake/annex.h"
-#include "databake/cancel.h"
-#include "databake/listing.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/source/listing.h"
+#include "databake/tree/annex.h"
+#include "databake/tree/path.h"
 
 /* Trees that name one another many times over let a few hundred bytes describe billions of paths. */
 #define PATHS_BETWEEN_CHECKS 1000000

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "../common/remote.h"
-#include "databake/child.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/io/child.h"
+#include "databake/net/url.h"
 
 /* GitLab and Gitee want this name beside a token; GitHub takes any. */
 #define TOKEN_USER "oauth2"

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "address.h"
-#include "databake/http.h"
+#include "databake/net/http.h"
 
 struct keyring;
 

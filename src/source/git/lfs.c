@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 #include "lfs_server.h"
 
 /* What git-lfs asks for at once, so every server takes it. */

@@ -1,7 +1,7 @@
 /* The Git LFS objects of one snapshot: from its own store when it lies on this machine, else through the batch API. */
 #pragma once
 
-#include "databake/lfs_pointer.h"
+#include "databake/tree/lfs_pointer.h"
 #include "snapshot.h"
 
 struct lfs;

@@ -2,8 +2,8 @@
 #include <time.h>
 
 #include "../common/remote.h"
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 #include "lfs_server.h"
 
 /* A link this close to its end is not used: the request has yet to travel. */

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "ssh.h"
 
 #define MEDIA_TYPE "application/vnd.git-lfs+json"

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "databake/lfs_pointer.h"
+#include "databake/tree/lfs_pointer.h"
 #include "snapshot.h"
 
 /* Owns its texts. Starts zeroed. Holds either `url` or `refusal`. */

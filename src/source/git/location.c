@@ -2,8 +2,8 @@
 #include <strings.h>
 
 #include "address.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "._-"

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define SHORTEST_COMMIT 4
 

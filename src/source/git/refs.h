@@ -3,7 +3,7 @@
 
 #include <git2.h>
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 #define COMMIT_HEX_LENGTH 40
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "../common/remote.h"
-#include "databake/file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
 
 bool libgit2_error(struct error *err)
 {

@@ -1,7 +1,7 @@
 /* Git configuration, flattened. Starts zeroed; once loaded, any thread may read. */
 #pragma once
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 /* Keys have their section and variable in lower case. */
 struct git_settings {

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 #include "refs.h"
 
 #define SETTINGS_LIMIT (16 * MiB)

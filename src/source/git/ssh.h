@@ -2,7 +2,7 @@
 #pragma once
 
 #include "address.h"
-#include "databake/child.h"
+#include "databake/io/child.h"
 #include "settings.h"
 
 /* Runs `PROGRAM 'PATH' [ARGUMENT]` on the location's host, through the ssh that git would use. It never prompts. */

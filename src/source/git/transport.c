@@ -3,9 +3,9 @@
 #include <git2/sys/transport.h>
 #include <string.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 #include "ssh.h"
 
 #define REFS_PATH "/info/refs"

@@ -6,7 +6,7 @@
 
 #include <git2.h>
 
-#include "databake/source.h"
+#include "databake/source/source.h"
 #include "keyring.h"
 #include "settings.h"
 

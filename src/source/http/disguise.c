@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "../common/names.h"
-#include "databake/codec.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/io/codec.h"
 
 #define BLANKS " \t\r\n\f"
 #define GUARDED_SIZE 1024

@@ -1,7 +1,7 @@
 /* Replies that are not the file that was asked for: web pages, and archives round the file. Any thread may call. */
 #pragma once
 
-#include "databake/reader.h"
+#include "databake/io/reader.h"
 
 enum page_verdict {
 	PAGE_NO,

@@ -1,4 +1,4 @@
-#include "databake/header_scope.h"
+#include "databake/source/header_scope.h"
 
 #include <string.h>
 #include <strings.h>
@@ -7,8 +7,8 @@
 #include "../common/names.h"
 #include "../common/remote.h"
 #include "../kinds.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 #include "link_list.h"
 
 #define NAMED_IN_ERROR 4

@@ -5,11 +5,11 @@
 #include "../common/names.h"
 #include "../common/remote.h"
 #include "../kinds.h"
-#include "databake/cancel.h"
-#include "databake/path.h"
-#include "databake/pool.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/cancel.h"
+#include "databake/base/pool.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
+#include "databake/tree/path.h"
 #include "link_list.h"
 
 #define PROBE_THREADS 48

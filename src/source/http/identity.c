@@ -3,8 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 
 #define DIGITS "0123456789"
 #define ALPHANUMERICS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -1,7 +1,7 @@
 /* What in a web address picks the file, apart from what only grants access to it. Any thread may call. */
 #pragma once
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 /*
  * The user, scheme, host, path and query, without signatures and expiry times. Whatever is not known to be one of those

@@ -8,9 +8,9 @@
 #include "../common/coding.h"
 #include "../common/names.h"
 #include "../common/remote.h"
-#include "databake/codec.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/io/codec.h"
+#include "databake/net/url.h"
 #include "disguise.h"
 #include "identity.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../common/checksum.h"
-#include "databake/source.h"
+#include "databake/source/source.h"
 
 /* Owns its texts. */
 struct link {

@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "../common/remote.h"
-#include "databake/file.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/io/file.h"
+#include "databake/net/url.h"
 
 static const char *const url_headings[] = { "url",         "urls",         "link",    "links", "cdnlink", "uri",
 					    "downloadurl", "downloadlink", "fileurl", "href",  "address", NULL };

@@ -5,8 +5,8 @@
 
 #include "../common/remote.h"
 #include "../kinds.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 #define ID_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 

@@ -1,7 +1,7 @@
 /* What an hf:// address, or the address of a page on the hub, names. */
 #pragma once
 
-#include "databake/error.h"
+#include "databake/base/error.h"
 
 /* Starts zeroed and owns its texts, which are decoded. */
 struct hub_address {

@@ -6,8 +6,8 @@
 
 #include "../common/coding.h"
 #include "../common/remote.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 
 #define REPLY_LIMIT (256 * MiB)
 /* The hub's CDN refuses to send a very large file in one piece. */

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "address.h"
-#include "databake/source.h"
+#include "databake/source/source.h"
 #include "tree_page.h"
 
 struct hub {

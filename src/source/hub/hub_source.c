@@ -4,9 +4,9 @@
 #include "../common/names.h"
 #include "../common/remote.h"
 #include "../kinds.h"
-#include "databake/path.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
+#include "databake/tree/path.h"
 #include "hub.h"
 
 struct hub_source {

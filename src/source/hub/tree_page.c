@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 static bool parse_item(struct tree_page *page, const json_t *item, struct error *err)
 {

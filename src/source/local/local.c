@@ -8,9 +8,9 @@
 #include <unistd.h>
 
 #include "../kinds.h"
-#include "databake/annex.h"
-#include "databake/path.h"
-#include "databake/url.h"
+#include "databake/net/url.h"
+#include "databake/tree/annex.h"
+#include "databake/tree/path.h"
 
 /* Each source that keeps folders open takes a thread key, and a descriptor for every job. */
 #define KEEPER_LIMIT 16

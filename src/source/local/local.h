@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "../sieve.h"
-#include "databake/file.h"
+#include "databake/io/file.h"
 
 /* On a share the threads mostly wait, so there are more of them. */
 #define SHARE_THREADS 32

@@ -7,10 +7,10 @@
 
 #include "../scan.h"
 #include "../secrets.h"
-#include "databake/annex.h"
-#include "databake/cancel.h"
-#include "databake/path.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/tree/annex.h"
+#include "databake/tree/path.h"
 #include "local.h"
 
 #define BATCH_BYTES (64 * KiB)

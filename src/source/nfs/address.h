@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "databake/memory.h"
+#include "databake/base/memory.h"
 
 #define NFS_UNSET UINT64_MAX
 

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "databake/path.h"
-#include "databake/pool.h"
+#include "databake/base/pool.h"
+#include "databake/tree/path.h"
 #include "nfs.h"
 
 /* A lookup takes a request or more, in which a listing shows about this many bytes of a folder. */

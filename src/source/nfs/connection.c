@@ -14,9 +14,9 @@
 
 #include <nfsc/libnfs-raw.h>
 
-#include "databake/cancel.h"
-#include "databake/digest.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/digest.h"
+#include "databake/base/text.h"
 
 #define POLL_MILLISECONDS 100
 #define READ_LIMIT MiB

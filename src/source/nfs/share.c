@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "databake/cancel.h"
-#include "databake/http.h"
-#include "databake/path.h"
+#include "databake/base/cancel.h"
+#include "databake/net/http.h"
+#include "databake/tree/path.h"
 
 #define MOUNT_TRIES 4
 

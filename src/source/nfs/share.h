@@ -2,7 +2,7 @@
 #pragma once
 
 #include "connection.h"
-#include "databake/source.h"
+#include "databake/source/source.h"
 
 #define SHARE_CONNECTIONS 16
 

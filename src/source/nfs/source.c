@@ -1,8 +1,8 @@
 #include <string.h>
 
 #include "../kinds.h"
-#include "databake/path.h"
-#include "databake/url.h"
+#include "databake/net/url.h"
+#include "databake/tree/path.h"
 #include "nfs.h"
 
 /* Each piece costs a lookup, an open and a status besides its reads. */

@@ -5,10 +5,10 @@
 
 #include "../follow.h"
 #include "../scan.h"
-#include "databake/annex.h"
-#include "databake/cancel.h"
-#include "databake/file_time.h"
-#include "databake/path.h"
+#include "databake/base/cancel.h"
+#include "databake/layer/file_time.h"
+#include "databake/tree/annex.h"
+#include "databake/tree/path.h"
 #include "nfs.h"
 
 /* A file this new could change again within the grain of the server's times, and keep its stamp. */

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 #define HIVE_ESCAPED "\"#%'*/:=?[\\]^{\x7f"

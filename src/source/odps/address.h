@@ -1,7 +1,7 @@
 /* odps://PROJECT[/schemas/SCHEMA]/tables/TABLE[/KEY=VALUE...], and the folders of partitions. Any thread may call. */
 #pragma once
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 
 /* Keys and their values, pair by pair. Starts zeroed. */
 struct partition_spec {

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "../s3/xml.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 /* The service allows a table 60,000. */
 #define PARTITION_LIMIT 1000000

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 /* Holds any one number or time. */
 struct digits {

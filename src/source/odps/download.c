@@ -4,8 +4,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/cancel.h"
-#include "databake/text.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
 #include "records.h"
 
 #define POLL_LEAST_SECONDS 0.1

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "../common/remote.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
 
 #define REGION_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 

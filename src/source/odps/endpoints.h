@@ -1,7 +1,7 @@
 /* Where MaxCompute's two servers are. Nothing here connects. */
 #pragma once
 
-#include "databake/source.h"
+#include "databake/source/source.h"
 
 /* Starts zeroed and owns its texts. The addresses have no final slash. */
 struct endpoints {

@@ -5,7 +5,7 @@
 
 #include "../common/crc.h"
 #include "cell.h"
-#include "databake/endian.h"
+#include "databake/base/endian.h"
 #include "wire.h"
 
 #define FIELD_END_OF_METRICS 33554176

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "cell.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 /* Of schema.json and of the way that values are written. */
 #define RENDERING_VERSION 1

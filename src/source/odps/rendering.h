@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "databake/source.h"
+#include "databake/source/source.h"
 #include "type.h"
 
 /* Starts zeroed and owns what it holds. */

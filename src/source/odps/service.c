@@ -6,10 +6,10 @@
 
 #include "../s3/credentials.h"
 #include "../s3/xml.h"
-#include "databake/cancel.h"
-#include "databake/codec.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/cancel.h"
+#include "databake/base/text.h"
+#include "databake/io/codec.h"
+#include "databake/net/url.h"
 #include "endpoints.h"
 
 #define REPLY_LIMIT (16 * MiB)

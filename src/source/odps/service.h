@@ -1,7 +1,7 @@
 /* Signed calls to MaxCompute's API and tunnel, with retries. Once it is open, any thread may call. */
 #pragma once
 
-#include "databake/source.h"
+#include "databake/source/source.h"
 #include "sign.h"
 
 /* Checks the endpoints; connects to nothing. The arguments outlive the service. */

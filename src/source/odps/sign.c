@@ -5,7 +5,7 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 #define TUNNEL_VERSION "5"
 #define V4_PREFIX "aliyun_v4"

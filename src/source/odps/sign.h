@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../s3/sigv4.h"
-#include "databake/http.h"
+#include "databake/net/http.h"
 
 #define ODPS_PARAMETER_LIMIT 8
 

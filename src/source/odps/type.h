@@ -1,7 +1,7 @@
 /* The types of MaxCompute's columns, read from their SQL spelling. Any thread may call. */
 #pragma once
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 
 /* Types that travel and are written alike share a kind. */
 enum type_kind {

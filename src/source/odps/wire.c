@@ -1,8 +1,8 @@
 #include "wire.h"
 
 #include "../common/crc.h"
-#include "databake/cancel.h"
-#include "databake/endian.h"
+#include "databake/base/cancel.h"
+#include "databake/base/endian.h"
 
 void wire_start(struct wire *wire, struct reader *input)
 {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "databake/reader.h"
+#include "databake/io/reader.h"
 
 /* Of a row's text, and so of any value in it. */
 #define ROW_LIMIT (256 * MiB)

@@ -6,7 +6,7 @@
 #include "../common/checksum.h"
 #include "../common/remote.h"
 #include "credentials.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "providers.h"
 #include "xml.h"
 

@@ -1,7 +1,7 @@
 /* Signed requests to one bucket. It follows the bucket to its region and renews keys. Any thread may call. */
 #pragma once
 
-#include "databake/source.h"
+#include "databake/source/source.h"
 #include "page.h"
 #include "route.h"
 

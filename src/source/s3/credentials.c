@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "../common/remote.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "providers.h"
 
 #define RENEW_EARLY_SECONDS (15 * 60)

@@ -1,7 +1,7 @@
 /* The credential chain of the AWS tools, with renewal. Any thread may call. */
 #pragma once
 
-#include "databake/http.h"
+#include "databake/net/http.h"
 #include "profile.h"
 #include "sigv4.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "xml.h"
 
 struct page_parse {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "../common/remote.h"
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 #include <stdint.h>
 #include <time.h>
 

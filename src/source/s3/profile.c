@@ -1,8 +1,8 @@
 #include "profile.h"
 
 #include "../common/remote.h"
-#include "databake/login_file.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
+#include "databake/net/login_file.h"
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>

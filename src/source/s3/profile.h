@@ -1,7 +1,7 @@
 /* The profiles of ~/.aws/config and ~/.aws/credentials. Once loaded, any thread may read them. */
 #pragma once
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 
 struct profile_setting {
 	const char *profile;

@@ -6,10 +6,10 @@
 #include <strings.h>
 
 #include "../common/remote.h"
-#include "databake/child.h"
-#include "databake/file.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/io/child.h"
+#include "databake/io/file.h"
+#include "databake/net/url.h"
 #include "xml.h"
 
 #define REPLY_LIMIT MiB

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "../common/remote.h"
-#include "databake/text.h"
+#include "databake/base/text.h"
 #include "providers.h"
 
 #define LABEL_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-"

@@ -1,8 +1,8 @@
 /* Where a bucket is, and how requests address it. One thread at a time. */
 #pragma once
 
-#include "databake/source.h"
-#include "databake/url.h"
+#include "databake/net/url.h"
+#include "databake/source/source.h"
 #include "profile.h"
 
 /* Starts zeroed and owns its texts. */

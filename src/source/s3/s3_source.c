@@ -5,9 +5,9 @@
 #include "../common/remote.h"
 #include "../kinds.h"
 #include "bucket.h"
-#include "databake/path.h"
-#include "databake/text.h"
-#include "databake/url.h"
+#include "databake/base/text.h"
+#include "databake/net/url.h"
+#include "databake/tree/path.h"
 
 #define PAGE_KEYS 1000
 #define PASS_LIMIT 4

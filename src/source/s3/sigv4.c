@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "databake/text.h"
+#include "databake/base/text.h"
 
 struct access_key access_key_copy(const struct access_key *key)
 {

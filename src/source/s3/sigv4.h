@@ -3,8 +3,8 @@
 
 #include <time.h>
 
-#include "databake/digest.h"
-#include "databake/http.h"
+#include "databake/base/digest.h"
+#include "databake/net/http.h"
 
 /* Owns its texts. Without an id, requests go unsigned. */
 struct access_key {

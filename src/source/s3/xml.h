@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "databake/buffer.h"
+#include "databake/base/buffer.h"
 
 /* Called as each element starts, with the names and values of its attributes in turn, then NULL. The root has depth 0.
  */

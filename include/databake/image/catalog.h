@@ -1,0 +1,18 @@
+/* How the tags of a store belong together. Any thread may call. */
+#pragma once
+
+#include "databake/oci/store.h"
+
+/* On a build's checkpoint and on a finished shard: the tag that it was written for. */
+#define ANNOTATION_CHECKPOINT "io.databake.checkpoint"
+#define CHECKPOINT_PREFIX "checkpoint-"
+
+/* Adds its tags in order, without those that only serve another: siblings, referrer lists and checkpoints. */
+bool catalog_tags(struct store *store, struct strings *tags, struct error *err);
+/* The same by their names alone, in one request. It may leave out a dataset, so it is only for hints. */
+bool catalog_guess_tags(struct store *store, struct strings *tags, struct error *err);
+/*
+ * The provenance refers to TAG, so the description of a sibling gets that of the TAG that names it. Where there is
+ * none to be had, it stays as it is. `tag` may be NULL.
+ */
+void catalog_borrow_provenance(json_t *description, struct store *store, const char *tag);

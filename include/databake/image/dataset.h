@@ -1,0 +1,59 @@
+/* Jobs on a whole image. Each runs its own threads, and shows progress through `report`, which may be NULL. */
+#pragma once
+
+#include "databake/image/image.h"
+#include "databake/layer/packer.h"
+
+struct dataset_totals {
+	uint64_t files, bytes;
+	uint64_t stored_bytes; /* of the file that dataset_pack() wrote */
+};
+
+/*
+ * Reads every manifest, config and blob, those of the filesystem sibling too, and checks all that they say of each
+ * other. Damage and missing parts are added to `problems`; false means that it could not tell.
+ */
+bool dataset_verify(struct image *image, struct report *report, struct strings *problems, struct dataset_totals *totals,
+		    struct error *err);
+
+/*
+ * Verifies the image while it writes its files into an absent or empty folder, or compares them with a folder that an
+ * earlier call filled, killed or not. A failure leaves the folder as it was.
+ */
+bool dataset_extract(struct image *image, const char *folder, struct report *report, struct dataset_totals *totals,
+		     struct error *err);
+
+struct dataset_file {
+	const char *path;
+	packer_constructor *packer;
+	struct compression compression;
+};
+/* Verifies the image while it writes its files as one filesystem, which appears under its name only when whole. */
+bool dataset_pack(struct image *image, const struct dataset_file *target, struct report *report,
+		  struct dataset_totals *totals, struct error *err);
+
+enum change {
+	CHANGE_ADDED,
+	CHANGE_REMOVED,
+	CHANGE_CHANGED,
+};
+/* `node` is the later image's, unless it was removed. */
+typedef void dataset_change_visitor(void *context, enum change change, const struct node *node);
+/* Visits, in path order, each path whose type, content, target or executable bit differs. */
+bool dataset_diff(struct image *before, struct image *after, struct report *report, dataset_change_visitor *visit,
+		  void *context, struct error *err);
+
+struct dataset_copy {
+	struct digest digest;
+	uint64_t blobs, reused_blobs;
+};
+/*
+ * Copies the image that `name` gives, its filesystem sibling and their referrers, keeping every digest. Blobs that `to`
+ * has are skipped. `tag` moves last, and may be NULL. If a layout has it for another repository's image, that image
+ * gets another tag if the user has chosen this one, and otherwise the copy is refused.
+ */
+bool dataset_copy(struct store *to, const char *tag, bool is_chosen, struct store *from, const char *name,
+		  struct report *report, struct dataset_copy *result, struct error *err);
+
+/* What `inspect --json` prints, less the reference, as a new object. Reads no layer. */
+json_t *dataset_describe(struct image *image, struct report *report, struct error *err);

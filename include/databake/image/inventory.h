@@ -1,0 +1,35 @@
+/*
+ * The datasets of registries, repositories and layouts. Among several, one that cannot be read is a warning and is
+ * counted, so that it does not hide the others. One thread at a time.
+ */
+#pragma once
+
+#include "databake/oci/store.h"
+
+struct inventory_row {
+	struct store *store;
+	char *tag, *name;
+	json_t *description; /* NULL for what is not a dataset, or could not be read */
+};
+
+/* Starts as { options }, which must outlive it. It owns the rest. */
+struct inventory {
+	const struct store_options *options;
+	struct {
+		struct store **items;
+		size_t count, capacity;
+	} stores;
+	struct {
+		struct inventory_row *items;
+		size_t count, capacity;
+	} rows;
+	_Atomic size_t others; /* images that databake did not build */
+	_Atomic size_t failures;
+};
+void inventory_release(struct inventory *inventory);
+
+/* These add a row for each tag. They fail if the place itself cannot be listed. */
+bool inventory_add_repository(struct inventory *inventory, const struct reference *reference, struct error *err);
+bool inventory_add_registry(struct inventory *inventory, const char *host, struct error *err);
+/* Fills in the descriptions. Fails only when the run is cancelled. */
+bool inventory_describe(struct inventory *inventory, struct error *err);

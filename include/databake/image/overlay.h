@@ -1,0 +1,43 @@
+/*
+ * An image's filesystem layers, stacked, and addressed by number as a kernel does. Nothing is read before it is needed,
+ * and no failure is remembered. Any thread may call, and none holds a lock while it reads.
+ */
+#pragma once
+
+#include "databake/image/image.h"
+
+#define OVERLAY_ROOT 1
+#define OVERLAY_LAYER_LIMIT 16000
+
+/* A file, folder or symlink. Devices, pipes and sockets are left out. */
+struct overlay_entry {
+	uint64_t number; /* the same in every overlay of the image; 0 for a name that is absent */
+	uint64_t size;
+	uint8_t type;
+	bool executable;
+	uint32_t mtime;
+};
+
+/* Does no I/O. Borrows the image, which is within the limit, and the bytes of each of its layers. */
+struct overlay *overlay_open(const struct image *image, struct ranged *const *blobs);
+void overlay_close(struct overlay *overlay);
+
+/*
+ * Each folder that these two give is held, and its number is valid until it has been forgotten as often. Other numbers
+ * cost no memory, and stay valid.
+ */
+bool overlay_find(struct overlay *overlay, uint64_t folder, const char *name, struct overlay_entry *entry,
+		  struct error *err);
+/* Returns false to stop. `next` resumes the listing after this name; it is above 2^48 and below 2^63. */
+typedef bool overlay_visitor(void *context, const char *name, const struct overlay_entry *entry, uint64_t next);
+/* Visits each name once, from `position` on; any position below 2^48 is the start. */
+bool overlay_list(struct overlay *overlay, uint64_t folder, uint64_t position, overlay_visitor *visit, void *context,
+		  struct error *err);
+void overlay_forget(struct overlay *overlay, uint64_t number, uint64_t times);
+
+uint64_t overlay_parent(struct overlay *overlay, uint64_t folder);
+bool overlay_stat(struct overlay *overlay, uint64_t number, struct overlay_entry *entry, struct error *err);
+/* Where a file or symlink lies: fills the node but for its path and target, and lends its layer's filesystem. */
+struct filesystem *overlay_locate(struct overlay *overlay, uint64_t number, struct node *node, struct error *err);
+/* Opens the layer if it is not open. Borrowed. */
+struct filesystem *overlay_layer(struct overlay *overlay, size_t layer, struct error *err);

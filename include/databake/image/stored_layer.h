@@ -1,0 +1,18 @@
+/* A layer that databake wrote, in any format, as a build reads it back. Any thread may call. */
+#pragma once
+
+#include "databake/layer/layer.h"
+#include "databake/oci/store.h"
+#include "databake/tree/tree.h"
+
+/* Adds its files, symlinks and folders to the tree, with `origin` as their path. A filesystem's content is not read. */
+bool stored_layer_list(struct store *store, const struct layer_info *layer, struct tree *into, struct error *err);
+
+/* Does no I/O. Keeps the layer's listing from its first read on. */
+struct stored_layer *stored_layer_open(struct store *store, const struct layer_info *layer);
+/* Before the first read: lets a tar layer that is read out of order keep its files on this disk until it is closed. */
+void stored_layer_allow_scratch(struct stored_layer *layer, struct scratch *scratch);
+/* The verified content of a file. In a tar layer it goes on from the reader that was closed last, if it can. */
+struct reader *stored_layer_read(struct stored_layer *layer, const char *path, struct error *err);
+bool stored_layer_time(struct stored_layer *layer, const char *path, uint32_t *mtime, struct error *err);
+void stored_layer_close(struct stored_layer *layer);

@@ -1,0 +1,43 @@
+/* Moving a tag together with its sibling's, for builds and copies. Any thread may call. */
+#pragma once
+
+#include "databake/oci/store.h"
+
+/* Where an image is to be named. All is borrowed. */
+struct naming {
+	struct store *store;
+	const char *tag;
+	const char *origin; /* the repository that the image belongs to, for a layout to note; may be NULL */
+	const char *suffix; /* of its sibling; NULL if it has none in this store */
+};
+
+/* Before any work: refuses if the sibling's tag names something else than an earlier sibling of this tag. */
+bool tags_check(const struct naming *naming, struct error *err);
+
+/* An image whose manifests are stored already. All is borrowed. */
+struct tagged_image {
+	const struct document *root, *sibling; /* the sibling may be NULL */
+	bool sibling_may_be_refused;
+};
+
+/*
+ * Moves the tags and their siblings, reads them back, and proves that the stores serve all of the image. It warns if a
+ * much larger dataset was replaced. A failure puts the tags back, as far as the stores allow; ERROR_MISSING means that
+ * a store has lost a part.
+ */
+bool tags_move(const struct naming *namings, size_t count, const struct tagged_image *image, struct report *report,
+	       struct error *err);
+/* Proves that the store serves these manifests, what they list, and each blob. ERROR_MISSING names what it does not. */
+bool tags_check_served(struct store *store, const struct document *root, const struct document *sibling,
+		       struct error *err);
+/* The same for an array of descriptors of blobs. */
+bool blobs_check_served(struct store *store, const json_t *descriptors, struct error *err);
+
+/* Whether `sibling`, the manifest under a sibling's tag, is the one that goes with `root`, the one under its stem. */
+bool tags_agree(const struct document *root, const struct document *sibling);
+/* Whether the manifest under `tag`, which has a sibling's suffix, is the sibling of some build, and no dataset. */
+bool tags_is_sibling(struct store *store, const char *tag, const struct document *manifest, bool *is_sibling,
+		     struct error *err);
+/* Adds to `problems` if the tag and its sibling, or the tag whose sibling it is, are of two builds. */
+bool tags_verify(struct store *store, const char *tag, struct report *report, struct strings *problems,
+		 struct error *err);

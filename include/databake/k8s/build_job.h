@@ -1,0 +1,33 @@
+/* The Jobs of a build that spreads over a cluster (docs/build-jobs.md). Any thread may call. */
+#pragma once
+
+#include "databake/bake/build.h"
+#include "databake/k8s/pod.h"
+
+/* An unset text is NULL, and a zero number means its default. */
+struct k8s_job_options {
+	unsigned shards, parallelism, run_as;
+	char *wait;
+	char *name, *namespace;
+	char *databake_image, *service_account, *registry_secret;
+	char *cpu, *memory;
+	struct strings env_secrets, node_selector;
+};
+
+struct k8s_build {
+	const struct build_options *options; /* loaded with `keep_secrets` */
+	const char *lock_path;               /* of a lock file to obey, or NULL */
+	const char *source_date_epoch;       /* may be NULL */
+	struct k8s_access access;
+};
+
+/* Each suits `check` of a struct option. */
+bool k8s_check_job_name(const char *text, struct error *err);
+bool k8s_check_quantity(const char *text, struct error *err);
+
+/*
+ * A new object, {build_id, name, jobs: [the Indexed Job of shards, the Job that assembles]}. A path that only this
+ * machine has, and a secret that would end up in the Jobs, are ERROR_USAGE.
+ */
+json_t *k8s_build_jobs(const struct k8s_job_options *job, const struct k8s_build *build, struct report *report,
+		       struct error *err);

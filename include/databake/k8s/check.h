@@ -1,0 +1,22 @@
+/* Asks a cluster, through the user's kubectl, what would keep an image volume from working. It stores nothing there. */
+#pragma once
+
+#include <jansson.h>
+
+#include "databake/base/report.h"
+
+/* Each text may be NULL. */
+struct k8s_check_options {
+	char *kubeconfig, *context, *namespace;
+	char *selector; /* of the nodes that count */
+	char *sub_path; /* the job mounts only this folder */
+};
+
+/*
+ * `dataset` is NULL, or what dataset_describe() gives, with `default_layers` true where they are both tar and EROFS.
+ * Returns a new object, {server_version, problems, warnings, unchecked, findings: [{check, status, message, hint,
+ * nodes}]}, whose texts come from the cluster unescaped. What the user may not read becomes a finding with the status
+ * "unchecked". NULL when the cluster cannot be asked at all.
+ */
+json_t *k8s_check(const struct k8s_check_options *options, const json_t *dataset, struct report *report,
+		  struct error *err);

@@ -1,0 +1,69 @@
+/* What the manifests that we generate share. Any thread may call. */
+#pragma once
+
+#include <jansson.h>
+
+#include "databake/base/buffer.h"
+#include "databake/base/report.h"
+
+#define K8S_LABEL_LIMIT 63
+
+/* Each suits `check` of a struct option. Failures are ERROR_USAGE. */
+bool k8s_check_label(const char *text, struct error *err);      /* the name of a volume, container, namespace or Job */
+bool k8s_check_name(const char *text, struct error *err);       /* of a Secret, claim or service account: dots too */
+bool k8s_check_node_label(const char *pair, struct error *err); /* KEY=VALUE */
+bool k8s_check_image(const char *text, struct error *err);      /* an image in a registry */
+
+/*
+ * Makes a label of at most `limit` bytes, starting with a letter, out of any text and a hash of `identity`. The caller
+ * frees it.
+ */
+char *k8s_unique_label(const char *text, const char *identity, size_t limit);
+/* A new string for `command`, `args` or an `env` value, in which the kubelet expands no $(NAME). `text` is UTF-8. */
+json_t *k8s_literal(const char *text);
+/* The value at a path of keys that dots separate, or NULL. Borrowed from `object`, which may be NULL. */
+json_t *k8s_field(const json_t *object, const char *path);
+/* The list or mapping at `key`, which is made if it is absent. Borrowed from `object`. */
+json_t *k8s_list_at(json_t *object, const char *key);
+json_t *k8s_mapping_at(json_t *object, const char *key);
+/* Adds the volume {name, type: source} to a pod or a pod's template, and mounts it in `container`. Takes `source`. */
+void k8s_add_volume(json_t *pod, json_t *container, const char *name, const char *folder, bool read_only,
+		    const char *type, json_t *source);
+/* Keeps a pod to the nodes that have these labels, which have passed k8s_check_node_label(). */
+void k8s_select_nodes(json_t *spec, const struct strings *labels);
+
+/* No image of databake is published, so the default is one that somebody has loaded into the nodes. */
+#define K8S_DEFAULT_IMAGE "localhost/databake:" DATABAKE_VERSION
+#define K8S_DEFAULT_IMAGE_WARNING                                                                                      \
+	"the pod runs " K8S_DEFAULT_IMAGE ", which must already be on the nodes: push what "                           \
+	"`make image` builds to your registry, and name it with --databake-image"
+/* The row of an option table, for a `char *` field. */
+#define K8S_DATABAKE_IMAGE_OPTION(type, field)                                                                         \
+	{                                                                                                              \
+		"databake-image", 0, OPTION_TEXT, offsetof(type, field), "IMAGE",                                      \
+			"databake's own container image ($DATABAKE_IMAGE)", .check = k8s_check_image                   \
+	}
+/* `given`, else $DATABAKE_IMAGE, else NULL. */
+const char *k8s_chosen_image(const char *given);
+/* The same, but else the default, with a warning. */
+const char *k8s_databake_image(const char *given, struct report *report);
+
+/* How databake in a container reaches a registry. Each text may be NULL. */
+struct k8s_access {
+	const char *pull_secret; /* of type kubernetes.io/dockerconfigjson */
+	const char *ca_file;     /* on this machine */
+	bool plain_http, skip_tls_verify;
+};
+/* Fills an empty `pem` with the certificates in `text`, which it cuts up. A private key among them stays out. */
+void k8s_pick_certificates(struct buffer *pem, char *text);
+#define K8S_CA_ANNOTATION "io.databake.ca/" /* then the prefix */
+#define K8S_LOGIN_SUFFIX "-login"
+#define K8S_CA_SUFFIX "-ca"
+/*
+ * Appends flags to the `args` of `container`, and adds the variables, mounts and volumes that they need to it and to
+ * `pod`, which is a pod or a pod's template: {metadata, spec}. The volumes are named `prefix` and a suffix above. The
+ * file's certificates, and nothing else in it, travel in an annotation, so no other object has to be made. Does not
+ * touch `imagePullSecrets`.
+ */
+bool k8s_hand_access(json_t *pod, json_t *container, const char *prefix, const struct k8s_access *access,
+		     struct error *err);

@@ -1,0 +1,57 @@
+/* A read-only filesystem image, whatever its format. Its bytes are not trusted. Any thread may call. */
+#pragma once
+
+#include "databake/io/compress.h"
+#include "databake/io/reader.h"
+#include "databake/layer/block_cache.h"
+#include "databake/layer/node.h"
+
+/* Valid ids, and positions in folders, fit in this many bits. */
+#define FILESYSTEM_ID_BITS 48
+
+/* `name` is a valid part of a path, and never "." or "..". */
+typedef bool filesystem_visitor(void *context, const char *name, uint64_t id, struct error *err);
+
+/* An implementation embeds this as its first member. A fault in the image is ERROR_DAMAGED. */
+struct filesystem {
+	uint64_t root; /* its id */
+	uint64_t size; /* of the image */
+	uint32_t block_size;
+	enum compression_kind codec; /* the newest that it says it uses */
+	struct block_cache *blocks;  /* filesystem_close() closes it, unless it is shared */
+	bool shares_blocks;
+	/* Fills all but the node's path, target and layer. A folder's size is that of its directory on disk. */
+	bool (*stat)(struct filesystem *self, uint64_t id, struct node *node, struct error *err);
+	bool (*find)(struct filesystem *self, uint64_t folder, const char *name, uint64_t *id, bool *found,
+		     struct error *err);
+	/*
+	 * In strictly rising byte order, from *position on; the first is 0. During a visit, *position is where a later
+	 * call would go on after that name.
+	 */
+	bool (*list)(struct filesystem *self, uint64_t folder, uint64_t *position, filesystem_visitor *visit,
+		     void *context, struct error *err);
+	/* Exactly `size` bytes of a file's content or a symlink's target. */
+	bool (*read_at)(struct filesystem *self, uint64_t id, void *data, size_t size, uint64_t offset,
+			struct error *err);
+	/* A run of the image that holds most or all of a file's content, as it is stored. It may be empty. */
+	bool (*locate)(struct filesystem *self, uint64_t id, uint64_t *offset, uint64_t *length, struct error *err);
+	void (*close)(struct filesystem *self);
+};
+
+/* EROFS of any block size: plain, chunked, or compressed with lz4 or zstd. Borrows the image. */
+struct filesystem *erofs_open(struct ranged *image, struct error *err);
+
+/* Before any other call: keeps its blocks in `blocks`, which outlives it and its image, not in a cache of its own. */
+void filesystem_share_blocks(struct filesystem *filesystem, struct block_cache *blocks);
+void filesystem_close(struct filesystem *filesystem);
+DEFINE_AUTO(filesystem, filesystem_close)
+
+/* A symlink's target, which the caller frees. */
+char *filesystem_target(struct filesystem *filesystem, const struct node *link, struct error *err);
+/* Adds the node with this id, with its symlink target. `place` gives its path and layer. */
+struct node *filesystem_add(struct filesystem *filesystem, uint64_t id, const struct node *place,
+			    struct node_list *into, struct error *err);
+/* Adds what is in a folder, or all that is beneath it, in path order. Ends on any image, cycles included. */
+bool filesystem_walk(struct filesystem *filesystem, const struct node *folder, bool recursive, struct node_list *into,
+		     struct error *err);
+struct reader *filesystem_read(struct filesystem *filesystem, const struct node *file);

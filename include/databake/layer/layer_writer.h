@@ -1,0 +1,35 @@
+/* The default layer: one blob that is both a tar and an EROFS image. It is planned from names and sizes, then streamed.
+ */
+#pragma once
+
+#include "databake/io/reader.h"
+#include "databake/layer/layer.h"
+#include "databake/tree/tree.h"
+
+/* EROFS counts blocks in 32 bits. The rest is room for the headers and the table. */
+#define LAYER_FILE_LIMIT (2000 * GiB)
+
+/* A blob is never larger than LAYER_BASE_COST plus the costs of its members. */
+#define LAYER_BASE_COST (8 * KiB)
+uint64_t layer_member_cost(const struct entry *member);
+
+/* One thread at a time. */
+struct layer_writer;
+
+/*
+ * The members are borrowed, and written in their order. No two share a path and none lies beneath a file. `index` is a
+ * path index to carry, or NULL.
+ */
+struct layer_writer *layer_writer_open(struct entry *const *members, size_t count, const struct buffer *index);
+/* The same members as a plain tar, with no filesystem and no check table. */
+struct layer_writer *layer_writer_open_tar(struct entry *const *members, size_t count);
+void layer_writer_close(struct layer_writer *writer);
+DEFINE_AUTO(layer_writer, layer_writer_close)
+
+/* Complete from the start, but for the two digests: those are set when a reader has given its last byte. */
+const struct layer_info *layer_writer_info(const struct layer_writer *writer);
+
+/* Gives the time and the whole content of a file, and fails by its end if that was not the listed size. */
+typedef struct reader *content_opener(void *context, const struct entry *file, uint32_t *mtime, struct error *err);
+/* The blob from its first byte. Files are opened in the order of the members. */
+struct reader *layer_writer_read(struct layer_writer *writer, content_opener *open, void *context);

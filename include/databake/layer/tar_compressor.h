@@ -1,0 +1,20 @@
+/*
+ * A tar stream as zstd frames or gzip members of fixed input sizes: they compress on all cores, yet give the same bytes
+ * on any number. What will not shrink is stored as it is. One thread at a time.
+ */
+#pragma once
+
+#include "databake/base/conveyor.h"
+#include "databake/base/digest.h"
+#include "databake/io/compress.h"
+#include "databake/io/scratch.h"
+
+struct tar_compressor;
+
+/* All three are borrowed. The compressor is for zstd, gzip or none. */
+struct tar_compressor *tar_compressor_open(struct compressor *compressor, struct crew *crew, struct scratch_file *out);
+bool tar_compressor_write(struct tar_compressor *tar, const void *data, size_t size, struct error *err);
+/* Gives the digest of all that went to the file. */
+bool tar_compressor_finish(struct tar_compressor *tar, struct digest *digest, struct error *err);
+void tar_compressor_close(struct tar_compressor *tar);
+DEFINE_AUTO(tar_compressor, tar_compressor_close)

@@ -1,0 +1,23 @@
+/* The --include and --exclude patterns of one source, and which of them have matched. Any thread may call. */
+#pragma once
+
+#include "databake/source/source.h"
+
+struct filter {
+	const struct source_options *options;
+	atomic_bool *matched; /* one for each pattern: the includes, then the excludes */
+	bool included;        /* the names are those of an archive that --include took whole */
+};
+
+/* The options outlive it. */
+struct filter filter_of(const struct source_options *options);
+void filter_release(struct filter *filter);
+size_t filter_count(const struct filter *filter);
+
+/* Each notes every pattern of its kind that matches. */
+bool filter_excludes(const struct filter *filter, const char *name, bool is_folder);
+bool filter_includes(const struct filter *filter, const char *name, bool is_folder);
+/* Whether the includes could take the folder or something beneath it. */
+bool filter_may_include(const struct filter *filter, const char *folder);
+/* For a folder that the patterns keep a source out of: those that lead into it count as matched. */
+void filter_skip_folder(const struct filter *filter, const char *folder);

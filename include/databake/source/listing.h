@@ -1,0 +1,51 @@
+/* Turns the names of one source into paths of the image: filters, --strip-components, --path-map and --into. */
+#pragma once
+
+#include "databake/source/filter.h"
+
+#define POINTERS_HINT "--allow-lfs-pointers stores pointers of any kind as they are"
+#define ANNEX_HINT "run `git annex get` or `datalad get .` in a clone, and bake that folder; " POINTERS_HINT
+
+/* The options outlive it. */
+struct listing *listing_open(const struct source_options *options, unsigned rank, struct report *report,
+			     struct error *err);
+void listing_close(struct listing *listing);
+
+/* What listing_add() has placed. */
+struct tree *listing_placed(struct listing *listing);
+/* Files that may be archives, and so wait for their place. Their `path` is their clean name within the source. */
+struct tree *listing_held(struct listing *listing);
+
+/* What the source's own names are matched with. An archive's members have a filter of their own. */
+const struct filter *listing_filter(const struct listing *listing);
+
+/* Before the source lists anything: the rules of its .databakeignore, which are copied. */
+void listing_set_ignored(struct listing *listing, const struct strings *rules);
+/* For a name that the source has, and leaves out without asking listing_wants(). Any thread may call. */
+void listing_note_left_out(struct listing *listing, const char *origin, bool is_folder);
+/* Whether a clean name would have been taken, had the source had it. */
+bool listing_would_take(struct listing *listing, const struct filter *filter, const char *name, bool is_folder);
+/* Whether something beneath this folder, named with composed accents, was left out. Any thread may call. */
+bool listing_left_out_beneath(struct listing *listing, const char *folder);
+
+/*
+ * Sets `path` to where the entry goes, or empties it when the entry is left out, and completes the entry. Any thread
+ * may call.
+ */
+bool listing_place(struct listing *listing, struct entry *entry, const struct filter *filter, struct buffer *path,
+		   struct error *err);
+/* Appends the path that a file of this name has, if the filters took it. False when it can have none. */
+bool listing_locate(const struct listing *listing, const char *origin, struct buffer *path);
+/* Adds whatever decides the outcome of listing_place() to a hash. */
+void listing_fingerprint(const struct listing *listing, struct sha256 *hash);
+/* Counts files that an earlier build placed. The rows of a path map are then checked only after listing_recall(). */
+void listing_count_reused(struct listing *listing, uint64_t files);
+/* Whether that is needed. */
+bool listing_needs_recall(const struct listing *listing);
+/* Takes the sorted members of all layers, the reused ones among them. */
+void listing_recall(struct listing *listing, const struct entries *sorted);
+/* Once all is placed: reports what was left out. Fails when no file is left, or rows of the path map matched nothing.
+ */
+bool listing_finish(struct listing *listing, const char *uri, struct error *err);
+/* Makes listing_finish() do nothing. */
+void listing_skip_finish(struct listing *listing);

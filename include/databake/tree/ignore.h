@@ -1,0 +1,9 @@
+/* The rules of a .databakeignore file: one path_matches() pattern a line, "#" for comments, "!" to take back. */
+#pragma once
+
+#include "databake/base/memory.h"
+
+/* Appends the patterns of `text`, which it cuts into lines. */
+void ignore_parse(struct strings *rules, char *text);
+/* The last rule that matches decides. The caller asks about a folder first, and does not enter an ignored one. */
+bool ignore_matches(const struct strings *rules, const char *path, bool is_folder);
