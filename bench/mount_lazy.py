@@ -7,7 +7,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .datasets import Dataset, file_name
@@ -40,6 +40,11 @@ class Lazy:
     @property
     def cache(self) -> Path:
         return self.harness.runner.home / "cache"
+
+    @property
+    def baseline(self) -> "Lazy | None":
+        other = self.harness.baseline
+        return Lazy(replace(self.harness, databake=other), self.registry) if other else None
 
     def push(self, dataset: Dataset, *options: str) -> dict[str, int]:
         """The size of each layer."""
@@ -129,15 +134,20 @@ def sequential_rows(lazy: Lazy, dataset: Dataset) -> list[list[str]]:
     reading = Reading(harness, list_names(dataset, harness.runner.home / "names", None), readers=1)
     proxy = harness.folder / "bin/delay"
     for megabits, (milliseconds, target) in itertools.product(LINKS, RATE_TARGETS.items()):
-        ours, theirs = [], []
+        ours, theirs, others = [], [], []
         with start_delay_to(harness.runner, proxy, lazy.registry.port, milliseconds, megabits=megabits) as port:
             download: Command = ["sh", "-c", '"$@" >/dev/null', "sh", *lazy.curl(list(layers), port)]
             for _ in range(harness.repeats):
                 theirs.append(harness.runner.run(download).seconds)
                 with lazy.cold(port=port) as mount:
                     ours.append(reading.seconds(mount.folder))
+                if lazy.baseline:
+                    with lazy.baseline.cold(port=port) as mount:
+                        others.append(reading.seconds(mount.folder))
         our_rate, their_rate = dataset.size / Timing(ours).median, sum(layers.values()) / Timing(theirs).median
         rates, share = [f"{format_size(rate)}/s" for rate in (our_rate, their_rate)], our_rate / their_rate
+        if others:
+            rates[0] += f" (baseline: {format_size(dataset.size / Timing(others).median)}/s)"
         judged = [f"{share:.0%}", f"{target:.0%}", harness.report.verdict(share >= target)]
         rows.append([str(dataset.shape), LINKS[megabits], f"{milliseconds} ms", *rates, *judged])
     return rows
@@ -189,6 +199,8 @@ def print_starts(harness: Harness, starts: Sequence[Start], baseline: Start, unp
 
 def print_epochs(lazy: Lazy, dataset: Dataset) -> None:
     rows = epoch_rows(lazy, dataset)
+    if lazy.baseline:
+        rows += [[f"baseline: {measure}", *cells] for measure, *cells in epoch_rows(lazy.baseline, dataset)]
     title = f"two shuffled epochs by {READERS} readers over {dataset.shape}, {CACHE_FRACTION} times the cache"
     lazy.harness.report.paragraph(f"### Lazy mounts: {title}")
     lazy.harness.report.table(["measure", "result", "target", "met"], rows)

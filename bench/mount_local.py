@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -42,6 +42,10 @@ def our_ways(harness: Harness, dataset: Dataset, home: Path) -> list[Way]:
     harness.runner.run([harness.databake, "build", dataset.path, "-o", default])
     harness.runner.run([harness.databake, "build", dataset.path, "-o", packed, "--format=squashfs", "--no-tar"])
     ways = [way("databake, FUSE", default, "--lazy"), way("databake, FUSE, SquashFS", packed, "--lazy")]
+    if harness.baseline:
+        other = replace(harness, databake=harness.baseline)
+        for name, layout in ("baseline, FUSE", default), ("baseline, FUSE, SquashFS", packed):
+            ways.append(Way(name, files_under(layout), partial(mounted, other, f"oci:{layout}", "--lazy")))
     if not os.geteuid():
         with mounted(harness, f"oci:{default}", "--unchecked") as mount:
             ways += [way("databake, kernel", default, "--unchecked")] if mount.method == "kernel" else []

@@ -1,11 +1,14 @@
 /*
- * A loopback registry that accepts every push and keeps nothing, so that a benchmark times the client alone.
+ * A loopback registry that accepts every push and keeps no blob's content, so that a benchmark times the client alone.
+ * For a client that reads its push back, it keeps the manifests, and answers a range of a blob with one made-up byte.
  *
  * GET /tally answers with the bytes of blob content taken since the last such request, and the largest body among them.
+ * The sink then forgets all that it was given.
  */
 #include <inttypes.h>
 #include <jansson.h>
 #include <openssl/sha.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +26,8 @@
 
 struct tally {
 	_Atomic uint64_t bytes, largest, uploads;
+	pthread_mutex_t lock;
+	json_t *known; /* by the last part of a path: a manifest's text, or the size of a blob or an upload */
 };
 
 struct connection {
@@ -36,8 +41,8 @@ struct connection {
 struct request {
 	char method[16], path[LINE_LIMIT];
 	const char *query;
-	uint64_t length, range_start;
-	bool chunked, expects_continue;
+	uint64_t length;
+	bool chunked, expects_continue, ranged;
 };
 
 struct body {
@@ -80,14 +85,14 @@ static const char *header_value(const char *line, const char *name)
 
 static void read_header(struct request *request, const char *line)
 {
-	const char *length = header_value(line, "Content-Length"), *range = header_value(line, "Content-Range");
+	const char *length = header_value(line, "Content-Length");
 
 	if (length)
 		request->length = strtoull(length, NULL, 10);
-	if (range)
-		request->range_start = strtoull(range, NULL, 10);
 	if (header_value(line, "Transfer-Encoding"))
 		request->chunked = true;
+	if (header_value(line, "Range"))
+		request->ranged = true;
 	if (header_value(line, "Expect"))
 		request->expects_continue = true;
 }
@@ -169,17 +174,50 @@ static bool reply(struct connection *connection, const struct request *request, 
 		  const char *body)
 {
 	char text[HEADERS_LIMIT + 1024];
-	int size = snprintf(text, sizeof(text), "HTTP/1.1 %s\r\n%sContent-Length: %zu\r\n\r\n%s", status, headers,
-			    strlen(body), is_method(request, "HEAD") ? "" : body);
+	int size = snprintf(text, sizeof(text), "HTTP/1.1 %s\r\n%sContent-Length: %zu\r\n\r\n", status, headers,
+			    strlen(body));
 
-	return size < (int)sizeof(text) && send_all(connection->fd, text, size);
+	return size < (int)sizeof(text) && send_all(connection->fd, text, size) &&
+	       (is_method(request, "HEAD") || send_all(connection->fd, body, strlen(body)));
+}
+
+static const char *last_part(const struct request *request)
+{
+	return strrchr(request->path, '/') + 1;
+}
+
+/* Takes the reference to `value`. */
+static void remember(struct tally *tally, const char *name, json_t *value)
+{
+	pthread_mutex_lock(&tally->lock);
+	json_object_set_new(tally->known, name, value);
+	pthread_mutex_unlock(&tally->lock);
+}
+
+/* A new reference, or NULL. */
+static json_t *recall(struct tally *tally, const char *name)
+{
+	pthread_mutex_lock(&tally->lock);
+	json_t *value = json_incref(json_object_get(tally->known, name));
+
+	pthread_mutex_unlock(&tally->lock);
+	return value;
+}
+
+static uint64_t recall_size(struct tally *tally, const char *name)
+{
+	json_t *value = recall(tally, name);
+	uint64_t size = json_integer_value(value);
+
+	json_decref(value);
+	return size;
 }
 
 static bool reply_unknown(struct connection *connection, const struct request *request, const char *code)
 {
 	char body[128];
 
-	snprintf(body, sizeof(body), "{\"errors\":[{\"code\":\"%s\",\"message\":\"the sink keeps nothing\"}]}", code);
+	snprintf(body, sizeof(body), "{\"errors\":[{\"code\":\"%s\",\"message\":\"the sink lacks it\"}]}", code);
 	return reply(connection, request, "404 Not Found", "Content-Type: application/json\r\n", body);
 }
 
@@ -187,13 +225,15 @@ static bool reply_unknown(struct connection *connection, const struct request *r
 static bool accept_manifest(struct connection *connection, const struct request *request, const struct body *body)
 {
 	unsigned char digest[SHA256_DIGEST_LENGTH];
-	char hex[DIGEST_HEX + 1], headers[HEADERS_LIMIT];
+	char name[sizeof("sha256:") + DIGEST_HEX] = "sha256:", *hex = name + strlen(name), headers[HEADERS_LIMIT];
 	json_t *manifest = json_loadb(body->data, body->size, 0, NULL);
 	const char *subject = json_string_value(json_object_get(json_object_get(manifest, "subject"), "digest"));
 
 	SHA256((const unsigned char *)body->data, body->size, digest);
 	for (size_t i = 0; i < sizeof(digest); i++)
 		snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+	remember(connection->tally, name, json_stringn(body->data, body->size));
+	remember(connection->tally, last_part(request), json_stringn(body->data, body->size));
 	int size = snprintf(headers, sizeof(headers), "Location: %s\r\nDocker-Content-Digest: sha256:%s\r\n",
 			    request->path, hex);
 	if (subject)
@@ -209,6 +249,27 @@ static bool serve_manifest_put(struct connection *connection, const struct reque
 
 	free(body.data);
 	return ok;
+}
+
+static bool serve_manifest(struct connection *connection, const struct request *request)
+{
+	json_t *text = is_method(request, "GET") ? recall(connection->tally, last_part(request)) : NULL;
+	bool ok = json_is_string(text) ? reply(connection, request, "200 OK", "", json_string_value(text))
+				       : reply_unknown(connection, request, "MANIFEST_UNKNOWN");
+
+	json_decref(text);
+	return ok;
+}
+
+static bool serve_blob(struct connection *connection, const struct request *request)
+{
+	uint64_t size = request->ranged ? recall_size(connection->tally, last_part(request)) : 0;
+	char headers[HEADERS_LIMIT];
+
+	if (!size)
+		return reply_unknown(connection, request, "BLOB_UNKNOWN");
+	snprintf(headers, sizeof(headers), "Content-Range: bytes 0-0/%" PRIu64 "\r\n", size);
+	return reply(connection, request, "206 Partial Content", headers, "x");
 }
 
 /* The hex digits of the query's digest, whose colon may be percent-encoded. */
@@ -233,16 +294,20 @@ static bool serve_upload(struct connection *connection, const struct request *re
 {
 	int prefix = (int)(strstr(request->path, UPLOADS) - request->path);
 	const char *hex = claimed_digest(request);
-	uint64_t end = request->range_start + size;
-	char headers[HEADERS_LIMIT];
+	uint64_t end = recall_size(connection->tally, last_part(request)) + size;
+	char name[sizeof("sha256:") + DIGEST_HEX], headers[HEADERS_LIMIT];
 
 	count_body(connection->tally, size);
 	if (hex) {
+		snprintf(name, sizeof(name), "sha256:%.64s", hex);
+		remember(connection->tally, name, json_integer((json_int_t)end));
 		snprintf(headers, sizeof(headers),
 			 "Location: %.*s/blobs/sha256:%.64s\r\nDocker-Content-Digest: sha256:%.64s\r\n", prefix,
 			 request->path, hex, hex);
 		return reply(connection, request, "201 Created", headers, "");
 	}
+	if (is_method(request, "PATCH"))
+		remember(connection->tally, last_part(request), json_integer((json_int_t)end));
 	if (is_method(request, "POST"))
 		snprintf(headers, sizeof(headers), "Location: %.*s" UPLOADS "%" PRIu64 "\r\nRange: 0-0\r\n", prefix,
 			 request->path, ++connection->tally->uploads);
@@ -258,6 +323,9 @@ static bool serve_tally(struct connection *connection, const struct request *req
 {
 	char body[128];
 
+	pthread_mutex_lock(&connection->tally->lock);
+	json_object_clear(connection->tally->known);
+	pthread_mutex_unlock(&connection->tally->lock);
 	snprintf(body, sizeof(body), "{\"bytes\":%" PRIu64 ",\"largest\":%" PRIu64 "}",
 		 atomic_exchange(&connection->tally->bytes, 0), atomic_exchange(&connection->tally->largest, 0));
 	return reply(connection, request, "200 OK", "Content-Type: application/json\r\n", body);
@@ -277,9 +345,9 @@ static bool serve_request(struct connection *connection, const struct request *r
 	if (strstr(path, UPLOADS))
 		return serve_upload(connection, request, body.size);
 	if (strstr(path, "/blobs/"))
-		return reply_unknown(connection, request, "BLOB_UNKNOWN");
+		return serve_blob(connection, request);
 	if (strstr(path, "/manifests/"))
-		return reply_unknown(connection, request, "MANIFEST_UNKNOWN");
+		return serve_manifest(connection, request);
 	if (strstr(path, "/referrers/"))
 		return reply(connection, request, "200 OK", "Content-Type: application/vnd.oci.image.index.v1+json\r\n",
 			     "{\"schemaVersion\":2,\"mediaType\":\"application/vnd.oci.image.index.v1+json\","
@@ -302,7 +370,7 @@ static void handle_connection(int fd, void *tally)
 
 int main(int argc, char **argv)
 {
-	struct tally tally = { 0 };
+	struct tally tally = { .lock = PTHREAD_MUTEX_INITIALIZER, .known = json_object() };
 
 	if (argc != 2 || !parse_positive(argv[1])) {
 		fputs("usage: sink PORT\n", stderr);
