@@ -1,6 +1,7 @@
 /* Answering a registry's challenge: with the login itself, or with a token that the login buys. */
 #include <string.h>
 
+#include "auth_file.h"
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/net/url.h"
@@ -41,6 +42,7 @@ static bool read_login(struct registry *registry, bool *changed, struct error *e
 	const struct reference *name = &registry->store.reference;
 	SCOPED(login) found = { 0 };
 	struct login old = registry->login;
+	unsigned version = store_credentials_version(registry->store.options.credentials);
 
 	*changed = false;
 	if (registry->login_given)
@@ -48,6 +50,7 @@ static bool read_login(struct registry *registry, bool *changed, struct error *e
 	if (!login_find(&found, name->host, name->repository, &registry->store.options, err))
 		return false;
 	registry->login_read = true;
+	registry->login_version = version;
 	*changed = !same_text(old.user, found.user) || !same_text(old.password, found.password) ||
 		   !same_text(old.identity_token, found.identity_token) ||
 		   !same_text(old.registry_token, found.registry_token);
@@ -65,7 +68,7 @@ static bool explain(const struct registry *registry, struct error *err)
 	const char *host = registry->store.reference.host, *origin = registry->login.origin;
 	const char *hint = registry->vendor->repository_hint;
 
-	if (registry->login_given)
+	if (registry->store.options.credentials || registry->login_given)
 		return error_hint(err, "check the user name and the password or token");
 	if (login_is_withheld(host, &registry->store.options))
 		return error_hint(err,
@@ -304,10 +307,11 @@ static bool add_locked(struct call *call, struct http_request *request, struct e
 	struct registry *registry = call->registry;
 	const struct login *login = &registry->login;
 	const char *secret = NULL;
+	bool stale = !registry->login_read ||
+		     registry->login_version != store_credentials_version(registry->store.options.credentials);
 	bool changed;
 
-	if (registry->challenge.scheme != CHALLENGE_NONE && !registry->login_read &&
-	    !read_login(registry, &changed, err))
+	if (registry->challenge.scheme != CHALLENGE_NONE && stale && !read_login(registry, &changed, err))
 		return false;
 	if (registry->challenge.scheme == CHALLENGE_BEARER) {
 		if (!(secret = current_token(call, err)))

@@ -24,6 +24,12 @@ bool auth_file_remove(json_t *file, const char *host);
 /* A NULL login leaves the empty entry that marks one kept by a helper. */
 void auth_file_add(json_t *file, const char *host, const struct login *login);
 
+/* A number that changes whenever the content is replaced. 0 for NULL. */
+unsigned store_credentials_version(const struct store_credentials *credentials);
+/* Leaves `login` empty when they have none for that repository. */
+bool store_credentials_find(struct store_credentials *credentials, const char *host, const char *repository,
+			    struct login *login, struct error *err);
+
 /* These run docker-credential-NAME. A helper that has no such login leaves `login` empty. */
 bool helper_get(const char *name, const char *host, struct login *login, struct error *err);
 bool helper_store(const char *name, const char *host, const struct login *login, struct error *err);

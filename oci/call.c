@@ -78,7 +78,7 @@ static bool connect_locked(struct registry *registry, struct error *err)
 {
 	struct http_retry retry = { .client = registry->store.options.http };
 
-	if (!certs_open(registry->store.reference.host, &registry->tls, err))
+	if (!certs_open(registry->store.reference.host, &registry->store.options, &registry->tls, err))
 		return false;
 	for (;;) {
 		AUTO(http_response) *response = ping_either(registry, err);

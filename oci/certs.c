@@ -8,6 +8,7 @@
 
 struct certs {
 	struct strings authorities;
+	bool ca_only;
 	char *certificate, *key;
 };
 
@@ -25,7 +26,7 @@ static bool take_file(struct certs *certs, const char *path, struct error *err)
 
 	if (text_ends_with(path, ".crt"))
 		strings_add(&certs->authorities, path);
-	if (!is_key && !text_ends_with(path, ".cert"))
+	if (certs->ca_only || (!is_key && !text_ends_with(path, ".cert")))
 		return true;
 	partner = string_format("%.*s%s", (int)(strrchr(path, '.') - path), path, is_key ? ".cert" : ".key");
 	if (access(partner, F_OK) != 0) {
@@ -57,7 +58,7 @@ static bool read_folder(struct certs *certs, const char *root, const char *below
 	return good;
 }
 
-bool certs_open(const char *host, struct http_tls **tls, struct error *err)
+bool certs_open(const char *host, const struct store_options *options, struct http_tls **tls, struct error *err)
 {
 	const char *home = getenv("HOME");
 	const char *const folders[][2] = {
@@ -69,7 +70,7 @@ bool certs_open(const char *host, struct http_tls **tls, struct error *err)
 		{ "/etc", "containers/certs.d" },
 		{ "/etc", "docker/certs.d" },
 	};
-	SCOPED(certs) certs = { 0 };
+	SCOPED(certs) certs = { .ca_only = options->credentials != NULL };
 
 	for (size_t i = 0; i < COUNT_OF(folders); i++)
 		if (!read_folder(&certs, folders[i][0], folders[i][1], host, err))

@@ -215,6 +215,8 @@ bool login_find(struct login *login, const char *host, const char *repository, c
 {
 	SCOPED(strings) paths = { 0 };
 
+	if (options->credentials)
+		return store_credentials_find(options->credentials, host, repository, login, err);
 	if (!find_in_environment(login, host, options, err))
 		return false;
 	list_files(&paths);

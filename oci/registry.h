@@ -58,6 +58,7 @@ struct registry {
 	struct challenge challenge;
 	struct login login;
 	bool login_read, login_given;
+	unsigned login_version; /* of the store's explicit credentials, when they were read */
 	char *refresh_token;
 	struct error token_failure; /* the last, if the token service was down */
 	double token_failure_until; /* when others stop taking that for their own */
@@ -84,7 +85,7 @@ char *registry_address(const struct registry *registry, const char *url);
 /* Says a line only the first time. */
 void registry_say_once(struct registry *registry, enum report_level level, const char *format, ...) PRINTF_LIKE(3, 4);
 /* The authorities and client certificate in the host's certs.d folders. *tls is NULL when there are none. */
-bool certs_open(const char *host, struct http_tls **tls, struct error *err);
+bool certs_open(const char *host, const struct store_options *options, struct http_tls **tls, struct error *err);
 
 /* One logical request, over all its attempts. Starts zeroed. */
 struct call {

@@ -33,6 +33,7 @@ struct invocation {
 		struct flag *items;
 		size_t count, capacity;
 	} flags;
+	const struct environment *environment;
 	struct report *report;      /* prints to stderr, progress included */
 	struct store_options store; /* ready for store_open(), with no scratch */
 	enum exit_code exit_code;   /* a command may set EXIT_FOUND, whether it then returns true or false */

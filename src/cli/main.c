@@ -82,10 +82,13 @@ static bool run_command(const struct command *command, struct invocation *invoca
 	if (!arguments_check_count(command, invocation, err))
 		return false;
 	invocation->report = console_open(common);
-	http = http_client_open(&(struct http_options){ common->ca_file, common->skip_tls_verify, invocation->report },
+	http = http_client_open(&(struct http_options){ common->ca_file, common->skip_tls_verify, invocation->report,
+							invocation->environment },
 				err);
-	invocation->store =
-		(struct store_options){ .report = invocation->report, .http = http, .plain_http = common->plain_http };
+	invocation->store = (struct store_options){ .report = invocation->report,
+						    .http = http,
+						    .plain_http = common->plain_http,
+						    .environment = invocation->environment };
 	ok = http && command->run(invocation, err);
 	if (http)
 		http_client_close(TAKE(http));
@@ -158,6 +161,10 @@ int main(int count, char **arguments)
 	bool ok;
 
 	prepare_process();
+
+	AUTO(environment) *environment = environment_open((const char *const *)environ);
+
+	invocation.environment = environment;
 	ok = dispatch(arguments + (count > 0), &command, &invocation, &err) && print_flush(&err);
 	arguments_release(command, &invocation);
 	if (ok)

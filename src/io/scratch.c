@@ -18,9 +18,9 @@ struct scratch {
 	uint64_t unwritten; /* set aside, and not yet seen in the free space */
 };
 
-static const char *default_folder(void)
+static const char *default_folder(const char *preferred)
 {
-	const char *candidates[] = { getenv("TMPDIR"), "/var/tmp", "/tmp", "." };
+	const char *candidates[] = { preferred, "/var/tmp", "/tmp", "." };
 	const char *fallback = NULL;
 
 	for (size_t i = 0; i < COUNT_OF(candidates); i++) {
@@ -46,16 +46,25 @@ static bool check_folder(const char *folder, struct error *err)
 	return error_hint(err, "give --scratch a folder that exists and that you may write to");
 }
 
-struct scratch *scratch_open(const char *folder, struct error *err)
+static struct scratch *open_in(const char *folder)
 {
-	struct scratch *scratch;
+	struct scratch *scratch = NEW(struct scratch);
 
-	if (folder && !check_folder(folder, err))
-		return NULL;
-	scratch = NEW(struct scratch);
-	scratch->folder = string_copy(folder ? folder : default_folder());
+	scratch->folder = string_copy(folder);
 	pthread_mutex_init(&scratch->lock, NULL);
 	return scratch;
+}
+
+struct scratch *scratch_open_default(const struct environment *environment)
+{
+	return open_in(default_folder(environment_get(environment, "TMPDIR")));
+}
+
+struct scratch *scratch_open(const char *folder, struct error *err)
+{
+	if (!folder)
+		return open_in(default_folder(getenv("TMPDIR")));
+	return check_folder(folder, err) ? open_in(folder) : NULL;
 }
 
 const char *scratch_folder(const struct scratch *scratch)

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "databake/base/buffer.h"
+#include "databake/base/environment.h"
 
 /* Copied by child_start(); `name` outlives the child. */
 struct child_options {
@@ -13,6 +14,7 @@ struct child_options {
 	bool attended;
 	/* May be NULL. Amends the error for an exit status that is not 0. */
 	void (*explain)(int status, struct error *err);
+	const struct environment *environment; /* that the program gets */
 };
 
 /* Every wait ends when the run is cancelled. */

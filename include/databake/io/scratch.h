@@ -3,12 +3,14 @@
 
 #include <stdint.h>
 
-#include "databake/base/memory.h"
+#include "databake/base/environment.h"
 
 struct scratch;
 
-/* A NULL folder picks $TMPDIR, /var/tmp, /tmp or ".": the first that is writable and not in memory. Writes nothing. */
+/* Fails unless the folder is writable. Writes nothing. NULL picks the default, as with an empty environment. */
 struct scratch *scratch_open(const char *folder, struct error *err);
+/* Picks $TMPDIR, /var/tmp, /tmp or ".": the first that is writable and not in memory. */
+struct scratch *scratch_open_default(const struct environment *environment);
 const char *scratch_folder(const struct scratch *scratch);
 void scratch_close(struct scratch *scratch);
 DEFINE_AUTO(scratch, scratch_close)

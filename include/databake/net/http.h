@@ -7,6 +7,7 @@
 
 #include <time.h>
 
+#include "databake/base/environment.h"
 #include "databake/base/report.h"
 #include "databake/io/reader.h"
 
@@ -15,6 +16,7 @@ struct http_options {
 	const char *ca_file; /* trusted as well as the system's authorities, SSL_CERT_FILE and CURL_CA_BUNDLE */
 	bool skip_tls_verify;
 	struct report *report;
+	const struct environment *environment;
 };
 
 /* Keeps connections for reuse. Cheap: nothing is set up before the first request. */

@@ -1,11 +1,13 @@
 /* Where images live: one repository of a registry, or one OCI layout. Any thread may call. */
 #pragma once
 
+#include "databake/base/environment.h"
 #include "databake/base/report.h"
 #include "databake/io/reader.h"
 #include "databake/io/scratch.h"
 #include "databake/oci/manifest.h"
 #include "databake/oci/reference.h"
+#include "databake/oci/store_credentials.h"
 
 struct http_client;
 struct store;
@@ -20,6 +22,9 @@ struct store_options {
 	 * any. */
 	const char *login_host;
 	uint64_t chunk_size; /* 0 lets the registry's answers decide */
+	/* NULL: the credentials are looked for in `environment`, and in the files and helpers that it leads to. */
+	struct store_credentials *credentials;
+	const struct environment *environment;
 };
 
 /* Does no I/O. The reference's tag and digest are ignored. */

@@ -1,6 +1,7 @@
 /* Where a dataset comes from. A kind of source is one file or folder in src/source, and one row in its kinds.c. */
 #pragma once
 
+#include "databake/base/environment.h"
 #include "databake/base/report.h"
 #include "databake/io/reader.h"
 #include "databake/io/scratch.h"
@@ -66,6 +67,7 @@ struct source_context {
 	struct strings own_paths; /* local files and folders that the build itself writes */
 	/* Outputs that hold something other than an earlier output. No source may have one. May be NULL. */
 	const struct strings *occupied_paths;
+	const struct environment *environment;
 };
 
 /* Takes what a source lists, and applies the filters and path options to it. Any thread may call. */

@@ -1,0 +1,22 @@
+/*
+ * Credentials that a caller gives to a store, through store_options.credentials. Such a store looks for no others: it
+ * reads no variable, auth file or client certificate, and runs no credential helper.
+ *
+ * The caller owns the object, and closes it after the stores that use it. Any thread may replace its content at any
+ * time, and the next request of those stores uses the new credentials.
+ */
+#pragma once
+
+#include "databake/base/memory.h"
+
+struct store_credentials;
+
+/* Starts empty, which makes requests anonymous. */
+struct store_credentials *store_credentials_open(void);
+void store_credentials_close(struct store_credentials *credentials);
+DEFINE_AUTO(store_credentials, store_credentials_close)
+
+/* Copies both. The user "<token>" marks the password as an identity token. */
+void store_credentials_set_password(struct store_credentials *credentials, const char *user, const char *password);
+/* Takes the text of a Docker config file or a Kubernetes pull secret. If that is malformed, the old content stays. */
+bool store_credentials_set_config(struct store_credentials *credentials, const char *text, struct error *err);
