@@ -2,61 +2,48 @@
 
 #include <string.h>
 
-#define FIRST_CAPACITY 1024
-
-/* Never 0, which marks a free slot. */
-static uint64_t key_of(const char *path, size_t length, bool hides_beneath)
+static uint64_t hash_of(const char *path, size_t length, bool hides_beneath)
 {
-	return hash64(path, length) << 2 | (hides_beneath ? 1U : 2U);
+	return hash64(path, length) << 1 | hides_beneath;
 }
 
-static uint64_t *slot_of(const struct cover *cover, uint64_t key)
+static struct hash_key key_of(const void *context, const void *hash)
 {
-	size_t at = (key >> 2) % cover->capacity;
-
-	while (cover->slots[at] && cover->slots[at] != key)
-		at = (at + 1) % cover->capacity;
-	return &cover->slots[at];
+	(void)context;
+	return (struct hash_key){ hash, sizeof(uint64_t) };
 }
 
-static void grow(struct cover *cover)
+static bool has(const struct cover *hidden, uint64_t hash)
 {
-	AUTO_FREE uint64_t *old = cover->slots;
-	size_t old_capacity = cover->capacity;
-
-	cover->capacity = MAX(FIRST_CAPACITY, 2 * old_capacity);
-	cover->slots = memory_zeroed(cover->capacity, sizeof(*cover->slots));
-	for (size_t i = 0; i < old_capacity; i++)
-		if (old[i])
-			*slot_of(cover, old[i]) = old[i];
+	return hash_table_find(&hidden->hashes, HASH_KEY(hash)) != NULL;
 }
 
-void cover_add(struct cover *cover, const struct node_list *layer)
+void cover_add(struct cover *hidden, const struct node_list *layer)
 {
+	if (!hidden->hashes.count)
+		hidden->hashes = HASH_TABLE(uint64_t, key_of, NULL);
 	for (size_t i = 0; i < layer->count; i++) {
 		const struct node *node = layer->items[i];
-		uint64_t key = key_of(node->path, strlen(node->path), node->type != NODE_FOLDER || node->opaque);
+		uint64_t hash = hash_of(node->path, strlen(node->path), node->type != NODE_FOLDER || node->opaque);
 
-		if (2 * cover->count >= cover->capacity)
-			grow(cover);
-		cover->count += !*slot_of(cover, key);
-		*slot_of(cover, key) = key;
+		if (!has(hidden, hash))
+			hash_table_add(&hidden->hashes, &hash);
 	}
 }
 
-bool cover_hides(const struct cover *cover, const char *path)
+bool cover_hides(const struct cover *hidden, const char *path)
 {
 	size_t length = strlen(path);
 
-	if (!cover->count)
+	if (!hidden->hashes.count)
 		return false;
 	for (size_t end = 0; end <= length; end++)
-		if ((!end || end == length || path[end] == '/') && *slot_of(cover, key_of(path, end, true)))
+		if ((!end || end == length || path[end] == '/') && has(hidden, hash_of(path, end, true)))
 			return true;
-	return *slot_of(cover, key_of(path, length, false)) != 0;
+	return has(hidden, hash_of(path, length, false));
 }
 
-void cover_release(struct cover *cover)
+void cover_release(struct cover *hidden)
 {
-	free(cover->slots);
+	hash_table_release(&hidden->hashes);
 }

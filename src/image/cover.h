@@ -1,15 +1,19 @@
-/* What the upper layers of an image hide, kept as hashes of paths. One thread at a time. */
+/*
+ * The paths that the upper layers of an image hide in the lower ones. Only their hashes are kept. Only one thread may
+ * use it at a time.
+ */
 #pragma once
 
+#include "databake/base/hash_table.h"
 #include "databake/layer/node.h"
 
 /* Starts zeroed. */
 struct cover {
-	uint64_t *slots;
-	size_t count, capacity;
+	struct hash_table hashes;
 };
 
-void cover_add(struct cover *cover, const struct node_list *layer);
-/* Whether a lower layer's file at `path` is hidden. Rarely, it says so of one that is not. */
-bool cover_hides(const struct cover *cover, const char *path);
-void cover_release(struct cover *cover);
+/* Adds all that this layer hides. */
+void cover_add(struct cover *hidden, const struct node_list *layer);
+/* Whether a lower layer's file at `path` is hidden. Rarely, a collision of hashes gives a false yes. */
+bool cover_hides(const struct cover *hidden, const char *path);
+void cover_release(struct cover *hidden);

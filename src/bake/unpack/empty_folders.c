@@ -6,13 +6,13 @@
 
 static struct entry *folder_named(struct empty_folders *folders, const char *name)
 {
-	size_t position = seen_find(&folders->seen, name);
+	size_t position = path_set_find(&folders->paths, name);
 	struct entry *folder;
 
 	if (position)
 		return folders->tree.entries.items[position - 1];
 	folder = tree_add(&folders->tree, &(struct entry){ .path = name, .origin = name, .type = ENTRY_FOLDER });
-	seen_add_last(&folders->seen);
+	path_set_add_last(&folders->paths, &folders->tree.entries);
 	return folder;
 }
 
@@ -22,7 +22,6 @@ bool empty_folders_note(struct empty_folders *folders, const struct entry *membe
 	struct error ignored;
 	char *slash;
 
-	folders->seen.entries = &folders->tree.entries;
 	if (!path_clean(name, &ignored))
 		return false;
 	if (member->type == ENTRY_FOLDER && *name)
@@ -41,6 +40,6 @@ bool empty_folders_note(struct empty_folders *folders, const struct entry *membe
 
 void empty_folders_release(struct empty_folders *folders)
 {
-	seen_release(&folders->seen);
+	path_set_release(&folders->paths);
 	tree_release(&folders->tree);
 }

@@ -9,7 +9,7 @@
 /* Starts zeroed. */
 struct empty_folders {
 	struct tree tree; /* `path` is a folder's clean name in the archive; it is `shadowed` once something is in it */
-	struct seen seen;
+	struct path_set paths;
 };
 
 /* For every member, whether or not it is taken. False when its name is not a valid path. */

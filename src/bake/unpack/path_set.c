@@ -2,41 +2,38 @@
 
 #include <string.h>
 
-static uint32_t *slot_of(const struct seen *seen, const char *path)
+static struct hash_key path_at(const void *entries, const void *position)
 {
-	size_t at = hash64(path, strlen(path)) % seen->slot_count;
+	const char *path = ((const struct entries *)entries)->items[*(const uint32_t *)position - 1]->path;
 
-	while (seen->slots[at] && strcmp(seen->entries->items[seen->slots[at] - 1]->path, path) != 0)
-		at = (at + 1) % seen->slot_count;
-	return &seen->slots[at];
+	return (struct hash_key){ path, strlen(path) };
 }
 
-size_t seen_find(const struct seen *seen, const char *path)
+size_t path_set_find(const struct path_set *set, const char *path)
 {
-	return seen->slot_count ? *slot_of(seen, path) : 0;
+	const uint32_t *position = hash_table_find(&set->positions, (struct hash_key){ path, strlen(path) });
+
+	return position ? *position : 0;
 }
 
-struct entry *seen_add_last(struct seen *seen)
+struct entry *path_set_add_last(struct path_set *set, const struct entries *entries)
 {
-	size_t count = seen->entries->count;
-	uint32_t *slot, before;
+	uint32_t last = (uint32_t)entries->count;
+	uint32_t *position = hash_table_find(&set->positions, path_at(entries, &last));
 
-	if (count * 3 > seen->slot_count * 2) {
-		free(seen->slots);
-		seen->slot_count = count * 3 + 1024;
-		seen->slots = memory_zeroed(seen->slot_count, sizeof(*seen->slots));
-		for (size_t i = 1; i < count; i++)
-			*slot_of(seen, seen->entries->items[i - 1]->path) = (uint32_t)i;
+	if (position) {
+		struct entry *before = entries->items[*position - 1];
+
+		*position = last;
+		return before;
 	}
-	slot = slot_of(seen, seen->entries->items[count - 1]->path);
-	before = *slot;
-	*slot = (uint32_t)count;
-	return before ? seen->entries->items[before - 1] : NULL;
+	if (!set->positions.count)
+		set->positions = HASH_TABLE(uint32_t, path_at, entries);
+	hash_table_add(&set->positions, &last);
+	return NULL;
 }
 
-void seen_release(struct seen *seen)
+void path_set_release(struct path_set *set)
 {
-	free(seen->slots);
-	seen->slots = NULL;
-	seen->slot_count = 0;
+	hash_table_release(&set->positions);
 }

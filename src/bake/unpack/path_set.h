@@ -1,18 +1,19 @@
-/* The latest entry at each path of a growing list: what a hard link or a repeated member refers to. */
+/*
+ * An index by path over a growing list of entries. It finds the latest entry at a path, which is the one that a hard
+ * link or a repeated member of an archive refers to. It borrows the list. Only one thread may use it at a time.
+ */
 #pragma once
 
+#include "databake/base/hash_table.h"
 #include "databake/tree/tree.h"
 
-/* Starts as { .entries = list }. */
-struct seen {
-	const struct entries *entries;
-	uint32_t *slots; /* positions in the list, from 1 */
-	size_t slot_count;
+/* Starts zeroed. */
+struct path_set {
+	struct hash_table positions;
 };
 
-/* Its position in the list, from 1; 0 when there is none. */
-size_t seen_find(const struct seen *seen, const char *path);
-/* Notes the last entry of the list; call it after each addition. Returns the entry that had its path before, or NULL.
- */
-struct entry *seen_add_last(struct seen *seen);
-void seen_release(struct seen *seen);
+/* The entry's position in the list, counted from 1; 0 when there is none. */
+size_t path_set_find(const struct path_set *set, const char *path);
+/* Call it after each addition to the list. Returns the entry that had the new one's path before, or NULL. */
+struct entry *path_set_add_last(struct path_set *set, const struct entries *entries);
+void path_set_release(struct path_set *set);

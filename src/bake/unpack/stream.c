@@ -18,7 +18,7 @@ struct walker {
 	const struct stream *stream;
 	struct source *names; /* stands for the archive in messages about members that have no content */
 	struct tree tree;
-	struct seen seen;
+	struct path_set paths;
 	struct empty_folders folders;
 	struct outputs outputs; /* that the members of the current archive tell of */
 	struct filling filling;
@@ -43,7 +43,8 @@ static bool same_name(const char *a, const char *b)
 /* A repeated member replaces the earlier one. Any other meeting at one path is a conflict, and is settled later. */
 static struct entry *keep(struct walker *walker, const struct entry *entry)
 {
-	struct entry *kept = tree_add(&walker->tree, entry), *before = seen_add_last(&walker->seen);
+	struct entry *kept = tree_add(&walker->tree, entry);
+	struct entry *before = path_set_add_last(&walker->paths, &walker->tree.entries);
 
 	if (!before || (before->type == ENTRY_FOLDER && kept->type == ENTRY_FOLDER))
 		return kept;
@@ -89,7 +90,7 @@ static bool add_link(struct walker *walker, struct entry *link, const char *targ
 	struct entry *file;
 
 	if (listing_locate(walker->stream->input->listing, target, &path))
-		position = seen_find(&walker->seen, path.data);
+		position = path_set_find(&walker->paths, path.data);
 	file = position ? walker->tree.entries.items[position - 1] : NULL;
 	if (!file || file->type == ENTRY_FOLDER || file->archive != link->archive || !same_name(file->origin, target))
 		return refuse_link(link, target, err);
@@ -287,12 +288,11 @@ bool stream_to_layers(struct bake *bake, const struct stream *streams, size_t co
 	struct walker walker = { .bake = bake, .filling = { bake, stack, first_size } };
 	bool ok;
 
-	walker.seen.entries = &walker.tree.entries;
 	walker.version_seed = fingerprint ? hash64(fingerprint, sizeof(*fingerprint)) : 0;
 	ok = walk_all(&walker, streams, count, err);
 	arena_merge(&stack->arena, &walker.tree.arena);
 	tree_release(&walker.tree);
-	seen_release(&walker.seen);
+	path_set_release(&walker.paths);
 	empty_folders_release(&walker.folders);
 	outputs_release(&walker.outputs);
 	filling_release(&walker.filling);

@@ -2,55 +2,38 @@
 
 #include <string.h>
 
-#include "databake/base/endian.h"
 #include "databake/base/memory.h"
 
-#define LEAST_PLACES 256
-
 struct original {
-	uint8_t digest[20]; /* its start */
-	uint32_t file;      /* its number plus 1, or 0 in a free place */
+	uint8_t digest[20]; /* its first bytes */
+	uint32_t file;
 };
 
-static struct original *find_place(const struct originals *originals, const uint8_t *digest)
+static struct hash_key digest_at(const void *originals, const void *index)
 {
-	struct original *places = originals->places;
-	size_t at = le_get(digest, sizeof(le64)) % originals->capacity;
-
-	while (places[at].file && memcmp(places[at].digest, digest, sizeof(places[at].digest)) != 0)
-		at = (at + 1) % originals->capacity;
-	return &places[at];
-}
-
-static void grow(struct originals *originals)
-{
-	AUTO_FREE struct original *old = originals->places;
-	size_t count = originals->capacity;
-
-	originals->capacity = MAX(count + count / 2, LEAST_PLACES);
-	originals->places = memory_zeroed(originals->capacity, sizeof(*old));
-	for (size_t i = 0; i < count; i++)
-		if (old[i].file)
-			*find_place(originals, old[i].digest) = old[i];
+	return HASH_KEY(((const struct originals *)originals)->items[*(const uint32_t *)index].digest);
 }
 
 uint32_t originals_find_or_add(struct originals *originals, struct digest digest, uint32_t file)
 {
-	struct original *place;
+	struct original original = { .file = file };
+	uint32_t index = (uint32_t)originals->count;
 
-	if (originals->count >= originals->capacity - originals->capacity / 8)
-		grow(originals);
-	place = find_place(originals, digest.bytes);
-	if (!place->file) {
-		memcpy(place->digest, digest.bytes, sizeof(place->digest));
-		place->file = file + 1;
-		originals->count++;
-	}
-	return place->file - 1;
+	memcpy(original.digest, digest.bytes, sizeof(original.digest));
+	const uint32_t *earlier = hash_table_find(&originals->by_digest, HASH_KEY(original.digest));
+
+	if (earlier)
+		return originals->items[*earlier].file;
+	if (!index)
+		originals->by_digest = HASH_TABLE(uint32_t, digest_at, originals);
+	LIST_PUSH(originals, original);
+	hash_table_add(&originals->by_digest, &index);
+	return file;
 }
 
 void originals_release(struct originals *originals)
 {
-	free(originals->places);
+	free(originals->items);
+	hash_table_release(&originals->by_digest);
 	*originals = (struct originals){ 0 };
 }

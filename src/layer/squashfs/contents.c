@@ -1,5 +1,6 @@
 #include "contents.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "databake/base/cancel.h"
@@ -31,52 +32,28 @@ bool contents_append(struct contents *contents, const uint8_t *data, size_t size
 	return true;
 }
 
-static size_t first_slot(const struct contents *contents, const struct stored_file *file)
+static struct hash_key size_and_checksum(const void *contents, const void *number)
 {
-	le64 key;
+	const struct stored_file *file = &((const struct contents *)contents)->files.items[*(const uint32_t *)number];
 
-	LE_SET(key, file->size << 32 | file->checksum);
-	return hash64(key, sizeof(key)) & (contents->original_slots - 1);
-}
-
-static size_t next_slot(const struct contents *contents, size_t slot)
-{
-	return (slot + 1) & (contents->original_slots - 1);
-}
-
-static void grow_originals(struct contents *contents)
-{
-	AUTO_FREE uint32_t *old = contents->originals;
-	size_t old_slots = contents->original_slots;
-
-	contents->original_slots = MAX(2 * old_slots, 1024);
-	contents->originals = memory_zeroed(contents->original_slots, sizeof(*old));
-	for (size_t i = 0; i < old_slots; i++) {
-		if (!old[i])
-			continue;
-		size_t slot = first_slot(contents, &contents->files.items[old[i] - 1]);
-
-		while (contents->originals[slot])
-			slot = next_slot(contents, slot);
-		contents->originals[slot] = old[i];
-	}
+	static_assert(offsetof(struct stored_file, checksum) == sizeof(file->size), "they make one key");
+	return (struct hash_key){ file, sizeof(file->size) + sizeof(file->checksum) };
 }
 
 bool contents_share(struct contents *contents, uint32_t number, content_comparer *compare, void *context, bool *shared,
 		    struct error *err)
 {
+	struct hash_table *originals = &contents->originals;
 	struct stored_file *file = &contents->files.items[number];
 	unsigned comparisons = 0;
-	size_t slot;
 
 	*shared = false;
-	if (2 * contents->original_count >= contents->original_slots)
-		grow_originals(contents);
-	for (slot = first_slot(contents, file); contents->originals[slot]; slot = next_slot(contents, slot)) {
-		const struct stored_file *earlier = &contents->files.items[contents->originals[slot] - 1];
+	if (!originals->count)
+		*originals = HASH_TABLE(uint32_t, size_and_checksum, contents);
+	for (const uint32_t *found = hash_table_find(originals, size_and_checksum(contents, &number)); found;
+	     found = hash_table_find_next(originals, found)) {
+		const struct stored_file *earlier = &contents->files.items[*found];
 
-		if (earlier->size != file->size || earlier->checksum != file->checksum)
-			continue;
 		if (!compare(context, earlier, file, shared, err))
 			return false;
 		if (*shared)
@@ -84,8 +61,7 @@ bool contents_share(struct contents *contents, uint32_t number, content_comparer
 		if (*shared || ++comparisons == MOST_COMPARISONS)
 			return true;
 	}
-	contents->originals[slot] = number + 1;
-	contents->original_count++;
+	hash_table_add(originals, &number);
 	return true;
 }
 
@@ -182,6 +158,6 @@ void contents_release(struct contents *contents)
 {
 	free(contents->files.items);
 	free(contents->fragments.items);
-	free(contents->originals);
+	hash_table_release(&contents->originals);
 	buffer_release(&contents->words);
 }

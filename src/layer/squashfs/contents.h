@@ -2,6 +2,7 @@
 #pragma once
 
 #include "databake/base/buffer.h"
+#include "databake/base/hash_table.h"
 #include "databake/layer/packer.h"
 #include "format.h"
 
@@ -14,6 +15,8 @@
 
 struct stored_file {
 	uint64_t size;
+	uint32_t checksum; /* only picks the files that are worth comparing */
+	uint32_t holes;
 	union {
 		uint64_t start;
 		struct {
@@ -22,8 +25,6 @@ struct stored_file {
 	};
 	uint64_t list : 63; /* of its blocks' words: a position in `words`, or else in the image */
 	uint64_t list_in_image : 1;
-	uint32_t holes;
-	uint32_t checksum; /* only picks the files that are worth comparing */
 };
 
 struct stored_fragment {
@@ -44,10 +45,9 @@ struct contents {
 		size_t count, capacity;
 	} fragments;
 	struct buffer words;
-	uint8_t window[4096]; /* the latest words, on their way to a list */
-	uint32_t *originals;  /* a hash table of file numbers plus one */
-	size_t original_count, original_slots;
-	const uint8_t *unwritten; /* the bytes before `end` */
+	uint8_t window[4096];        /* the latest words, on their way to a list */
+	struct hash_table originals; /* of the numbers of files that are no copies */
+	const uint8_t *unwritten;    /* the bytes before `end` */
 	size_t unwritten_size;
 };
 
