@@ -229,8 +229,6 @@ void stack_release(struct stack *stack);
 bool conflicts_settle(const struct bake *bake, struct entries *sorted, struct entries *buried, struct error *err);
 /* Some sources list every folder and some only the empty ones; the layers must not show which. */
 void conflicts_drop_implied_folders(struct entries *sorted);
-/* symlinks.c */
-bool symlinks_check(const struct bake *bake, const struct entries *sorted, struct error *err);
 
 /* judge.c */
 /* Checks and counts what is visible in the image; then as judge_shrinkage(). */

@@ -4,6 +4,7 @@
 #include "cut.h"
 #include "databake/base/text.h"
 #include "reuse/history.h"
+#include "symlinks.h"
 
 #define GB UINT64_C(1000000000)
 
@@ -43,7 +44,7 @@ bool judge_tree(struct bake *bake, struct error *err)
 {
 	const struct entries *visible = &bake->image.visible;
 
-	if (!symlinks_check(bake, visible, err))
+	if (!symlinks_check(visible, bake->assembled_id != NULL, bake->report, err))
 		return false;
 	for (size_t i = 0; i < visible->count; i++) {
 		bake->files += visible->items[i]->type == ENTRY_FILE;

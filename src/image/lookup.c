@@ -1,16 +1,16 @@
 /* Paths in the stacked layers. */
 #include "lookup.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "databake/base/cancel.h"
 #include "databake/base/pool.h"
 #include "databake/layer/path_index.h"
 #include "databake/tree/path.h"
+#include "databake/tree/resolve.h"
 #include "layer_reader.h"
 #include "manifests.h"
-
-#define SYMLINK_LIMIT 40 /* as Linux */
 
 bool layer_may_affect(const struct layer_info *layer, const char *path)
 {
@@ -125,68 +125,81 @@ static const struct node *find_deepest(struct image *image, const char *path, st
 	return deepest;
 }
 
-/* Appends the parts of `text` before its first "..", and returns what is left. */
-static const char *add_parts(struct buffer *path, const char *text)
+/* The state of image_find(). */
+struct search {
+	struct image *image;
+	const char *wanted;
+	struct node_list owner;
+	const struct node *deepest; /* of the latest lookup; all above it are directories */
+	bool met_symlink;
+};
+
+static void search_release(struct search *search)
 {
-	for (size_t length; *(text += strspn(text, "/")); text += length) {
-		length = strcspn(text, "/");
-		if (length == 2 && text[0] == '.' && text[1] == '.')
-			break;
-		if (length == 1 && text[0] == '.')
-			continue;
-		if (path->size)
-			buffer_add_char(path, '/');
-		buffer_add(path, text, length);
-	}
-	return text;
+	node_list_release(&search->owner);
 }
 
-static void cut_to_parent(struct buffer *path)
+/* Looks up the parts after `path` along with it, so that only the layers which may hold the whole are opened. */
+static bool look_ahead(struct search *search, const char *path, const char *rest, struct error *err)
 {
-	size_t name = path_name(buffer_text(path)) - buffer_text(path);
+	AUTO_FREE char *whole = string_format("%s/%s", path, rest ? rest : "");
+	char *up = strstr(whole + strlen(path), "/..");
 
-	buffer_truncate(path, name ? name - 1 : 0);
+	if (up)
+		*up = '\0';
+	node_list_release(&search->owner);
+	search->deepest = path_clean(whole, err) ? find_deepest(search->image, whole, &search->owner, err) : NULL;
+	return search->deepest != NULL;
+}
+
+static bool is_known(const struct search *search, const char *path)
+{
+	return search->deepest &&
+	       (strcmp(search->deepest->path, path) == 0 || path_is_beneath(search->deepest->path, path));
+}
+
+static bool absent(const struct search *search, struct error *err)
+{
+	return error_of_kind(err, ERROR_MISSING, "the image has no %s%s", search->wanted,
+			     search->met_symlink ? ": a symlink on the way dangles" : "");
+}
+
+static bool look_up(void *context, const char *path, const char *rest, struct path_info *info, struct error *err)
+{
+	struct search *search = context;
+
+	if (!is_known(search, path) && !look_ahead(search, path, rest, err))
+		return false;
+	if (!is_known(search, path))
+		return absent(search, err);
+	const struct node *node = search->deepest;
+
+	info->is_directory = node->type == NODE_FOLDER || strcmp(node->path, path) != 0;
+	if (!info->is_directory && node->type == NODE_SYMLINK) {
+		info->target = string_copy(node->target);
+		search->met_symlink = true;
+	}
+	return true;
 }
 
 const struct node *image_find(struct image *image, const char *path, bool follow, struct node_list *owner,
 			      struct error *err)
 {
-	SCOPED(buffer) walked = { 0 };
-	AUTO_FREE char *expanded = NULL;
-	const char *rest = path;
-	unsigned links = 0;
+	SCOPED(search) search = { image, path };
+	const struct resolver resolver = { look_up, &search, .in_root = true, .no_follow = !follow };
+	AUTO_FREE char *resolved = resolve_path(&resolver, "", path, err);
 
-	for (;;) {
-		SCOPED(node_list) found = { 0 };
-
-		rest = add_parts(&walked, rest);
-		const struct node *node = find_deepest(image, buffer_text(&walked), &found, err);
-
-		if (!node)
-			return NULL;
-		const char *beyond = buffer_text(&walked) + strlen(node->path);
-
-		if (!*beyond && !*rest && (node->type != NODE_SYMLINK || !follow))
-			return node_list_add(owner, node, UINT64_MAX, err);
-		if (node->type == NODE_FOLDER && !*beyond) {
-			cut_to_parent(&walked);
-			rest += strlen("..");
-		} else if (node->type != NODE_SYMLINK) {
-			error_of_kind(err, ERROR_MISSING, "the image has no %s%s", path,
-				      links ? ": a symlink on the way dangles" : "");
-			return NULL;
-		} else if (++links > SYMLINK_LIMIT) {
+	if (!resolved) {
+		if (err->errnum == ELOOP)
 			error_of_kind(err, ERROR_MISSING, "%s leads into a loop of symlinks", path);
-			return NULL;
-		} else {
-			char *next = string_format("%s%s/%s", node->target, beyond, rest);
-
-			free(expanded);
-			rest = expanded = next;
-			buffer_truncate(&walked, node->target[0] == '/' ? 0 : strlen(node->path));
-			cut_to_parent(&walked);
-		}
+		else if (err->errnum == ENOTDIR)
+			absent(&search, err);
+		return NULL;
 	}
+	if ((!search.deepest || strcmp(search.deepest->path, resolved) != 0) &&
+	    !look_ahead(&search, resolved, NULL, err))
+		return NULL;
+	return node_list_add(owner, search.deepest, UINT64_MAX, err);
 }
 
 struct layer_part {

@@ -3,12 +3,12 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "../follow.h"
 #include "../scan.h"
 #include "databake/base/cancel.h"
 #include "databake/layer/file_time.h"
 #include "databake/tree/annex.h"
 #include "databake/tree/path.h"
+#include "databake/tree/resolve.h"
 #include "nfs.h"
 
 /* A file this new could change again within the grain of the server's times, and keep its stamp. */
@@ -20,7 +20,7 @@
 struct item {
 	struct share *share;
 	const char *path, *origin;
-	const struct trail *trail;
+	const struct link_chain *links;
 	struct nfs_status status;
 };
 
@@ -45,22 +45,24 @@ static const char *keep_text(struct walk *walk, const char *text)
 	return keep(walk, text, strlen(text) + 1);
 }
 
-static bool read_link(void *share, const char *path, char **target, struct error *err)
+static bool look_up(void *share, const char *path, const char *rest, struct path_info *info, struct error *err)
 {
 	struct nfs_status status;
 
+	(void)rest;
 	if (!share_stat(share, path, &status, err))
 		return false;
+	info->is_directory = S_ISDIR(status.mode);
 	if (S_ISLNK(status.mode))
-		*target = share_read_link(share, path, status.size, err);
-	return *target || !S_ISLNK(status.mode);
+		info->target = share_read_link(share, path, status.size, err);
+	return info->target || !S_ISLNK(status.mode);
 }
 
 /* The path and status of what `name` in `folder` leads to. */
 static char *resolve(struct share *share, const char *folder, const char *name, struct nfs_status *status,
 		     struct error *err)
 {
-	AUTO_FREE char *path = follow_path(folder, name, share_top(share), read_link, share, err);
+	AUTO_FREE char *path = resolve_path(&(struct resolver){ look_up, share, share_top(share) }, folder, name, err);
 
 	return path && share_stat(share, path, status, err) ? TAKE(path) : NULL;
 }
@@ -134,8 +136,10 @@ static bool add_stored(struct walk *walk, struct item link, const char *target, 
 	AUTO_FREE char *folder = string_copy_n(name, (size_t)MAX(path_name(name) - name - 1, 0));
 	AUTO_FREE char *path = resolve(export, folder, path_name(name), &link.status, err);
 
+	if (!path && !err->errnum)
+		return err->kind == ERROR_FAILED;
 	if (!path)
-		return err->errnum ? err->errnum == ENOENT || err->errnum == ENOTDIR : err->kind == ERROR_FAILED;
+		return err->errnum == ENOENT || err->errnum == ENOTDIR || err->errnum == ELOOP || err->errnum == EXDEV;
 	/* The object itself is no link, which could lead to any file. */
 	*found = S_ISREG(link.status.mode) && strcmp(path_name(path), path_name(target)) == 0;
 	if (*found) {
@@ -220,9 +224,9 @@ static bool add_target(struct walk *walk, const struct item *folder, const struc
 	if (!path)
 		return cannot_follow(walk, link, batch, err);
 	if (S_ISDIR(item.status.mode)) {
-		item.trail =
-			keep(walk, &(struct trail){ keep_text(walk, item.path), item.trail }, sizeof(struct trail));
-		if (!trail_check(item.trail, path, err))
+		item.links = keep(walk, &(struct link_chain){ keep_text(walk, item.path), item.links },
+				  sizeof(struct link_chain));
+		if (!link_chain_check(item.links, path, err))
 			return !scan_wants(batch, item.origin, true) || error_wrap(err, "follow %s", item.origin);
 	}
 	item.path = path;
@@ -253,7 +257,7 @@ static bool list_folder(void *context, const struct scan_folder *scanned, const 
 	struct walk *walk = context;
 	const struct item *folder = scanned->detail;
 	AUTO(nfsdir) *names = share_list(folder->share, folder->path, err);
-	struct item item = { .share = folder->share, .trail = folder->trail };
+	struct item item = { .share = folder->share, .links = folder->links };
 	bool empty = true;
 
 	(void)deferred;
