@@ -1,6 +1,6 @@
 #include "databake/base/cancel.h"
 
-#include <stdatomic.h>
+#include <errno.h>
 #include <time.h>
 
 #include "databake/base/memory.h"
@@ -9,32 +9,61 @@
 /* Well within the 30 s that Kubernetes and Slurm leave between their two signals. */
 #define GRACE_SECONDS 10
 
-static atomic_bool cancelled;
-static _Thread_local double grace_until;
+static struct cancel_scope root;
+static _Thread_local struct cancel_scope *current = &root;
+static _Thread_local struct cancel_scope grace, *before_grace;
+
+struct cancel_scope *cancel_root(void)
+{
+	return &root;
+}
+
+struct cancel_scope *cancel_current(void)
+{
+	return current;
+}
+
+struct cancel_scope *cancel_enter(struct cancel_scope *scope)
+{
+	struct cancel_scope *left = current;
+
+	current = scope;
+	return left;
+}
+
+void cancel_scope(struct cancel_scope *scope)
+{
+	scope->cancelled = true;
+}
 
 void cancel_request(void)
 {
-	atomic_store(&cancelled, true);
+	cancel_scope(current);
 }
 
 bool cancel_requested(void)
 {
-	return cancel_in_grace() ? clock_seconds() > grace_until : atomic_load(&cancelled);
+	const struct cancel_scope *scope = current;
+
+	while (scope && !scope->cancelled && !(scope->deadline > 0 && clock_seconds() > scope->deadline))
+		scope = scope->parent;
+	return scope != NULL;
 }
 
 void cancel_begin_grace(void)
 {
-	grace_until = clock_seconds() + GRACE_SECONDS;
+	grace = (struct cancel_scope){ .deadline = clock_seconds() + GRACE_SECONDS };
+	before_grace = cancel_enter(&grace);
 }
 
 bool cancel_in_grace(void)
 {
-	return grace_until > 0;
+	return current == &grace;
 }
 
 void cancel_end_grace(void)
 {
-	grace_until = 0;
+	cancel_enter(before_grace);
 }
 
 bool cancel_check(struct error *err)
@@ -54,6 +83,32 @@ bool cancel_sleep(double seconds, struct error *err)
 		nanosleep(&(struct timespec){ .tv_nsec = (long)(MIN(left, NAP_SECONDS) * 1e9) }, NULL);
 	}
 	return false;
+}
+
+struct thread_entry {
+	void *(*run)(void *);
+	void *argument;
+	struct cancel_scope *scope;
+};
+
+static void *enter_thread(void *argument)
+{
+	AUTO_FREE struct thread_entry *entry = argument;
+
+	current = entry->scope;
+	return entry->run(entry->argument);
+}
+
+bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct error *err)
+{
+	struct thread_entry *entry = NEW(struct thread_entry);
+
+	*entry = (struct thread_entry){ run, argument, current };
+	if ((errno = pthread_create(thread, NULL, enter_thread, entry)) == 0)
+		return true;
+	error_errno(err, "start a thread");
+	free(entry);
+	return error_hint(err, "raise the limit on processes: `ulimit -u`, or the container's limit on PIDs");
 }
 
 double clock_seconds(void)

@@ -1,11 +1,17 @@
 #include "databake/base/pool.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <stdint.h>
+#include <signal.h>
+#include <string.h>
 
 #include "databake/base/cancel.h"
 #include "databake/base/memory.h"
+
+#define IDLE_SECONDS 1.0
+
+struct job {
+	void *item;
+	struct cancel_scope *scope;
+};
 
 struct pool {
 	pool_task *task;
@@ -13,13 +19,15 @@ struct pool {
 	pthread_mutex_t lock;
 	pthread_cond_t work, quiet;
 	struct {
-		void **items;
+		struct job *items;
 		size_t count, capacity;
 	} queue;
 	size_t next, running;
 	pthread_t *threads;
 	unsigned thread_count, thread_limit;
-	bool closing, failed;
+	struct budget_share share; /* of threads; its budget may be NULL */
+	pthread_t retired;         /* The next thread to retire joins it, or else pool_finish() does. */
+	bool has_retired, closing, failed;
 	struct error error;
 };
 
@@ -34,20 +42,39 @@ static void note_failure(struct pool *pool, const struct error *err)
 
 static void run_next(struct pool *pool)
 {
-	void *item = pool->queue.items[pool->next++];
+	struct job job = pool->queue.items[pool->next++];
 	struct error err;
 	bool ok;
 
-	if (pool->next == pool->queue.count)
-		pool->next = pool->queue.count = 0;
+	/* The queue of a pool that lives long may never be empty. */
+	if (pool->next >= pool->queue.count - pool->next) {
+		pool->queue.count -= pool->next;
+		memmove(pool->queue.items, pool->queue.items + pool->next, pool->queue.count * sizeof(job));
+		pool->next = 0;
+	}
 	pool->running++;
 	pthread_mutex_unlock(&pool->lock);
-	ok = pool->task(pool->context, item, &err);
+	cancel_enter(job.scope);
+	ok = pool->task(pool->context, job.item, &err);
 	pthread_mutex_lock(&pool->lock);
 	if (!ok)
 		note_failure(pool, &err);
 	if (!--pool->running && !pool->queue.count)
 		pthread_cond_signal(&pool->quiet);
+}
+
+static void retire(struct pool *pool)
+{
+	pthread_t *self = pool->threads;
+
+	if (pool->has_retired)
+		pthread_join(pool->retired, NULL);
+	while (!pthread_equal(*self, pthread_self()))
+		self++;
+	pool->retired = *self;
+	pool->has_retired = true;
+	*self = pool->threads[--pool->thread_count];
+	budget_return(&pool->share, 1);
 }
 
 static void *work(void *argument)
@@ -56,10 +83,15 @@ static void *work(void *argument)
 
 	pthread_mutex_lock(&pool->lock);
 	while (!pool->closing) {
-		if (pool->queue.count)
+		if (pool->queue.count) {
 			run_next(pool);
-		else
+		} else if (!pool->share.budget) {
 			pthread_cond_wait(&pool->work, &pool->lock);
+		} else if (!clock_wait(&pool->work, &pool->lock, IDLE_SECONDS) && !pool->queue.count &&
+			   !pool->closing) {
+			retire(pool);
+			break;
+		}
 	}
 	pthread_mutex_unlock(&pool->lock);
 	return NULL;
@@ -79,35 +111,62 @@ struct pool *pool_start(unsigned threads, pool_task *task, void *context)
 	return pool;
 }
 
-static void add_thread(struct pool *pool)
+struct pool *pool_start_within(struct budget *budget, unsigned threads, pool_task *task, void *context)
+{
+	struct pool *pool = pool_start(threads, task, context);
+
+	pool->share.budget = budget;
+	return pool;
+}
+
+static bool add_thread(struct pool *pool)
 {
 	struct error err;
 
-	errno = pthread_create(&pool->threads[pool->thread_count], NULL, work, pool);
-	if (!errno) {
+	if (pool->thread_count == pool->thread_limit || (pool->share.budget && !budget_take(&pool->share, 1)))
+		return false;
+	if (thread_start(&pool->threads[pool->thread_count], work, pool, &err)) {
 		pool->thread_count++;
-	} else if (!pool->thread_count) {
-		error_errno(&err, "start a thread");
-		error_hint(&err, "raise the limit on processes: `ulimit -u`, or the container's limit on PIDs");
-		note_failure(pool, &err);
+		return true;
 	}
+	if (pool->share.budget)
+		budget_return(&pool->share, 1);
+	if (!pool->thread_count)
+		note_failure(pool, &err);
+	return false;
+}
+
+static bool submit(struct pool *pool, void *item, bool may_wait)
+{
+	pthread_mutex_lock(&pool->lock);
+	bool has_thread = !pool->failed &&
+			  (pool->thread_count > pool->running + pool->queue.count - pool->next || add_thread(pool));
+	bool taken = !pool->failed && (has_thread || may_wait);
+
+	if (taken) {
+		LIST_PUSH(&pool->queue, ((struct job){ item, cancel_current() }));
+		pthread_cond_signal(&pool->work);
+	}
+	pthread_mutex_unlock(&pool->lock);
+	return taken;
 }
 
 bool pool_submit(struct pool *pool, void *item)
 {
-	bool taken;
+	return submit(pool, item, true);
+}
 
+bool pool_submit_now(struct pool *pool, void *item)
+{
+	return submit(pool, item, false);
+}
+
+void pool_signal(struct pool *pool, int number)
+{
 	pthread_mutex_lock(&pool->lock);
-	if (!pool->failed) {
-		LIST_PUSH(&pool->queue, item);
-		if (pool->thread_count < pool->thread_limit &&
-		    pool->thread_count < pool->running + pool->queue.count - pool->next)
-			add_thread(pool);
-		pthread_cond_signal(&pool->work);
-	}
-	taken = !pool->failed;
+	for (unsigned i = 0; i < pool->thread_count; i++)
+		pthread_kill(pool->threads[i], number);
 	pthread_mutex_unlock(&pool->lock);
-	return taken;
 }
 
 static bool pool_failed(struct pool *pool)
@@ -132,6 +191,10 @@ bool pool_finish(struct pool *pool, struct error *err)
 	pthread_mutex_unlock(&pool->lock);
 	for (unsigned i = 0; i < pool->thread_count; i++)
 		pthread_join(pool->threads[i], NULL);
+	if (pool->has_retired)
+		pthread_join(pool->retired, NULL);
+	if (pool->share.budget)
+		budget_return(&pool->share, pool->thread_count);
 	ok = !pool->failed;
 	if (!ok)
 		*err = pool->error;

@@ -2,31 +2,57 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "databake/base/cancel.h"
 #include "databake/base/text.h"
+#include "databake/io/machine.h"
 #include "private.h"
 
-#define READERS_AHEAD 12
-#define CHORES 2 /* passing on counts, and prefetching */
+#define CONNECTIONS 256
+/* Each of a mount's pools is sure of this many threads, and each mount of this many connections. */
+#define THREADS_MIN 8
+#define CONNECTIONS_MIN 4
+#define FOLDER_BYTES_MIN_FRACTION 256
+#define FLUSH_SECONDS 0.5
 
-static bool run_chore(void *context, void *item, struct error *err)
-{
-	(void)err;
-	((const struct chore *)item)->run(context);
-	return true;
-}
+static const struct memory_limits memory_limits = {
+	{ [LRU_METADATA] = 64 * MiB, [LRU_UNREAD] = 64 * MiB, [LRU_READ] = 8 * MiB, [LRU_BLOCKS] = 64 * MiB }
+};
 
-bool cache_rest(struct disk_cache *cache, double seconds)
+/* Sleeps, but not past mount_cache_close(). False once that has begun. */
+static bool rest(struct mount_cache *cache)
 {
 	pthread_mutex_lock(&cache->lock);
 	if (!cache->closing)
-		clock_wait(&cache->closed, &cache->lock, seconds);
+		clock_wait(&cache->closed, &cache->lock, FLUSH_SECONDS);
+	bool closing = cache->closing;
+
 	pthread_mutex_unlock(&cache->lock);
-	return !cache->closing;
+	return !closing;
 }
 
-static bool set_up(struct disk *disk, struct error *err)
+static bool keep_flushing(void *context, void *item, struct error *err)
 {
+	struct mount_cache *cache = context;
+
+	(void)item, (void)err;
+	/* It outlives the mount that started it. */
+	cancel_enter(cancel_root());
+	while (rest(cache))
+		disk_flush(cache->disk);
+	return true;
+}
+
+void cache_start_flushing(struct mount_cache *cache)
+{
+	pthread_mutex_lock(&cache->lock);
+	if (!cache->flushing)
+		cache->flushing = pool_submit(cache->background_tasks, NULL);
+	pthread_mutex_unlock(&cache->lock);
+}
+
+bool cache_prepare_disk(struct mount_cache *cache, struct error *err)
+{
+	struct disk *disk = cache->disk;
+
 	if (disk_begin(disk, err)) {
 		bool saved = disk_save(disk, err);
 
@@ -41,60 +67,56 @@ static bool set_up(struct disk *disk, struct error *err)
 	return err->errnum && error_hint(err, "name a folder that you can write to with --cache-dir");
 }
 
-struct disk_cache *disk_cache_open(const struct cache_options *options, struct error *err)
+struct mount_cache *mount_cache_open(const struct cache_options *options, struct error *err)
 {
 	if (options->size && options->size < CACHE_SIZE_LEAST) {
 		error_of_kind(err, ERROR_USAGE, "a cache needs at least %s", text_of_size(CACHE_SIZE_LEAST).text);
 		return NULL;
 	}
-	AUTO(disk) *disk = disk_new(options, true, err);
+	struct disk *disk = options->folder ? disk_new(options, true, err) : NULL;
+	uint64_t ceiling = machine_memory_ceiling();
 
-	if (!disk || !set_up(disk, err))
+	if (options->folder && !disk)
 		return NULL;
-	struct disk_cache *cache = NEW(struct disk_cache);
+	struct mount_cache *cache = NEW(struct mount_cache);
 
-	cache->disk = TAKE(disk);
-	cache->resident = resident_new();
-	cache->readers_ahead = pool_start(READERS_AHEAD, read_ahead_task, cache);
-	cache->chores = pool_start(CHORES, run_chore, cache);
+	cache->resources = (struct cache_resources){ .memory = memory_cache_open(memory_limits),
+						     .threads = { CACHE_THREADS, THREADS_MIN },
+						     .connections = { CONNECTIONS, CONNECTIONS_MIN },
+						     .folder_bytes = { ceiling, ceiling / FOLDER_BYTES_MIN_FRACTION } };
+	cache->disk = disk;
+	cache->background_tasks = pool_start(1, keep_flushing, cache);
 	pthread_mutex_init(&cache->lock, NULL);
 	pthread_cond_init(&cache->closed, NULL);
 	return cache;
 }
 
-void disk_cache_close(struct disk_cache *cache)
+void mount_cache_close(struct mount_cache *cache)
 {
-	struct error ignored;
-
 	pthread_mutex_lock(&cache->lock);
 	cache->closing = true;
 	pthread_cond_broadcast(&cache->closed);
 	pthread_mutex_unlock(&cache->lock);
-	pool_finish(cache->readers_ahead, &ignored);
-	pool_finish(cache->chores, &ignored);
-	disk_flush(cache->disk);
-	for (size_t i = 0; i < cache->layers.count; i++) {
-		struct lazy_layer *layer = cache->layers.items[i];
-
-		if (layer->root)
-			resident_release(cache->resident, layer->root, 0);
-		check_table_release(&layer->table);
-		free(layer);
-	}
-	free(cache->layers.items);
-	resident_free(cache->resident);
-	disk_free(cache->disk);
+	pool_finish(cache->background_tasks, &(struct error){ 0 });
+	memory_cache_close(cache->resources.memory);
+	if (cache->disk)
+		disk_free(cache->disk);
 	pthread_cond_destroy(&cache->closed);
 	pthread_mutex_destroy(&cache->lock);
 	free(cache);
 }
 
-const char *cache_folder(const struct disk_cache *cache)
+struct cache_resources *cache_resources(struct mount_cache *cache)
 {
-	return cache->disk->path;
+	return &cache->resources;
 }
 
-uint64_t cache_size(const struct disk_cache *cache)
+const char *cache_folder(const struct mount_cache *cache)
+{
+	return cache->disk ? cache->disk->path : NULL;
+}
+
+uint64_t cache_size(const struct mount_cache *cache)
 {
 	return cache->disk->limit;
 }

@@ -69,7 +69,7 @@ struct batch {
 
 static bool take_turn(struct disk *disk, const struct batch *batch, struct error *err)
 {
-	return batch->admission->patient ? disk_await(disk, err) : disk_begin(disk, err);
+	return batch->admission->may_wait ? disk_await(disk, err) : disk_begin(disk, err);
 }
 
 /* Cuts the batch down to what the chosen segment has room for. */
@@ -102,7 +102,7 @@ static bool write_batch(struct disk *disk, const struct batch *batch, struct err
 {
 	struct cache_name name = segment_name(batch->place.segment);
 	AUTO_FD int fd = disk_open_file(disk, name.text, O_WRONLY);
-	struct iovec parts[RUN_MOST];
+	struct iovec parts[FETCH_PARTS_MAX];
 
 	/* Evicted meanwhile, or deleted behind the ledger's back. */
 	if (fd < 0 && errno == ENOENT) {
@@ -153,7 +153,7 @@ bool disk_put(struct disk *disk, const struct chunk *chunks, size_t count, uint3
 {
 	struct error err;
 
-	if (!admission.patient && clock_seconds() < disk->resume_at)
+	if (!admission.may_wait && clock_seconds() < disk->resume_at)
 		return false;
 	admission.last_seen = last_seen(disk, chunks, count);
 	for (size_t done = 0; done < count;) {

@@ -19,35 +19,16 @@
 /* A few stray hits must not keep a whole segment from ageing. */
 #define EARNEST_FRACTION 8
 
-char *cache_default_folder(struct error *err)
-{
-	const char *own = getenv("DATABAKE_CACHE_DIR"), *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-
-	if (own && *own)
-		return string_copy(own);
-	if (base && *base == '/')
-		return string_format("%s/databake", base);
-	if (home && *home)
-		return string_format("%s/.cache/databake", home);
-	error_of_kind(err, ERROR_USAGE, "there is no folder for the cache, because HOME is not set");
-	error_hint(err, "name one with --cache-dir or DATABAKE_CACHE_DIR");
-	return NULL;
-}
-
 struct disk *disk_new(const struct cache_options *options, bool may_create, struct error *err)
 {
-	AUTO_FREE char *path = options->folder ? string_copy(options->folder) : cache_default_folder(err);
-
-	if (!path)
-		return NULL;
-	if (!*path) {
+	if (!*options->folder) {
 		error_of_kind(err, ERROR_USAGE, "--cache-dir is empty");
 		return NULL;
 	}
 	struct disk *disk = NEW(struct disk);
 
 	/* A daemon leaves its working folder, and may have to open this one again. */
-	disk->path = file_absolute(path);
+	disk->path = file_absolute(options->folder);
 	disk->report = options->report;
 	disk->limit = disk->asked_limit = MIN(options->size, LEDGER_SIZE_MOST);
 	disk->may_create = may_create;
@@ -88,6 +69,25 @@ void disk_add_owner(struct disk *disk, uint32_t owner)
 	pthread_mutex_lock(&disk->lock);
 	LIST_PUSH(&disk->owners, owner);
 	disk_lock_byte(disk->presence_fd, F_RDLCK, LOCK_OWNERS + owner);
+	pthread_mutex_unlock(&disk->lock);
+}
+
+void disk_remove_owner(struct disk *disk, uint32_t owner)
+{
+	size_t mounts = 0, last = 0;
+
+	pthread_mutex_lock(&disk->lock);
+	for (size_t i = 0; i < disk->owners.count; i++) {
+		if (disk->owners.items[i] == owner) {
+			mounts++;
+			last = i;
+		}
+	}
+	disk->owners.items[last] = disk->owners.items[--disk->owners.count];
+	if (mounts == 1) {
+		disk_lock_byte(disk->presence_fd, F_UNLCK, LOCK_OWNERS + owner);
+		disk->all_in_use_until = 0;
+	}
 	pthread_mutex_unlock(&disk->lock);
 }
 

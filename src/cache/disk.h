@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "databake/cache/cache.h"
+#include "databake/layer/checked_blob.h"
 #include "index.h"
 
 #define LEDGER_NAME "databake.ledger"
@@ -64,7 +65,7 @@ DEFINE_AUTO(disk, disk_free)
  * that keeps the lock for seconds, as a stopped one does, is ERROR_TRANSIENT.
  */
 bool disk_begin(struct disk *disk, struct error *err);
-/* The same, but it waits for such a process until cancel_request(). */
+/* The same, but it waits for such a process until it is cancelled. */
 bool disk_await(struct disk *disk, struct error *err);
 bool disk_save(struct disk *disk, struct error *err);
 void disk_end(struct disk *disk);
@@ -75,8 +76,9 @@ void disk_trouble(struct disk *disk, const struct error *err);
 
 /* F_RDLCK, F_WRLCK or F_UNLCK on one byte, without waiting. */
 bool disk_lock_byte(int fd, short type, int64_t byte);
-/* Tells every process that this layer is mounted. */
+/* Tells every process that this layer is mounted, until it has been removed as often. */
 void disk_add_owner(struct disk *disk, uint32_t owner);
+void disk_remove_owner(struct disk *disk, uint32_t owner);
 bool disk_owner_is_mounted(const struct disk *disk, uint32_t owner);
 
 /* files.c: the segments and blobs in the folder. Nothing else in it is ever touched. */
@@ -125,15 +127,13 @@ bool disk_make_room(struct disk *disk, uint64_t bytes);
 struct admission {
 	bool metadata;
 	bool spare_room_only; /* nothing that is in use may be evicted for it */
-	bool patient;         /* no reader waits meanwhile, so it can wait for the lock */
+	bool may_wait;        /* no reader waits meanwhile, so it can wait for the lock */
 	uint32_t last_seen;   /* the clock when it was stored before, or 0 */
 };
 /* A segment with room for `bytes`, which may be new. NULL on failure; the errnum is 0 when only room is lacking. */
 struct segment *disk_admit(struct disk *disk, const struct admission *admission, uint64_t bytes, struct error *err);
 
 /* chunks.c: what lazy mounts keep. A tag is a hash of what a chunk is. */
-
-#define RUN_MOST 512
 
 struct chunk {
 	uint64_t tag;
@@ -145,5 +145,5 @@ struct index_view disk_view(const struct disk *disk);
 bool disk_has(struct disk *disk, struct index_view *view, uint64_t tag);
 /* Fills chunk->data with bytes that are not verified. */
 bool disk_get(struct disk *disk, const struct chunk *chunk, uint32_t owner);
-/* Stores up to RUN_MOST chunks, as far as it can. */
+/* Stores up to FETCH_PARTS_MAX chunks, as far as it can. */
 bool disk_put(struct disk *disk, const struct chunk *chunks, size_t count, uint32_t owner, struct admission admission);

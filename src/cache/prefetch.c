@@ -1,92 +1,105 @@
-/* Filling the cache in the background. */
-#include "databake/base/cancel.h"
+/* Fills the disk with a lazy image in the background. */
 #include "private.h"
 
 #define THREADS 4
 #define RETRY_SECONDS 2.0
 
+/* Chunks of one layer. */
+struct piece {
+	struct lazy_layer *layer;
+	uint64_t first, end;
+};
+
 struct prefetch {
-	struct disk_cache *cache;
+	struct lazy_image *image;
+	struct pool *pool;
 	struct {
-		struct want *items;
+		struct piece *items;
 		size_t count, capacity;
 	} pieces;
-	_Atomic bool full;
+	_Atomic size_t unfinished;
+	atomic_bool failed;
 };
 
 static void add_pieces(struct prefetch *prefetch, struct lazy_layer *layer, uint64_t offset, uint64_t end)
 {
-	uint64_t chunk = layer->table.chunk, step = 4 * REQUEST_MOST / chunk;
+	uint64_t chunk = layer->info->check.chunk, step = 4 * FETCH_BYTES_MAX / chunk;
 
 	end = (end + chunk - 1) / chunk;
 	for (uint64_t index = offset / chunk; index < end; index += step)
-		LIST_PUSH(&prefetch->pieces, ((struct want){ .layer = layer,
-							     .index = index,
-							     .end = MIN(index + step, end),
-							     .urgency = URGENCY_PREFETCH }));
+		LIST_PUSH(&prefetch->pieces, ((struct piece){ layer, index, MIN(index + step, end) }));
 }
 
 /* It outlasts an outage, however long. */
-static bool load_piece(void *context, size_t index, struct error *err)
+static bool load_piece(const struct piece *piece, struct error *err)
 {
-	struct prefetch *prefetch = context;
-	struct disk_cache *cache = prefetch->cache;
-	struct want want = prefetch->pieces.items[index];
+	struct lazy_image *image = piece->layer->image;
 
-	want.full = &prefetch->full;
-	while (want.index < want.end && !prefetch->full && !cache->closing) {
-		struct index_view view = disk_view(cache->disk);
+	for (uint64_t index = piece->first; index < piece->end && !image->disk_full;) {
+		struct fetch_request request = {
+			PART_CHUNK, index, index, piece->end, FETCH_FOR_DISK, clock_seconds()
+		};
+		struct index_view view = disk_view(image->cache->disk);
 
-		want.first = want.index;
-		want.until = clock_seconds();
-		if (disk_has(cache->disk, &view, part_tag(want.layer, PART_CHUNK, want.index)) ||
-		    cache_load_ahead(&want, err))
-			want.index++;
-		else if (err->kind != ERROR_TRANSIENT || !cache_rest(cache, RETRY_SECONDS))
+		if (!cancel_check(err))
+			return false;
+		if (lazy_layer_is_on_disk(piece->layer, &view, PART_CHUNK, index) ||
+		    checked_blob_fetch_ahead(piece->layer->blob, &request, err))
+			index++;
+		else if (err->kind != ERROR_TRANSIENT || !cancel_sleep(RETRY_SECONDS, err))
 			return false;
 	}
 	return true;
 }
 
-static void run_prefetch(struct disk_cache *cache)
+static bool prefetch_task(void *context, void *piece, struct error *err)
 {
-	struct prefetch prefetch = { .cache = cache };
-	struct report *report = cache->disk->report;
-	/* Sizes are only claims, so no more is planned than could be kept. */
-	uint64_t room = cache->disk->limit, metadata_room = room;
-	struct error err;
+	struct prefetch *prefetch = context;
+	struct lazy_image *image = prefetch->image;
 
-	for (size_t i = 0; i < cache->layers.count; i++) {
-		struct lazy_layer *layer = cache->layers.items[i];
-		uint64_t bytes = MIN(layer->table.covered - layer->data_end, metadata_room);
-
-		add_pieces(&prefetch, layer, 0, MIN(layer->table.covered, 1));
-		add_pieces(&prefetch, layer, layer->data_end, layer->data_end + bytes);
-		metadata_room -= bytes;
+	cancel_enter(&image->scope);
+	if (!load_piece(piece, err)) {
+		if (!cancel_requested() && !atomic_exchange(&prefetch->failed, true))
+			report_warning(image->report, "prefetching has stopped: %s", err->message);
+		return false;
 	}
-	for (size_t i = 0; i < cache->layers.count; i++) {
-		struct lazy_layer *layer = cache->layers.items[i];
-		uint64_t bytes = MIN(layer->data_end, room);
-
-		add_pieces(&prefetch, layer, 0, bytes);
-		room -= bytes;
+	if (!--prefetch->unfinished) {
+		disk_flush(image->cache->disk);
+		report_notice(image->report, "prefetching is done: the cache %s",
+			      image->disk_full ? "is full" : "holds the image");
 	}
-	bool done = pool_each(THREADS, prefetch.pieces.count, load_piece, &prefetch, &err);
-
-	disk_flush(cache->disk);
-	free(prefetch.pieces.items);
-	if (cache->closing || cancel_requested())
-		return;
-	if (!done)
-		report_warning(report, "prefetching has stopped: %s", err.message);
-	else
-		report_notice(report, "prefetching is done: the cache %s",
-			      prefetch.full ? "is full" : "holds the image");
+	return true;
 }
 
-void cache_prefetch(struct disk_cache *cache)
+void lazy_image_prefetch(struct lazy_image *image)
 {
-	static const struct chore chore = { run_prefetch };
+	struct prefetch *prefetch = image->prefetch = NEW(struct prefetch);
+	/* Sizes are only claims, so no more is planned than could be kept. */
+	uint64_t room = cache_size(image->cache), metadata_room = room;
 
-	pool_submit(cache->chores, (void *)&chore);
+	for (struct lazy_layer *layer = image->layers; layer < image->layers + image->layer_count; layer++) {
+		uint64_t bytes = MIN(layer->ranged.size - layer->data_end, metadata_room);
+
+		add_pieces(prefetch, layer, 0, MIN(layer->ranged.size, 1));
+		add_pieces(prefetch, layer, layer->data_end, layer->data_end + bytes);
+		metadata_room -= bytes;
+	}
+	for (struct lazy_layer *layer = image->layers; layer < image->layers + image->layer_count; layer++) {
+		uint64_t bytes = MIN(layer->data_end, room);
+
+		add_pieces(prefetch, layer, 0, bytes);
+		room -= bytes;
+	}
+	prefetch->image = image;
+	prefetch->unfinished = prefetch->pieces.count;
+	prefetch->pool = pool_start_within(&image->cache->resources.threads, THREADS, prefetch_task, prefetch);
+	for (size_t i = 0; i < prefetch->pieces.count; i++)
+		pool_submit(prefetch->pool, &prefetch->pieces.items[i]);
+}
+
+void prefetch_finish(struct prefetch *prefetch)
+{
+	pool_finish(prefetch->pool, &(struct error){ 0 });
+	free(prefetch->pieces.items);
+	free(prefetch);
 }

@@ -23,8 +23,7 @@
 
 struct pull {
 	struct disk *disk;
-	struct store *store;
-	const struct layer_info *layers;
+	const struct cached_image *image;
 	unsigned threads; /* for each blob */
 };
 
@@ -37,21 +36,16 @@ struct filling {
 	_Atomic bool damaged; /* the file is known not to be the blob */
 };
 
-static struct reader *open_local(void *context, uint64_t offset, uint64_t length, struct error *err)
-{
-	(void)err;
-	return reader_of_file(((struct filling *)context)->fd, offset, length);
-}
-
 /* The table is fetched and proven first, and from then on is read from the file. */
-static struct reader *open_remote(void *context, uint64_t offset, uint64_t length, struct error *err)
+static struct reader *open_remote(void *context, struct byte_range range, double deadline, struct error *err)
 {
 	const struct filling *filling = context;
 	const struct layer_info *layer = filling->layer;
 
-	if (layer->check.chunk && offset >= layer->check.offset)
-		return open_local(context, offset, length, err);
-	return store_read_blob(filling->pull->store, &layer->blob, offset, length, err);
+	(void)deadline;
+	if (layer->check.chunk && range.offset >= layer->check.offset)
+		return reader_of_file(filling->fd, range.offset, range.length);
+	return store_read_blob(filling->pull->image->store, &layer->blob, range.offset, range.length, err);
 }
 
 /* Takes `input`, which may be NULL, and reads it to its end, into the file if `write` is set. Moves *offset on. */
@@ -65,7 +59,7 @@ static bool pass(const struct filling *filling, struct reader *input, bool write
 		if (write && !file_write_at(filling->fd, buffer, (size_t)got, *offset, err))
 			return error_wrap(err, "the cache %s", filling->pull->disk->path);
 		*offset += (uint64_t)got;
-		REPORT_ADD(filling->pull->disk->report, done_bytes, got);
+		REPORT_ADD(filling->pull->image->report, done_bytes, got);
 	}
 	return got == 0;
 }
@@ -122,14 +116,9 @@ static bool prove(struct filling *filling, struct error *err)
 {
 	if (filling->local)
 		checked_blob_close(filling->local);
-	filling->local = checked_blob_open(filling->layer, (struct blob_origin){ open_local, filling }, err);
-	if (!filling->local)
-		return false;
-	if (filling->layer->check.chunk)
-		return checked_blob_close_chain(filling->local, err);
-	AUTO(reader) *whole = checked_blob_learn(filling->local, NULL, err);
-
-	return whole && reader_drain(whole, err);
+	filling->local = checked_blob_of_file(filling->layer, filling->fd, NULL, err);
+	return filling->local && checked_blob_ensure_table(filling->local, NULL, err) &&
+	       checked_blob_close_chain(filling->local, err);
 }
 
 static bool fill_blob(struct filling *filling, struct error *err)
@@ -144,12 +133,13 @@ static bool fill_blob(struct filling *filling, struct error *err)
 		uint64_t offset = covered;
 
 		if (!may_mend(filling, tries, err) ||
-		    !pass(filling, store_read_blob(filling->pull->store, &layer->blob, offset, SIZE_UNKNOWN, err), true,
+		    !pass(filling,
+			  store_read_blob(filling->pull->image->store, &layer->blob, offset, SIZE_UNKNOWN, err), true,
 			  &offset, err))
 			return false;
 	}
 	if (!tries)
-		REPORT_ADD(filling->pull->disk->report, done_bytes, layer->blob.size - covered);
+		REPORT_ADD(filling->pull->image->report, done_bytes, layer->blob.size - covered);
 	if (!covered)
 		return true;
 	filling->piece = ROUND_UP(PIECE, layer->check.chunk);
@@ -169,9 +159,9 @@ static void filling_release(struct filling *filling)
 static bool pull_blob(void *context, size_t index, struct error *err)
 {
 	const struct pull *pull = context;
-	const struct digest *digest = &pull->layers[index].blob.digest;
+	const struct digest *digest = &pull->image->layers[index].blob.digest;
 	SCOPED(filling)
-	filling = { pull, &pull->layers[index], disk_open_file(pull->disk, blob_name(digest).text, O_RDWR) };
+	filling = { pull, &pull->image->layers[index], disk_open_file(pull->disk, blob_name(digest).text, O_RDWR) };
 	AUTO_FD int turn = filling.fd < 0 ? -1 : disk_open_file(pull->disk, LEDGER_NAME, O_RDWR);
 
 	if (turn < 0)
@@ -186,15 +176,15 @@ static bool pull_blob(void *context, size_t index, struct error *err)
 	return fill_blob(&filling, err) || error_wrap(err, "blob %s", digest_format(digest).text);
 }
 
-bool pull_blobs(struct disk *disk, struct store *store, const struct layer_info *layers, size_t count,
-		struct error *err)
+bool pull_blobs(struct disk *disk, const struct cached_image *image, struct error *err)
 {
+	size_t count = image->layer_count;
 	unsigned at_once = (unsigned)MAX(MIN(count, BLOBS_AT_ONCE), 1);
-	struct pull pull = { disk, store, layers, MAX(THREADS, machine_cores()) / at_once };
+	struct pull pull = { disk, image, MAX(THREADS, machine_cores()) / at_once };
 	uint64_t total = 0;
 
 	for (size_t i = 0; i < count; i++)
-		total += layers[i].blob.size;
-	report_phase(disk->report, "pulling", total);
+		total += image->layers[i].blob.size;
+	report_phase(image->report, "pulling", total);
 	return pool_each(at_once, count, pull_blob, &pull, err);
 }

@@ -4,5 +4,4 @@
 #include "disk.h"
 
 /* Verifies the files of these blobs, which the caller has pinned, and fetches what is missing or damaged in them. */
-bool pull_blobs(struct disk *disk, struct store *store, const struct layer_info *layers, size_t count,
-		struct error *err);
+bool pull_blobs(struct disk *disk, const struct cached_image *image, struct error *err);

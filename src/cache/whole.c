@@ -60,14 +60,14 @@ static bool check_room(struct disk *disk, const struct layer_info *layers, size_
 	return true;
 }
 
-bool cache_fits(struct disk_cache *cache, const struct layer_info *layers, size_t count)
+bool cache_fits(struct mount_cache *cache, const struct cached_image *image)
 {
 	struct error ignored;
 	uint64_t slack;
 
 	if (!disk_await(cache->disk, &ignored))
 		return false;
-	bool fits = check_room(cache->disk, layers, count, &slack, &ignored);
+	bool fits = check_room(cache->disk, image->layers, image->layer_count, &slack, &ignored);
 
 	disk_end(cache->disk);
 	return fits;
@@ -135,17 +135,18 @@ static bool pin_all(struct disk *disk, const struct layer_info *layers, size_t c
 	return disk_save(disk, err);
 }
 
-bool cache_pull(struct disk_cache *cache, struct store *store, const struct layer_info *layers, size_t count, int *fds,
-		struct error *err)
+bool cache_pull(struct mount_cache *cache, const struct cached_image *image, int *fds, struct error *err)
 {
+	size_t count = image->layer_count;
+
 	for (size_t i = 0; i < count; i++)
 		fds[i] = -1;
 	if (!disk_await(cache->disk, err))
 		return false;
-	bool ok = pin_all(cache->disk, layers, count, fds, err);
+	bool ok = pin_all(cache->disk, image->layers, count, fds, err);
 
 	disk_end(cache->disk);
-	if (ok && pull_blobs(cache->disk, store, layers, count, err))
+	if (ok && pull_blobs(cache->disk, image, err))
 		return true;
 	for (size_t i = 0; i < count; i++) {
 		file_release(&fds[i]);

@@ -37,12 +37,23 @@ static void tell_parent(struct background *background, const struct outcome *out
 	background->parent = -1;
 }
 
+static char *log_folder(void)
+{
+	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+
+	if (state && *state == '/')
+		return string_format("%s/databake", state);
+	return home && *home == '/' ? string_format("%s/.local/state/databake", home) : NULL;
+}
+
 void background_detach(struct background *background, const char *label)
 {
+	AUTO_FREE char *folder = log_folder();
+
 	setsid();
 	file_silence(STDIN_FILENO);
 	file_silence(STDOUT_FILENO);
-	background->log = mount_log_start(label);
+	background->log = mount_log_start(folder, label);
 	/* Whoever waits for the end of a pipe that we inherited would wait for the unmount. */
 	for (int fd = 0; fd < INHERITED_LIMIT; fd++)
 		if (background->inherited[fd])
@@ -104,7 +115,7 @@ static bool await_outcome(pid_t child, int fd, struct outcome *outcome)
 static void on_parent_cancelled(int number)
 {
 	(void)number;
-	cancel_request();
+	cancel_scope(cancel_root());
 }
 
 bool background_run(struct invocation *invocation, background_task *task, struct error *err)

@@ -1,6 +1,7 @@
 /* `cache info` and `cache prune`. */
 #include "databake/cache/cache.h"
 
+#include "cache_folder.h"
 #include "cli.h"
 #include "databake/base/text.h"
 
@@ -15,11 +16,28 @@ static const struct option cache_flags[] = {
 	{ 0 },
 };
 
+char *choose_cache_folder(const char *flag, struct error *err)
+{
+	const char *own = getenv("DATABAKE_CACHE_DIR"), *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+
+	if (flag)
+		return string_copy(flag);
+	if (own && *own)
+		return string_copy(own);
+	if (base && *base == '/')
+		return string_format("%s/databake", base);
+	if (home && *home)
+		return string_format("%s/.cache/databake", home);
+	error_of_kind(err, ERROR_USAGE, "there is no folder for the cache, because HOME is not set");
+	error_hint(err, "name one with --cache-dir or DATABAKE_CACHE_DIR");
+	return NULL;
+}
+
 static char *chosen_folder(const struct invocation *invocation, struct error *err)
 {
 	const struct cache_flags *flags = invocation->options;
 
-	return flags->folder ? string_copy(flags->folder) : cache_default_folder(err);
+	return choose_cache_folder(flags->folder, err);
 }
 
 static double hit_rate(const struct cache_usage *usage)

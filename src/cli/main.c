@@ -18,7 +18,7 @@ static volatile sig_atomic_t caught_signal;
 static void on_signal(int number)
 {
 	caught_signal = number;
-	cancel_request();
+	cancel_scope(cancel_root());
 }
 
 /* A file that got the number of a closed stderr would get our messages too. These stand-ins fail as closed ones do. */

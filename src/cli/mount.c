@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "background.h"
+#include "cache_folder.h"
 #include "databake/base/cancel.h"
-#include "databake/cache/cache.h"
 #include "frame.h"
 #include "reading.h"
 
@@ -89,6 +89,18 @@ static bool anchor_layout(struct operand *operand, struct invocation *invocation
 	return operand->image != NULL;
 }
 
+/* A layout is read in place, unless a flag asks for the disk cache. */
+static struct mount_cache *open_cache(const struct invocation *invocation, bool layout, struct error *err)
+{
+	const struct mount_flags *flags = invocation->options;
+	bool in_place = layout && !flags->cache_folder && !flags->cache_size && !flags->prefetch;
+	AUTO_FREE char *folder = in_place ? NULL : choose_cache_folder(flags->cache_folder, err);
+
+	if (!in_place && !folder)
+		return NULL;
+	return mount_cache_open(&(struct cache_options){ folder, flags->cache_size, invocation->report }, err);
+}
+
 /* `background` is NULL in the foreground. */
 static bool mount_image(struct invocation *invocation, struct background *background, struct error *err)
 {
@@ -98,9 +110,8 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 		.lazy = flags->lazy || flags->prefetch,
 		.prefetch = flags->prefetch,
 		.unchecked = flags->unchecked,
-		.cache_folder = flags->cache_folder,
-		.cache_size = flags->cache_size,
 		.takes_over = flags->foreground,
+		.owns_process = true,
 		.report = invocation->report,
 	};
 	SCOPED(operand) operand = { 0 };
@@ -109,7 +120,8 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 	    !anchor_layout(&operand, invocation, err))
 		return false;
 	struct image *image = find_filesystems(&operand, err);
-	AUTO(mount) *mount = image ? mount_start(image, &options, err) : NULL;
+	AUTO(mount_cache) *cache = image ? open_cache(invocation, operand.reference.layout != NULL, err) : NULL;
+	AUTO(mount) *mount = cache ? mount_start(cache, image, &options, err) : NULL;
 
 	if (!mount)
 		return false;

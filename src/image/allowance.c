@@ -20,7 +20,7 @@ struct account {
 };
 
 struct allowance {
-	struct block_cache *blocks;
+	struct memory_cache *blocks;
 
 	pthread_mutex_t lock; /* guards the rest */
 	/* Not integers, which a file's claimed size could overflow. */
@@ -55,7 +55,7 @@ struct allowance *allowance_open(const struct layer_info *layers, size_t count, 
 		return NULL;
 	struct allowance *allowance = NEW(struct allowance);
 
-	allowance->blocks = block_cache_open(BLOCK_CACHE_SIZE);
+	allowance->blocks = memory_cache_open((struct memory_limits){ .bytes[LRU_BLOCKS] = BLOCK_CACHE_SIZE });
 	allowance->accounts = TAKE(accounts);
 	pthread_mutex_init(&allowance->lock, NULL);
 	return allowance;
@@ -65,13 +65,13 @@ void allowance_close(struct allowance *allowance)
 {
 	if (!allowance)
 		return;
-	block_cache_close(allowance->blocks);
+	memory_cache_close(allowance->blocks);
 	pthread_mutex_destroy(&allowance->lock);
 	free(allowance->accounts);
 	free(allowance);
 }
 
-struct block_cache *allowance_blocks(const struct allowance *allowance)
+struct memory_cache *allowance_blocks(const struct allowance *allowance)
 {
 	return allowance->blocks;
 }

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "databake/layer/block_cache.h"
 #include "databake/layer/layer.h"
+#include "databake/layer/memory_cache.h"
 
 /* What a layer was found to hold. */
 struct layer_cost {
@@ -19,7 +19,7 @@ struct allowance *allowance_open(const struct layer_info *layers, size_t count, 
 void allowance_close(struct allowance *allowance);
 
 /* For all the image's filesystems. Borrowed. */
-struct block_cache *allowance_blocks(const struct allowance *allowance);
+struct memory_cache *allowance_blocks(const struct allowance *allowance);
 /*
  * For a layer whose blob has been read from, so that its size is no mere claim. Only the largest cost of a layer
  * counts, however often it is listed. Fails once the image holds more than honest blobs of those sizes could.

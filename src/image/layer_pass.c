@@ -33,6 +33,7 @@ struct fetch {
 	struct pass *pass;
 	struct reader *input;
 	struct span span;
+	uint64_t unread;
 };
 
 /* A checked blob looks for the end of a range only after it has verified the last chunk. */
@@ -41,10 +42,12 @@ static ssize_t fetch_read(struct reader *reader, void *data, size_t size, struct
 	struct fetch *self = (struct fetch *)reader;
 	ssize_t got = reader_read(self->input, data, size, err);
 
-	if (got == 0)
+	if (got == 0 && !self->unread)
 		LIST_PUSH(&self->pass->proven, self->span);
-	if (got > 0)
+	if (got > 0) {
+		self->unread -= (uint64_t)got;
 		REPORT_ADD(self->pass->progress, done_bytes, (uint64_t)got);
+	}
 	return got;
 }
 
@@ -54,16 +57,20 @@ static void fetch_close(struct reader *reader)
 	free(reader);
 }
 
-static struct reader *fetch_open(void *context, uint64_t offset, uint64_t length, struct error *err)
+static struct reader *fetch_open(void *context, struct byte_range range, double deadline, struct error *err)
 {
 	struct pass *pass = context;
-	struct reader *input = store_read_blob(pass->layer->store, &pass->layer->info.blob, offset, length, err);
+	struct reader *input =
+		store_read_blob(pass->layer->store, &pass->layer->info.blob, range.offset, range.length, err);
 
-	if (!input || offset >= pass->layer->info.check.offset)
+	(void)deadline;
+	if (!input || range.offset >= pass->layer->info.check.offset)
 		return input;
 	struct fetch *fetch = NEW(struct fetch);
 
-	*fetch = (struct fetch){ { fetch_read, fetch_close }, pass, input, { offset, offset + length } };
+	*fetch = (struct fetch){
+		{ fetch_read, fetch_close }, pass, input, { range.offset, range.offset + range.length }, range.length
+	};
 	return &fetch->reader;
 }
 

@@ -78,11 +78,12 @@ bool layer_reader_blame(const struct layer_reader *layer, struct error *err)
 	return layer_blame(&layer->info, err);
 }
 
-static struct reader *open_stored(void *context, uint64_t offset, uint64_t length, struct error *err)
+static struct reader *open_stored(void *context, struct byte_range range, double deadline, struct error *err)
 {
 	struct layer_reader *layer = context;
 
-	return store_read_blob(layer->store, &layer->info.blob, offset, length, err);
+	(void)deadline;
+	return store_read_blob(layer->store, &layer->info.blob, range.offset, range.length, err);
 }
 
 static bool open_blob(struct layer_reader *layer, struct error *err)
@@ -123,15 +124,11 @@ struct filesystem *layer_filesystem(const struct layer_info *layer, struct range
 
 static bool open_filesystem(struct layer_reader *layer, struct report *progress, struct error *err)
 {
-	if (!layer->info.check.chunk) {
-		AUTO(reader) *whole = checked_blob_learn(layer->blob, progress, err);
-
-		if (!whole || !reader_drain(whole, err))
-			return false;
-	}
+	if (!checked_blob_ensure_table(layer->blob, progress, err))
+		return false;
 	layer->filesystem = layer_filesystem(&layer->info, checked_blob_ranged(layer->blob), err);
 	if (layer->filesystem && layer->allowance)
-		filesystem_share_blocks(layer->filesystem, allowance_blocks(layer->allowance));
+		filesystem_share_blocks(layer->filesystem, allowance_blocks(layer->allowance), &layer->info);
 	return layer->filesystem && prefetch_metadata(layer, SMALL_METADATA, err);
 }
 

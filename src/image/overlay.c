@@ -1,24 +1,25 @@
 #include <string.h>
 
-#include "databake/io/machine.h"
 #include "databake/layer/file_time.h"
 #include "databake/layer/path_index.h"
 #include "databake/tree/path.h"
 #include "lookup.h"
 #include "overlay_private.h"
 
-#define BLOCK_CACHE_SIZE (64 * MiB)
+#define SMALL_FILE_LIMIT MiB
 
-struct overlay *overlay_open(const struct image *image, struct ranged *const *blobs)
+struct overlay *overlay_open(const struct overlay_options *options)
 {
+	const struct image *image = options->image;
 	struct overlay *overlay = NEW(struct overlay);
 
 	overlay->image = image;
-	overlay->blobs = blobs;
+	overlay->blobs = options->blobs;
+	overlay->file_reads = options->file_reads;
 	overlay->filesystems = memory_zeroed(image->layer_count + 1, sizeof(*overlay->filesystems));
-	overlay->blocks = block_cache_open(BLOCK_CACHE_SIZE);
+	overlay->memory = options->memory;
 	overlay->indexed = image_has_path_index(image);
-	folder_table_init(&overlay->folders, image, machine_memory_ceiling());
+	folder_table_init(&overlay->folders, image, options->folder_bytes);
 	return overlay;
 }
 
@@ -28,7 +29,6 @@ void overlay_close(struct overlay *overlay)
 		if (overlay->filesystems[i])
 			filesystem_close(overlay->filesystems[i]);
 	folder_table_release(&overlay->folders);
-	block_cache_close(overlay->blocks);
 	free(overlay->filesystems);
 	free(overlay);
 }
@@ -45,7 +45,7 @@ struct filesystem *overlay_layer(struct overlay *overlay, size_t layer, struct e
 		layer_blame(&overlay->image->layers[layer], err);
 		return NULL;
 	}
-	filesystem_share_blocks(opened, overlay->blocks);
+	filesystem_share_blocks(opened, overlay->memory, &overlay->image->layers[layer]);
 	return atomic_compare_exchange_strong(&overlay->filesystems[layer], &present, opened) ? TAKE(opened) : present;
 }
 
@@ -232,6 +232,36 @@ struct filesystem *overlay_locate(struct overlay *overlay, uint64_t number, stru
 	}
 	node->layer = layer;
 	return filesystem;
+}
+
+static bool read_content(struct overlay *overlay, const struct node *file, struct byte_range range,
+			 pieces_receiver *receive, void *context, struct error *err)
+{
+	const struct file_read_ops *ops = overlay->file_reads;
+	struct filesystem *filesystem = overlay->filesystems[file->layer];
+	struct ranged *blob = overlay->blobs[file->layer];
+	struct byte_range stored = { file->offset, file->size };
+
+	if (ops && file->contiguous)
+		return ops->read(blob, stored, (struct byte_range){ file->offset + range.offset, range.length },
+				 receive, context, err);
+	if (ops && file->size <= SMALL_FILE_LIMIT &&
+	    (!filesystem->locate(filesystem, file->id, &stored.offset, &stored.length, err) ||
+	     (stored.length && !ops->will_read(blob, stored, err))))
+		return false;
+	AUTO_FREE char *data = memory_resize(NULL, range.length, 1);
+
+	if (!filesystem->read_at(filesystem, file->id, data, range.length, range.offset, err))
+		return false;
+	receive(context, &(struct iovec){ data, range.length }, 1);
+	return true;
+}
+
+bool overlay_read(struct overlay *overlay, const struct node *file, struct byte_range range, pieces_receiver *receive,
+		  void *context, struct error *err)
+{
+	return read_content(overlay, file, range, receive, context, err) ||
+	       layer_blame(&overlay->image->layers[file->layer], err);
 }
 
 bool overlay_stat(struct overlay *overlay, uint64_t number, struct overlay_entry *entry, struct error *err)

@@ -6,8 +6,6 @@
 #include "databake/base/text.h"
 #include "lookup.h"
 
-#define FIRST_BUCKETS 256
-
 static struct folder *folder_new(const struct image *image, struct folder *parent, const char *path)
 {
 	size_t most = parent ? parent->part_count : image->layer_count, count = 0;
@@ -33,52 +31,38 @@ static size_t folder_bytes(const struct folder *folder)
 	return sizeof(*folder) + folder->part_count * sizeof(*folder->parts) + strlen(folder->path);
 }
 
-void folder_table_init(struct folder_table *table, const struct image *image, uint64_t limit)
+static struct hash_key number_of(const void *context, const void *item)
+{
+	(void)context;
+	return HASH_KEY((*(struct folder *const *)item)->number);
+}
+
+void folder_table_init(struct folder_table *table, const struct image *image, struct budget *bytes)
 {
 	*table = (struct folder_table){ .root = folder_new(image, NULL, ""),
-					.bucket_count = FIRST_BUCKETS,
-					.limit = limit };
+					.folders = HASH_TABLE(struct folder *, number_of, NULL),
+					.bytes = { bytes } };
 	table->root->number = OVERLAY_ROOT;
-	table->buckets = memory_zeroed(table->bucket_count, sizeof(*table->buckets));
 	pthread_mutex_init(&table->lock, NULL);
 }
 
 void folder_table_release(struct folder_table *table)
 {
-	for (size_t i = 0; i < table->bucket_count; i++) {
-		for (struct folder *folder = table->buckets[i], *next; folder; folder = next) {
-			next = folder->next;
-			free(folder);
-		}
-	}
-	free(table->buckets);
+	struct folder **folder;
+
+	for (size_t at = 0; (folder = hash_table_next(&table->folders, &at));)
+		free(*folder);
+	hash_table_release(&table->folders);
+	budget_return(&table->bytes, table->bytes.held);
 	free(table->root);
 	pthread_mutex_destroy(&table->lock);
 }
 
-/* What points at the folder, or else the end of its bucket. */
-static struct folder **link_to(struct folder_table *table, uint64_t number)
+static struct folder *find(const struct folder_table *table, uint64_t number)
 {
-	struct folder **link = &table->buckets[number % table->bucket_count];
+	struct folder **found = hash_table_find(&table->folders, HASH_KEY(number));
 
-	while (*link && (*link)->number != number)
-		link = &(*link)->next;
-	return link;
-}
-
-static void grow(struct folder_table *table)
-{
-	AUTO_FREE struct folder **old = table->buckets;
-	size_t old_count = table->bucket_count;
-
-	table->bucket_count *= 2;
-	table->buckets = memory_zeroed(table->bucket_count, sizeof(*table->buckets));
-	for (size_t i = 0; i < old_count; i++) {
-		for (struct folder *folder = old[i], *next; folder; folder = next) {
-			next = TAKE(folder->next);
-			*link_to(table, folder->number) = folder;
-		}
-	}
+	return found ? *found : NULL;
 }
 
 struct folder *folder_table_get(struct folder_table *table, uint64_t number, struct error *err)
@@ -86,7 +70,7 @@ struct folder *folder_table_get(struct folder_table *table, uint64_t number, str
 	if (number == OVERLAY_ROOT)
 		return table->root;
 	pthread_mutex_lock(&table->lock);
-	struct folder *folder = *link_to(table, number);
+	struct folder *folder = find(table, number);
 
 	pthread_mutex_unlock(&table->lock);
 	if (!folder)
@@ -94,49 +78,48 @@ struct folder *folder_table_get(struct folder_table *table, uint64_t number, str
 	return folder;
 }
 
+/* NULL past the budget. */
+static struct folder *add(struct folder_table *table, struct folder *folder, uint64_t number)
+{
+	if (!budget_take(&table->bytes, folder_bytes(folder))) {
+		free(folder);
+		return NULL;
+	}
+	folder->number = number;
+	folder->parent->holds++;
+	hash_table_add(&table->folders, &folder);
+	return folder;
+}
+
 uint64_t folder_table_hold(struct folder_table *table, const struct image *image, struct folder *parent,
 			   const char *path, struct error *err)
 {
 	uint64_t number = FOLDER_BIT | hash64(path, strlen(path)) % FOLDER_BIT;
-	struct folder **link;
+	struct folder *folder;
 
 	pthread_mutex_lock(&table->lock);
-	if (table->count >= table->bucket_count)
-		grow(table);
 	/* Of two paths with one hash, the later takes the next number. */
-	while (*(link = link_to(table, number)) && strcmp((*link)->path, path) != 0)
+	while ((folder = find(table, number)) && strcmp(folder->path, path) != 0)
 		number = FOLDER_BIT | (number + 1) % FOLDER_BIT;
-	if (!*link && table->bytes < table->limit) {
-		*link = folder_new(image, parent, path);
-		(*link)->number = number;
-		parent->holds++;
-		table->count++;
-		table->bytes += folder_bytes(*link);
-	}
-	if (*link)
-		(*link)->holds++;
-	else
-		number = 0;
+	if (folder || (folder = add(table, folder_new(image, parent, path), number)))
+		folder->holds++;
 	pthread_mutex_unlock(&table->lock);
-	if (!number) {
-		error_set(err, "the folders in use take more than %s of memory", text_of_size(table->limit).text);
-		error_hint(err, "build the image with fewer layers, or use `databake pull --extract`");
-	}
-	return number;
+	if (folder)
+		return number;
+	error_set(err, "the folders in use take more than %s of memory", text_of_size(table->bytes.budget->limit).text);
+	error_hint(err, "build the image with fewer layers, or use `databake pull --extract`");
+	return 0;
 }
 
 void folder_table_forget(struct folder_table *table, uint64_t number, uint64_t times)
 {
 	pthread_mutex_lock(&table->lock);
-	for (struct folder **link; *(link = link_to(table, number)); times = 1) {
-		struct folder *folder = *link;
-
+	for (struct folder *folder; (folder = find(table, number)); times = 1) {
 		folder->holds -= MIN(times, folder->holds);
 		if (folder->holds)
 			break;
-		*link = folder->next;
-		table->count--;
-		table->bytes -= folder_bytes(folder);
+		hash_table_remove(&table->folders, HASH_KEY(number));
+		budget_return(&table->bytes, folder_bytes(folder));
 		number = folder->parent->number;
 		free(folder);
 	}

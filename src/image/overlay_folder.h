@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "databake/base/hash_table.h"
 #include "databake/image/overlay.h"
 
 /* Set in the number of every folder but the root. */
@@ -26,8 +27,7 @@ struct folder {
 	uint64_t number;
 	struct folder *parent; /* which it holds; NULL for the root */
 	char *path;
-	struct folder *next; /* this and the holds belong to the table */
-	uint64_t holds;
+	uint64_t holds; /* belongs to the table */
 	size_t part_count;
 	struct folder_part parts[]; /* the layers whose ranges allow it, from the top down */
 };
@@ -35,12 +35,11 @@ struct folder {
 struct folder_table {
 	pthread_mutex_t lock;
 	struct folder *root;
-	struct folder **buckets;
-	size_t count, bucket_count;
-	uint64_t bytes, limit; /* of memory for folders, each of which may have a part for thousands of layers */
+	struct hash_table folders;
+	struct budget_share bytes; /* of memory for folders, each of which may have a part for thousands of layers */
 };
 
-void folder_table_init(struct folder_table *table, const struct image *image, uint64_t limit);
+void folder_table_init(struct folder_table *table, const struct image *image, struct budget *bytes);
 void folder_table_release(struct folder_table *table);
 /* A folder that is held. */
 struct folder *folder_table_get(struct folder_table *table, uint64_t number, struct error *err);

@@ -9,7 +9,8 @@ struct overlay {
 	const struct image *image;
 	struct ranged *const *blobs;
 	_Atomic(struct filesystem *) *filesystems;
-	struct block_cache *blocks;
+	const struct file_read_ops *file_reads;
+	struct memory_cache *memory;
 	struct folder_table folders;
 	bool indexed;
 };

@@ -62,9 +62,8 @@ static bool check_stored(const struct sweep *sweep, size_t index, struct error *
 static bool check_digest_only(const struct sweep *sweep, struct layer_reader *layer, struct error *err)
 {
 	struct checked_blob *blob = layer_reader_blob(layer, err);
-	AUTO(reader) *whole = blob ? checked_blob_learn(blob, sweep->report, err) : NULL;
 
-	return blob && ((whole && reader_drain(whole, err)) || layer_reader_blame(layer, err));
+	return blob && (checked_blob_ensure_table(blob, sweep->report, err) || layer_reader_blame(layer, err));
 }
 
 static bool list_layer(void *context, size_t index, struct error *err)

@@ -1,93 +1,87 @@
-#include "databake/layer/checked_blob.h"
-
+/* Reads ranges of a checked blob: as a stream, through the memory cache, or straight from a local file. */
 #include <string.h>
 
+#include "blob_fetch.h"
 #include "databake/base/cancel.h"
-#include "databake/layer/check_read.h"
 
-#define CACHE_LIMIT (32 * MiB)
-#define CACHE_SLOTS_LIMIT 1024
-#define READ_AHEAD_LIMIT (2 * MiB)
-#define STATE_WINDOW 32768 /* 1 MiB of states, which cover 1 GiB */
+#define PREFETCH_MAX (32 * MiB)
+#define READ_AHEAD_MAX (2 * MiB)
+/* The states of 192 MiB come in one request. Their pages must fit a blob's own cache. */
+#define STATE_WINDOW (48 * (size_t)STATES_PER_PAGE)
+#define TINY_READ (8 * KiB)
 
-struct cached_chunk {
-	uint64_t index;
-	char data[];
-};
+static const struct memory_limits own_limits = { { [LRU_METADATA] = 320 * KiB, [LRU_READ] = PREFETCH_MAX + MiB } };
 
-struct checked_blob {
-	struct ranged ranged;
-	struct check_table table;
-	/* Held across a fetch, so that threads that miss the same chunk make one request. */
-	pthread_mutex_t lock;
-	/* A chunk's slot is its index modulo their number: metadata is one run of chunks, so it never collides. */
-	struct cached_chunk **slots;
-	size_t slot_count;
-};
-
-/* Consecutive chunks from one request. */
-struct chunk_run {
-	struct check_table *table;
-	struct reader *input;
-	uint64_t next, end;
-	struct digest *states;
-	uint64_t states_first, states_end; /* the chunks that `states` can verify */
-};
-
-static void chunk_run_release(struct chunk_run *run)
+static bool get_states(struct checked_blob *blob, uint64_t first, size_t count, struct digest *states,
+		       struct error *err)
 {
-	if (run->input)
-		reader_close(run->input);
-	free(run->states);
+	return blob_fetch_states(blob, &(struct fetch_request){ 0 }, first, count, states, err);
 }
 
-static bool chunk_run_read(struct chunk_run *run, void *data, struct error *err)
+static struct reader *open_range(const struct checked_blob *blob, struct byte_range range, struct error *err)
 {
-	struct check_table *table = run->table;
-	uint64_t index = run->next;
+	return blob->origin.open(blob->origin.context, range, 0, err);
+}
+
+static uint64_t chunks_before(const struct checked_blob *blob, uint64_t end)
+{
+	return (end + blob->table.chunk - 1) / blob->table.chunk;
+}
+
+struct stream {
+	struct reader reader;
+	struct checked_blob *blob;
+	struct reader *input;
+	uint64_t offset, end;
+	uint64_t next; /* the chunk that `input` is at */
+	struct digest *states;
+	uint64_t states_first, states_end; /* the chunks that `states` can verify */
+	char *chunk;                       /* the one before `next`, while `offset` is inside it */
+};
+
+static bool stream_next_chunk(struct stream *self, void *data, struct error *err)
+{
+	struct checked_blob *blob = self->blob;
+	uint64_t index = self->next, end = chunks_before(blob, self->end);
+	struct byte_range range = checked_blob_locate(blob, PART_CHUNK, index);
 
 	if (!cancel_check(err))
 		return false;
-	if (index >= run->states_end) {
-		size_t count = MIN(run->end - index, STATE_WINDOW);
+	if (index >= self->states_end) {
+		size_t count = MIN(end - index, STATE_WINDOW);
 
-		run->states = memory_resize(run->states, count + 1, DIGEST_SIZE);
-		if (!check_table_states(table, index, count + 1, run->states, err))
+		self->states = memory_resize(self->states, count + 1, DIGEST_SIZE);
+		if (!get_states(blob, index, count + 1, self->states, err))
 			return false;
-		run->states_first = index;
-		run->states_end = index + count;
+		self->states_first = index;
+		self->states_end = index + count;
 	}
-	if (!run->input) {
-		uint64_t start = index * table->chunk, end = MIN(run->end * table->chunk, table->covered);
+	const struct digest *states = &self->states[index - self->states_first];
+	struct byte_range rest = { range.offset, MIN(end * blob->table.chunk, blob->table.covered) - range.offset };
 
-		run->input = table->origin.open(table->origin.context, start, end - start, err);
-	}
-	if (!run->input || !reader_exactly(run->input, data, check_table_chunk_size(table, index), err) ||
-	    !check_table_verify(table, index, data, &run->states[index - run->states_first], err))
+	if (!self->input && !(self->input = open_range(blob, rest, err)))
+		return false;
+	if (!reader_exactly(self->input, data, range.length, err) ||
+	    !check_table_verify(&blob->table, range, data, states, states + 1, NULL, err))
 		return false;
 	/* A response that was read to its end leaves its connection fit for the next. */
-	return ++run->next < run->end || reader_drain(run->input, err);
+	return ++self->next < end || reader_drain(self->input, err);
 }
 
-struct range_reader {
-	struct reader reader;
-	struct chunk_run run;
-	uint64_t offset, end;
-	char chunk[]; /* the one before run.next, while `offset` is inside it */
-};
-
-static ssize_t range_read(struct reader *reader, void *data, size_t size, struct error *err)
+static ssize_t stream_read(struct reader *reader, void *data, size_t size, struct error *err)
 {
-	struct range_reader *self = (struct range_reader *)reader;
-	size_t chunk = self->run.table->chunk, done = 0;
+	struct stream *self = (struct stream *)reader;
+	size_t chunk = self->blob->table.chunk, done = 0;
 
 	size = MIN(size, self->end - self->offset);
 	while (done < size) {
 		size_t within = self->offset % chunk, step = MIN(size - done, chunk - within);
 		char *out = (char *)data + done;
 
-		if (self->offset / chunk == self->run.next &&
-		    !chunk_run_read(&self->run, step == chunk ? out : self->chunk, err))
+		if (step < chunk && !self->chunk)
+			self->chunk = memory_resize(NULL, 1, chunk);
+		if (self->offset / chunk == self->next &&
+		    !stream_next_chunk(self, step < chunk ? self->chunk : out, err))
 			return -1;
 		if (step < chunk)
 			memcpy(out, self->chunk + within, step);
@@ -97,99 +91,133 @@ static ssize_t range_read(struct reader *reader, void *data, size_t size, struct
 	return (ssize_t)done;
 }
 
-static void range_close(struct reader *reader)
+static void stream_close(struct reader *reader)
 {
-	chunk_run_release(&((struct range_reader *)reader)->run);
-	free(reader);
+	struct stream *self = (struct stream *)reader;
+
+	if (self->input)
+		reader_close(self->input);
+	free(self->states);
+	free(self->chunk);
+	free(self);
 }
 
 struct reader *checked_blob_read(struct checked_blob *blob, uint64_t offset, uint64_t length, struct error *err)
 {
-	struct check_table *table = &blob->table;
-
-	if (offset > table->covered || length > table->covered - offset) {
+	if (offset > blob->table.covered || length > blob->table.covered - offset) {
 		error_of_kind(err, ERROR_DAMAGED, "the layer is damaged: it points past its own end");
 		return NULL;
 	}
-	struct range_reader *self = memory_zeroed(1, sizeof(*self) + table->chunk);
+	struct stream *self = NEW(struct stream);
 
-	self->reader = (struct reader){ range_read, range_close };
-	self->run.table = table;
-	self->run.next = offset / table->chunk;
-	self->run.end = (offset + length + table->chunk - 1) / table->chunk;
-	self->offset = offset;
-	self->end = offset + length;
+	*self = (struct stream){ { stream_read, stream_close }, blob, NULL, offset, offset + length,
+				 offset / blob->table.chunk };
 	return &self->reader;
 }
 
-static struct cached_chunk *find_chunk(const struct checked_blob *blob, uint64_t index)
+static struct cache_entry *find(struct checked_blob *blob, uint64_t index, uint64_t kind)
 {
-	struct cached_chunk *chunk = blob->slots[index % blob->slot_count];
-
-	return chunk && chunk->index == index ? chunk : NULL;
-}
-
-static bool fetch_chunks(struct checked_blob *blob, uint64_t first, uint64_t end, struct error *err)
-{
-	struct check_table *table = &blob->table;
-
-	end = MIN(end, first + blob->slot_count);
-	end = MIN(end, (table->covered + table->chunk - 1) / table->chunk);
-	while (first < end && find_chunk(blob, first))
-		first++;
-	while (first < end && find_chunk(blob, end - 1))
-		end--;
-	SCOPED(chunk_run) run = { .table = table, .next = first, .end = end };
-
-	for (uint64_t index = first; index < end; index++) {
-		struct cached_chunk **slot = &blob->slots[index % blob->slot_count];
-
-		if (!*slot)
-			*slot = memory_resize(NULL, 1, sizeof(**slot) + MIN(table->chunk, table->covered));
-		(*slot)->index = UINT64_MAX;
-		if (!chunk_run_read(&run, (*slot)->data, err))
-			return false;
-		(*slot)->index = index;
-	}
-	return true;
+	return cache_entry_find(blob->partition, (struct cache_key){ index, kind });
 }
 
 /* As many chunks as are cached just before this one: requests double in size for a reader that keeps going. */
-static uint64_t read_ahead(const struct checked_blob *blob, uint64_t index)
+static uint64_t read_ahead(struct checked_blob *blob, uint64_t index)
 {
-	uint64_t count = 0, most = MIN(index, READ_AHEAD_LIMIT / blob->table.chunk);
+	uint64_t count = 0, max = blob->origin.local ? 0 : MIN(index, READ_AHEAD_MAX / blob->table.chunk);
 
-	while (count < most && find_chunk(blob, index - count - 1))
-		count++;
-	/* It stops at what is cached already, which would otherwise be fetched again. */
-	for (uint64_t ahead = 1; ahead < count; ahead++)
-		if (find_chunk(blob, index + ahead))
-			return ahead;
+	for (struct cache_entry *entry; count < max && (entry = find(blob, index - count - 1, PART_CHUNK)); count++)
+		cache_entry_release(entry);
 	return count;
 }
 
-static bool cached_read(struct ranged *ranged, void *data, size_t size, uint64_t offset, struct error *err)
+static bool read_exactly(struct reader *input, void *data, size_t size, struct error *err)
+{
+	AUTO(reader) *owned = input;
+
+	return owned && reader_exactly(owned, data, size, err);
+}
+
+/* Reads a local chunk, and keeps the states inside it. These take a fiftieth of its room, and so last far longer. */
+static struct cache_entry *load_with_steps(struct checked_blob *blob, uint64_t index, struct error *err)
+{
+	struct byte_range range = checked_blob_locate(blob, PART_CHUNK, index);
+	size_t count = ROUND_UP(range.length, CHECK_STEP) / CHECK_STEP + 1;
+	AUTO(cache_entry) *chunk =
+		cache_entry_new(blob->partition, (struct cache_key){ index, PART_CHUNK }, range.length);
+	AUTO(cache_entry) *steps =
+		cache_entry_new(blob->partition, (struct cache_key){ index, KIND_STEPS }, count * DIGEST_SIZE);
+	struct digest states[2];
+
+	if (!get_states(blob, index, 2, states, err) ||
+	    !read_exactly(open_range(blob, range, err), chunk->data, chunk->size, err) ||
+	    !check_table_verify(&blob->table, range, chunk->data, states, states + 1, (void *)steps->data, err))
+		return NULL;
+	cache_entries_publish(&chunk, 1, LRU_READ);
+	cache_entries_publish(&steps, 1, LRU_UNREAD);
+	return TAKE(chunk);
+}
+
+/* With those states, a tiny range is verified without the rest of its chunk. */
+static bool read_by_steps(struct checked_blob *blob, const struct cache_entry *steps, void *data, size_t size,
+			  uint64_t offset, struct error *err)
+{
+	struct byte_range chunk = checked_blob_locate(blob, PART_CHUNK, offset / blob->table.chunk);
+	const struct digest *states = (const void *)steps->data;
+	size_t within = offset - chunk.offset, first = within / CHECK_STEP, end = ROUND_UP(within + size, CHECK_STEP);
+	struct byte_range range = { chunk.offset + first * CHECK_STEP, MIN(end, chunk.length) - first * CHECK_STEP };
+	char bytes[TINY_READ + CHECK_STEP];
+
+	if (!read_exactly(open_range(blob, range, err), bytes, range.length, err) ||
+	    !check_table_verify(&blob->table, range, bytes, states + first, states + end / CHECK_STEP, NULL, err))
+		return false;
+	memcpy(data, bytes + (offset - range.offset), size);
+	return true;
+}
+
+/* Reads bytes of one chunk, which are part of `whole`. */
+static bool read_in_chunk(struct checked_blob *blob, struct byte_range whole, void *data, size_t size, uint64_t offset,
+			  struct error *err)
+{
+	uint64_t index = offset / blob->table.chunk;
+	AUTO(cache_entry) *chunk = find(blob, index, PART_CHUNK);
+
+	if (!chunk && blob->origin.local && whole.length <= TINY_READ &&
+	    !checked_blob_is_metadata(blob, PART_CHUNK, index)) {
+		AUTO(cache_entry) *steps = find(blob, index, KIND_STEPS);
+
+		if (steps)
+			return read_by_steps(blob, steps, data, size, offset, err);
+		chunk = load_with_steps(blob, index, err);
+	} else if (!chunk) {
+		uint64_t end = blob->origin.local ? index + 1 : chunks_before(blob, whole.offset + whole.length);
+		uint64_t ahead = index + read_ahead(blob, index);
+
+		end = MIN(MAX(end, ahead), chunks_before(blob, blob->table.covered));
+		chunk = checked_blob_fetch(blob, &(struct fetch_request){ PART_CHUNK, index, index, end }, err);
+	}
+	if (chunk)
+		memcpy(data, chunk->data + offset % blob->table.chunk, size);
+	return chunk != NULL;
+}
+
+static bool read_at(struct ranged *ranged, void *data, size_t size, uint64_t offset, struct error *err)
 {
 	struct checked_blob *blob = (struct checked_blob *)ranged;
+	struct byte_range whole = { offset, size };
 	size_t chunk = blob->table.chunk;
-	uint64_t end = (offset + size + chunk - 1) / chunk;
-	bool ok = true;
 
-	pthread_mutex_lock(&blob->lock);
-	for (size_t done = 0, step; ok && done < size; done += step, offset += step) {
-		uint64_t index = offset / chunk;
+	for (size_t done = 0, step; done < size; done += step, offset += step) {
+		size_t left = size - done, within = offset % chunk;
+		/* A reader that takes whole chunks of a local file will not come back for more of them. */
+		bool direct = blob->origin.local && !within && left >= chunk;
+		char *out = (char *)data + done;
 
-		step = MIN(size - done, chunk - offset % chunk);
-		if (!find_chunk(blob, index)) {
-			uint64_t ahead = index + read_ahead(blob, index);
-
-			ok = fetch_chunks(blob, index, MAX(end, ahead), err);
-		}
-		if (ok)
-			memcpy((char *)data + done, blob->slots[index % blob->slot_count]->data + offset % chunk, step);
+		step = direct ? left - left % chunk : MIN(left, chunk - within);
+		if (direct ? !read_exactly(checked_blob_read(blob, offset, step, err), out, step, err)
+			   : !read_in_chunk(blob, whole, out, step, offset, err))
+			return false;
 	}
-	pthread_mutex_unlock(&blob->lock);
-	return ok;
+	return true;
 }
 
 struct ranged *checked_blob_ranged(struct checked_blob *blob)
@@ -199,54 +227,106 @@ struct ranged *checked_blob_ranged(struct checked_blob *blob)
 
 bool checked_blob_prefetch(struct checked_blob *blob, uint64_t offset, uint64_t length, struct error *err)
 {
-	size_t chunk = blob->table.chunk;
-
 	if (offset >= blob->table.covered || !length)
 		return true;
-	length = MIN(length, blob->table.covered - offset);
-	pthread_mutex_lock(&blob->lock);
-	bool ok = fetch_chunks(blob, offset / chunk, (offset + length + chunk - 1) / chunk, err);
+	uint64_t end = chunks_before(blob, offset + MIN(MIN(length, PREFETCH_MAX), blob->table.covered - offset));
 
-	pthread_mutex_unlock(&blob->lock);
-	return ok;
+	for (uint64_t index = offset / blob->table.chunk; index < end; index++)
+		if (!checked_blob_fetch_ahead(blob, &(struct fetch_request){ PART_CHUNK, index, index, end }, err))
+			return false;
+	return true;
 }
 
 void checked_blob_drop_cache(struct checked_blob *blob)
 {
-	pthread_mutex_lock(&blob->lock);
-	for (size_t i = 0; i < blob->slot_count; i++)
-		free(TAKE(blob->slots[i]));
-	pthread_mutex_unlock(&blob->lock);
+	cache_partition_evict(blob->partition, LRU_READ);
 }
 
 struct checked_blob *checked_blob_open(const struct layer_info *layer, struct blob_origin origin, struct error *err)
 {
 	AUTO_FREE struct checked_blob *blob = NEW(struct checked_blob);
 
-	if (!check_table_begin(&blob->table, layer, origin, err))
+	if (!check_table_begin(&blob->table, layer, err))
 		return NULL;
-	blob->ranged = (struct ranged){ .size = blob->table.covered, .read_at = cached_read };
-	blob->slot_count = MIN(MIN(CACHE_LIMIT, blob->table.covered) / blob->table.chunk + 1, CACHE_SLOTS_LIMIT);
-	blob->slots = memory_zeroed(blob->slot_count, sizeof(*blob->slots));
-	pthread_mutex_init(&blob->lock, NULL);
+	blob->ranged = (struct ranged){ .size = blob->table.covered, .read_at = read_at };
+	blob->origin = origin;
+	blob->metadata_offset = MIN(layer->metadata_offset, blob->table.covered);
+	blob->partition = origin.memory ? cache_partition_open(origin.memory, layer, "chunks")
+					: cache_partition_private(own_limits);
 	return TAKE(blob);
+}
+
+static struct reader *open_file(void *context, struct byte_range range, double deadline, struct error *err)
+{
+	(void)deadline, (void)err;
+	return reader_of_file(((const struct checked_blob *)context)->fd, range.offset, range.length);
+}
+
+struct checked_blob *checked_blob_of_file(const struct layer_info *layer, int fd, struct memory_cache *memory,
+					  struct error *err)
+{
+	struct checked_blob *blob =
+		checked_blob_open(layer, (struct blob_origin){ open_file, NULL, memory, true }, err);
+
+	if (blob) {
+		blob->origin.context = blob;
+		blob->fd = fd;
+	}
+	return blob;
 }
 
 void checked_blob_close(struct checked_blob *blob)
 {
-	checked_blob_drop_cache(blob);
-	pthread_mutex_destroy(&blob->lock);
-	check_table_release(&blob->table);
-	free(blob->slots);
+	cache_entry_release(blob->root);
+	cache_partition_close(blob->partition);
+	buffer_release(&blob->table.learned);
 	free(blob);
 }
 
 struct reader *checked_blob_learn(struct checked_blob *blob, struct report *progress, struct error *err)
 {
-	return check_table_learn(&blob->table, progress, err);
+	struct reader *input = open_range(blob, (struct byte_range){ 0, blob->table.blob.size }, err);
+
+	return input ? check_table_learn(&blob->table, input, progress) : NULL;
+}
+
+bool checked_blob_ensure_table(struct checked_blob *blob, struct report *progress, struct error *err)
+{
+	if (blob->table.published)
+		return true;
+	AUTO(reader) *whole = checked_blob_learn(blob, progress, err);
+
+	return whole && reader_drain(whole, err);
 }
 
 bool checked_blob_close_chain(struct checked_blob *blob, struct error *err)
 {
-	return check_table_close_chain(&blob->table, err);
+	const struct check_table *table = &blob->table;
+	struct digest state;
+	struct sha256 hash;
+
+	if (!table->published)
+		return get_states(blob, 0, 1, &state, err);
+	sha256_begin(&hash);
+	struct digest initial = sha256_state(&hash);
+	AUTO_FREE struct digest *states = memory_zeroed(MIN(STATE_WINDOW, table->layout.states), DIGEST_SIZE);
+
+	if (!get_states(blob, table->layout.states - 1, 1, &state, err))
+		return false;
+	sha256_resume(&hash, &state, table->covered);
+	for (uint64_t first = 0; first < table->layout.states; first += STATE_WINDOW) {
+		size_t count = MIN(STATE_WINDOW, table->layout.states - first);
+
+		if (!cancel_check(err) || !get_states(blob, first, count, states, err))
+			return false;
+		if (first == 0 && !digest_equal(&states[0], &initial))
+			return check_table_damaged(err, "it does not start from SHA-256's initial state");
+		sha256_add(&hash, states, count * DIGEST_SIZE);
+	}
+	const struct cache_entry *root = blob->root;
+
+	sha256_add(&hash, root->data, root->size);
+	state = sha256_end(&hash);
+	return digest_equal(&state, &table->blob.digest) ||
+	       check_table_damaged(err, "it does not lead to the blob's digest");
 }

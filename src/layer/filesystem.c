@@ -5,17 +5,16 @@
 #include "databake/base/cancel.h"
 #include "databake/tree/path.h"
 
-void filesystem_share_blocks(struct filesystem *filesystem, struct block_cache *blocks)
+void filesystem_share_blocks(struct filesystem *filesystem, struct memory_cache *memory, const struct layer_info *layer)
 {
-	block_cache_close(filesystem->blocks);
-	filesystem->blocks = blocks;
-	filesystem->shares_blocks = true;
+	cache_partition_close(filesystem->blocks);
+	/* The media type decides how the bytes are read. */
+	filesystem->blocks = cache_partition_open(memory, layer, layer->blob.media_type);
 }
 
 void filesystem_close(struct filesystem *filesystem)
 {
-	if (!filesystem->shares_blocks)
-		block_cache_close(filesystem->blocks);
+	cache_partition_close(filesystem->blocks);
 	filesystem->close(filesystem);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
@@ -15,7 +16,7 @@
 #define SECTOR_SIZE 512
 /* Python and C's stdio size their buffers by this. */
 #define PREFERRED_READ_SIZE (128 * KiB)
-#define SMALL_FILE_LIMIT MiB
+#define UNMOUNT_SECONDS 5.0
 #define SECONDS_BETWEEN_WARNINGS 1.0
 
 static struct fuse_context *context_of(fuse_req_t request)
@@ -64,7 +65,7 @@ static void on_init(void *data, struct fuse_conn_info *connection)
 	connection->want |= connection->capable & (FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_PARALLEL_DIROPS);
 	/* A dataset is listed in order to be read, so every listing brings its attributes and saves the lookups. */
 	connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
-	connection->max_background = connection->congestion_threshold = FUSE_THREAD_LIMIT * 3 / 4;
+	connection->max_background = connection->congestion_threshold = CACHE_THREADS * 3 / 4;
 	context->greeted = true;
 }
 
@@ -176,38 +177,15 @@ static void reply_pieces(void *request, const struct iovec *pieces, size_t count
 	fuse_reply_iov(request, pieces, (int)count);
 }
 
-/* Tells the cache which file the bytes belong to, so that it can fetch a small one whole. */
-static bool reply_content(fuse_req_t request, struct filesystem *filesystem, const struct node *file, size_t size,
-			  uint64_t offset, struct error *err)
-{
-	struct lazy_layer *lazy = served_by(request)->lazy ? served_by(request)->lazy[file->layer] : NULL;
-	struct extent stored = { file->offset, file->size };
-
-	if (lazy && file->contiguous)
-		return lazy_layer_lend(lazy, stored, (struct extent){ file->offset + offset, size }, reply_pieces,
-				       request, err);
-	if (lazy && file->size <= SMALL_FILE_LIMIT &&
-	    (!filesystem->locate(filesystem, file->id, &stored.offset, &stored.length, err) ||
-	     (stored.length && !lazy_layer_expect(lazy, stored, err))))
-		return false;
-	AUTO_FREE char *data = memory_resize(NULL, size, 1);
-
-	if (!filesystem->read_at(filesystem, file->id, data, size, offset, err))
-		return false;
-	fuse_reply_buf(request, data, size);
-	return true;
-}
-
 static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t offset, struct fuse_file_info *opened)
 {
 	const struct served_image *served = served_by(request);
 	struct warmer *warmer = context_of(request)->warmer;
 	struct node file;
 	struct error err;
-	struct filesystem *filesystem = overlay_locate(served->overlay, number, &file, &err);
 
 	(void)opened;
-	if (!filesystem) {
+	if (!overlay_locate(served->overlay, number, &file, &err)) {
 		reply_failure(request, &err);
 		return;
 	}
@@ -215,8 +193,8 @@ static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t of
 		warmer_note_miss(warmer, file.size, fuse_req_ctx(request)->pid);
 	if (!size || (uint64_t)offset >= file.size) {
 		fuse_reply_buf(request, NULL, 0);
-	} else if (!reply_content(request, filesystem, &file, MIN(size, file.size - offset), offset, &err)) {
-		layer_blame(&served->image->layers[file.layer], &err);
+	} else if (!overlay_read(served->overlay, &file, (struct byte_range){ offset, MIN(size, file.size - offset) },
+				 reply_pieces, request, &err)) {
 		error_wrap(&err, "read inode %ju", (uintmax_t)number);
 		reply_failure(request, &err);
 	}
@@ -306,14 +284,17 @@ static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, vo
 		     size_t output_size)
 {
 	(void)number, (void)argument, (void)file, (void)flags, (void)input, (void)input_size, (void)output_size;
-	if (command != IOCTL_IDENTIFY) {
+	if (command != IOCTL_WILL_UNMOUNT || fuse_req_ctx(request)->uid != getuid()) {
 		fuse_reply_err(request, ENOTTY);
 		return;
 	}
-	/* Who asks this is about to unmount. */
-	if (context_of(request)->warmer)
-		warmer_pause(context_of(request)->warmer);
-	struct server_identity identity = server_identity_of_self();
+	struct fuse_context *context = context_of(request);
+	struct server_identity identity =
+		context->served.owns_process ? server_identity_of_self() : (struct server_identity){ 0 };
+
+	context->unmounting_until = clock_seconds() + UNMOUNT_SECONDS;
+	if (context->warmer)
+		warmer_pause(context->warmer);
 
 	fuse_reply_ioctl(request, 0, &identity, sizeof(identity));
 }

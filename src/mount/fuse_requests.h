@@ -1,4 +1,4 @@
-/* The answers to the kernel's requests. */
+/* These are the answers to the kernel's FUSE requests. They run on many threads at once, and a failure becomes EIO. */
 #pragma once
 
 #define FUSE_USE_VERSION 312
@@ -8,15 +8,13 @@
 
 #include "warmer.h"
 
-/* A read that waits for the registry keeps its thread, and must not hold up those that the cache can answer. */
-#define FUSE_THREAD_LIMIT 2048
-
 /* The session's user data. */
 struct fuse_context {
 	struct served_image served;
-	struct warmer *warmer;          /* may be NULL */
-	atomic_bool greeted;            /* the kernel's first request has come */
-	bool skips_open, skips_opendir; /* the kernel can do without them */
+	struct warmer *warmer;           /* may be NULL */
+	atomic_bool greeted;             /* the kernel's first request has come */
+	bool skips_open, skips_opendir;  /* the kernel can do without them */
+	_Atomic double unmounting_until; /* `umount` has announced itself */
 
 	pthread_mutex_t lock; /* guards the rest */
 	double quiet_until;

@@ -5,12 +5,14 @@
 #include <unistd.h>
 
 #include "databake/base/cancel.h"
+#include "databake/base/pool.h"
 #include "databake/io/file.h"
 #include "fuse_requests.h"
 
 #define FUSE_DEVICE "/dev/fuse"
-#define IDLE_THREAD_LIMIT 64
-/* libfuse's loop sleeps until a signal interrupts it. This one is ignored by default, so it harms nothing else. */
+#define LISTENERS_MAX 8
+/* A thread that waits for a request wakes only for a signal. This one is ignored by default, so it harms nothing else.
+ */
 #define WAKING_SIGNAL SIGURG
 #define GREETING_MICROSECONDS 200
 #define WAKING_MICROSECONDS 2000
@@ -19,9 +21,9 @@ struct fuse_server {
 	struct fuse_context context;
 	struct fuse_session *session;
 	struct mount_point *point; /* once it is mounted */
-	pthread_t loop;
-	bool started;
-	atomic_bool running;
+	struct pool *workers;
+	atomic_uint worker_count, listeners; /* The listeners are those of the workers that have no request. */
+	atomic_bool ended;
 };
 
 bool fuse_server_possible(struct error *err)
@@ -38,17 +40,48 @@ bool fuse_server_possible(struct error *err)
 	return error_hint(err, "run `modprobe fuse`; a container needs `--device " FUSE_DEVICE " --cap-add SYS_ADMIN`");
 }
 
-static void *run_loop(void *argument)
+static bool add_worker(struct fuse_server *server)
 {
-	struct fuse_server *server = argument;
-	struct fuse_loop_config *config = memory_checked(fuse_loop_cfg_create());
+	server->worker_count++;
+	server->listeners++;
+	if (pool_submit_now(server->workers, NULL))
+		return true;
+	server->listeners--;
+	server->worker_count--;
+	return false;
+}
 
-	fuse_loop_cfg_set_max_threads(config, FUSE_THREAD_LIMIT);
-	fuse_loop_cfg_set_idle_threads(config, IDLE_THREAD_LIMIT);
-	fuse_session_loop_mt(server->session, config);
-	fuse_loop_cfg_destroy(config);
-	server->running = false;
-	return NULL;
+/* libfuse's own loop could neither share a budget of threads nor hand on a cancellation scope. */
+static bool serve(void *context, void *item, struct error *err)
+{
+	struct fuse_server *server = context;
+	struct fuse_buf request = { 0 };
+
+	(void)item, (void)err;
+	while (!server->ended) {
+		int size = fuse_session_receive_buf(server->session, &request);
+
+		if (size == -EINTR)
+			continue;
+		if (size <= 0) {
+			server->ended = true;
+			break;
+		}
+		/* This request may block, so another thread must listen meanwhile. */
+		if (!--server->listeners)
+			add_worker(server);
+		fuse_session_process_buf(server->session, &request);
+		unsigned listeners = server->listeners;
+
+		while (listeners < LISTENERS_MAX &&
+		       !atomic_compare_exchange_weak(&server->listeners, &listeners, listeners + 1))
+			continue;
+		if (listeners >= LISTENERS_MAX)
+			break;
+	}
+	free(request.mem);
+	server->worker_count--;
+	return true;
 }
 
 static void on_waking_signal(int number)
@@ -75,18 +108,16 @@ static bool mount_session(struct fuse_server *server, struct mount_point *point,
 	return mount_point_claim(point, err);
 }
 
-static bool start_loop(struct fuse_server *server, struct error *err)
+static bool start_workers(struct fuse_server *server, struct error *err)
 {
 	server->context.warmer = warmer_start(&server->context.served, server->point->path);
 	sigaction(WAKING_SIGNAL, &(struct sigaction){ .sa_handler = on_waking_signal }, NULL);
-	server->running = true;
-	errno = pthread_create(&server->loop, NULL, run_loop, server);
-	server->running = server->started = errno == 0;
-	if (!server->started)
-		return error_errno(err, "start a thread");
-	while (server->running && !server->context.greeted)
+	server->workers = pool_start_within(server->context.served.threads, CACHE_THREADS, serve, server);
+	if (!add_worker(server))
+		return pool_finish(TAKE(server->workers), err);
+	while (!server->ended && !server->context.greeted)
 		usleep(GREETING_MICROSECONDS);
-	return server->running || error_set(err, "the kernel hung up on the new mount at %s", server->point->path);
+	return !server->ended || error_set(err, "the kernel hung up on the new mount at %s", server->point->path);
 }
 
 struct fuse_server *fuse_server_start(const struct served_image *served, struct mount_point *point, struct error *err)
@@ -95,7 +126,7 @@ struct fuse_server *fuse_server_start(const struct served_image *served, struct 
 
 	server->context.served = *served;
 	pthread_mutex_init(&server->context.lock, NULL);
-	if (mount_session(server, point, err) && start_loop(server, err))
+	if (mount_session(server, point, err) && start_workers(server, err))
 		return server;
 	fuse_server_stop(server);
 	return NULL;
@@ -103,7 +134,10 @@ struct fuse_server *fuse_server_start(const struct served_image *served, struct 
 
 bool fuse_server_running(const struct fuse_server *server)
 {
-	return server->running;
+	/* Another namespace, such as a container's, may have a copy of the mount, which keeps the kernel from hanging
+	 * up. */
+	return !server->ended &&
+	       (clock_seconds() > server->context.unmounting_until || mount_point_is_mounted(server->point));
 }
 
 /*
@@ -119,16 +153,15 @@ static bool may_unmount(const struct fuse_server *server)
 
 void fuse_server_stop(struct fuse_server *server)
 {
-	cancel_request();
 	if (server->context.warmer)
 		warmer_stop(server->context.warmer);
-	while (server->running) {
-		fuse_session_exit(server->session);
-		pthread_kill(server->loop, WAKING_SIGNAL);
+	server->ended = true;
+	while (server->worker_count) {
+		pool_signal(server->workers, WAKING_SIGNAL);
 		usleep(WAKING_MICROSECONDS);
 	}
-	if (server->started)
-		pthread_join(server->loop, NULL);
+	if (server->workers)
+		pool_finish(server->workers, &(struct error){ 0 });
 	if (server->point && may_unmount(server))
 		fuse_session_unmount(server->session);
 	if (server->context.warmer)

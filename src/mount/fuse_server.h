@@ -1,4 +1,7 @@
-/* Serves an overlay to the kernel through FUSE, on threads of its own. */
+/*
+ * A FUSE server answers the kernel's requests for one overlay. Its threads come from a budget, and run in the
+ * cancellation scope of whoever starts it. That caller owns it, and calls from one thread at a time.
+ */
 #pragma once
 
 #include "databake/cache/cache.h"
@@ -9,7 +12,8 @@
 struct served_image {
 	const struct image *image;
 	struct overlay *overlay;
-	struct lazy_layer *const *lazy; /* one for each layer of a lazy mount; else NULL */
+	struct budget *threads;
+	bool lazy, owns_process;
 	struct report *report;
 };
 
@@ -17,7 +21,7 @@ struct served_image {
 bool fuse_server_possible(struct error *err);
 /* Returns once the mount has answered the kernel. */
 struct fuse_server *fuse_server_start(const struct served_image *served, struct mount_point *point, struct error *err);
-/* Until the kernel has let go of the mount. */
+/* Until the kernel has let go of the mount, or `databake umount` has removed it. */
 bool fuse_server_running(const struct fuse_server *server);
-/* Cancels the run, ends the threads, and unmounts. Programs that still use the mount get errors. */
+/* Once its scope is cancelled: ends the threads, and unmounts. Programs that still use the mount get errors. */
 void fuse_server_stop(struct fuse_server *server);

@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/loop.h>
-#include <pthread.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -15,9 +14,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "blob_file.h"
 #include "databake/base/cancel.h"
 #include "databake/io/file.h"
+#include "databake/layer/checked_blob.h"
 
 #define MOUNT_FLAGS (MS_RDONLY | MS_NOSUID | MS_NODEV)
 #define LOOP_TRIES 100
@@ -78,8 +77,9 @@ static bool explain_refusal(const struct layer_info *layer, int fd, int cause, s
 
 	if (cause == EPERM || cause == EACCES)
 		return error_set(err, "this process may not mount %s", name);
-	AUTO(ranged) *bytes = blob_file_open(fd, layer, (struct blob_caches){ 0 }, NULL, err);
-	AUTO(filesystem) *filesystem = bytes ? layer_filesystem(layer, bytes, err) : NULL;
+	AUTO(checked_blob) *blob = checked_blob_of_file(layer, fd, NULL, err);
+	bool readable = blob && checked_blob_ensure_table(blob, NULL, err);
+	AUTO(filesystem) *filesystem = readable ? layer_filesystem(layer, checked_blob_ranged(blob), err) : NULL;
 
 	if (!filesystem)
 		return layer_blame(layer, err);
@@ -168,10 +168,7 @@ static int make_tree(struct staging staging)
 {
 	pthread_t thread;
 
-	errno = pthread_create(&thread, NULL, stage, &staging);
-	if (errno)
-		error_errno(staging.err, "start a thread");
-	else
+	if (thread_start(&thread, stage, &staging, staging.err))
 		pthread_join(thread, NULL);
 	return staging.tree;
 }

@@ -1,33 +1,35 @@
 /* Chooses where a mount's bytes come from, and who reads them. */
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "blob_file.h"
 #include "databake/base/cancel.h"
 #include "databake/base/pool.h"
 #include "databake/base/text.h"
 #include "databake/io/file.h"
 #include "databake/io/machine.h"
+#include "databake/layer/checked_blob.h"
 #include "fuse_server.h"
 #include "kernel_mount.h"
 
-#define METADATA_CACHE_SIZE (64 * MiB)
-#define DATA_CACHE_SIZE (8 * MiB)
 #define SERVER_POLL_SECONDS 0.05
 #define TABLE_POLL_SECONDS 0.5
 
 struct mount {
 	struct image *image;
-	const struct mount_options *options;
+	struct mount_cache *cache;
+	struct mount_options options;
+	struct cancel_scope scope;
 	struct mount_point point;
-	struct disk_cache *cache; /* NULL when a layout is read in place */
 
-	/* These have an element for each layer. A mount has either files or lazy layers. */
+	/* A mount has either a lazy image or files. The arrays have an element for each layer. */
+	struct lazy_image *lazy;
 	int *files;
-	struct lazy_layer **lazy;
+	struct checked_blob **file_blobs;
 	struct ranged **blobs;
 
-	struct blob_caches caches; /* of the files */
 	struct overlay *overlay;
 	struct fuse_server *server;
 };
@@ -41,64 +43,85 @@ static int *no_files(size_t count)
 	return files;
 }
 
+/* Gives a descriptor, or -1. */
+static int open_layout_blob(const char *layout, const struct layer_info *layer, struct error *err)
+{
+	AUTO_FREE char *path = string_format("%s/blobs/sha256/%s", layout,
+					     digest_format(&layer->blob.digest).text + DIGEST_HEX_OFFSET);
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) != 0)
+		error_errno(err, "open %s", path);
+	else if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size != layer->blob.size)
+		error_of_kind(err, ERROR_DAMAGED, "%s is not a file of %" PRIu64 " bytes, as its manifest says", path,
+			      layer->blob.size);
+	else if (fcntl(fd, F_SETFL, 0) == 0 || error_errno(err, "open %s", path))
+		return fd;
+	file_release(&fd);
+	return -1;
+}
+
 static bool open_in_place(struct mount *self, const char *layout, struct error *err)
 {
 	self->files = no_files(self->image->layer_count);
 	for (size_t i = 0; i < self->image->layer_count; i++) {
-		self->files[i] = blob_file_find(layout, &self->image->layers[i], err);
+		self->files[i] = open_layout_blob(layout, &self->image->layers[i], err);
 		if (self->files[i] < 0)
 			return false;
 	}
 	return true;
 }
 
+static struct cached_image layers_of(const struct mount *self)
+{
+	const struct image *image = self->image;
+
+	return (struct cached_image){ image->store, image->layers, image->layer_count, self->options.report };
+}
+
 static bool open_lazily(struct mount *self, struct error *err)
 {
-	self->lazy = memory_zeroed(self->image->layer_count, sizeof(*self->lazy));
-	for (size_t i = 0; i < self->image->layer_count; i++) {
-		self->lazy[i] = cache_add_layer(self->cache, self->image->store, &self->image->layers[i], err);
-		if (!self->lazy[i])
-			return false;
-	}
-	return true;
+	struct cached_image image = layers_of(self);
+
+	self->lazy = lazy_image_open(self->cache, &image, err);
+	return self->lazy != NULL;
 }
 
 static bool pull_or_open_lazily(struct mount *self, struct error *err)
 {
-	const struct image *image = self->image;
+	const struct cached_image image = layers_of(self);
 	uint64_t size = 0;
 
-	if (cache_fits(self->cache, image->layers, image->layer_count)) {
-		AUTO_FREE int *files = no_files(image->layer_count);
+	if (cache_fits(self->cache, &image)) {
+		AUTO_FREE int *files = no_files(image.layer_count);
 
-		if (cache_pull(self->cache, image->store, image->layers, image->layer_count, files, err)) {
+		if (cache_pull(self->cache, &image, files, err)) {
 			self->files = TAKE(files);
 			return true;
 		}
 		if (err->errnum != ENOSPC)
 			return false;
 	}
-	for (size_t i = 0; i < image->layer_count; i++)
-		size += image->layers[i].blob.size;
-	report_notice(self->options->report, "mounting lazily: the image's %s do not fit in the cache of %s at %s",
+	for (size_t i = 0; i < image.layer_count; i++)
+		size += image.layers[i].blob.size;
+	report_notice(self->options.report, "mounting lazily: the image's %s do not fit in the cache of %s at %s",
 		      text_of_size(size).text, text_of_size(cache_size(self->cache)).text, cache_folder(self->cache));
 	return open_lazily(self, err);
 }
 
 static bool open_layers(struct mount *self, struct error *err)
 {
-	const struct mount_options *options = self->options;
-	const char *layout = store_reference(self->image->store)->layout;
+	const char *layout = store_reference(self->image->store)->layout, *folder = cache_folder(self->cache);
 
 	if (layout && !mount_point_leaves_visible(&self->point, layout, "layout", err))
 		return false;
-	if (layout && !options->cache_folder && !options->cache_size && !options->prefetch)
-		return open_in_place(self, layout, err);
-	self->cache = disk_cache_open(
-		&(struct cache_options){ options->cache_folder, options->cache_size, options->report }, err);
-	if (!self->cache || !mount_point_leaves_visible(&self->point, cache_folder(self->cache), "cache", err))
+	if (!folder)
+		return layout ? open_in_place(self, layout, err)
+			      : error_set(err, "an image in a registry needs a cache on disk");
+	if (!cache_prepare_disk(self->cache, err) || !mount_point_leaves_visible(&self->point, folder, "cache", err))
 		return false;
-	return options->lazy ? open_lazily(self, err) : pull_or_open_lazily(self, err);
+	return self->options.lazy ? open_lazily(self, err) : pull_or_open_lazily(self, err);
 }
 
 /* Shows the progress of reading all the layers, or else those that have no check table. */
@@ -110,83 +133,108 @@ static void report_verifying(const struct mount *self, bool all)
 		if (all || !self->image->layers[i].check.chunk)
 			size += self->image->layers[i].blob.size;
 	if (size)
-		report_phase(self->options->report, "verifying", size);
+		report_phase(self->options.report, "verifying", size);
 }
 
 static bool open_blob(void *context, size_t index, struct error *err)
 {
 	struct mount *self = context;
 	const struct layer_info *layer = &self->image->layers[index];
+	struct checked_blob *blob = self->file_blobs[index] =
+		checked_blob_of_file(layer, self->files[index], cache_resources(self->cache)->memory, err);
 
-	self->blobs[index] =
-		self->lazy ? lazy_layer_ranged(self->lazy[index])
-			   : blob_file_open(self->files[index], layer, self->caches, self->options->report, err);
-	return self->blobs[index] || layer_blame(layer, err);
+	return (blob && checked_blob_ensure_table(blob, self->options.report, err)) || layer_blame(layer, err);
+}
+
+static bool open_blobs(struct mount *self, struct error *err)
+{
+	size_t count = self->image->layer_count;
+
+	if (!self->lazy) {
+		self->file_blobs = memory_zeroed(count, sizeof(*self->file_blobs));
+		report_verifying(self, false);
+		if (!pool_each(machine_cores(), count, open_blob, self, err))
+			return false;
+	}
+	self->blobs = memory_zeroed(count, sizeof(*self->blobs));
+	for (size_t i = 0; i < count; i++)
+		self->blobs[i] =
+			self->lazy ? lazy_image_layer(self->lazy, i) : checked_blob_ranged(self->file_blobs[i]);
+	return true;
 }
 
 static bool start_fuse(struct mount *self, struct error *err)
 {
-	const struct image *image = self->image;
+	struct cache_resources *resources = cache_resources(self->cache);
 
-	if (!fuse_server_possible(err))
+	if (!fuse_server_possible(err) || !open_blobs(self, err))
 		return false;
-	self->caches = (struct blob_caches){ block_cache_open(METADATA_CACHE_SIZE), block_cache_open(DATA_CACHE_SIZE) };
-	self->blobs = memory_zeroed(image->layer_count, sizeof(*self->blobs));
-	report_verifying(self, false);
-	if (!pool_each(machine_cores(), image->layer_count, open_blob, self, err))
-		return false;
-	self->overlay = overlay_open(image, self->blobs);
+	self->overlay =
+		overlay_open(&(struct overlay_options){ self->image, self->blobs, self->lazy ? &lazy_file_reads : NULL,
+							resources->memory, &resources->folder_bytes });
 	/* One layer shows whether ranges can be read at all, while an error still reaches the user. */
-	if (!overlay_layer(self->overlay, image->layer_count - 1, err))
+	if (!overlay_layer(self->overlay, self->image->layer_count - 1, err))
 		return false;
-	self->server = fuse_server_start(
-		&(struct served_image){ image, self->overlay, self->lazy, self->options->report }, &self->point, err);
-	if (self->server && self->lazy && self->options->prefetch)
-		cache_prefetch(self->cache);
+	struct served_image served = { .image = self->image,
+				       .overlay = self->overlay,
+				       .threads = &resources->threads,
+				       .lazy = self->lazy != NULL,
+				       .owns_process = self->options.owns_process,
+				       .report = self->options.report };
+
+	self->server = fuse_server_start(&served, &self->point, err);
+	if (self->server && self->lazy && self->options.prefetch)
+		lazy_image_prefetch(self->lazy);
 	return self->server != NULL;
 }
 
+/* Without its table, the whole file is compared with the digest. */
 static bool verify_file(void *context, size_t index, struct error *err)
 {
 	const struct mount *self = context;
 	const struct layer_info *layer = &self->image->layers[index];
+	AUTO(checked_blob) *blob =
+		checked_blob_of_file(&(struct layer_info){ .blob = layer->blob }, self->files[index], NULL, err);
 
-	return blob_file_verify(self->files[index], layer, self->options->report, err) || layer_blame(layer, err);
+	return (blob && checked_blob_ensure_table(blob, self->options.report, err)) || layer_blame(layer, err);
 }
 
 static bool start(struct mount *self, struct error *err)
 {
+	bool cached = cache_folder(self->cache) != NULL;
 	struct error refusal;
 
-	if (!self->files || self->options->lazy)
+	if (!self->files || self->options.lazy)
 		return start_fuse(self, err);
 	/* The kernel verifies nothing. A pull has verified the cache's blobs, but nobody has a layout's. */
-	if (!self->cache && !self->options->unchecked) {
+	if (!cached && !self->options.unchecked) {
 		if (fuse_server_possible(&refusal))
 			return start_fuse(self, err);
-		report_notice(self->options->report, "verifying the whole image first: %s", refusal.message);
+		report_notice(self->options.report, "verifying the whole image first: %s", refusal.message);
 		report_verifying(self, true);
 		if (!pool_each(machine_cores(), self->image->layer_count, verify_file, self, err))
 			return false;
 	}
 	if (geteuid())
 		error_set(&refusal, "the kernel's own filesystems need root");
-	else if (kernel_mount(&(struct kernel_layers){ self->image, self->files, self->cache != NULL }, &self->point,
-			      &refusal))
+	else if (kernel_mount(&(struct kernel_layers){ self->image, self->files, cached }, &self->point, &refusal))
 		return true;
 	if (!cancel_check(err))
 		return false;
 	if (refusal.kind != ERROR_DAMAGED)
-		report_notice(self->options->report, "using FUSE: %s", refusal.message);
+		report_notice(self->options.report, "using FUSE: %s", refusal.message);
 	return start_fuse(self, err);
 }
 
-struct mount *mount_start(struct image *image, const struct mount_options *options, struct error *err)
+struct mount *mount_start(struct mount_cache *cache, struct image *image, const struct mount_options *options,
+			  struct error *err)
 {
 	AUTO(mount) *self = NEW(struct mount);
 
 	self->image = image;
-	self->options = options;
+	self->cache = cache;
+	self->options = *options;
+	self->scope.parent = cancel_current();
 	if (!image->layer_count || image->layer_count > OVERLAY_LAYER_LIMIT) {
 		error_set(err, "a mount takes 1 to %d layers, and the image has %zu", OVERLAY_LAYER_LIMIT,
 			  image->layer_count);
@@ -200,48 +248,53 @@ struct mount *mount_start(struct image *image, const struct mount_options *optio
 	/* A pull can take hours, so what is sure to fail after it fails before. */
 	if (geteuid() && !fuse_server_possible(err))
 		return NULL;
-	return mount_point_prepare(&self->point, options, err) && open_layers(self, err) && start(self, err)
-		       ? TAKE(self)
-		       : NULL;
+	cancel_enter(&self->scope);
+	bool started = mount_point_prepare(&self->point, options, err) && open_layers(self, err) && start(self, err);
+
+	cancel_enter(self->scope.parent);
+	return started ? TAKE(self) : NULL;
 }
 
 struct mount_facts mount_facts(const struct mount *mount)
 {
-	return (struct mount_facts){ mount->point.path, mount->cache ? cache_folder(mount->cache) : NULL,
-				     mount->server != NULL, mount->lazy != NULL };
+	return (struct mount_facts){ mount->point.path, cache_folder(mount->cache), mount->server != NULL,
+				     mount->lazy != NULL };
+}
+
+struct cache_counters mount_counters(const struct mount *mount)
+{
+	return mount->lazy ? lazy_image_counters(mount->lazy) : (struct cache_counters){ 0 };
+}
+
+bool mount_is_active(const struct mount *mount)
+{
+	return mount->server ? fuse_server_running(mount->server) : mount_point_is_mounted(&mount->point);
 }
 
 bool mount_wait(struct mount *mount, struct error *err)
 {
-	while (mount->server ? fuse_server_running(mount->server) : mount_point_is_mounted(&mount->point))
-		if (!cancel_sleep(mount->server ? SERVER_POLL_SECONDS : TABLE_POLL_SECONDS, err))
-			break;
-	if (!mount->server)
-		return mount_point_detach(&mount->point, err);
-	fuse_server_stop(TAKE(mount->server));
-	return true;
+	while (mount_is_active(mount) && cancel_sleep(mount->server ? SERVER_POLL_SECONDS : TABLE_POLL_SECONDS, err))
+		continue;
+	return mount->server || mount_point_detach(&mount->point, err);
 }
 
 void mount_close(struct mount *mount)
 {
+	cancel_scope(&mount->scope);
 	if (mount->server)
 		fuse_server_stop(mount->server);
 	if (mount->overlay)
 		overlay_close(mount->overlay);
 	for (size_t i = 0; mount->files && i < mount->image->layer_count; i++) {
-		if (mount->blobs && mount->blobs[i])
-			ranged_close(mount->blobs[i]);
+		if (mount->file_blobs && mount->file_blobs[i])
+			checked_blob_close(mount->file_blobs[i]);
 		file_release(&mount->files[i]);
 	}
-	if (mount->caches.metadata) {
-		block_cache_close(mount->caches.metadata);
-		block_cache_close(mount->caches.data);
-	}
-	if (mount->cache)
-		disk_cache_close(mount->cache);
+	if (mount->lazy)
+		lazy_image_close(mount->lazy);
 	mount_point_release(&mount->point);
 	free(mount->blobs);
-	free(mount->lazy);
+	free(mount->file_blobs);
 	free(mount->files);
 	free(mount);
 }

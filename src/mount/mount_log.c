@@ -17,22 +17,12 @@
 struct mount_log {
 	FILE *messages;
 	pthread_t thread;
-	char *label;
+	char *folder, *label;
 };
 
-static char *log_folder(void)
-{
-	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-
-	if (state && *state == '/')
-		return string_format("%s/databake", state);
-	return home && *home == '/' ? string_format("%s/.local/state/databake", home) : NULL;
-}
-
 /* The file is opened for each line: mounts share it, and one that has nothing to say makes none. */
-static bool append_to_log(const char *label, const char *line)
+static bool append_to_log(const char *folder, const char *label, const char *line)
 {
-	AUTO_FREE char *folder = log_folder();
 	char stamp[sizeof("2000-01-01T00:00:00Z")];
 	struct error ignored;
 	struct stat status;
@@ -60,7 +50,7 @@ static void *keep_logging(void *argument)
 	while (getline(&line, &room, log->messages) > 0) {
 		const char *bare = text_after(line, "databake: ");
 
-		if (!append_to_log(log->label, bare ? bare : line))
+		if (!append_to_log(log->folder, log->label, bare ? bare : line))
 			syslog(LOG_DAEMON | LOG_WARNING, "%s: %s", log->label, bare ? bare : line);
 	}
 	return NULL;
@@ -69,12 +59,13 @@ static void *keep_logging(void *argument)
 static void log_free(struct mount_log *log)
 {
 	fclose(log->messages);
+	free(log->folder);
 	free(log->label);
 	free(log);
 }
 
 /* Through a pipe, so that what libraries print is logged too. */
-struct mount_log *mount_log_start(const char *label)
+struct mount_log *mount_log_start(const char *folder, const char *label)
 {
 	SCOPED(buffer) printable = { 0 };
 	int ends[2];
@@ -86,6 +77,7 @@ struct mount_log *mount_log_start(const char *label)
 	struct mount_log *log = NEW(struct mount_log);
 
 	text_add_printable(&printable, label);
+	log->folder = string_copy(folder);
 	log->label = buffer_take(&printable);
 	log->messages = memory_checked(fdopen(ends[0], "r"));
 	if (pthread_create(&log->thread, NULL, keep_logging, log) != 0) {

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -20,7 +19,6 @@
 #define HELPER_PATIENCE 60
 #define BUSY_TRIES 6
 #define BUSY_SECONDS 0.1
-#define OWN_EXIT_MILLISECONDS 500
 #define EXIT_MILLISECONDS 30000
 
 /* The folder itself may be missing, or a dead mount. */
@@ -89,7 +87,7 @@ static bool clear_leftovers(struct mount_point *point, const struct mount_option
 {
 	struct mount_row row;
 
-	while (mount_table_find(point->path, &row, err)) {
+	while (mount_table_find(MOUNT_TABLE, point->path, &row, err)) {
 		if (!row.ours)
 			return true;
 		if (row.fuse ? !is_dead(point->path) : !options->takes_over) {
@@ -156,7 +154,7 @@ bool mount_point_claim(struct mount_point *point, struct error *err)
 {
 	struct mount_row row;
 
-	if (!mount_table_find(point->path, &row, err))
+	if (!mount_table_find(MOUNT_TABLE, point->path, &row, err))
 		return false;
 	point->device = row.device;
 	return row.ours || error_set(err, "the new mount at %s is gone already", point->path);
@@ -167,7 +165,7 @@ bool mount_point_is_mounted(const struct mount_point *point)
 	struct mount_row row;
 	struct error ignored;
 
-	return mount_table_find(point->path, &row, &ignored) && row.ours && row.device == point->device;
+	return mount_table_find(MOUNT_TABLE, point->path, &row, &ignored) && row.ours && row.device == point->device;
 }
 
 bool mount_point_detach(const struct mount_point *point, struct error *err)
@@ -186,7 +184,7 @@ static char *find_ours(const char *folder, struct mount_row *row, struct error *
 {
 	AUTO_FREE char *path = resolve(folder, err);
 
-	if (!path || !mount_table_find(path, row, err))
+	if (!path || !mount_table_find(MOUNT_TABLE, path, row, err))
 		return NULL;
 	if (row->ours)
 		return TAKE(path);
@@ -216,27 +214,25 @@ struct server_identity server_identity_of_self(void)
 	return (struct server_identity){ getpid(), status.st_ino };
 }
 
-/* A descriptor for the process behind a FUSE mount, or -1. Another user's mount could name any process. */
-static int open_server(const char *path, const struct mount_row *row)
+/* A process in another mount namespace may keep its own copy of the mount. */
+static bool shares_mount_table(uint64_t pid)
+{
+	AUTO_FREE char *path = string_format("/proc/%ju/ns/mnt", (uintmax_t)pid);
+	struct stat ours, theirs;
+
+	return stat("/proc/self/ns/mnt", &ours) == 0 && stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino;
+}
+
+/* Gives a descriptor for the process that will end, or -1. Another user's mount could name any process. */
+static int announce_unmount(const char *path, const struct mount_row *row)
 {
 	AUTO_FD int folder = row->fuse && row->owner == getuid() ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	struct server_identity server;
 
-	if (folder < 0 || ioctl(folder, IOCTL_IDENTIFY, &server) != 0 ||
-	    server.pid_namespace != server_identity_of_self().pid_namespace)
+	if (folder < 0 || ioctl(folder, IOCTL_WILL_UNMOUNT, &server) != 0 ||
+	    server.pid_namespace != server_identity_of_self().pid_namespace || !shares_mount_table(server.pid))
 		return -1;
 	return (int)syscall(SYS_pidfd_open, (pid_t)server.pid, 0);
-}
-
-/* It ends by itself unless another namespace, such as a container's, has a copy of the mount. */
-static bool end_server(int server)
-{
-	struct pollfd ended = { .fd = server, .events = POLLIN };
-
-	if (poll(&ended, 1, OWN_EXIT_MILLISECONDS) == 1)
-		return true;
-	syscall(SYS_pidfd_send_signal, server, SIGTERM, NULL, 0);
-	return poll(&ended, 1, EXIT_MILLISECONDS) == 1;
 }
 
 bool mount_remove(const char *folder, struct report *report, struct error *err)
@@ -246,7 +242,7 @@ bool mount_remove(const char *folder, struct report *report, struct error *err)
 
 	if (!path)
 		return false;
-	AUTO_FD int server = open_server(path, &row);
+	AUTO_FD int server = announce_unmount(path, &row);
 
 	/* The process has a folder of its own mount open now and then, for a moment after the last read. */
 	for (int tries = row.fuse ? BUSY_TRIES : 1; !unmount(path, &row, row.fuse && is_dead(path), err);)
@@ -254,7 +250,7 @@ bool mount_remove(const char *folder, struct report *report, struct error *err)
 			return false;
 	if (row.own_folder)
 		rmdir(path);
-	if (server >= 0 && !end_server(server))
+	if (server >= 0 && poll(&(struct pollfd){ .fd = server, .events = POLLIN }, 1, EXIT_MILLISECONDS) != 1)
 		report_warning(report, "%s is unmounted, but its process has not ended yet", path);
 	return true;
 }

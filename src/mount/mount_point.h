@@ -6,15 +6,19 @@
 
 #include "databake/mount/mount.h"
 
+#define MOUNT_TABLE "/proc/self/mountinfo"
 /* All that is kept of a mount is its source in that table, which is one of these. */
 #define SOURCE_NAME "databake"
 #define SOURCE_NAME_OWN_FOLDER "databake+folder"
 
-/* The process behind a FUSE mount answers this on any of its folders. */
+/*
+ * `umount` sends this on a FUSE mount's folder first. If the mount then leaves the table, its server ends it, even
+ * where a container has a copy. The answer names the process that will end with it, and is otherwise zero.
+ */
 struct server_identity {
 	uint64_t pid, pid_namespace;
 };
-#define IOCTL_IDENTIFY _IOR('d', 0xba, struct server_identity)
+#define IOCTL_WILL_UNMOUNT _IOR('d', 0xba, struct server_identity)
 struct server_identity server_identity_of_self(void);
 
 /* The top mount at a folder. */
@@ -23,9 +27,8 @@ struct mount_row {
 	dev_t device;
 	uid_t owner; /* of a FUSE mount */
 };
-bool mount_table_find(const char *path, struct mount_row *row, struct error *err);
-/* The same for the text of /proc/self/mountinfo, which it changes. */
-struct mount_row mount_table_parse(char *text, const char *path);
+/* `table` is in the format of MOUNT_TABLE. */
+bool mount_table_find(const char *table, const char *path, struct mount_row *row, struct error *err);
 
 /* Starts zeroed. */
 struct mount_point {

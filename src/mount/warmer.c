@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "databake/base/cancel.h"
+#include "databake/base/pool.h"
 #include "databake/io/file.h"
 #include "databake/io/machine.h"
 #include "databake/tree/path.h"
@@ -34,7 +35,7 @@ struct place {
 
 struct warmer {
 	const struct served_image *served;
-	pthread_t threads[THREADS];
+	struct pool *pool;
 	size_t thread_count;
 	atomic_bool finished;
 
@@ -206,14 +207,15 @@ static void finish(struct warmer *self)
 	pthread_mutex_unlock(&self->lock);
 }
 
-static void *keep_warming(void *argument)
+static bool keep_warming(void *context, void *item, struct error *err)
 {
-	struct warmer *self = argument;
+	struct warmer *self = context;
 
+	(void)item, (void)err;
 	for (size_t names = 0; await_credit(self, names);)
 		if (!warm_batch(self, &names))
 			finish(self);
-	return NULL;
+	return true;
 }
 
 struct warmer *warmer_start(const struct served_image *served, const char *folder)
@@ -229,8 +231,8 @@ struct warmer *warmer_start(const struct served_image *served, const char *folde
 	pthread_cond_init(&self->earned, NULL);
 	pthread_cond_init(&self->spent, NULL);
 	LIST_PUSH(&self->places, ((struct place){ OVERLAY_ROOT, 0, string_copy(folder) }));
-	while (self->thread_count < THREADS &&
-	       pthread_create(&self->threads[self->thread_count], NULL, keep_warming, self) == 0)
+	self->pool = pool_start_within(served->threads, THREADS, keep_warming, self);
+	while (self->thread_count < THREADS && pool_submit_now(self->pool, NULL))
 		self->thread_count++;
 	self->finished = !self->thread_count;
 	return self;
@@ -262,8 +264,7 @@ void warmer_pause(struct warmer *warmer)
 void warmer_stop(struct warmer *warmer)
 {
 	finish(warmer);
-	for (size_t i = 0; i < warmer->thread_count; i++)
-		pthread_join(warmer->threads[i], NULL);
+	pool_finish(warmer->pool, &(struct error){ 0 });
 }
 
 void warmer_close(struct warmer *warmer)

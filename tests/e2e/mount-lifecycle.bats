@@ -158,6 +158,19 @@ start_sidecar() {
 	done
 }
 
+@test "umount ends a mount of which a container has a copy, but not one that it fails to remove" {
+	need_root
+	mount_image oci:img mnt --lazy
+	start_background container unshare --mount --propagation private sh -c 'touch copied; exec sleep 300'
+	wait_until 20 test -e copied
+	exec {held}<mnt/class0/00000.bin
+	refute databake umount mnt
+	same_tree tree mnt
+	exec {held}<&-
+	assert_equal "$(databake umount mnt 2>&1)" ""
+	assert process_has_ended "$MOUNT_PID"
+}
+
 @test "the mount of a killed process fails the check, and is replaced or removed" {
 	start_sidecar --lazy
 	exec {held}<mnt/class0/00000.bin

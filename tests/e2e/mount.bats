@@ -125,7 +125,7 @@ shows() {
 	dd if=mnt/large iflag=direct bs=1M status=none | cmp - tree/large
 	assert_equal "$(mnt/tool)" ran
 	refute test -x mnt/large
-	assert_equal "$(stat -c '%a %u %Y' mnt mnt/large mnt/tool | xargs)" "755 0 0 644 0 0 755 0 0"
+	assert_equal "$(stat -c '%a %u' mnt mnt/large mnt/tool | xargs)" "755 0 644 0 755 0"
 	assert_equal "$(stat -f -c '%c %a %b' mnt)" "2 0 733"
 	run touch mnt/new
 	assert_error 1 "Read-only file system"

@@ -35,16 +35,17 @@ static inline struct memory_blob memory_blob_of(size_t size, bool with_table)
 	return blob;
 }
 
-static inline struct reader *memory_blob_serve(void *context, uint64_t offset, uint64_t length, struct error *err)
+static inline struct reader *memory_blob_serve(void *context, struct byte_range range, double deadline,
+					       struct error *err)
 {
 	struct memory_blob *blob = context;
 
-	(void)err;
-	if (offset + length > blob->bytes.size)
+	(void)deadline, (void)err;
+	if (range.offset + range.length > blob->bytes.size)
 		abort();
 	blob->requests++;
-	blob->requested_bytes += length;
-	return reader_of_memory(blob->bytes.data + offset, length);
+	blob->requested_bytes += range.length;
+	return reader_of_memory(blob->bytes.data + range.offset, range.length);
 }
 
 static inline struct checked_blob *memory_blob_open(struct memory_blob *blob, struct error *err)

@@ -33,8 +33,9 @@ static struct {
 	_Atomic uint64_t requests, bytes;
 	_Atomic bool slow;
 	char folder[4096];
-	struct disk_cache *cache;
-	struct lazy_layer *layer;
+	struct mount_cache *cache;
+	struct lazy_image *image;
+	struct ranged *layer;
 } the;
 
 static struct reader *serve(struct store *self, const struct descriptor *blob, uint64_t offset, uint64_t length,
@@ -77,9 +78,13 @@ static int free_blobs(void **state)
 
 static void unmount(void)
 {
+	if (the.image)
+		lazy_image_close(TAKE(the.image));
 	if (the.cache)
-		disk_cache_close(TAKE(the.cache));
+		mount_cache_close(TAKE(the.cache));
 }
+
+#define IMAGE_OF(layer) (&(struct cached_image){ &the.store, layer, 1 })
 
 /* Starts with nothing in memory and nothing counted. */
 static void mount_layer(const struct layer_info *info, uint64_t size)
@@ -87,8 +92,10 @@ static void mount_layer(const struct layer_info *info, uint64_t size)
 	struct error err;
 
 	unmount();
-	assert_non_null(the.cache = disk_cache_open(&(struct cache_options){ the.folder, size }, &err));
-	assert_non_null(the.layer = cache_add_layer(the.cache, &the.store, info, &err));
+	assert_non_null(the.cache = mount_cache_open(&(struct cache_options){ the.folder, size }, &err));
+	assert_true(cache_prepare_disk(the.cache, &err));
+	assert_non_null(the.image = lazy_image_open(the.cache, IMAGE_OF(info), &err));
+	the.layer = lazy_image_layer(the.image, 0);
 	the.requests = the.bytes = 0;
 }
 
@@ -118,15 +125,23 @@ static bool is_right(const char *data, size_t size, uint64_t offset)
 	return memcmp(data, the.large.bytes.data + offset, size) == 0;
 }
 
+static void compare_pieces(void *context, const struct iovec *pieces, size_t count)
+{
+	uint64_t *offset = context;
+
+	for (size_t i = 0; i < count; *offset += pieces[i++].iov_len)
+		assert_true(is_right(pieces[i].iov_base, pieces[i].iov_len, *offset));
+}
+
 /* In pieces, as the kernel reads. */
 static bool read_file(void *context, size_t number, struct error *err)
 {
-	struct extent file = { (context ? *(size_t *)context : number + 1) * FILE_STRIDE, FILE_SIZE };
-	char data[40000];
+	struct byte_range file = { (context ? *(size_t *)context : number + 1) * FILE_STRIDE, FILE_SIZE };
 
 	for (uint64_t at = file.offset, step; at < file.offset + file.length; at += step) {
-		step = MIN(sizeof(data), file.offset + file.length - at);
-		if (!lazy_layer_read(the.layer, file, data, step, at, err) || !is_right(data, step, at))
+		step = MIN(40000, file.offset + file.length - at);
+		if (!lazy_file_reads.read(the.layer, file, (struct byte_range){ at, step }, compare_pieces,
+					  &(uint64_t){ at }, err))
 			return false;
 	}
 	return true;
@@ -153,7 +168,7 @@ static void read_metadata(void)
 	static char data[METADATA];
 	struct error err;
 
-	assert_true(ranged_read(lazy_layer_ranged(the.layer), data, sizeof(data), DATA_END, &err));
+	assert_true(ranged_read(the.layer, data, sizeof(data), DATA_END, &err));
 	assert_true(is_right(data, sizeof(data), DATA_END));
 }
 
@@ -191,15 +206,7 @@ static void a_file_is_one_request_however_many_threads_miss_it(void **state)
 	assert_int_equal(the.requests, 1);
 }
 
-static void compare_pieces(void *context, const struct iovec *pieces, size_t count)
-{
-	uint64_t *offset = context;
-
-	for (size_t i = 0; i < count; *offset += pieces[i++].iov_len)
-		assert_true(is_right(pieces[i].iov_base, pieces[i].iov_len, *offset));
-}
-
-static void a_loan_of_any_size_has_the_bytes_that_were_asked_for(void **state)
+static void a_read_of_any_size_has_the_bytes_that_were_asked_for(void **state)
 {
 	static const uint64_t lengths[] = { 1, 2, 32 * KiB, 2016 * KiB - 1, 2016 * KiB + 2, 3 * MiB };
 	struct error err;
@@ -207,12 +214,123 @@ static void a_loan_of_any_size_has_the_bytes_that_were_asked_for(void **state)
 	(void)state;
 	mount_layer(&the.large.layer, TENTH);
 	for (size_t i = 0; i < COUNT_OF(lengths); i++) {
-		struct extent range = { (i + 1) * MiB - 1, lengths[i] };
+		struct byte_range range = { (i + 1) * MiB - 1, lengths[i] };
 		uint64_t offset = range.offset;
 
-		assert_true(lazy_layer_lend(the.layer, range, range, compare_pieces, &offset, &err));
+		assert_true(lazy_file_reads.read(the.layer, range, range, compare_pieces, &offset, &err));
 		assert_int_equal(offset, range.offset + range.length);
 	}
+}
+
+/* A second mount, whose registry takes requests and answers none. */
+static struct {
+	struct store store;
+	struct cancel_scope scope;
+	struct lazy_image *image;
+	struct pool *readers;
+	_Atomic unsigned requests;
+} silent;
+
+static struct reader *never_answer(struct store *self, const struct descriptor *blob, uint64_t offset, uint64_t length,
+				   struct error *err)
+{
+	(void)self, (void)blob, (void)offset, (void)length;
+	silent.requests++;
+	cancel_sleep(3600, err);
+	return NULL;
+}
+
+static bool read_in_vain(void *context, void *offset, struct error *err)
+{
+	(void)context;
+	return !ranged_read(lazy_image_layer(silent.image, 0), &(char){ 0 }, 1, *(uint64_t *)offset, err);
+}
+
+static void start_silent_mount(const struct layer_info *layer, uint64_t *offsets, unsigned count)
+{
+	static const struct store_ops ops = { .read_blob = never_answer };
+	struct error err;
+
+	silent.store.ops = &ops;
+	silent.requests = silent.scope.cancelled = 0;
+	silent.scope.parent = cancel_enter(&silent.scope);
+	silent.image = lazy_image_open(the.cache, &(struct cached_image){ &silent.store, layer, 1 }, &err);
+	silent.readers = pool_start(count, read_in_vain, NULL);
+	for (size_t i = 0; i < count; i++)
+		pool_submit(silent.readers, &offsets[i]);
+	cancel_enter(silent.scope.parent);
+	while (silent.requests < MIN(count, cache_resources(the.cache)->connections.limit))
+		usleep(1000);
+}
+
+static void end_silent_mount(void)
+{
+	struct error err;
+
+	cancel_scope(&silent.scope);
+	assert_true(pool_finish(silent.readers, &err));
+	lazy_image_close(silent.image);
+}
+
+static void a_mount_with_a_silent_registry_holds_up_no_other_and_gives_back_what_it_took(void **state)
+{
+	uint64_t offsets[300];
+
+	(void)state;
+	mount_layer(&the.large.layer, TENTH);
+	read_metadata();
+	for (size_t i = 0; i < COUNT_OF(offsets); i++)
+		offsets[i] = (2 * i + 1) * FILE_STRIDE;
+	start_silent_mount(&the.large.layer, offsets, COUNT_OF(offsets));
+	read_epoch(0, 100, 1);
+	assert_int_equal(silent.requests, cache_resources(the.cache)->connections.limit);
+	end_silent_mount();
+	read_epoch(100, 100, 0);
+	lazy_image_close(TAKE(the.image));
+	assert_int_equal(cache_resources(the.cache)->connections.used, 0);
+	assert_int_equal(cache_resources(the.cache)->threads.used, 0);
+}
+
+static bool read_through_either(void *other, size_t number, struct error *err)
+{
+	struct byte_range file = { 300ULL * FILE_STRIDE, FILE_SIZE };
+
+	return lazy_file_reads.read(number % 2 ? other : the.layer, file, file, compare_pieces,
+				    &(uint64_t){ file.offset }, err);
+}
+
+static void mounts_of_one_layer_merge_their_misses_and_count_their_own_reads(void **state)
+{
+	struct error err;
+
+	(void)state;
+	mount_layer(&the.large.layer, TENTH);
+	read_metadata();
+	struct lazy_image *other = lazy_image_open(the.cache, IMAGE_OF(&the.large.layer), &err);
+
+	the.requests = 0;
+	the.slow = true;
+	assert_true(pool_each(8, 8, read_through_either, lazy_image_layer(other, 0), &err));
+	assert_int_equal(the.requests, 1);
+	assert_int_equal(lazy_image_counters(other).hit_bytes + lazy_image_counters(other).miss_bytes, 4 * FILE_SIZE);
+	lazy_image_close(other);
+}
+
+static void a_layer_gives_way_once_its_mount_has_ended(void **state)
+{
+	struct error err;
+
+	(void)state;
+	mount_layer(&the.large.layer, TENTH);
+	read_epoch(0, FILES, 0);
+	for (int epoch = 0; epoch < 2; epoch++) {
+		lazy_image_close(the.image);
+		the.image = lazy_image_open(the.cache, IMAGE_OF(&the.small.layer), &err);
+		the.layer = lazy_image_layer(the.image, 0);
+		the.requests = 0;
+		read_epoch(0, 40, 0);
+	}
+	assert_int_equal(the.requests, 0);
 }
 
 static void scans_of_ten_times_the_cache_keep_their_hits_and_the_metadata(void **state)
@@ -315,8 +433,13 @@ static void damage_a_file(uint64_t *seed)
 	AUTO_FD int fd = open(path, O_WRONLY);
 	uint64_t size = (uint64_t)lseek(fd, 0, SEEK_END) + 1, kind = seeded_below(seed, 4);
 
+	/* Read-ahead may have evicted the file meanwhile. */
+	if (fd < 0) {
+		globfree(&found);
+		return;
+	}
 	if (kind == 0)
-		assert_int_equal(unlink(path), 0);
+		unlink(path);
 	if (kind == 1)
 		assert_int_equal(ftruncate(fd, (off_t)seeded_below(seed, size)), 0);
 	for (int i = 0; kind > 1 && i < 200; i++) {
@@ -350,7 +473,7 @@ static void assert_pulls(const struct memory_blob *blob, int *fd)
 	struct error err;
 
 	the.requests = 0;
-	assert_true(cache_pull(the.cache, &the.store, &blob->layer, 1, fd, &err));
+	assert_true(cache_pull(the.cache, IMAGE_OF(&blob->layer), fd, &err));
 	assert_true(file_read_at(*fd, data, blob->bytes.size, 0, &err));
 	assert_memory_equal(data, blob->bytes.data, blob->bytes.size);
 }
@@ -364,15 +487,17 @@ static void a_whole_blob_is_kept_while_it_is_open_and_no_longer(void **state)
 
 	(void)state;
 	mount_layer(&the.large.layer, TENTH);
-	assert_false(cache_fits(the.cache, &the.large.layer, 1));
+	assert_false(cache_fits(the.cache, IMAGE_OF(&the.large.layer)));
 	read_epoch(0, 100, 0);
 	mount_layer(&the.large.layer, TENTH);
-	assert_true(cache_fits(the.cache, &the.small.layer, 1));
+	assert_true(cache_fits(the.cache, IMAGE_OF(&the.small.layer)));
 	assert_pulls(&the.small, &fd);
 	read_epoch(0, 200, 0);
 	assert_in_range(bytes_on_disk(), 1, TENTH);
 	unmount();
-	assert_null(disk_cache_open(&(struct cache_options){ the.folder, CACHE_SIZE_LEAST }, &err));
+	the.cache = mount_cache_open(&(struct cache_options){ the.folder, CACHE_SIZE_LEAST }, &err);
+	assert_false(cache_prepare_disk(the.cache, &err));
+	unmount();
 	assert_in_range(bytes_on_disk(), TENTH * 3 / 4, TENTH);
 	assert_true(cache_prune(the.folder, &freed, &err));
 	assert_true(cache_measure(the.folder, &usage, &err));
@@ -398,7 +523,7 @@ static void a_manifest_with_another_root_cannot_write_over_a_mounted_blob(void *
 	assert_pulls(&the.small, &fd);
 	forged.check.root.bytes[0] ^= 1;
 	the.requests = 0;
-	assert_false(cache_pull(the.cache, &the.store, &forged, 1, &other, &err));
+	assert_false(cache_pull(the.cache, IMAGE_OF(&forged), &other, &err));
 	assert_int_equal(err.kind, ERROR_DAMAGED);
 	assert_int_equal(the.requests, 0);
 	close(fd);
@@ -436,7 +561,10 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_file_is_one_request_however_many_threads_miss_it),
-		TEST(a_loan_of_any_size_has_the_bytes_that_were_asked_for),
+		TEST(a_read_of_any_size_has_the_bytes_that_were_asked_for),
+		TEST(a_mount_with_a_silent_registry_holds_up_no_other_and_gives_back_what_it_took),
+		TEST(mounts_of_one_layer_merge_their_misses_and_count_their_own_reads),
+		TEST(a_layer_gives_way_once_its_mount_has_ended),
 		TEST(scans_of_ten_times_the_cache_keep_their_hits_and_the_metadata),
 		TEST(shuffled_epochs_hit_nearly_the_share_that_fits),
 		TEST(a_part_that_is_read_again_and_again_displaces_what_is_not),

@@ -87,6 +87,34 @@ static void small_sequential_reads_share_requests(void **state)
 	assert_int_equal(stored.requested_bytes, stored.bytes.size);
 }
 
+static void tiny_local_reads_verify_little_more_than_their_bytes(void **state)
+{
+	const size_t size = 4 * MiB + 100;
+	SCOPED(memory_blob) stored = memory_blob_of(size, false);
+	struct memory_cache *memory = memory_cache_open((struct memory_limits){ .bytes[LRU_UNREAD] = size / 32 });
+	uint8_t data[500];
+	struct error err;
+
+	(void)state;
+	stored.layer.metadata_offset = size;
+	AUTO(checked_blob) *blob = checked_blob_open(
+		&stored.layer, (struct blob_origin){ memory_blob_serve, &stored, memory, true }, &err);
+
+	memory_cache_close(memory);
+	assert_true(checked_blob_ensure_table(blob, NULL, &err));
+	stored.requested_bytes = 0;
+	for (uint64_t round = 0; round < 4000; round++) {
+		uint64_t offset = hash64(&round, sizeof(round)) % (size - sizeof(data));
+
+		assert_true(ranged_read(checked_blob_ranged(blob), data, sizeof(data), offset, &err));
+		expect_bytes(data, offset, sizeof(data));
+	}
+	assert_in_range(stored.requested_bytes, size, size + 4 * KiB * 4000);
+	stored.bytes.data[MiB + 1000] ^= 1;
+	assert_false(ranged_read(checked_blob_ranged(blob), data, 1, MiB, &err));
+	assert_int_equal(err.kind, ERROR_DAMAGED);
+}
+
 static void a_flipped_bit_anywhere_is_noticed(void **state)
 {
 	const size_t covered = 2 * CHECK_CHUNK + LAYER_BLOCK;
@@ -124,6 +152,7 @@ int main(void)
 		cmocka_unit_test(any_range_gives_its_bytes),
 		cmocka_unit_test(a_blob_without_a_table_is_checked_against_its_first_reading),
 		cmocka_unit_test(small_sequential_reads_share_requests),
+		cmocka_unit_test(tiny_local_reads_verify_little_more_than_their_bytes),
 		cmocka_unit_test(a_flipped_bit_anywhere_is_noticed),
 		cmocka_unit_test(a_sound_table_of_another_blob_does_not_close_the_chain),
 	};

@@ -4,23 +4,31 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
 
 #include <cmocka.h>
 
 #include "../../src/image/overlay_folder.h"
 #include "../../src/mount/kernel_mount.h"
+#include "databake/io/file.h"
 
 static struct mount_row row_at(const char *path)
 {
-	char table[] =
+	static const char table[] =
 		"20 1 254:0 / / rw shared:1 - ext4 /dev/vda rw\n"
 		"30 20 0:40 / /a\\040-\\040b ro shared:2 master:1 - fuse.databake databake+folder ro,user_id=1000\n"
 		"31 20 7:3 / /data ro - erofs databake ro\n"
 		"32 20 0:41 / /covered ro - overlay databake ro,lowerdir=0:1\n"
 		"33 32 0:42 / /covered rw - tmpfs none rw\n";
+	AUTO_FD int fd = memfd_create("mountinfo", 0);
+	AUTO_FREE char *name = string_format("/proc/self/fd/%d", fd);
+	struct mount_row row;
+	struct error err;
 
-	return mount_table_parse(table, path);
+	assert_true(file_write_all(fd, table, strlen(table), &err));
+	assert_true(mount_table_find(name, path, &row, &err));
+	return row;
 }
 
 static void the_top_mount_at_a_folder_is_found(void **state)
@@ -70,11 +78,12 @@ static void folders_of_thousands_of_layers_stop_at_a_limit_until_some_are_forgot
 {
 	AUTO_FREE struct layer_info *layers = memory_zeroed(4096, sizeof(*layers));
 	const struct image image = { .layers = layers, .layer_count = 4096 };
+	struct budget bytes = { 150 * KiB };
 	SCOPED(folder_table) table = { 0 };
 	struct error err;
 
 	(void)state;
-	folder_table_init(&table, &image, 100 * KiB);
+	folder_table_init(&table, &image, &bytes);
 	uint64_t first = folder_table_hold(&table, &image, table.root, "a", &err);
 
 	assert_true(first && folder_table_hold(&table, &image, table.root, "b", &err));

@@ -1,78 +1,82 @@
 /*
- * The disk cache that mounts share, between threads and between processes. docs/cache.md has its policy and format.
- * Any thread may call, unless a function says otherwise. Reads and cache_prefetch() start threads, so a process
- * must not fork after them.
+ * A mount cache is what all the mounts of a process share: a memory cache, budgets of threads, connections and memory,
+ * and a directory on disk, which other processes may use too. docs/cache.md has the disk's policy and format.
+ *
+ * The caller owns the cache, and closes it after its mounts. A fault of the disk fails no lazy read: the bytes are then
+ * fetched again. Any thread may call. A lazy image starts threads, so a process must not fork after it has opened one.
  */
 #pragma once
 
-#include <sys/uio.h>
-
-#include "databake/layer/layer.h"
-#include "databake/oci/store.h"
+#include "databake/base/budget.h"
+#include "databake/image/overlay.h"
 
 #define CACHE_SIZE_LEAST 4000000
+/* A read that waits for the registry keeps its thread, and must not hold up those that the cache can answer. */
+#define CACHE_THREADS 2048
 
 struct cache_options {
-	const char *folder; /* NULL: cache_default_folder() */
+	const char *folder; /* NULL: nothing is kept on disk, so mounts can only read layouts in place */
 	uint64_t size;      /* 0: the size that the cache has, or for a new one half of the free space */
 	struct report *report;
 };
 
-/* $DATABAKE_CACHE_DIR, else $XDG_CACHE_HOME/databake, else ~/.cache/databake. The caller frees it. */
-char *cache_default_folder(struct error *err);
-
-/* One for each mount. Makes the folder. A full disk is only a warning. The report outlives the cache. */
-struct disk_cache *disk_cache_open(const struct cache_options *options, struct error *err);
-/* After the last read, and before its stores close. Waits for requests in flight, which cancel_request() ends. */
-void disk_cache_close(struct disk_cache *cache);
-DEFINE_AUTO(disk_cache, disk_cache_close)
-const char *cache_folder(const struct disk_cache *cache);
-uint64_t cache_size(const struct disk_cache *cache);
-
-/*
- * A layer to be read on demand, which lasts as long as the cache. It needs a check table, and makes no request. Add all
- * of an image's layers, in the manifest's order, from one thread, before the first read: read-ahead runs on from one
- * into the next, and what is cached of them is then the last to be evicted.
- */
-struct lazy_layer *cache_add_layer(struct disk_cache *cache, struct store *store, const struct layer_info *info,
-				   struct error *err);
-
-/*
- * The layer's verified bytes. Borrowed: do not close it. A miss blocks only the threads that need those bytes; in an
- * outage it fails after $DATABAKE_RETRY_SECONDS, and the next read tries again.
- */
-struct ranged *lazy_layer_ranged(struct lazy_layer *layer);
-
-/* Where a file's content lies in the blob. */
-struct extent {
-	uint64_t offset, length;
+/* What mounts take from the cache. They give it back when they end. */
+struct cache_resources {
+	struct memory_cache *memory;
+	struct budget threads, connections;
+	struct budget folder_bytes; /* for the folders that the kernel knows */
 };
+
+/* Does no I/O. The report outlives the cache. */
+struct mount_cache *mount_cache_open(const struct cache_options *options, struct error *err);
+void mount_cache_close(struct mount_cache *cache);
+DEFINE_AUTO(mount_cache, mount_cache_close)
+struct cache_resources *cache_resources(struct mount_cache *cache);
+/* NULL when it has none. The functions after this one need it. */
+const char *cache_folder(const struct mount_cache *cache);
+/* Makes the folder, before a mount uses it. A full disk is only a warning. */
+bool cache_prepare_disk(struct mount_cache *cache, struct error *err);
+uint64_t cache_size(const struct mount_cache *cache);
+
+/* The layers that one mount reads through the cache. All of it is borrowed. */
+struct cached_image {
+	struct store *store;
+	const struct layer_info *layers; /* in the manifest's order */
+	size_t layer_count;
+	struct report *report;
+};
+
+struct cache_counters {
+	uint64_t hit_bytes, miss_bytes; /* of file data that was read lazily */
+	uint64_t fetched_bytes, requests;
+};
+
 /*
- * As ranged_read(), for bytes of a file that is stored in one piece; `offset` counts from the start of the blob. A
- * small file is then one request however it is read, and read-ahead leaves a file only for a reader that goes through
- * many.
+ * Reads an image on demand, with its own read-ahead and counters. Each layer needs a check table. It makes no request
+ * yet. What is cached of these layers is now the last to be evicted. The caller's cancellation scope outlives it.
  */
-bool lazy_layer_read(struct lazy_layer *layer, struct extent file, void *data, size_t size, uint64_t offset,
-		     struct error *err);
-/* The same with no copy: on success `use` has been called once, with under 1,000 pieces that last until it returns. */
-typedef void lazy_use(void *context, const struct iovec *pieces, size_t count);
-bool lazy_layer_lend(struct lazy_layer *layer, struct extent file, struct extent range, lazy_use *use, void *context,
-		     struct error *err);
-/* For a compressed file, before its blocks are read through the ranged: if it is small, one request brings them all. */
-bool lazy_layer_expect(struct lazy_layer *layer, struct extent file, struct error *err);
+struct lazy_image *lazy_image_open(struct mount_cache *cache, const struct cached_image *image, struct error *err);
+/* After the last read. Cancels its background tasks, and waits for them. */
+void lazy_image_close(struct lazy_image *image);
+/*
+ * A layer's verified bytes. Borrowed: do not close it. A miss blocks only the threads that need those bytes; in an
+ * outage it fails after the store's retry timeout, and the next read tries again.
+ */
+struct ranged *lazy_image_layer(struct lazy_image *image, size_t layer);
+/* With these a small file is one request, and read-ahead leaves a file only for a reader that goes through many. */
+extern const struct file_read_ops lazy_file_reads;
+/* Starts to fill the disk with the image, metadata first, until it holds that or is full. Call it at most once. */
+void lazy_image_prefetch(struct lazy_image *image);
+struct cache_counters lazy_image_counters(const struct lazy_image *image);
 
-/* Starts to fill the cache with the added layers, metadata first, until it holds them or is full. Returns at once. */
-void cache_prefetch(struct disk_cache *cache);
-
-/* Whether cache_pull() has room for these layers, within the cache's size and on its disk, beside what is mounted. */
-bool cache_fits(struct disk_cache *cache, const struct layer_info *layers, size_t count);
+/* Whether cache_pull() has room for the image, within the cache's size and on its disk, beside what is mounted. */
+bool cache_fits(struct mount_cache *cache, const struct cached_image *image);
 /*
  * Makes the cache hold these blobs whole, verifies every byte, mends what is damaged, and gives a read-only descriptor
  * for each, which the caller closes. A blob is neither evicted nor pruned while that open file lasts, in any process or
  * in a loop device that was given the descriptor. Shows progress. Lack of room has the errnum ENOSPC.
  */
-bool cache_pull(struct disk_cache *cache, struct store *store, const struct layer_info *layers, size_t count, int *fds,
-		struct error *err);
+bool cache_pull(struct mount_cache *cache, const struct cached_image *image, int *fds, struct error *err);
 
 struct cache_usage {
 	uint64_t size;                    /* the limit; 0 for a folder that holds no cache */

@@ -1,9 +1,15 @@
 /*
- * An image's filesystem layers, stacked, and addressed by number as a kernel does. Nothing is read before it is needed,
- * and no failure is remembered. Any thread may call, and none holds a lock while it reads.
+ * An overlay stacks an image's filesystem layers, and addresses their files by inode number as a kernel does. Nothing
+ * is read before it is needed.
+ *
+ * The caller owns the overlay, and all that it is opened with outlives it. Whatever reads can fail, and no failure is
+ * remembered. Any thread may call, and none holds a lock while it reads.
  */
 #pragma once
 
+#include <sys/uio.h>
+
+#include "databake/base/budget.h"
 #include "databake/image/image.h"
 
 #define OVERLAY_ROOT 1
@@ -18,8 +24,29 @@ struct overlay_entry {
 	uint32_t mtime;
 };
 
-/* Does no I/O. Borrows the image, which is within the limit, and the bytes of each of its layers. */
-struct overlay *overlay_open(const struct image *image, struct ranged *const *blobs);
+/* Gets the bytes of one read, in under 1,000 pieces that last until it returns. */
+typedef void pieces_receiver(void *context, const struct iovec *pieces, size_t count);
+
+/* For blobs that fetch better when they know which file is being read. `file` is where that lies in the blob. */
+struct file_read_ops {
+	/* Reads a range of a file that is stored in one piece, with no copy. On success it has called `receive` once.
+	 */
+	bool (*read)(struct ranged *blob, struct byte_range file, struct byte_range range, pieces_receiver *receive,
+		     void *context, struct error *err);
+	/* Comes before the blocks of a small compressed file are read from the blob. */
+	bool (*will_read)(struct ranged *blob, struct byte_range file, struct error *err);
+};
+
+struct overlay_options {
+	const struct image *image;              /* within the limit on layers */
+	struct ranged *const *blobs;            /* the bytes of each layer */
+	const struct file_read_ops *file_reads; /* may be NULL */
+	struct memory_cache *memory;            /* for decompressed blocks */
+	struct budget *folder_bytes;
+};
+
+/* Does no I/O. */
+struct overlay *overlay_open(const struct overlay_options *options);
 void overlay_close(struct overlay *overlay);
 
 /*
@@ -39,5 +66,8 @@ uint64_t overlay_parent(struct overlay *overlay, uint64_t folder);
 bool overlay_stat(struct overlay *overlay, uint64_t number, struct overlay_entry *entry, struct error *err);
 /* Where a file or symlink lies: fills the node but for its path and target, and lends its layer's filesystem. */
 struct filesystem *overlay_locate(struct overlay *overlay, uint64_t number, struct node *node, struct error *err);
+/* Reads a range within a file that overlay_locate() gave. On success it has called `receive` once. */
+bool overlay_read(struct overlay *overlay, const struct node *file, struct byte_range range, pieces_receiver *receive,
+		  void *context, struct error *err);
 /* Opens the layer if it is not open. Borrowed. */
 struct filesystem *overlay_layer(struct overlay *overlay, size_t layer, struct error *err);

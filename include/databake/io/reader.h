@@ -9,6 +9,10 @@
 /* As a size: not known. As a length: up to the end. */
 #define SIZE_UNKNOWN UINT64_MAX
 
+struct byte_range {
+	uint64_t offset, length;
+};
+
 /* One thread at a time. */
 struct reader {
 	/* Gives 1 to `size` bytes, 0 at the end, or -1. Checks that need all the bytes fail at the end, so read up to

@@ -3,7 +3,7 @@
 
 #include "databake/io/compress.h"
 #include "databake/io/reader.h"
-#include "databake/layer/block_cache.h"
+#include "databake/layer/memory_cache.h"
 #include "databake/layer/node.h"
 
 /* Valid ids, and positions in folders, fit in this many bits. */
@@ -17,9 +17,8 @@ struct filesystem {
 	uint64_t root; /* its id */
 	uint64_t size; /* of the image */
 	uint32_t block_size;
-	enum compression_kind codec; /* the newest that it says it uses */
-	struct block_cache *blocks;  /* filesystem_close() closes it, unless it is shared */
-	bool shares_blocks;
+	enum compression_kind codec;    /* the newest that it says it uses */
+	struct cache_partition *blocks; /* for what it has decompressed; filesystem_close() closes it */
 	/* Fills all but the node's path, target and layer. A folder's size is that of its directory on disk. */
 	bool (*stat)(struct filesystem *self, uint64_t id, struct node *node, struct error *err);
 	bool (*find)(struct filesystem *self, uint64_t folder, const char *name, uint64_t *id, bool *found,
@@ -41,8 +40,9 @@ struct filesystem {
 /* EROFS of any block size: plain, chunked, or compressed with lz4 or zstd. Borrows the image. */
 struct filesystem *erofs_open(struct ranged *image, struct error *err);
 
-/* Before any other call: keeps its blocks in `blocks`, which outlives it and its image, not in a cache of its own. */
-void filesystem_share_blocks(struct filesystem *filesystem, struct block_cache *blocks);
+/* Before any other call: keeps its blocks in `memory`, with all who read that layer, and not in a cache of its own. */
+void filesystem_share_blocks(struct filesystem *filesystem, struct memory_cache *memory,
+			     const struct layer_info *layer);
 void filesystem_close(struct filesystem *filesystem);
 DEFINE_AUTO(filesystem, filesystem_close)
 

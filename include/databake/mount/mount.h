@@ -1,15 +1,20 @@
-/* An image as a read-only folder, through the kernel's own filesystems or through FUSE. One thread at a time. */
+/*
+ * A mount shows an image as a read-only folder, through the kernel's own filesystems or through FUSE. A process can
+ * have many. Each has its own image, store, read-ahead, counters and cancellation scope, and they share one cache.
+ *
+ * The caller owns a mount. The cache, the image with its store, the report and the caller's cancellation scope must
+ * outlive it. A read that fails gives EIO and a warning. Any thread may call, but only one at a time for each mount.
+ */
 #pragma once
 
-#include "databake/image/image.h"
+#include "databake/cache/cache.h"
 
 struct mount_options {
 	const char *folder;
 	bool lazy, prefetch;
-	bool unchecked;           /* the kernel may read a layout in place, unverified */
-	const char *cache_folder; /* NULL for the default */
-	uint64_t cache_size;      /* 0 for the default */
-	bool takes_over;          /* it replaces a kernel mount of ours at the folder, not only a dead FUSE mount */
+	bool unchecked;    /* The kernel may read a layout in place, unverified. */
+	bool takes_over;   /* It replaces a kernel mount of ours at the folder, not only a dead FUSE mount. */
+	bool owns_process; /* The process ends with the mount, so mount_remove() waits for that. */
 	struct report *report;
 };
 
@@ -22,21 +27,24 @@ struct mount_facts {
 };
 
 /*
- * Returns once the folder can be read. Borrows the image, which image_by_ranges() gave, and the options. It may start
- * threads, so fork first.
+ * Returns once the folder can be read. The image is one that image_by_ranges() gave. A layout is read in place if the
+ * cache has no folder. It may start threads, so fork first.
  */
-struct mount *mount_start(struct image *image, const struct mount_options *options, struct error *err);
+struct mount *mount_start(struct mount_cache *cache, struct image *image, const struct mount_options *options,
+			  struct error *err);
 struct mount_facts mount_facts(const struct mount *mount);
-/*
- * Waits until the folder is unmounted. If the run is cancelled first, it unmounts the folder, in use or not. Reads that
- * fail meanwhile are reported as warnings.
- */
+/* They are zero unless it is lazy. */
+struct cache_counters mount_counters(const struct mount *mount);
+/* True until someone unmounts the folder. The owner should then close the mount. */
+bool mount_is_active(const struct mount *mount);
+/* Waits for that, or until the caller is cancelled. It then removes a kernel mount, in use or not. */
 bool mount_wait(struct mount *mount, struct error *err);
-/* Ends a FUSE mount. A kernel mount stays. */
+/* Ends a FUSE mount, in use or not, and gives back all that it took. A kernel mount stays. */
 void mount_close(struct mount *mount);
 DEFINE_AUTO(mount, mount_close)
 
 /* Succeeds only if one of our mounts is at the folder, and answers. */
 bool mount_check(const char *folder, struct error *err);
-/* Unmounts one of our mounts that is not in use, waits for its process to end, and removes a folder made for it. */
+/* Unmounts one of our mounts that is not in use, waits for a process that ends with it, and removes a folder made for
+ * it. */
 bool mount_remove(const char *folder, struct report *report, struct error *err);

@@ -1,7 +1,13 @@
-/* Where the messages of a mount go once it has no terminal. */
+/*
+ * The mount log takes the messages of a process that has no terminal. It replaces stderr, so a process has at most one.
+ * The caller owns it, and calls from one thread.
+ */
 #pragma once
 
-/* Each line on stderr now goes to the log, after the time and `label`. On failure, it gives NULL and they are lost. */
-struct mount_log *mount_log_start(const char *label);
+/*
+ * Each line on stderr now goes to mount.log in `folder`, after the time and `label`; or to syslog, if that is NULL or
+ * cannot be written. On failure, it gives NULL and they are lost.
+ */
+struct mount_log *mount_log_start(const char *folder, const char *label);
 /* Waits until all of them are written. Takes NULL. */
 void mount_log_finish(struct mount_log *log);

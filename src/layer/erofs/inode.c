@@ -163,16 +163,16 @@ static bool read_decompressed(const struct erofs *erofs, const struct extent *ex
 			      size_t skip, struct error *err)
 {
 	size_t length = extent->end - extent->start;
-	struct block_key key = { erofs->image, extent->position, form_of(extent) };
-	AUTO(cached_block) *block = block_cache_find(erofs->filesystem.blocks, key);
+	struct cache_key key = { extent->position, form_of(extent) };
+	AUTO(cache_entry) *block = cache_entry_find(erofs->filesystem.blocks, key);
 
 	if (!block && size == length)
 		return decompress_extent(erofs, extent, data, err);
 	if (!block) {
-		block = cached_block_new(key, length);
+		block = cache_entry_new(erofs->filesystem.blocks, key, length);
 		if (!decompress_extent(erofs, extent, (char *)block->data, err))
 			return false;
-		block_cache_add(erofs->filesystem.blocks, block);
+		cache_entries_publish(&block, 1, LRU_BLOCKS);
 	}
 	memcpy(data, block->data + skip, size);
 	return true;

@@ -286,7 +286,7 @@ struct filesystem *erofs_open(struct ranged *image, struct error *err)
 		.size = image->size,
 		.block_size = 1U << super.block_bits,
 		.codec = newest_codec(&super),
-		.blocks = block_cache_open(CACHE_SIZE),
+		.blocks = cache_partition_private((struct memory_limits){ .bytes[LRU_BLOCKS] = CACHE_SIZE }),
 		.stat = erofs_stat,
 		.find = erofs_find,
 		.list = erofs_list,

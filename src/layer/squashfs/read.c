@@ -118,7 +118,7 @@ struct filesystem *squashfs_open(struct ranged *image, struct error *err)
 		.size = image->size,
 		.block_size = LE_GET(super.block_size),
 		.codec = codec,
-		.blocks = block_cache_open(CACHE_SIZE),
+		.blocks = cache_partition_private((struct memory_limits){ .bytes[LRU_BLOCKS] = CACHE_SIZE }),
 		.stat = squashfs_stat,
 		.find = squashfs_find,
 		.list = squashfs_list,

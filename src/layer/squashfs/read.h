@@ -32,7 +32,7 @@ struct table_cursor {
 	uint64_t table, limit; /* in the image */
 	uint64_t block;        /* from the table's start */
 	size_t offset;
-	struct cached_block *loaded; /* that block, or NULL */
+	struct cache_entry *loaded; /* that block, or NULL */
 };
 
 struct table_cursor table_cursor_at(struct squashfs *squashfs, uint64_t table, uint64_t place);

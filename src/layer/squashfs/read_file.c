@@ -23,22 +23,22 @@ static bool wrong_size(struct error *err)
 	return squashfs_damaged(err, "a block does not have the size that its file needs");
 }
 
-static struct cached_block *load_block(struct squashfs *self, uint64_t start, uint32_t word, struct error *err)
+static struct cache_entry *load_block(struct squashfs *self, uint64_t start, uint32_t word, struct error *err)
 {
 	size_t length = SQUASHFS_BLOCK_LENGTH(word);
 	bool raw = word & SQUASHFS_BLOCK_RAW;
-	struct block_key key = { self->image, start, word };
-	AUTO(cached_block) *block = block_cache_find(self->filesystem.blocks, key);
+	struct cache_key key = { start, word };
+	AUTO(cache_entry) *block = cache_entry_find(self->filesystem.blocks, key);
 
 	if (block)
 		return TAKE(block);
-	block = cached_block_new(key, raw ? length : self->block_size);
+	block = cache_entry_new(self->filesystem.blocks, key, raw ? length : self->block_size);
 	AUTO_FREE uint8_t *stored = raw ? NULL : memory_resize(NULL, length, 1);
 
 	if (!ranged_read(self->image, raw ? block->data : stored, length, start, err) ||
 	    (!raw && !decompress_block(self->codec, stored, length, block->data, self->block_size, &block->size, err)))
 		return NULL;
-	block_cache_add(self->filesystem.blocks, block);
+	cache_entries_publish(&block, 1, LRU_BLOCKS);
 	return TAKE(block);
 }
 
@@ -84,7 +84,7 @@ static bool read_tail(struct squashfs *self, const struct inode *inode, uint8_t 
 
 	if (!find_fragment(self, inode->fragment, &start, &word, err))
 		return false;
-	AUTO(cached_block) *block = load_block(self, start, word, err);
+	AUTO(cache_entry) *block = load_block(self, start, word, err);
 
 	if (!block)
 		return false;
@@ -207,7 +207,7 @@ static bool read_part(struct block_walk *walk, uint8_t *data, size_t size, size_
 		memset(data, 0, size);
 		return true;
 	}
-	AUTO(cached_block) *block = load_block(self, start, LE_GET(word), err);
+	AUTO(cache_entry) *block = load_block(self, start, LE_GET(word), err);
 
 	if (!block)
 		return false;

@@ -11,11 +11,11 @@ bool squashfs_damaged(struct error *err, const char *what)
 	return error_of_kind(err, ERROR_DAMAGED, "the SquashFS filesystem is damaged: %s", what);
 }
 
-static struct cached_block *load_metadata(struct squashfs *self, uint64_t start, struct error *err)
+static struct cache_entry *load_metadata(struct squashfs *self, uint64_t start, struct error *err)
 {
 	uint8_t stored[sizeof(le16) + SQUASHFS_METADATA_SIZE], *body = stored + sizeof(le16);
-	struct block_key key = { self->image, start, METADATA_FORM };
-	AUTO(cached_block) *block = block_cache_find(self->filesystem.blocks, key);
+	struct cache_key key = { start, METADATA_FORM };
+	AUTO(cache_entry) *block = cache_entry_find(self->filesystem.blocks, key);
 
 	if (block)
 		return TAKE(block);
@@ -24,7 +24,7 @@ static struct cached_block *load_metadata(struct squashfs *self, uint64_t start,
 	size_t word = le_get(stored, sizeof(le16)), length = word & ~SQUASHFS_METADATA_RAW;
 	bool raw = word & SQUASHFS_METADATA_RAW;
 
-	block = cached_block_new(key, SQUASHFS_METADATA_SIZE);
+	block = cache_entry_new(self->filesystem.blocks, key, SQUASHFS_METADATA_SIZE);
 	block->size = length;
 	block->stored = sizeof(le16) + length;
 	if (!length || length > SQUASHFS_METADATA_SIZE || start + block->stored > self->end) {
@@ -35,7 +35,7 @@ static struct cached_block *load_metadata(struct squashfs *self, uint64_t start,
 	    (!raw &&
 	     !decompress_block(self->codec, body, length, block->data, SQUASHFS_METADATA_SIZE, &block->size, err)))
 		return NULL;
-	block_cache_add(self->filesystem.blocks, block);
+	cache_entries_publish(&block, 1, LRU_BLOCKS);
 	return TAKE(block);
 }
 
@@ -49,7 +49,7 @@ struct table_cursor table_cursor_at(struct squashfs *squashfs, uint64_t table, u
 
 void table_cursor_release(struct table_cursor *cursor)
 {
-	cached_block_drop(TAKE(cursor->loaded));
+	cache_entry_release(TAKE(cursor->loaded));
 }
 
 static bool load_current(struct table_cursor *cursor, struct error *err)
@@ -70,7 +70,7 @@ bool table_cursor_read(struct table_cursor *cursor, void *data, size_t size, str
 	for (size_t done = 0; done < size;) {
 		if (!cursor->loaded && !load_current(cursor, err))
 			return false;
-		const struct cached_block *block = cursor->loaded;
+		const struct cache_entry *block = cursor->loaded;
 		size_t step = MIN(size - done, block->size - cursor->offset);
 
 		if (data)

@@ -1,0 +1,17 @@
+#include "databake/base/budget.h"
+
+bool budget_take(struct budget_share *share, uint64_t amount)
+{
+	uint64_t held = share->held += amount, used = share->budget->used += amount;
+
+	if (used <= share->budget->limit || held <= share->budget->minimum)
+		return true;
+	budget_return(share, amount);
+	return false;
+}
+
+void budget_return(struct budget_share *share, uint64_t amount)
+{
+	share->held -= amount;
+	share->budget->used -= amount;
+}

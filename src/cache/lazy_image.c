@@ -1,0 +1,240 @@
+/* Connects the layers of a lazy mount to its store, and to the memory and the disk that all mounts share. */
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "databake/base/endian.h"
+#include "databake/io/file.h"
+#include "private.h"
+
+#define READ_AHEAD_THREADS 12
+#define CONNECTION_POLL_SECONDS 0.02
+
+void lazy_image_count(struct lazy_image *image, enum cache_count count, uint64_t amount)
+{
+	image->counts[count] += amount;
+	image->cache->disk->counts[count] += amount;
+}
+
+struct cache_counters lazy_image_counters(const struct lazy_image *image)
+{
+	return (struct cache_counters){ image->counts[COUNT_HIT_BYTES], image->counts[COUNT_MISS_BYTES],
+					image->counts[COUNT_FETCHED_BYTES], image->counts[COUNT_REQUESTS] };
+}
+
+/* A response, which holds one connection of the budget. */
+struct download {
+	struct reader reader;
+	struct lazy_image *image;
+	struct reader *input;
+};
+
+static ssize_t download_read(struct reader *reader, void *data, size_t size, struct error *err)
+{
+	struct download *self = (struct download *)reader;
+	ssize_t got = reader_read(self->input, data, size, err);
+
+	if (got > 0)
+		lazy_image_count(self->image, COUNT_FETCHED_BYTES, (uint64_t)got);
+	return got;
+}
+
+static void download_close(struct reader *reader)
+{
+	struct download *self = (struct download *)reader;
+
+	reader_close(self->input);
+	budget_return(&self->image->connections, 1);
+	free(self);
+}
+
+static bool await_connection(struct lazy_image *image, double deadline, struct error *err)
+{
+	while (!budget_take(&image->connections, 1)) {
+		if (clock_seconds() >= deadline)
+			return error_of_kind(err, ERROR_TRANSIENT, "every connection is waiting for a registry");
+		if (!cancel_sleep(CONNECTION_POLL_SECONDS, err))
+			return false;
+	}
+	return true;
+}
+
+static struct reader *open_download(void *context, struct byte_range range, double deadline, struct error *err)
+{
+	const struct lazy_layer *layer = context;
+
+	if (!await_connection(layer->image, deadline, err))
+		return NULL;
+	struct download *self = NEW(struct download);
+	AUTO(reader) *reader = &self->reader;
+
+	*self = (struct download){ { download_read, download_close }, layer->image };
+	lazy_image_count(layer->image, COUNT_REQUESTS, 1);
+	self->input =
+		store_read_range(layer->image->store, &layer->info->blob, range.offset, range.length, deadline, err);
+	return self->input ? TAKE(reader) : NULL;
+}
+
+/* A lazy reader trusts the root and never sees the whole blob, so the digest alone must not name what it caches. */
+static struct digest identity_of(const struct layer_info *info)
+{
+	struct sha256 hash;
+
+	sha256_begin(&hash);
+	sha256_add(&hash, &info->blob.digest, DIGEST_SIZE);
+	sha256_add(&hash, &info->check.root, DIGEST_SIZE);
+	sha256_add_number(&hash, info->check.chunk);
+	return sha256_end(&hash);
+}
+
+static uint64_t tag_of(const struct lazy_layer *layer, enum blob_part part, uint64_t index)
+{
+	struct {
+		uint8_t identity[16];
+		le64 group;
+	} name;
+
+	memcpy(name.identity, layer->identity.bytes, sizeof(name.identity));
+	LE_SET(name.group, index / INDEX_GROUP * 4 + part);
+	return hash64(&name, sizeof(name)) ^ index % INDEX_GROUP;
+}
+
+bool lazy_layer_is_on_disk(const struct lazy_layer *layer, struct index_view *view, enum blob_part part, uint64_t index)
+{
+	return disk_has(layer->image->cache->disk, view, tag_of(layer, part, index));
+}
+
+/* The second place is the blob that a full mount may have left here, or some of it. */
+static bool load_part(void *context, const struct fetch_request *request, bool second, struct cache_entry *into)
+{
+	struct lazy_layer *layer = context;
+	struct disk *disk = layer->image->cache->disk;
+
+	if (!second)
+		return disk_get(disk,
+				&(struct chunk){ tag_of(layer, request->part, request->index), into->data, into->size },
+				layer->owner);
+	AUTO_FD int fd = layer->whole ? disk_open_file(disk, blob_name(&layer->info->blob.digest).text, O_RDONLY) : -1;
+	uint64_t offset = checked_blob_locate(layer->blob, request->part, request->index).offset;
+
+	if (fd < 0)
+		layer->whole = false;
+	return fd >= 0 && pread(fd, into->data, into->size, (off_t)offset) == (ssize_t)into->size;
+}
+
+/* Data and metadata go to different segments, so one request never has both. */
+static bool may_join(const struct lazy_layer *layer, const struct fetch_request *request, struct index_view *view,
+		     uint64_t index)
+{
+	return checked_blob_is_metadata(layer->blob, request->part, index) ==
+		       checked_blob_is_metadata(layer->blob, request->part, request->index) &&
+	       !lazy_layer_is_on_disk(layer, view, request->part, index);
+}
+
+static void narrow_request(void *context, struct fetch_request *request)
+{
+	const struct lazy_layer *layer = context;
+	struct index_view view = disk_view(layer->image->cache->disk);
+	uint64_t first = request->index, end = request->index + 1;
+
+	while (end < request->end && may_join(layer, request, &view, end))
+		end++;
+	while (first > request->first && may_join(layer, request, &view, first - 1))
+		first--;
+	request->first = first;
+	request->end = end;
+}
+
+static void store_parts(void *context, const struct fetch_request *request, struct cache_entry *const *entries,
+			size_t count)
+{
+	const struct lazy_layer *layer = context;
+	/* Pages are fetched for a chunk that is claimed meanwhile, and that a reader may want. */
+	struct admission admission = { .metadata = checked_blob_is_metadata(layer->blob, request->part, request->first),
+				       .spare_room_only = request->purpose == FETCH_FOR_DISK,
+				       .may_wait = request->purpose == FETCH_FOR_DISK && request->part == PART_CHUNK };
+	struct chunk chunks[FETCH_PARTS_MAX];
+
+	for (size_t i = 0; i < count; i++)
+		chunks[i] = (struct chunk){ tag_of(layer, request->part, request->first + i), entries[i]->data,
+					    entries[i]->size };
+	if (!disk_put(layer->image->cache->disk, chunks, count, layer->owner, admission) && admission.may_wait)
+		layer->image->disk_full = true;
+}
+
+static bool add_layer(struct lazy_image *image, const struct layer_info *info, struct error *err)
+{
+	static const struct blob_disk_ops disk_ops = { load_part, narrow_request, store_parts };
+	struct lazy_layer *layer = &image->layers[image->layer_count];
+	struct disk *disk = image->cache->disk;
+	struct blob_origin origin = { open_download, layer, image->cache->resources.memory, .disk = &disk_ops,
+				      .report = image->report };
+
+	if (!info->check.chunk) {
+		error_set(err, "it has no check table, so it cannot be read lazily");
+		layer_blame(info, err);
+		return error_hint(err,
+				  "mount without --lazy, with a --cache-size that holds the image, or build it again");
+	}
+	*layer = (struct lazy_layer){
+		.ranged = { .size = info->check.offset, .read_at = lazy_layer_read_at },
+		.image = image,
+		.info = info,
+		.blob = checked_blob_open(info, origin, err),
+		.identity = identity_of(info),
+		.owner = owner_of(&info->blob.digest),
+		.position = image->data_bytes,
+		.data_end = MIN(info->metadata_offset, info->check.offset),
+		.whole = faccessat(disk->folder, blob_name(&info->blob.digest).text, F_OK, 0) == 0,
+	};
+	if (!layer->blob)
+		return false;
+	image->layer_count++;
+	image->data_bytes += layer->data_end;
+	image->image_bytes += info->blob.size;
+	disk_add_owner(disk, layer->owner);
+	return true;
+}
+
+struct lazy_image *lazy_image_open(struct mount_cache *cache, const struct cached_image *image, struct error *err)
+{
+	struct lazy_image *self = NEW(struct lazy_image);
+
+	self->cache = cache;
+	self->store = image->store;
+	self->report = image->report;
+	self->layers = memory_zeroed(image->layer_count, sizeof(*self->layers));
+	self->scope.parent = cancel_current();
+	self->read_ahead = pool_start_within(&cache->resources.threads, READ_AHEAD_THREADS, read_ahead_task, self);
+	self->connections.budget = &cache->resources.connections;
+	pthread_mutex_init(&self->lock, NULL);
+	for (size_t i = 0; i < image->layer_count; i++) {
+		if (!add_layer(self, &image->layers[i], err)) {
+			lazy_image_close(self);
+			return NULL;
+		}
+	}
+	cache_start_flushing(cache);
+	return self;
+}
+
+void lazy_image_close(struct lazy_image *image)
+{
+	cancel_scope(&image->scope);
+	pool_finish(image->read_ahead, &(struct error){ 0 });
+	if (image->prefetch)
+		prefetch_finish(image->prefetch);
+	disk_flush(image->cache->disk);
+	for (size_t i = image->layer_count; i-- > 0;) {
+		disk_remove_owner(image->cache->disk, image->layers[i].owner);
+		checked_blob_close(image->layers[i].blob);
+	}
+	pthread_mutex_destroy(&image->lock);
+	free(image->layers);
+	free(image);
+}
+
+struct ranged *lazy_image_layer(struct lazy_image *image, size_t layer)
+{
+	return &image->layers[layer].ranged;
+}
