@@ -25,6 +25,7 @@ struct outcome {
 struct background {
 	int parent; /* takes the outcome; -1 after that */
 	bool inherited[INHERITED_LIMIT];
+	const struct environment *environment;
 	struct mount_log *log;
 };
 
@@ -37,9 +38,10 @@ static void tell_parent(struct background *background, const struct outcome *out
 	background->parent = -1;
 }
 
-static char *log_folder(void)
+static char *log_folder(const struct environment *environment)
 {
-	const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+	const char *state = environment_get(environment, "XDG_STATE_HOME");
+	const char *home = environment_get(environment, "HOME");
 
 	if (state && *state == '/')
 		return string_format("%s/databake", state);
@@ -48,7 +50,7 @@ static char *log_folder(void)
 
 void background_detach(struct background *background, const char *label)
 {
-	AUTO_FREE char *folder = log_folder();
+	AUTO_FREE char *folder = log_folder(background->environment);
 
 	setsid();
 	file_silence(STDIN_FILENO);
@@ -63,7 +65,7 @@ void background_detach(struct background *background, const char *label)
 	tell_parent(background, &(struct outcome){ .ok = true, .detached = true });
 }
 
-/* These are read after the process has left its folder: a login when it runs out, authorities at a first redirect. */
+/* These are read after the process has left its folder: credentials when they expire, CAs at a first redirect. */
 static void anchor_variables(void)
 {
 	static const char *const names[] = { "DOCKER_CONFIG", "REGISTRY_AUTH_FILE", "SSL_CERT_FILE", "CURL_CA_BUNDLE" };
@@ -88,9 +90,12 @@ static _Noreturn void run_child(struct invocation *invocation, background_task *
 	for (int fd = STDERR_FILENO + 1; fd < INHERITED_LIMIT; fd++)
 		background.inherited[fd] = fcntl(fd, F_GETFD) == 0;
 	anchor_variables();
+	background.environment = environment_open((const char *const *)environ);
+	invocation->store.environment = invocation->environment = background.environment;
 	invocation->store.report = invocation->report = console_open(common);
 	invocation->store.http = http_client_open(
-		&(struct http_options){ ca_file, common->skip_tls_verify, invocation->report }, &outcome.err);
+		&(struct http_options){ ca_file, common->skip_tls_verify, invocation->report, invocation->environment },
+		&outcome.err);
 	outcome.ok = invocation->store.http && task(invocation, &background, &outcome.err);
 	console_close(invocation->report);
 	if (background.parent >= 0)
