@@ -8,7 +8,7 @@ ifneq ($(filter deps,$(MAKECMDGOALS)),)
 .NOTPARALLEL:
 endif
 
-.PHONY: deps demo test test-large soak sanitize sanitize-threads fuzz fuzzers lint format
+.PHONY: deps demo test test-unit test-large soak sanitize sanitize-unit sanitize-threads sanitize-concurrent fuzz fuzzers lint format
 deps: ## Install what the build and tests need (Debian 12); less with `make deps demo` or `make deps all`
 	scripts/deps $(call deps_group,$(filter-out deps,$(MAKECMDGOALS)))
 deps_group = $(if $1,$(if $(filter-out all install demo,$1),all,$(if $(filter demo,$1),demo,build)),all)
@@ -19,11 +19,21 @@ demo: all ## Bake Fashion-MNIST, push it to a local registry and read it back
 # A sanitized program is not the one that is packaged, and its runtime does not start in those tests' bare roots.
 E2E_TESTS := $(filter-out $(if $(SANITIZE),tests/e2e/package-%.bats),$(wildcard tests/e2e/*.bats))
 
-test: all unit-tests ## Run the unit and end-to-end tests, or only those in TESTS
-	DATABAKE='$(PROGRAM)' tests/run $(or $(TESTS),$(E2E_TESTS) $(UNIT_TESTS))
+CHOSEN_TESTS := $(or $(TESTS),$(E2E_TESTS) $(UNIT_TESTS))
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 
-test-large: all ## Give a million files and an 8 GiB file to every reader (needs 30 GB of disk)
-	DATABAKE='$(PROGRAM)' TEST_JOBS=1 TEST_TIMEOUT=7200 tests/run $(wildcard tests/large/*.bats)
+$(BUILD)/tests/tools/%: tests/tools/%.c $(LIBRARY)
+	@mkdir -p $(@D)
+	$(COMPILE) $(LDFLAGS) -o $@ $< $(LIBRARY) $(LIBRARIES)
+
+test: all $(filter $(UNIT_TESTS),$(CHOSEN_TESTS)) $(TEST_TOOLS) ## Run the unit and end-to-end tests, or only those in TESTS
+	DATABAKE='$(PROGRAM)' tests/run $(CHOSEN_TESTS)
+
+test-unit: unit-tests ## Run the unit tests
+	tests/run $(UNIT_TESTS)
+
+test-large: all ## Test a million files, an 8 GiB file and the benchmark's harness (needs 30 GB of disk)
+	DATABAKE='$(PROGRAM)' TEST_JOBS=1 TEST_TIMEOUT=7200 tests/run $(or $(TESTS),$(wildcard tests/large/*.bats))
 
 soak: all ## Build and mount through random faults and kills, for SOAK_ROUNDS (200) from SOAK_SEED
 	DATABAKE='$(PROGRAM)' SOAK_ROUNDS=$(or $(SOAK_ROUNDS),200) SOAK_SEED=$(or $(SOAK_SEED),$$$$) \
@@ -32,13 +42,28 @@ soak: all ## Build and mount through random faults and kills, for SOAK_ROUNDS (2
 # Beside gcc's shared libasan, UBSan ignores log_path.
 ONE_RUNTIME = $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan)
 
+# Line tables are enough for a report, and compile and link much faster than full debug information.
+SANITIZE_FLAGS := --no-print-directory CFLAGS='-O1 -g1'
 # A report must not pass for one of databake's own exit codes.
+ASAN := ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
+	BUILD=$(BUILD)/sanitize SANITIZE=address,undefined LDFLAGS='$(ONE_RUNTIME)'
+TSAN := TSAN_OPTIONS=exitcode=99:halt_on_error=1 BUILD=$(BUILD)/sanitize-threads SANITIZE=thread
+
+# The cache, mounts, thread pools and uploads. The slowest come first.
+CONCURRENT_TESTS := $(wildcard $(patsubst %,tests/e2e/%.bats,mount-many registry_faults mount-faults mount reproducible)) \
+	$(addprefix $(BUILD)/sanitize-threads/tests/unit/,cache checked_blob mount prefetch upload)
+
 sanitize: ## Run the tests under AddressSanitizer and UBSan
-	ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
-		$(MAKE) BUILD=$(BUILD)/sanitize SANITIZE=address,undefined LDFLAGS='$(ONE_RUNTIME)' test
+	$(MAKE) $(SANITIZE_FLAGS) $(ASAN) test
+
+sanitize-unit: ## The same for the unit tests alone
+	$(MAKE) $(SANITIZE_FLAGS) $(ASAN) test-unit
 
 sanitize-threads: ## Run the tests under ThreadSanitizer
-	TSAN_OPTIONS=exitcode=99:halt_on_error=1 $(MAKE) BUILD=$(BUILD)/sanitize-threads SANITIZE=thread test
+	$(MAKE) $(SANITIZE_FLAGS) $(TSAN) test
+
+sanitize-concurrent: ## The same for the tests of the cache, mounts, thread pools and uploads alone
+	$(MAKE) $(SANITIZE_FLAGS) $(TSAN) TESTS='$(CONCURRENT_TESTS)' test
 
 fuzz: all ## Run each fuzzer, or FUZZER, for FUZZ_SECONDS
 	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='-O1 -g' SANITIZE=fuzzer-no-link,address,undefined fuzzers

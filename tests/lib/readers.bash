@@ -115,3 +115,24 @@ containerd_gives() {
 	on_empty_node overlayfs unpacks_to "$IMAGE" "$1"
 	rm -rf node
 }
+
+# Bakes ./tree as one layer. A layout in memory spares the disk these gigabytes.
+bake_one_layer() {
+	databake build -q tree -o layout --layer-size 9GiB
+	mapfile -t LAYERS < <(skopeo inspect oci:layout:latest | jq -r '.Layers[] | "layout/blobs/sha256/" + .[7:]')
+	LAYERS=("${LAYERS[@]/#/$PWD/}")
+}
+
+# The files' bytes in name order, as both tars stream them, and an EROFS image that checks out and mounts.
+streaming_readers_give() {
+	local tar
+	assert_equal "${#LAYERS[@]}" 1
+	(cd "$1" && printf '%s\n' *) >names
+	expected=$(cd "$1" && xargs cat <../names | cksum)
+	for tar in tar bsdtar; do
+		"$tar" -tf "${LAYERS[0]}" | sed 's|^\./||; /^$/d' | cmp - names
+		assert_equal "$("$tar" -xOf "${LAYERS[0]}" | cksum)" "$expected"
+	done
+	fsck.erofs "${LAYERS[0]}"
+	kernel_gives "$1"
+}
