@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "compression_estimate.h"
 #include "databake/archive/archive.h"
 #include "databake/bake/build.h"
 #include "databake/base/pool.h"
@@ -12,7 +13,6 @@
 #include "databake/layer/layer_writer.h"
 #include "databake/source/listing.h"
 #include "format.h"
-#include "shrink.h"
 
 #define DEFAULT_TAG "latest"
 #define LAST_SECOND_OF_9999 253402300799ULL

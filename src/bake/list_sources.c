@@ -1,10 +1,10 @@
 /* Opens, lists and pins the sources. */
 #include <string.h>
 
-#include "absent.h"
-#include "content_pins.h"
+#include "checkout.h"
 #include "databake/base/text.h"
 #include "patterns.h"
+#include "pins.h"
 
 #define SOURCE_LIMIT 60000
 

@@ -1,8 +1,8 @@
 /* Any JSON as a shard's note and as a build record, and any text as --shard. */
 #include "../../src/bake/reuse/history.h"
 #include "../../src/bake/reuse/record.h"
+#include "../../src/bake/shard/file_samples.h"
 #include "../../src/bake/shard/plan.h"
-#include "../../src/bake/shard/stamps.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -4,7 +4,7 @@
 #include "../content.h"
 #include "checkpoint.h"
 #include "databake/base/text.h"
-#include "seal.h"
+#include "fingerprint.h"
 
 static bool hash_content(struct sha256 *hash, const struct entry *file)
 {

@@ -1,7 +1,7 @@
 /* The end of a sharded build: it takes up the shards' layers where one machine would have finished making them. */
 #include <string.h>
 
-#include "../content_pins.h"
+#include "../pins.h"
 #include "../result.h"
 #include "../reuse/checkpoint.h"
 #include "../reuse/record.h"

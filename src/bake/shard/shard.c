@@ -2,18 +2,18 @@
 
 #include <string.h>
 
-#include "../content_pins.h"
 #include "../cut.h"
 #include "../patterns.h"
+#include "../pins.h"
 #include "../result.h"
 #include "../reuse/checkpoint.h"
 #include "assign.h"
 #include "databake/base/cancel.h"
 #include "databake/base/json_name.h"
 #include "databake/base/text.h"
+#include "file_samples.h"
 #include "members.h"
 #include "plan.h"
-#include "stamps.h"
 #include "store.h"
 
 bool shard_open(struct bake *bake, struct error *err)

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "../reuse/checkpoint.h"
+#include "file_samples.h"
 #include "plan.h"
-#include "stamps.h"
 #include "store.h"
 
 #define REQUESTS_AT_ONCE 8

@@ -2,7 +2,7 @@
 #include "../cut.h"
 #include "../patterns.h"
 #include "../reuse/checkpoint.h"
-#include "../reuse/seal.h"
+#include "../reuse/fingerprint.h"
 #include "../shard/shard.h"
 #include "databake/base/cancel.h"
 

@@ -1,11 +1,11 @@
 /* The members of a group of archives, in their order: repeats, hard links, and what they become in the image. */
 #include <string.h>
 
-#include "../absent.h"
+#include "../checkout.h"
 #include "../patterns.h"
 #include "databake/tree/path.h"
 #include "empty_folders.h"
-#include "filling.h"
+#include "layer_builder.h"
 
 /* A hard link to a file of an earlier layer. It waits for the group's end, when that file can be read back. */
 struct late_link {

@@ -1,4 +1,4 @@
-#include "absent.h"
+#include "checkout.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
  * fall into buckets by name. The cache keeps each bucket's sum with a digest of its files' versions, so a build reads
  * only the buckets in which something has changed.
  */
-#include "content_pins.h"
+#include "pins.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "filling.h"
+#include "layer_builder.h"
 
 #include <string.h>
 

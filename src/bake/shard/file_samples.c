@@ -1,4 +1,4 @@
-#include "stamps.h"
+#include "file_samples.h"
 
 #include <inttypes.h>
 #include <string.h>

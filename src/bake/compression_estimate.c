@@ -1,4 +1,4 @@
-#include "shrink.h"
+#include "compression_estimate.h"
 
 #include "databake/base/text.h"
 #include "databake/io/compress.h"

@@ -1,4 +1,4 @@
-#include "seal.h"
+#include "fingerprint.h"
 
 static struct digest seal(const struct cached_layer *layer, const struct digest *fingerprint, uint64_t place)
 {
