@@ -69,7 +69,7 @@ void bake_start_workers(struct bake *bake)
 	bake->crew = crew_start(bake->options->jobs ? MIN(bake->jobs, machine_cores()) : machine_cores());
 	bake->compressor = compressor_open(bake->format.packing);
 	bake->tar_compressor = compressor_open(bake->format.tar_compression);
-	bake->shrink = shrink_open();
+	bake->estimate = compression_estimate_open();
 }
 
 void bake_report_baking(const struct bake *bake, uint64_t bytes)
@@ -87,15 +87,15 @@ void bake_release(struct bake *bake)
 	/* First: its threads keep folders of the sources open. */
 	if (bake->prefetch)
 		prefetch_stop(bake->prefetch);
-	gather_close(bake);
+	inputs_release(bake);
 	shard_close(bake->shard);
 	stack_release(&bake->image);
 	file_output_close(bake->file);
 	crew_stop(bake->crew);
 	compressor_close(bake->compressor);
 	compressor_close(bake->tar_compressor);
-	shrink_close(bake->shrink);
-	cache_close(bake->cache);
+	compression_estimate_close(bake->estimate);
+	history_close(bake->history);
 	checkpoint_close(bake->checkpoint);
 	targets_close(bake);
 	free((char *)bake->store_options.login_host);

@@ -27,7 +27,7 @@ struct target {
 
 /* Where a layer stands among those that one group of streams gave. A count of 0 means no group. */
 struct group_mark {
-	struct digest inputs;
+	struct digest fingerprint;
 	unsigned position, count;
 	struct digest matched; /* no hash: a bit for each --include and --exclude that matched one of its members */
 };
@@ -42,11 +42,11 @@ struct layer {
 	struct store *home;   /* where it can be read back */
 	struct stored_layer *stored;
 	struct layer_info info;
-	struct descriptor twin; /* the tar beside a packed blob; its size is 0 if there is none */
-	struct digest diff_id;  /* of the tar before compression */
-	uint32_t *files;        /* for --file: the packer's number of each member */
-	bool has_inputs;
-	struct digest inputs;
+	struct descriptor tar_layer; /* the tar beside a packed blob; its size is 0 if there is none */
+	struct digest diff_id;       /* of the tar before compression */
+	uint32_t *files;             /* for --file: the packer's number of each member */
+	bool has_fingerprint;
+	struct digest fingerprint;
 	struct group_mark group;
 	size_t part; /* of a sharded build: see shard.h */
 	bool reused, done;
@@ -94,7 +94,7 @@ struct stream {
 	atomic_bool *matched; /* see filter.h */
 };
 
-struct cached_layer;
+struct recorded_layer;
 struct weights;
 
 struct bake {
@@ -117,7 +117,7 @@ struct bake {
 	struct prefetch *prefetch;
 	struct crew *crew;
 	struct compressor *compressor, *tar_compressor;
-	struct shrink *shrink;
+	struct compression_estimate *estimate;
 	struct file_output *file;
 
 	struct {
@@ -129,7 +129,7 @@ struct bake {
 		struct stream *items;
 		size_t count, capacity;
 	} streams;
-	struct cache *cache;
+	struct history *history;
 	struct checkpoint *checkpoint;
 	struct shard *shard;      /* only in a shard */
 	const char *assembled_id; /* these two only in `assemble` */
@@ -171,14 +171,14 @@ struct naming targets_naming(const struct bake *bake, const struct target *targe
 void targets_close(struct bake *bake);
 
 /* gather.c: opens the sources; then lists and pins them, and sets aside the streams. */
-bool gather_open(struct bake *bake, struct error *err);
-bool gather_list(struct bake *bake, struct error *err);
+bool inputs_open(struct bake *bake, struct error *err);
+bool list_sources(struct bake *bake, struct error *err);
 /* Hands the inputs' pins to the environment's on_pins, if it has one. */
-bool gather_report_pins(const struct bake *bake, struct error *err);
-bool gather_finish(struct input *input, struct error *err);
+bool pins_report(const struct bake *bake, struct error *err);
+bool input_finish(struct input *input, struct error *err);
 /* Once all streams are layers: finishes every input, and checks the patterns. */
-bool gather_finish_streams(struct bake *bake, struct error *err);
-void gather_close(struct bake *bake);
+bool list_sources_finish(struct bake *bake, struct error *err);
+void inputs_release(struct bake *bake);
 
 /* base.c: image: sources. */
 bool base_open(struct bake *bake, struct input *input, const char *name, struct error *err);
@@ -209,7 +209,7 @@ bool stack_submit(struct bake *bake, struct stack *stack, size_t first, struct e
 /* Cuts and submits a few late entries, whose content may lie in the layers below. */
 bool stack_patch(struct bake *bake, struct stack *stack, const struct entries *sorted, struct error *err);
 /* Puts a stored layer on the stack. Its members get the rank and archive of `like`, and `uri` names their source. */
-bool stack_adopt(const struct bake *bake, struct stack *stack, const struct cached_layer *stored,
+bool stack_adopt(const struct bake *bake, struct stack *stack, const struct recorded_layer *stored,
 		 const struct entry *like, const char *uri, struct error *err);
 /* Lets later layers, from `first` up, hide what earlier ones have at the same path. */
 void stack_shadow(struct stack *stack, size_t first);
@@ -224,18 +224,18 @@ void stack_release(struct stack *stack);
 /* conflicts.c */
 /*
  * Leaves one entry at each path of a sorted list, and marks the others as shadowed. Equal paths are in the order of
- * their layers; a winner that differs from the last of them is added to `buried`, unless that is NULL.
+ * their layers; a winner that differs from the last of them is added to `covered`, unless that is NULL.
  */
-bool conflicts_settle(const struct bake *bake, struct entries *sorted, struct entries *buried, struct error *err);
+bool conflicts_resolve(const struct bake *bake, struct entries *sorted, struct entries *covered, struct error *err);
 /* Some sources list every folder and some only the empty ones; the layers must not show which. */
 void conflicts_drop_implied_folders(struct entries *sorted);
 
 /* judge.c */
-/* Checks and counts what is visible in the image; then as judge_shrinkage(). */
-bool judge_tree(struct bake *bake, struct error *err);
+/* Checks and counts what is visible in the image; then as validate_shrinkage(). */
+bool validate_tree(struct bake *bake, struct error *err);
 /* Holds `files` and `bytes` against --max-shrink. */
-bool judge_shrinkage(const struct bake *bake, struct error *err);
-void judge_layer_count(const struct bake *bake);
+bool validate_shrinkage(const struct bake *bake, struct error *err);
+void validate_layer_count(const struct bake *bake);
 
 /* layer_source.c: a source for content that is in the layer's spool or, once that is closed, in its blob. */
 struct source *layer_source_open(struct layer *layer, const char *uri);
@@ -245,20 +245,20 @@ bool layer_source_owns(const struct layer *layer, const struct entry *entry);
 /* Once the blob is in the layer's home. */
 void layer_source_move_to_store(struct layer *layer, struct scratch *scratch);
 /* Whether the content went into --file alone, and can be read no more. */
-bool layer_source_is_spent(const struct entry *entry);
+bool layer_source_is_consumed(const struct entry *entry);
 
 /* layers.c */
-void layers_start(struct bake *bake);
+void layer_jobs_start(struct bake *bake);
 /* Counts layers in, and refuses them if they break a limit of ours or of a registry. */
-bool layers_admit(struct bake *bake, struct layer *const *layers, size_t count, struct error *err);
+bool layer_jobs_admit(struct bake *bake, struct layer *const *layers, size_t count, struct error *err);
 /* Before any layer is queued: refuses an image whose layers so far already make its manifest too large. */
-bool layers_check_manifest(struct bake *bake, struct error *err);
-void layers_queue(struct bake *bake, struct layer *const *layers, size_t count);
+bool validate_manifest_size(struct bake *bake, struct error *err);
+void layer_jobs_queue(struct bake *bake, struct layer *const *layers, size_t count);
 /* Waits until fewer than `jobs` layers have a spool, and the scratch disk has room; then opens one. */
-bool layer_open_spool(struct bake *bake, struct layer *layer, uint64_t expected, struct error *err);
-bool layers_wait(struct bake *bake, const struct stack *stack, struct error *err);
+bool layer_jobs_open_spool(struct bake *bake, struct layer *layer, uint64_t expected, struct error *err);
+bool layer_jobs_wait(struct bake *bake, const struct stack *stack, struct error *err);
 /* Ends the jobs. `ok` and *err say how the caller fared; the result is the first real failure of either. */
-bool layers_finish(struct bake *bake, bool ok, struct error *err);
+bool layer_jobs_finish(struct bake *bake, bool ok, struct error *err);
 bool layer_copy(const struct layer *layer, struct store *to, struct store *from, struct error *err);
 void layer_free(struct layer *layer);
 

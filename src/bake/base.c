@@ -87,12 +87,12 @@ static bool record_fits(const json_t *recorded, struct image *base)
 		return false;
 	for (size_t i = 0; i < base->layer_count; i++) {
 		const struct layer_info *main = &(ranged ? ranged : base)->layers[i];
-		struct cached_layer layer;
+		struct recorded_layer layer;
 
-		if (!cached_layer_from_json(&layer, base->store, json_array_get(recorded, i)) ||
+		if (!recorded_layer_from_json(&layer, base->store, json_array_get(recorded, i)) ||
 		    !digest_equal(&layer.info.blob.digest, &main->blob.digest) ||
 		    !digest_equal(&layer.info.check.root, &main->check.root) ||
-		    !digest_equal(layer.twin.size ? &layer.twin.digest : &main->blob.digest,
+		    !digest_equal(layer.tar_layer.size ? &layer.tar_layer.digest : &main->blob.digest,
 				  &base->layers[i].blob.digest))
 			return false;
 	}
@@ -129,13 +129,13 @@ bool base_list(struct bake *bake, struct input *input, struct error *err)
 	input->base_revision = digest_format(&base->root.descriptor.digest);
 	input->pin = (struct source_pin){ input->base_uri, input->base_revision.text };
 	for (size_t i = 0; i < base->layer_count; i++) {
-		struct cached_layer layer = { base->store, base->layers[i] };
+		struct recorded_layer layer = { base->store, base->layers[i] };
 
-		if (reusable && !cached_layer_from_json(&layer, base->store, json_array_get(reusable, i)))
+		if (reusable && !recorded_layer_from_json(&layer, base->store, json_array_get(reusable, i)))
 			return error_of_kind(err, ERROR_DAMAGED, "source %s: its build record is malformed",
 					     input->base_uri);
 		/* Another build's fingerprints are not ours to vouch for. */
-		layer.has_inputs = false;
+		layer.has_fingerprint = false;
 		layer.group.count = 0;
 		/* A layer with no members holds the path index, which is made anew. */
 		if (*layer.info.last && !stack_adopt(bake, stack, &layer, &like, input->base_uri, err))

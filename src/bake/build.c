@@ -9,7 +9,7 @@
 
 /* Of the layer budget, when streams need the rest; and the least that base images leave. */
 #define SHARED_BUDGET 40
-#define LEAST_BUDGET 8
+#define MIN_BUDGET 8
 /* Of a whole build, when a registry's collector takes layers before a tag names them. */
 #define BUILD_TRIES 3
 
@@ -21,7 +21,7 @@ static int compare_origins(const void *a, const void *b)
 }
 
 /* A source lists in no fixed order, which must not decide between two of its names that meet at one path. */
-static void order_rivals(struct entries *sorted)
+static void order_equal_paths(struct entries *sorted)
 {
 	for (size_t start = 0, end = 1; start < sorted->count; start = end++) {
 		while (end < sorted->count && strcmp(sorted->items[end]->path, sorted->items[start]->path) == 0)
@@ -41,14 +41,14 @@ static bool cut_listed(struct bake *bake, struct error *err)
 		tree_merge(&listed, listing_placed(bake->inputs[i].listing));
 	arena_merge(&bake->image.arena, &listed.arena);
 	entries_sort(&listed.entries);
-	order_rivals(&listed.entries);
-	if (!conflicts_settle(bake, &listed.entries, NULL, err))
+	order_equal_paths(&listed.entries);
+	if (!conflicts_resolve(bake, &listed.entries, NULL, err))
 		return false;
 	conflicts_drop_implied_folders(&listed.entries);
 	for (size_t i = 0; i < listed.entries.count; i++)
 		bytes += listed.entries.items[i]->size;
 	bake->listed_layer_size =
-		stack_cut(bake, &bake->image, &listed.entries, (unsigned)(budget - MIN(used, budget - LEAST_BUDGET)));
+		stack_cut(bake, &bake->image, &listed.entries, (unsigned)(budget - MIN(used, budget - MIN_BUDGET)));
 	bake_report_baking(bake, bytes);
 	if (!bake->may_overlap) {
 		bake->image.visible = listed.entries;
@@ -63,37 +63,38 @@ static bool make_listed(struct bake *bake, struct error *err)
 	/* Settling may add layers, and submits those itself. */
 	size_t planned = bake->image.layers.count;
 
-	if ((bake->may_overlap && !stack_settle(bake, &bake->image, err)) || !judge_tree(bake, err) ||
-	    !layers_admit(bake, bake->image.layers.items, planned, err))
+	if ((bake->may_overlap && !stack_settle(bake, &bake->image, err)) || !validate_tree(bake, err) ||
+	    !layer_jobs_admit(bake, bake->image.layers.items, planned, err))
 		return false;
-	judge_layer_count(bake);
+	validate_layer_count(bake);
 	bake->all_submitted = true;
-	layers_queue(bake, bake->image.layers.items, planned);
+	layer_jobs_queue(bake, bake->image.layers.items, planned);
 	return true;
 }
 
 static bool make_with_streams(struct bake *bake, struct error *err)
 {
-	if (!stack_submit(bake, &bake->image, 0, err) || !groups_run(bake, err) || !gather_finish_streams(bake, err))
+	if (!stack_submit(bake, &bake->image, 0, err) || !groups_run(bake, err) || !list_sources_finish(bake, err))
 		return false;
-	if (!layers_wait(bake, &bake->image, err) || !stack_settle(bake, &bake->image, err) || !judge_tree(bake, err))
+	if (!layer_jobs_wait(bake, &bake->image, err) || !stack_settle(bake, &bake->image, err) ||
+	    !validate_tree(bake, err))
 		return false;
-	judge_layer_count(bake);
+	validate_layer_count(bake);
 	return true;
 }
 
 static bool make_layers(struct bake *bake, struct error *err)
 {
-	if (!gather_list(bake, err))
+	if (!list_sources(bake, err))
 		return false;
 	bake->may_overlap = bake->streams.count || bake->image.layers.count;
-	if (!cut_listed(bake, err) || !layers_check_manifest(bake, err))
+	if (!cut_listed(bake, err) || !validate_manifest_size(bake, err))
 		return false;
 	if (bake->shard)
 		return shard_make(bake, err);
 	if (!(bake->streams.count ? make_with_streams(bake, err) : make_listed(bake, err)))
 		return false;
-	return !bake->may_overlap || (layers_wait(bake, &bake->image, err) && stack_index(bake, &bake->image, err));
+	return !bake->may_overlap || (layer_jobs_wait(bake, &bake->image, err) && stack_index(bake, &bake->image, err));
 }
 
 static bool open_outputs(struct bake *bake, struct error *err)
@@ -109,8 +110,8 @@ static bool open_outputs(struct bake *bake, struct error *err)
 		return false;
 	if (bake->stores_layers && !checkpoint_open(bake, err))
 		return false;
-	bake->cache = cache_load(bake, err);
-	return bake->cache != NULL;
+	bake->history = history_load(bake, err);
+	return bake->history != NULL;
 }
 
 static json_t *run(struct bake *bake, struct error *err)
@@ -118,10 +119,10 @@ static json_t *run(struct bake *bake, struct error *err)
 	double start = clock_seconds();
 
 	if (!settings_resolve(bake, err) || !shard_open(bake, err) || !targets_parse(bake, err) ||
-	    !bake_open(bake, err) || !gather_open(bake, err) || !open_outputs(bake, err))
+	    !bake_open(bake, err) || !inputs_open(bake, err) || !open_outputs(bake, err))
 		return NULL;
-	layers_start(bake);
-	if (!layers_finish(bake, make_layers(bake, err), err))
+	layer_jobs_start(bake);
+	if (!layer_jobs_finish(bake, make_layers(bake, err), err))
 		return NULL;
 	if (bake->options->dry_run)
 		return dry_run_result(bake, err);
@@ -145,7 +146,7 @@ json_t *build_run(const struct build_options *options, const struct build_enviro
 
 		if (result)
 			return result;
-		checkpoint_salvage(&bake, err);
+		checkpoint_finish_after_failure(&bake, err);
 		if (!bake.lost_blobs)
 			return NULL;
 		if (tries == BUILD_TRIES || reads_a_pipe(&bake)) {

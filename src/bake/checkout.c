@@ -8,7 +8,7 @@
 
 #define READ_THREADS 16
 
-struct survey {
+struct checkout {
 	struct report *report;
 	struct listing *listing;
 	struct filter filter;
@@ -34,31 +34,31 @@ static char *comparable_name(const char *origin)
 	return composed ? composed : TAKE(name);
 }
 
-static void add_present(struct survey *survey, const struct entries *entries)
+static void add_present(struct checkout *checkout, const struct entries *entries)
 {
 	for (size_t i = 0; i < entries->count; i++) {
 		AUTO_FREE char *name = comparable_name(entries->items[i]->origin);
 
-		tree_add(&survey->present, &(struct entry){ .path = name, .type = entries->items[i]->type });
+		tree_add(&checkout->present, &(struct entry){ .path = name, .type = entries->items[i]->type });
 	}
 }
 
-static const struct entry *find(const struct survey *survey, const char *name)
+static const struct entry *find(const struct checkout *checkout, const char *name)
 {
-	const struct entries *present = &survey->present.entries;
+	const struct entries *present = &checkout->present.entries;
 	size_t at = entries_search(present, name);
 
 	return at < present->count && strcmp(present->items[at]->path, name) == 0 ? present->items[at] : NULL;
 }
 
 /* Where a link leads is judged with the other links. */
-static bool passes_link(const struct survey *survey, const char *name)
+static bool passes_link(const struct checkout *checkout, const char *name)
 {
 	for (size_t end = 0; name[end];) {
 		end += 1 + strcspn(name + end + 1, "/");
 
 		AUTO_FREE char *above = string_copy_n(name, end);
-		const struct entry *found = find(survey, above);
+		const struct entry *found = find(checkout, above);
 
 		if (found && found->type == ENTRY_SYMLINK)
 			return true;
@@ -66,13 +66,13 @@ static bool passes_link(const struct survey *survey, const char *name)
 	return false;
 }
 
-/* The files at or beneath a name, up to `most`. */
-static uint64_t count_files(const struct survey *survey, const char *name, uint64_t most)
+/* The files at or beneath a name, up to `max`. */
+static uint64_t count_files(const struct checkout *checkout, const char *name, uint64_t max)
 {
-	const struct entries *present = &survey->present.entries;
+	const struct entries *present = &checkout->present.entries;
 	uint64_t files = 0;
 
-	for (size_t i = entries_search(present, name); i < present->count && files < most; i++) {
+	for (size_t i = entries_search(present, name); i < present->count && files < max; i++) {
 		if (strcmp(present->items[i]->path, name) != 0 && !path_is_beneath(present->items[i]->path, name))
 			break;
 		files += present->items[i]->type != ENTRY_FOLDER;
@@ -81,61 +81,61 @@ static uint64_t count_files(const struct survey *survey, const char *name, uint6
 }
 
 /* An archive within an archive shows only as what it unpacks to. */
-static bool was_unpacked(const struct survey *survey, const char *name)
+static bool was_unpacked(const struct checkout *checkout, const char *name)
 {
 	AUTO_FREE char *stem = archive_stem(name);
 
-	return survey->filter.options->extract && strcmp(stem, name) != 0 &&
-	       (count_files(survey, stem, 1) || listing_left_out_beneath(survey->listing, stem));
+	return checkout->filter.options->extract && strcmp(stem, name) != 0 &&
+	       (count_files(checkout, stem, 1) || listing_left_out_beneath(checkout->listing, stem));
 }
 
-static bool is_absent(const struct survey *survey, const struct output *output, const char *name)
+static bool is_missing(const struct checkout *checkout, const struct output *output, const char *name)
 {
-	uint64_t files = count_files(survey, name, MAX(output->files, 1));
+	uint64_t files = count_files(checkout, name, MAX(output->files, 1));
 
-	if (!listing_would_take(survey->listing, &survey->filter, name, output->kind != OUTPUT_DVC_FILE) ||
-	    listing_left_out_beneath(survey->listing, name) || passes_link(survey, name))
+	if (!listing_would_take(checkout->listing, &checkout->filter, name, output->kind != OUTPUT_DVC_FILE) ||
+	    listing_left_out_beneath(checkout->listing, name) || passes_link(checkout, name))
 		return false;
 	/* Its owner may have removed some, and not told DVC yet. */
-	if (files && files < output->files && !survey->filter.options->extract)
-		report_warning(survey->report,
+	if (files && files < output->files && !checkout->filter.options->extract)
+		report_warning(checkout->report,
 			       "%s in %s has %s of the %s files that %s counts; `dvc pull` restores them", name,
-			       survey->uri, text_of_count(files).text, text_of_count(output->files).text,
+			       checkout->uri, text_of_count(files).text, text_of_count(output->files).text,
 			       output->pointer);
 	/* Git makes a folder for every submodule, so without one the entry in .gitmodules is a leftover. */
-	return !files && !was_unpacked(survey, name) && (output->kind != OUTPUT_SUBMODULE || find(survey, name));
+	return !files && !was_unpacked(checkout, name) && (output->kind != OUTPUT_SUBMODULE || find(checkout, name));
 }
 
-static bool refuse(const struct survey *survey, const struct output *output, const char *name, struct error *err)
+static bool refuse(const struct checkout *checkout, const struct output *output, const char *name, struct error *err)
 {
 	const char *fetch = "run `dvc pull` in a clone, and bake that folder";
 
 	if (output->kind == OUTPUT_SUBDATASET) {
-		error_set(err, "%s in %s is a DataLad subdataset that is not installed", name, survey->uri);
+		error_set(err, "%s in %s is a DataLad subdataset that is not installed", name, checkout->uri);
 		fetch = "run `datalad get --recursive .` in a clone, and bake that folder";
 	} else if (output->kind == OUTPUT_SUBMODULE) {
-		error_set(err, "%s in %s is a Git submodule that is not checked out", name, survey->uri);
+		error_set(err, "%s in %s is a Git submodule that is not checked out", name, checkout->uri);
 		fetch = "run `git submodule update --init --recursive` in a clone, and bake that folder";
 	} else {
 		error_set(err, "%s in %s is a DVC pointer, and %s, the data that it stands for, is absent",
-			  output->pointer, survey->uri, name);
+			  output->pointer, checkout->uri, name);
 	}
 	return error_hint(err, "%s; --exclude leaves %s out, and " POINTERS_HINT, fetch, name);
 }
 
-static bool check(struct survey *survey, const struct outputs *outputs, struct error *err)
+static bool check(struct checkout *checkout, const struct outputs *outputs, struct error *err)
 {
 	bool ok = true;
 
-	entries_sort(&survey->present.entries);
+	entries_sort(&checkout->present.entries);
 	for (size_t i = 0; ok && i < outputs->count; i++) {
 		AUTO_FREE char *written = outputs_locate(outputs, &outputs->items[i]);
 		AUTO_FREE char *name = written ? comparable_name(written) : NULL;
 
-		if (name && is_absent(survey, &outputs->items[i], name))
-			ok = refuse(survey, &outputs->items[i], name, err);
+		if (name && is_missing(checkout, &outputs->items[i], name))
+			ok = refuse(checkout, &outputs->items[i], name, err);
 	}
-	tree_release(&survey->present);
+	tree_release(&checkout->present);
 	return ok;
 }
 
@@ -160,8 +160,8 @@ static bool is_worth_reading(const struct entry *file)
 	       (file->size <= OUTPUTS_FILE_LIMIT || file->size == SIZE_UNKNOWN);
 }
 
-bool absent_read_member(struct outputs *outputs, const struct entry *member, struct reader *content,
-			struct buffer *text, struct error *err)
+bool checkout_read_member(struct outputs *outputs, const struct entry *member, struct reader *content,
+			  struct buffer *text, struct error *err)
 {
 	if (!member->refuse_pointer || member->size == SIZE_UNKNOWN || !is_worth_reading(member))
 		return true;
@@ -171,13 +171,13 @@ bool absent_read_member(struct outputs *outputs, const struct entry *member, str
 	return true;
 }
 
-bool absent_check_members(const struct bake *bake, const struct stream *stream, const struct outputs *outputs,
-			  const struct entries *members, const char *uri, struct error *err)
+bool checkout_check_members(const struct bake *bake, const struct stream *stream, const struct outputs *outputs,
+			    const struct entries *members, const char *uri, struct error *err)
 {
-	struct survey survey = { bake->report, stream->input->listing, patterns_filter(stream), uri };
+	struct checkout checkout = { bake->report, stream->input->listing, patterns_filter(stream), uri };
 
-	add_present(&survey, members);
-	return check(&survey, outputs, err);
+	add_present(&checkout, members);
+	return check(&checkout, outputs, err);
 }
 
 struct reading {
@@ -201,17 +201,17 @@ static bool read_listed(void *context, size_t index, struct error *err)
 	return true;
 }
 
-static void choose_files(const struct survey *survey, const struct entries *entries, struct entries *chosen)
+static void choose_files(const struct checkout *checkout, const struct entries *entries, struct entries *chosen)
 {
 	for (size_t i = 0; i < entries->count; i++)
 		if (is_worth_reading(entries->items[i]) &&
-		    listing_would_take(survey->listing, &survey->filter, entries->items[i]->origin, false))
+		    listing_would_take(checkout->listing, &checkout->filter, entries->items[i]->origin, false))
 			LIST_PUSH(chosen, entries->items[i]);
 }
 
-bool absent_check_listed(const struct bake *bake, const struct input *input, struct error *err)
+bool checkout_check_listed(const struct bake *bake, const struct input *input, struct error *err)
 {
-	struct survey survey = { bake->report, input->listing, *listing_filter(input->listing), input->pin.uri };
+	struct checkout checkout = { bake->report, input->listing, *listing_filter(input->listing), input->pin.uri };
 	const struct entries *placed = &listing_placed(input->listing)->entries;
 	const struct entries *held = &listing_held(input->listing)->entries;
 	const struct source *source = input->source;
@@ -223,13 +223,13 @@ bool absent_check_listed(const struct bake *bake, const struct input *input, str
 	if (input->options->allow_lfs_pointers || !source || source->once ||
 	    (source->lone && bake->options->sources.count > 1))
 		return true;
-	choose_files(&survey, placed, &reading.files);
-	choose_files(&survey, held, &reading.files);
+	choose_files(&checkout, placed, &reading.files);
+	choose_files(&checkout, held, &reading.files);
 	ok = pool_each(READ_THREADS, reading.files.count, read_listed, &reading, err);
 	entries_release(&reading.files);
 	if (!ok || !outputs.count)
 		return ok;
-	add_present(&survey, placed);
-	add_present(&survey, held);
-	return check(&survey, &outputs, err);
+	add_present(&checkout, placed);
+	add_present(&checkout, held);
+	return check(&checkout, &outputs, err);
 }

@@ -6,22 +6,23 @@
 #define SAMPLE_SIZE (32 * KiB)
 /* This many samples' worth is passed over after each, which keeps their cost near 1% of hashing. */
 #define SAMPLE_SPACING 256
-#define LEAST_WORTH_MENTION 1000000
+#define MIN_SIZE_TO_ADVISE 1000000
 
-struct shrink {
+struct compression_estimate {
 	struct compressor *compressor;
 	_Atomic uint64_t before, after;
 };
 
-struct shrink *shrink_open(void)
+struct compression_estimate *compression_estimate_open(void)
 {
-	struct shrink *shrink = NEW(struct shrink);
+	struct compression_estimate *estimate = NEW(struct compression_estimate);
 
-	shrink->compressor = compressor_open((struct compression){ COMPRESSION_ZSTD, 1 });
-	return shrink;
+	estimate->compressor = compressor_open((struct compression){ COMPRESSION_ZSTD, 1 });
+	return estimate;
 }
 
-void shrink_sample(struct shrink *shrink, struct shrink_sampler *sampler, const void *data, size_t size)
+void compression_estimate_sample(struct compression_estimate *estimate, struct compression_sampler *sampler,
+				 const void *data, size_t size)
 {
 	if (size > sampler->until_next) {
 		size_t length = MIN(size, SAMPLE_SIZE), made = 0;
@@ -29,26 +30,26 @@ void shrink_sample(struct shrink *shrink, struct shrink_sampler *sampler, const 
 		char packed[SAMPLE_SIZE];
 
 		if (compression_may_help(sample, length))
-			made = compressor_run(shrink->compressor, sample, length, packed, length);
+			made = compressor_run(estimate->compressor, sample, length, packed, length);
 		sampler->share = made ? (double)made / (double)length : 1;
 		sampler->until_next = size + length * SAMPLE_SPACING;
 	}
 	sampler->until_next -= size;
-	shrink->before += size;
-	shrink->after += (uint64_t)((double)size * sampler->share);
+	estimate->before += size;
+	estimate->after += (uint64_t)((double)size * sampler->share);
 }
 
-void shrink_advise(const struct shrink *shrink, struct report *report)
+void compression_estimate_advise(const struct compression_estimate *estimate, struct report *report)
 {
-	if (shrink->before >= LEAST_WORTH_MENTION && shrink->after <= shrink->before / 2)
+	if (estimate->before >= MIN_SIZE_TO_ADVISE && estimate->after <= estimate->before / 2)
 		report_notice(report,
 			      "this data compresses well: --compress zstd would shrink it to about %u%% of its size",
-			      (unsigned)(shrink->after * 100 / shrink->before + 1));
+			      (unsigned)(estimate->after * 100 / estimate->before + 1));
 }
 
-void shrink_close(struct shrink *shrink)
+void compression_estimate_close(struct compression_estimate *estimate)
 {
-	if (shrink)
-		compressor_close(shrink->compressor);
-	free(shrink);
+	if (estimate)
+		compressor_close(estimate->compressor);
+	free(estimate);
 }

@@ -5,16 +5,17 @@
 
 #include <stddef.h>
 
-struct shrink;
+struct compression_estimate;
 
 /* One for each run of bytes. Starts zeroed. */
-struct shrink_sampler {
+struct compression_sampler {
 	uint64_t until_next;
 	double share; /* that the last sample kept */
 };
 
-struct shrink *shrink_open(void);
-void shrink_sample(struct shrink *shrink, struct shrink_sampler *sampler, const void *data, size_t size);
+struct compression_estimate *compression_estimate_open(void);
+void compression_estimate_sample(struct compression_estimate *estimate, struct compression_sampler *sampler,
+				 const void *data, size_t size);
 /* Speaks only if the data would shrink by half. */
-void shrink_advise(const struct shrink *shrink, struct report *report);
-void shrink_close(struct shrink *shrink);
+void compression_estimate_advise(const struct compression_estimate *estimate, struct report *report);
+void compression_estimate_close(struct compression_estimate *estimate);

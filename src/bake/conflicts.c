@@ -13,7 +13,7 @@ static bool hash_of(const struct entry *file, struct digest *digest, struct erro
 	struct sha256 hash;
 	ssize_t got;
 
-	if (layer_source_is_spent(file)) {
+	if (layer_source_is_consumed(file)) {
 		*digest = *file->sha256;
 		return true;
 	}
@@ -60,7 +60,8 @@ static bool comes_before(const struct entry *a, const struct entry *b)
  * `upper` lies above *winner. *differs says whether the winner's content is not that of `upper`. Of two equals the
  * upper stays, but with the rank that would have won, since a source that lies between them may have yet to be met.
  */
-static bool duel(const struct bake *bake, struct entry **winner, struct entry *upper, bool *differs, struct error *err)
+static bool resolve_pair(const struct bake *bake, struct entry **winner, struct entry *upper, bool *differs,
+			 struct error *err)
 {
 	struct entry *lower = *winner;
 	struct entry *first = comes_before(lower, upper) ? lower : upper, *last = first == lower ? upper : lower;
@@ -86,7 +87,7 @@ static bool duel(const struct bake *bake, struct entry **winner, struct entry *u
 	return true;
 }
 
-bool conflicts_settle(const struct bake *bake, struct entries *sorted, struct entries *buried, struct error *err)
+bool conflicts_resolve(const struct bake *bake, struct entries *sorted, struct entries *covered, struct error *err)
 {
 	size_t kept = 0;
 
@@ -95,15 +96,15 @@ bool conflicts_settle(const struct bake *bake, struct entries *sorted, struct en
 		bool differs = false;
 
 		for (; i < sorted->count && strcmp(sorted->items[i]->path, winner->path) == 0; i++)
-			if (!duel(bake, &winner, sorted->items[i], &differs, err))
+			if (!resolve_pair(bake, &winner, sorted->items[i], &differs, err))
 				return false;
 		if (before && before->type != ENTRY_FOLDER && path_is_beneath(winner->path, before->path))
 			return refuse(before, winner,
 				      before->type == ENTRY_FILE ? "is a file, yet has a path beneath it"
 								 : "is a symlink, yet has a path beneath it",
 				      "leave one out with --exclude", err);
-		if (differs && buried)
-			LIST_PUSH(buried, winner);
+		if (differs && covered)
+			LIST_PUSH(covered, winner);
 		sorted->items[kept++] = winner;
 	}
 	sorted->count = kept;

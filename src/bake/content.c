@@ -2,7 +2,7 @@
 
 #define PACK_STEP (128 * KiB)
 
-struct tap {
+struct counted_file {
 	struct reader reader;
 	struct content *content;
 	struct reader *file;
@@ -19,48 +19,48 @@ static void show_progress(struct content *content, uint64_t bytes)
 	}
 }
 
-static ssize_t tap_read(struct reader *self, void *data, size_t size, struct error *err)
+static ssize_t counted_read(struct reader *self, void *data, size_t size, struct error *err)
 {
-	struct tap *tap = (struct tap *)self;
-	struct content *content = tap->content;
-	ssize_t got = reader_read(tap->file, data, size, err);
+	struct counted_file *counted = (struct counted_file *)self;
+	struct content *content = counted->content;
+	ssize_t got = reader_read(counted->file, data, size, err);
 
 	if (got <= 0)
 		return got;
-	if (tap->counts) {
+	if (counted->counts) {
 		REPORT_ADD(content->bake->report, fetched_bytes, (uint64_t)got);
 		show_progress(content, (uint64_t)got);
 	}
 	if (content->hash)
 		sha256_add(content->hash, data, (size_t)got);
 	if (content->samples)
-		shrink_sample(content->bake->shrink, &content->sampler, data, (size_t)got);
-	return !tap->packs || content->packer->write(content->packer, data, (size_t)got, err) ? got : -1;
+		compression_estimate_sample(content->bake->estimate, &content->sampler, data, (size_t)got);
+	return !counted->packs || content->packer->write(content->packer, data, (size_t)got, err) ? got : -1;
 }
 
-static void tap_close(struct reader *self)
+static void counted_close(struct reader *self)
 {
-	reader_close(((struct tap *)self)->file);
+	reader_close(((struct counted_file *)self)->file);
 	free(self);
 }
 
 /* Takes `opened`, which is NULL if the file did not open. */
-static struct reader *tap_open(struct content *content, const struct entry *file, struct reader *opened, uint32_t mtime,
-			       struct error *err)
+static struct reader *counted_open(struct content *content, const struct entry *file, struct reader *opened,
+				   uint32_t mtime, struct error *err)
 {
 	AUTO(reader) *reader = opened;
 	bool packs = content->packer && file->size;
-	struct tap *tap;
+	struct counted_file *counted;
 
 	if (!reader || (packs && !content->packer->start_file(content->packer, file->size, mtime, err)))
 		return NULL;
 	content->next_file += packs;
-	tap = memory_resize(NULL, 1, sizeof(*tap));
+	counted = memory_resize(NULL, 1, sizeof(*counted));
 	/* Spooled content was counted on its way in. */
-	*tap = (struct tap){
-		{ tap_read, tap_close }, content, TAKE(reader), packs, !layer_source_owns(content->layer, file)
+	*counted = (struct counted_file){
+		{ counted_read, counted_close }, content, TAKE(reader), packs, !layer_source_owns(content->layer, file)
 	};
-	return &tap->reader;
+	return &counted->reader;
 }
 
 struct reader *content_open(void *context, const struct entry *file, uint32_t *mtime, struct error *err)
@@ -68,7 +68,7 @@ struct reader *content_open(void *context, const struct entry *file, uint32_t *m
 	struct content *content = context;
 	struct reader *opened = times_read(&content->times, content->run, file, mtime, err);
 
-	return tap_open(content, file, opened, *mtime, err);
+	return counted_open(content, file, opened, *mtime, err);
 }
 
 bool content_pack(struct content *content, const struct entry *file, struct error *err)
@@ -79,7 +79,7 @@ bool content_pack(struct content *content, const struct entry *file, struct erro
 
 	if (!entry_needs_reading(file))
 		return true;
-	reader = tap_open(content, file, prefetch_read(content->run, file, err), 0, err);
+	reader = counted_open(content, file, prefetch_read(content->run, file, err), 0, err);
 	do
 		got = reader ? reader_read(reader, bytes, sizeof(bytes), err) : -1;
 	while (got > 0);

@@ -14,7 +14,7 @@ struct content {
 	struct times times;
 	struct prefetch_run *run;
 	uint64_t read, shown; /* of this pass, and the most that progress has counted */
-	struct shrink_sampler sampler;
+	struct compression_sampler sampler;
 	bool samples;
 };
 

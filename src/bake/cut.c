@@ -4,7 +4,7 @@
 
 #include "databake/layer/layer_writer.h"
 
-#define LEAST_WEIGHT (4 * KiB)
+#define MIN_WEIGHT (4 * KiB)
 #define PACKING_GRAIN 16
 
 struct cutter {
@@ -22,7 +22,7 @@ void cuts_release(struct cuts *cuts)
 
 uint64_t cut_weight(const struct entry *entry)
 {
-	return MAX(entry->size, LEAST_WEIGHT);
+	return MAX(entry->size, MIN_WEIGHT);
 }
 
 uint64_t cut_weight_of_all(const struct entries *entries)
@@ -107,7 +107,7 @@ void cut_sorted(const struct entries *sorted, const struct cut_rule *rule, struc
 		split_all(&cutter, count, rule->size, cuts);
 		return;
 	}
-	for (uint64_t size = LEAST_LAYER_SIZE;; size *= 2) {
+	for (uint64_t size = MIN_LAYER_SIZE;; size *= 2) {
 		/* A size at which even full layers would be too many is not worth a pass. */
 		if (weights[count] / MAX(size, heaviest) <= rule->budget) {
 			split_all(&cutter, count, size, cuts);

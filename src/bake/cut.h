@@ -5,10 +5,10 @@
 
 /* What most runtimes can mount. */
 #define LAYER_BUDGET 120
-#define LEAST_LAYER_SIZE (64 * MiB)
+#define MIN_LAYER_SIZE (64 * MiB)
 
 struct cut_rule {
-	uint64_t size; /* 0: the least power of two, from LEAST_LAYER_SIZE, that keeps within the budget */
+	uint64_t size; /* 0: the least power of two, from MIN_LAYER_SIZE, that keeps within the budget */
 	uint64_t max_size;
 	unsigned budget;
 };

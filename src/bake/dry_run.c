@@ -42,8 +42,9 @@ static void advise_on_size(const struct bake *bake)
 			      "several machines can share this build: see --shard I/N and `databake assemble`");
 	report_notice(bake->report, "a node that pulls this image needs room for all %s of files; %s",
 		      text_of_size(bake->bytes).text,
-		      bake->format.native_type ? "`databake mount --lazy` reads it through a cache of any size"
-					       : "`databake mount --lazy` would avoid that, but not with --format tar");
+		      bake->format.filesystem_type
+			      ? "`databake mount --lazy` reads it through a cache of any size"
+			      : "`databake mount --lazy` would avoid that, but not with --format tar");
 }
 
 json_t *dry_run_result(const struct bake *bake, struct error *err)
@@ -58,7 +59,8 @@ json_t *dry_run_result(const struct bake *bake, struct error *err)
 	for (size_t i = 0; i < bake->image.layers.count; i++) {
 		const struct layer *layer = bake->image.layers.items[i];
 		const struct layer_info *info = &layer->info;
-		uint64_t blobs = format_is_spooled(&bake->format) && !layer->origin ? 1 + bake->format.has_twin : 0;
+		uint64_t blobs =
+			format_is_spooled(&bake->format) && !layer->origin ? 1 + bake->format.has_tar_layer : 0;
 		bool has_tar = bake->format.is_default || bake->format.tar_type;
 		uint64_t scratch =
 			layer->spool_size + blobs * info->blob.size + (has_tar ? times_spool_size(&layer->members) : 0);

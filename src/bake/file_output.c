@@ -44,7 +44,7 @@ struct file_output *file_output_open(struct bake *bake, struct error *err)
 	return file;
 }
 
-static bool blame(const struct file_output *file, struct error *err)
+static bool wrap_if_full(const struct file_output *file, struct error *err)
 {
 	return err->errnum == ENOSPC || err->errnum == EDQUOT || err->errnum == EFBIG
 		       ? error_wrap(err, "%s", file->path)
@@ -55,20 +55,20 @@ static bool add_member(struct content *content, size_t index, struct error *err)
 {
 	struct layer *layer = content->layer;
 	struct entry *member = layer->members.items[index];
-	bool will_be_spent =
+	bool will_be_consumed =
 		!content->bake->targets.count && layer->spool && member->size && layer_source_owns(layer, member);
 	struct digest *digest;
 	struct sha256 hash;
 	bool ok;
 
-	layer->files[index] = layer_source_is_spent(member) ? (uint32_t)member->locator : content->next_file;
-	if (layer_source_is_spent(member))
+	layer->files[index] = layer_source_is_consumed(member) ? (uint32_t)member->locator : content->next_file;
+	if (layer_source_is_consumed(member))
 		return true;
 	sha256_begin(&hash);
-	content->hash = will_be_spent ? &hash : NULL;
+	content->hash = will_be_consumed ? &hash : NULL;
 	ok = content_pack(content, member, err);
 	content->hash = NULL;
-	if (ok && will_be_spent) {
+	if (ok && will_be_consumed) {
 		digest = arena_alloc(&content->bake->file->hashes, sizeof(*digest));
 		*digest = sha256_end(&hash);
 		member->sha256 = digest;
@@ -88,7 +88,7 @@ bool file_output_add(struct bake *bake, struct layer *layer, struct error *err)
 	content_rewind(&content);
 	for (size_t i = 0; i < layer->members.count; i++)
 		if (!add_member(&content, i, err))
-			return blame(file, err);
+			return wrap_if_full(file, err);
 	file->next_file = content.next_file;
 	return true;
 }
@@ -111,7 +111,7 @@ bool file_output_finish(struct bake *bake, uint64_t *size, struct error *err)
 		}
 	}
 	if (!file->packer->finish(file->packer, members.items, files, members.count, &packed, err))
-		return blame(file, err);
+		return wrap_if_full(file, err);
 	*size = packed.size;
 	/* A network filesystem may tell of a full disk only now. */
 	if (fsync(file->draft.fd) < 0 && errno != EINVAL)

@@ -45,8 +45,8 @@ static void name_variant(struct format *format)
 
 	snprintf(format->variant, sizeof(format->variant), "%s %s:%d %s%s%s +times", format->name,
 		 compression_name(main.kind), main.level, compression_version(main.kind),
-		 format->has_twin ? " +tar " : "",
-		 format->has_twin ? compression_version(format->tar_compression.kind) : "");
+		 format->has_tar_layer ? " +tar " : "",
+		 format->has_tar_layer ? compression_version(format->tar_compression.kind) : "");
 }
 
 bool format_of_image(struct format *format, const struct build_options *options, struct error *err)
@@ -62,11 +62,12 @@ bool format_of_image(struct format *format, const struct build_options *options,
 	format->is_default = row == rows && asked.kind == COMPRESSION_NONE;
 	format->packer = format->is_default ? NULL : row->packer;
 	format->slack = format->packer ? PACKING_SLACK : 0;
-	format->has_twin = format->packer && !options->no_tar;
+	format->has_tar_layer = format->packer && !options->no_tar;
 	if (format->packer && asked.kind != COMPRESSION_NONE && asked.kind != COMPRESSION_ZSTD)
 		format->tar_compression = compression_default(COMPRESSION_ZSTD);
 	format->tar_type = options->no_tar ? NULL : tar_type_of(format->tar_compression.kind);
-	format->native_type = row == rows && options->erofs_media_type ? options->erofs_media_type : row->media_type;
+	format->filesystem_type =
+		row == rows && options->erofs_media_type ? options->erofs_media_type : row->media_type;
 	name_variant(format);
 	return true;
 }
@@ -94,5 +95,5 @@ bool format_is_spooled(const struct format *format)
 
 const char *format_main_type(const struct format *format)
 {
-	return format->packer ? format->native_type : tar_type_of(format->tar_compression.kind);
+	return format->packer ? format->filesystem_type : tar_type_of(format->tar_compression.kind);
 }

@@ -12,10 +12,10 @@ struct format {
 	struct compression packing, tar_compression;
 	uint64_t slack; /* what a layer may take beyond its members' costs and LAYER_BASE_COST */
 	bool is_default;
-	bool has_twin; /* a packed layer comes with a tar of the same members */
+	bool has_tar_layer; /* a packed layer comes with a tar of the same members */
 
 	/* Media types; NULL for a tag that is not written. With both, the filesystem's tag takes the suffix. */
-	const char *tar_type, *native_type;
+	const char *tar_type, *filesystem_type;
 	const char *suffix;
 	/* All that decides a layer's bytes, besides its members. */
 	char variant[128];

@@ -12,7 +12,7 @@
 /* The descriptors of more would not fit a manifest. */
 #define LAYER_LIMIT 5000
 /* With both of its bounds percent-encoded throughout. */
-#define LARGEST_DESCRIPTOR (KiB + LAYER_BOUND_LIMIT * 6)
+#define MAX_DESCRIPTOR_SIZE (KiB + LAYER_BOUND_LIMIT * 6)
 #define WAKE_SECONDS 0.1
 
 /* With the lock held. Wakes now and then, since a signal cannot broadcast. */
@@ -22,7 +22,7 @@ static bool await_change(struct bake *bake, struct error *err)
 	return cancel_check(err);
 }
 
-bool layer_open_spool(struct bake *bake, struct layer *layer, uint64_t expected, struct error *err)
+bool layer_jobs_open_spool(struct bake *bake, struct layer *layer, uint64_t expected, struct error *err)
 {
 	bool ok = true;
 
@@ -37,7 +37,7 @@ bool layer_open_spool(struct bake *bake, struct layer *layer, uint64_t expected,
 	return layer->spool != NULL;
 }
 
-bool layers_wait(struct bake *bake, const struct stack *stack, struct error *err)
+bool layer_jobs_wait(struct bake *bake, const struct stack *stack, struct error *err)
 {
 	bool ok = true;
 
@@ -63,7 +63,7 @@ static bool check_file_size(const struct bake *bake, const struct entry *file, s
 			  over_ours ? "" : ", or push to a registry that takes larger layers");
 }
 
-bool layers_admit(struct bake *bake, struct layer *const *layers, size_t count, struct error *err)
+bool layer_jobs_admit(struct bake *bake, struct layer *const *layers, size_t count, struct error *err)
 {
 	unsigned limit = bake->limits.layers ? MIN(bake->limits.layers, LAYER_LIMIT) : LAYER_LIMIT;
 	size_t total = atomic_fetch_add(&bake->layer_count, count) + count;
@@ -112,18 +112,18 @@ static bool plan_ahead(void *context, size_t index, struct error *err)
 	return cancel_check(err);
 }
 
-bool layers_check_manifest(struct bake *bake, struct error *err)
+bool validate_manifest_size(struct bake *bake, struct error *err)
 {
 	const struct strings *annotations = &bake->options->annotations;
 	size_t count = bake->image.layers.count;
-	uint64_t most = (count + 1) * LARGEST_DESCRIPTOR;
+	uint64_t max = (count + 1) * MAX_DESCRIPTOR_SIZE;
 
 	for (size_t i = 0; i < annotations->count; i++)
-		most += (strlen(annotations->items[i]) + 1) * sizeof("\\u0000");
-	/* Few images come near the limit, so few are laid out twice. layers_admit() refuses too many layers. */
-	if (most <= MANIFEST_SIZE_LIMIT || count > LAYER_LIMIT || !bake->format.name)
+		max += (strlen(annotations->items[i]) + 1) * sizeof("\\u0000");
+	/* Few images come near the limit, so few are laid out twice. layer_jobs_admit() refuses too many layers. */
+	if (max <= MANIFEST_SIZE_LIMIT || count > LAYER_LIMIT || !bake->format.name)
 		return true;
-	return pool_each(bake->jobs, count, plan_ahead, bake, err) && manifests_measure(bake, &most, err);
+	return pool_each(bake->jobs, count, plan_ahead, bake, err) && manifests_measure(bake, &max, err);
 }
 
 static bool make_layer(struct bake *bake, struct layer *layer, struct error *err)
@@ -143,7 +143,7 @@ static bool make_layer(struct bake *bake, struct layer *layer, struct error *err
 bool layer_copy(const struct layer *layer, struct store *to, struct store *from, struct error *err)
 {
 	return store_copy_blob(to, from, &layer->info.blob, err) &&
-	       (!layer->twin.size || store_copy_blob(to, from, &layer->twin, err));
+	       (!layer->tar_layer.size || store_copy_blob(to, from, &layer->tar_layer, err));
 }
 
 /* Reading a file shows whether it has changed. This asks about all members that were not read. */
@@ -153,7 +153,7 @@ static bool check_unread(const struct bake *bake, const struct layer *layer, str
 
 	if (layer->origin || bake->options->dry_run)
 		return true;
-	if (layer->reused && layer->has_inputs && !bake->file)
+	if (layer->reused && layer->has_fingerprint && !bake->file)
 		return source_check_unchanged(&layer->members, err);
 	for (size_t i = 0; i < layer->members.count; i++)
 		if (!entry_needs_reading(layer->members.items[i]))
@@ -197,25 +197,25 @@ static bool run_job(void *context, void *item, struct error *err)
 }
 
 /* A large layer that started last would keep one core busy while the others idle. One file needs their own order. */
-void layers_queue(struct bake *bake, struct layer *const *layers, size_t count)
+void layer_jobs_queue(struct bake *bake, struct layer *const *layers, size_t count)
 {
 	AUTO_FREE uint64_t *weights = memory_zeroed(count, sizeof(*weights));
 	AUTO_FREE size_t *order = NULL;
 
 	for (size_t i = 0; i < count && !bake->file; i++)
 		weights[i] = cut_weight_of_all(&layers[i]->members);
-	order = deal_order(weights, count);
+	order = assign_order(weights, count);
 	for (size_t i = 0; i < count; i++)
 		if (!pool_submit(bake->pool, layers[order[i]]))
 			cancel_request();
 }
 
-void layers_start(struct bake *bake)
+void layer_jobs_start(struct bake *bake)
 {
 	bake->pool = pool_start(bake->file ? 1 : bake->jobs, run_job, bake);
 }
 
-bool layers_finish(struct bake *bake, bool ok, struct error *err)
+bool layer_jobs_finish(struct bake *bake, bool ok, struct error *err)
 {
 	struct error job_error;
 

@@ -76,7 +76,7 @@ const struct layer *layer_source_stored_in(const struct entry *entry)
 	return layer && !layer->spool && layer->stored ? layer : NULL;
 }
 
-bool layer_source_is_spent(const struct entry *entry)
+bool layer_source_is_consumed(const struct entry *entry)
 {
 	const struct layer *layer = layer_of(entry);
 

@@ -8,7 +8,7 @@
 
 #define SOURCE_LIMIT 60000
 
-bool gather_open(struct bake *bake, struct error *err)
+bool inputs_open(struct bake *bake, struct error *err)
 {
 	size_t count = bake->options->sources.count, pipes = 0;
 
@@ -96,7 +96,7 @@ static bool list_input(struct bake *bake, struct input *input, struct error *err
 		return false;
 	if (source)
 		input->pin = (struct source_pin){ source->uri, source->revision, source->local };
-	return (!input->options->sha256 || expect_hash(input, err)) && absent_check_listed(bake, input, err);
+	return (!input->options->sha256 || expect_hash(input, err)) && checkout_check_listed(bake, input, err);
 }
 
 static void pin_inputs(struct bake *bake)
@@ -109,7 +109,7 @@ static void pin_inputs(struct bake *bake)
 	}
 }
 
-bool gather_report_pins(const struct bake *bake, struct error *err)
+bool pins_report(const struct bake *bake, struct error *err)
 {
 	const struct build_environment *environment = bake->environment;
 	size_t count = bake->options->sources.count;
@@ -120,7 +120,7 @@ bool gather_report_pins(const struct bake *bake, struct error *err)
 	return !environment->on_pins || environment->on_pins(environment->pins_context, pins, count, err);
 }
 
-bool gather_finish(struct input *input, struct error *err)
+bool input_finish(struct input *input, struct error *err)
 {
 	return listing_finish(input->listing, input->pin.uri, err);
 }
@@ -133,7 +133,7 @@ static void collect_members(const struct stack *image, struct entries *sorted)
 	entries_sort(sorted);
 }
 
-bool gather_finish_streams(struct bake *bake, struct error *err)
+bool list_sources_finish(struct bake *bake, struct error *err)
 {
 	SCOPED(entries) members = { 0 };
 
@@ -145,13 +145,13 @@ bool gather_finish_streams(struct bake *bake, struct error *err)
 				collect_members(&bake->image, &members);
 			listing_recall(input->listing, &members);
 		}
-		if (!gather_finish(input, err))
+		if (!input_finish(input, err))
 			return false;
 	}
 	return patterns_check(bake, err);
 }
 
-bool gather_list(struct bake *bake, struct error *err)
+bool list_sources(struct bake *bake, struct error *err)
 {
 	size_t count = bake->options->sources.count;
 
@@ -161,16 +161,16 @@ bool gather_list(struct bake *bake, struct error *err)
 			return false;
 	if (bake->environment->on_pins || bake->shard)
 		pin_inputs(bake);
-	if (!content_pins_compute(bake, err) || !gather_report_pins(bake, err) || !unpack_choose(bake, err))
+	if (!pins_compute(bake, err) || !pins_report(bake, err) || !unpack_choose(bake, err))
 		return false;
 	for (size_t i = 0; i < count; i++)
-		if (!bake->inputs[i].streamed && !gather_finish(&bake->inputs[i], err))
+		if (!bake->inputs[i].streamed && !input_finish(&bake->inputs[i], err))
 			return false;
 	/* Otherwise the members of archives may still match. */
 	return bake->streams.count || patterns_check(bake, err);
 }
 
-void gather_close(struct bake *bake)
+void inputs_release(struct bake *bake)
 {
 	for (size_t i = 0; i < bake->streams.count; i++) {
 		entries_release(&bake->streams.items[i].parts);

@@ -53,15 +53,15 @@ static json_t *describe_layer(const struct format *format, const struct layer *l
 {
 	struct layer_info info = layer->info;
 
-	if (as_tar && format->has_twin) {
-		info.blob = layer->twin;
+	if (as_tar && format->has_tar_layer) {
+		info.blob = layer->tar_layer;
 		info.check.chunk = 0;
 	}
-	return layer_info_to_json(&info, as_tar ? format->tar_type : format->native_type);
+	return layer_info_to_json(&info, as_tar ? format->tar_type : format->filesystem_type);
 }
 
 bool manifests_compose(struct manifests *manifests, const struct bake *bake, bool as_tar,
-		       const struct descriptor *native, struct error *err)
+		       const struct descriptor *sibling, struct error *err)
 {
 	AUTO_JSON json_t *layers = json_array();
 	json_t *children = json_array(), *annotations = image_annotations(bake);
@@ -83,12 +83,12 @@ bool manifests_compose(struct manifests *manifests, const struct bake *bake, boo
 				    json_pack("{s:s, s:s}", "architecture", architectures[i], "os", "linux"));
 		json_array_append_new(children, child);
 	}
-	if (native)
+	if (sibling)
 		json_object_set_new(annotations, ANNOTATION_NATIVE_DIGEST,
-				    json_string(digest_format(&native->digest).text));
+				    json_string(digest_format(&sibling->digest).text));
 	if (!bake->format.tar_type)
 		json_object_set_new(annotations, ANNOTATION_NATIVE_ONLY, json_string("true"));
-	if (native && !bake->format.is_default)
+	if (sibling && !bake->format.is_default)
 		json_object_set_new(annotations, ANNOTATION_NATIVE_SUFFIX, json_string(bake->format.suffix));
 	document_from_json(&manifests->index, MEDIA_INDEX,
 			   json_pack("{s:i, s:s, s:o, s:o}", "schemaVersion", 2, "mediaType", MEDIA_INDEX, "manifests",
@@ -103,7 +103,7 @@ bool manifests_compose(struct manifests *manifests, const struct bake *bake, boo
 bool manifests_measure(const struct bake *bake, uint64_t *size, struct error *err)
 {
 	SCOPED(manifests) manifests = { 0 };
-	bool fits = !bake->format.name || manifests_compose(&manifests, bake, !bake->format.native_type, NULL, err);
+	bool fits = !bake->format.name || manifests_compose(&manifests, bake, !bake->format.filesystem_type, NULL, err);
 
 	*size = manifests.images[0].bytes.size;
 	return fits;

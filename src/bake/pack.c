@@ -25,7 +25,7 @@ static struct reader *open_spooled(struct blob_maker *self, struct error *err)
 	return reader_of_file(((struct spooled *)self)->file->fd, 0, self->size);
 }
 
-static void seal(struct spooled *spooled, struct descriptor *blob, const struct digest *digest)
+static void set_digest(struct spooled *spooled, struct descriptor *blob, const struct digest *digest)
 {
 	spooled->maker = (struct blob_maker){ open_spooled, spooled->file->size, true, *digest };
 	blob->size = spooled->file->size;
@@ -48,7 +48,7 @@ static bool make_tar(struct packing *packing, struct layer_writer *writer, struc
 	if (got < 0 || !tar_compressor_finish(tar, &digest, err))
 		return false;
 	packing->content.layer->diff_id = layer_writer_info(writer)->blob.digest;
-	seal(&packing->tar, blob, &digest);
+	set_digest(&packing->tar, blob, &digest);
 	return true;
 }
 
@@ -70,7 +70,7 @@ static bool add_check_table(struct spooled *spooled, struct layer_info *info, st
 	digest = check_writer_end(&check, &info->check);
 	if (!scratch_file_append(spooled->file, check.table.data, check.table.size, err))
 		return false;
-	seal(spooled, &info->blob, &digest);
+	set_digest(spooled, &info->blob, &digest);
 	return true;
 }
 
@@ -107,14 +107,14 @@ static bool make_filesystem(struct packing *packing, struct layer_writer *writer
 		&(struct pack_options){ packing->filesystem.file->fd, bake->compressor, bake->crew });
 
 	packing->content.packer = packer;
-	if (bake->format.has_twin && !make_tar(packing, writer, &layer->twin, err))
+	if (bake->format.has_tar_layer && !make_tar(packing, writer, &layer->tar_layer, err))
 		return false;
-	for (size_t i = 0; !bake->format.has_twin && i < layer->members.count; i++)
+	for (size_t i = 0; !bake->format.has_tar_layer && i < layer->members.count; i++)
 		if (!content_pack(&packing->content, layer->members.items[i], err))
 			return false;
 	if (!finish_filesystem(packing, err))
 		return false;
-	if (!bake->format.has_twin)
+	if (!bake->format.has_tar_layer)
 		layer->diff_id = layer->info.blob.digest;
 	return true;
 }
@@ -128,10 +128,11 @@ static bool make_blobs(struct packing *packing, struct layer_writer *writer, str
 
 	/* Room for all is set aside with the first, so that a job never waits while it holds some. */
 	main->file = scratch_file_open(bake->pack_scratch,
-				       layer->info.blob.size * (1 + format->has_twin) +
+				       layer->info.blob.size * (1 + format->has_tar_layer) +
 					       (format->tar_type ? times_spool_size(&layer->members) : 0),
 				       err);
-	if (!main->file || (format->has_twin && !(packing->tar.file = scratch_file_open(bake->pack_scratch, 0, err))))
+	if (!main->file ||
+	    (format->has_tar_layer && !(packing->tar.file = scratch_file_open(bake->pack_scratch, 0, err))))
 		return false;
 	if (format->tar_type && !times_prepare(&packing->content.times, bake, &layer->members, true, err))
 		return false;

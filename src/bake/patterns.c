@@ -58,7 +58,7 @@ json_t *patterns_unmatched(const struct bake *bake)
 	return unmatched;
 }
 
-static bool judge(const struct bake *bake, json_t *unmatched, struct error *err)
+static bool report_unmatched(const struct bake *bake, json_t *unmatched, struct error *err)
 {
 	SCOPED(buffer) missed = { 0 };
 	size_t count = 0;
@@ -82,7 +82,7 @@ bool patterns_check(const struct bake *bake, struct error *err)
 {
 	AUTO_JSON json_t *unmatched = patterns_unmatched(bake);
 
-	return judge(bake, unmatched, err);
+	return report_unmatched(bake, unmatched, err);
 }
 
 bool patterns_check_notes(const struct bake *bake, json_t *const *notes, size_t count, struct error *err)
@@ -99,7 +99,7 @@ bool patterns_check_notes(const struct bake *bake, json_t *const *notes, size_t 
 		if (i == count)
 			json_object_set_new(everywhere, flag, json_true());
 	}
-	return judge(bake, everywhere, err);
+	return report_unmatched(bake, everywhere, err);
 }
 
 static bool same_patterns(const struct strings *a, const struct strings *b)

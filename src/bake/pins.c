@@ -214,7 +214,7 @@ static bool pin_input(const struct bake *bake, struct input *input, struct error
 	       (!hashing.files.count || hash_files(bake, input, &hashing, err));
 }
 
-bool content_pins_compute(struct bake *bake, struct error *err)
+bool pins_compute(struct bake *bake, struct error *err)
 {
 	if (!bake->environment->on_pins && !bake->shard)
 		return true;
@@ -225,7 +225,7 @@ bool content_pins_compute(struct bake *bake, struct error *err)
 	return true;
 }
 
-json_t *content_pins_to_json(const struct bake *bake)
+json_t *pins_to_json(const struct bake *bake)
 {
 	json_t *pins = json_array();
 
@@ -249,7 +249,7 @@ static struct content_pin pin_of_note(const json_t *note, size_t source)
 	return pin;
 }
 
-bool content_pins_join(struct bake *bake, json_t *const *notes, unsigned shards, struct error *err)
+bool pins_join(struct bake *bake, json_t *const *notes, unsigned shards, struct error *err)
 {
 	for (size_t i = 0; i < bake->options->sources.count; i++) {
 		struct content_pin *pin = &bake->inputs[i].pin.content;

@@ -4,8 +4,8 @@
 #include "bake.h"
 
 /* Once the sources are listed: sets `content` in their pins, as far as the environment asks. */
-bool content_pins_compute(struct bake *bake, struct error *err);
+bool pins_compute(struct bake *bake, struct error *err);
 /* For a shard's note. */
-json_t *content_pins_to_json(const struct bake *bake);
+json_t *pins_to_json(const struct bake *bake);
 /* In `assemble`: sets the pins from the "contents" of all shards' notes, which must agree. */
-bool content_pins_join(struct bake *bake, json_t *const *notes, unsigned shards, struct error *err);
+bool pins_join(struct bake *bake, json_t *const *notes, unsigned shards, struct error *err);

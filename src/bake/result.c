@@ -42,7 +42,7 @@ json_t *result_of_image(const struct bake *bake, const struct outcome *outcome)
 {
 	const struct target *target = result_leading_target(bake);
 	const char *tag = target->tags.items[0];
-	AUTO_FREE char *sibling = string_format("%s%s", tag, outcome->native_suffix ? outcome->native_suffix : "");
+	AUTO_FREE char *sibling = string_format("%s%s", tag, outcome->sibling_suffix ? outcome->sibling_suffix : "");
 
 	return json_pack("{s:o, s:o, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:b}", "reference",
 			 json_of_reference(target, tag, outcome->digest), "digest", json_of_digest(outcome->digest),
@@ -50,7 +50,7 @@ json_t *result_of_image(const struct bake *bake, const struct outcome *outcome)
 			 "layers", (json_int_t)outcome->layers, "reused_layers", (json_int_t)outcome->reused_layers,
 			 "fetched_bytes", (json_int_t)bake->report->fetched_bytes, "uploaded_bytes",
 			 (json_int_t)outcome->uploaded_bytes, "native_reference",
-			 outcome->native ? json_of_reference(target, sibling, outcome->native) : json_null(),
+			 outcome->sibling ? json_of_reference(target, sibling, outcome->sibling) : json_null(),
 			 "previous_digest", json_of_digest(outcome->previous), "changed",
 			 !outcome->previous || !digest_equal(outcome->previous, outcome->digest));
 }
@@ -61,7 +61,7 @@ json_t *result_deliver(struct bake *bake, double start, struct error *err)
 	AUTO_FREE char *into = NULL;
 	json_t *result;
 
-	cache_explain(bake->cache, bake);
+	history_explain(bake->history, bake);
 	report_phase(bake->report, "publishing", 0);
 	if (bake->file && !file_output_finish(bake, &file_size, err))
 		return NULL;
@@ -80,6 +80,6 @@ json_t *result_deliver(struct bake *bake, double start, struct error *err)
 	report_notice(bake->report, "baked %s file%s (%s) into %s and stored %s in %.1f s",
 		      text_of_count(bake->files).text, text_plural(bake->files), text_of_size(bake->bytes).text, into,
 		      text_of_size(stored + file_size).text, clock_seconds() - start);
-	shrink_advise(bake->shrink, bake->report);
+	compression_estimate_advise(bake->estimate, bake->report);
 	return result;
 }

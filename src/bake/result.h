@@ -6,8 +6,8 @@
 /* What the leading target's first tag came to. */
 struct outcome {
 	const struct digest *digest;
-	const struct digest *previous, *native; /* may be NULL */
-	const char *native_suffix;              /* NULL when the filesystem layers have no tag of their own */
+	const struct digest *previous, *sibling; /* may be NULL */
+	const char *sibling_suffix;              /* NULL when the filesystem layers have no tag of their own */
 	size_t layers, reused_layers;
 	uint64_t uploaded_bytes;
 };

@@ -8,8 +8,8 @@
 /* GHCR's limit, the lowest that we know of. */
 #define DEFAULT_MAX_LAYER_SIZE 10000000000ULL
 /* One connection to a registry takes less than a core can hash, so a small machine gains from more jobs than cores. */
-#define LEAST_JOBS 4
-#define MOST_JOBS 16
+#define MIN_JOBS 4
+#define MAX_JOBS 16
 
 static bool parse_epoch(struct bake *bake, struct error *err)
 {
@@ -74,7 +74,7 @@ bool settings_resolve(struct bake *bake, struct error *err)
 {
 	const struct build_options *options = bake->options;
 
-	bake->jobs = options->jobs ? options->jobs : MIN(MAX(machine_cores(), LEAST_JOBS), MOST_JOBS);
+	bake->jobs = options->jobs ? options->jobs : MIN(MAX(machine_cores(), MIN_JOBS), MAX_JOBS);
 	bake->max_layer_size = options->max_layer_size ? options->max_layer_size : DEFAULT_MAX_LAYER_SIZE;
 	bake->max_shrink = options->max_shrink ? strtod(options->max_shrink, NULL) : -1;
 	if (options->layer_size > bake->max_layer_size)

@@ -34,9 +34,9 @@ uint64_t stack_cut(const struct bake *bake, struct stack *stack, const struct en
 
 bool stack_submit(struct bake *bake, struct stack *stack, size_t first, struct error *err)
 {
-	if (!layers_admit(bake, stack->layers.items + first, stack->layers.count - first, err))
+	if (!layer_jobs_admit(bake, stack->layers.items + first, stack->layers.count - first, err))
 		return false;
-	layers_queue(bake, stack->layers.items + first, stack->layers.count - first);
+	layer_jobs_queue(bake, stack->layers.items + first, stack->layers.count - first);
 	return true;
 }
 
@@ -48,14 +48,14 @@ bool stack_patch(struct bake *bake, struct stack *stack, const struct entries *s
 	return !sorted->count || stack_submit(bake, stack, first, err);
 }
 
-bool stack_adopt(const struct bake *bake, struct stack *stack, const struct cached_layer *stored,
+bool stack_adopt(const struct bake *bake, struct stack *stack, const struct recorded_layer *stored,
 		 const struct entry *like, const char *uri, struct error *err)
 {
 	struct layer *layer = stack_new_layer(stack);
 	SCOPED(tree) tree = { 0 };
 	struct source *source;
 
-	cached_layer_restore(stored, layer);
+	recorded_layer_restore(stored, layer);
 	layer->origin = layer->home = stored->store;
 	layer->reused = true;
 	source = layer_source_open(layer, uri);
@@ -106,19 +106,19 @@ void stack_shadow(struct stack *stack, size_t first)
 
 bool stack_settle(struct bake *bake, struct stack *stack, struct error *err)
 {
-	SCOPED(entries) buried = { 0 };
+	SCOPED(entries) covered = { 0 };
 
 	collect(stack, 0, &stack->visible);
-	if (!conflicts_settle(bake, &stack->visible, &buried, err))
+	if (!conflicts_resolve(bake, &stack->visible, &covered, err))
 		return false;
-	for (size_t i = 0; i < buried.count; i++) {
+	for (size_t i = 0; i < covered.count; i++) {
 		struct entry *copy = arena_alloc(&stack->arena, sizeof(*copy));
 
-		*copy = *buried.items[i];
-		buried.items[i]->shadowed = true;
-		buried.items[i] = copy;
+		*copy = *covered.items[i];
+		covered.items[i]->shadowed = true;
+		covered.items[i] = copy;
 	}
-	return stack_patch(bake, stack, &buried, err);
+	return stack_patch(bake, stack, &covered, err);
 }
 
 /* The most ranges meet at a point where one of them starts. */
@@ -158,7 +158,7 @@ bool stack_index(struct bake *bake, struct stack *stack, struct error *err)
 	size_t count = stack->layers.count;
 
 	/* Only a filesystem layer can carry it. */
-	if (!bake->format.native_type || !overlaps_much(stack))
+	if (!bake->format.filesystem_type || !overlaps_much(stack))
 		return true;
 	for (size_t i = 0; i < count; i++)
 		index_layer(&index, &stack->layers.items[i]->members, (unsigned)i);

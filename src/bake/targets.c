@@ -34,7 +34,7 @@ static void add_output(struct bake *bake, const char *tag, const struct referenc
 
 static const char *sibling_suffix(const struct format *format)
 {
-	return format->tar_type && format->native_type ? format->suffix : NULL;
+	return format->tar_type && format->filesystem_type ? format->suffix : NULL;
 }
 
 static bool check_tag(const struct bake *bake, const char *tag, struct error *err)
@@ -92,7 +92,7 @@ bool targets_parse(struct bake *bake, struct error *err)
 		options->tags.count ? "" : "-t HOST/REPO:TAG ");
 }
 
-static void obey_limits(struct bake *bake, struct store_limits limits)
+static void apply_limits(struct bake *bake, struct store_limits limits)
 {
 	if (limits.blob_size && (!bake->limits.blob_size || limits.blob_size < bake->limits.blob_size)) {
 		bake->limits.blob_size = limits.blob_size;
@@ -120,7 +120,7 @@ bool targets_open(struct bake *bake, struct error *err)
 		target->store = store_open(&target->reference, &bake->store_options, err);
 		if (!target->store || (checked && !store_check_write(target->store, err)))
 			return false;
-		obey_limits(bake, store_limits(target->store));
+		apply_limits(bake, store_limits(target->store));
 		if (target->reference.layout)
 			strings_add(&bake->context.own_paths, target->reference.layout);
 	}

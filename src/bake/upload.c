@@ -40,7 +40,7 @@ static ssize_t read_blob(struct reader *self, void *data, size_t size, struct er
 	if (got <= 0)
 		return got;
 	/* The headers and padding of tiny files shrink too, so it is the blob that is sampled. */
-	shrink_sample(maker->content.bake->shrink, &maker->content.sampler, data, (size_t)got);
+	compression_estimate_sample(maker->content.bake->estimate, &maker->content.sampler, data, (size_t)got);
 	maker->offset += (uint64_t)got;
 	return maker->offset < maker->blob.size || reach_end(maker, err) ? got : -1;
 }

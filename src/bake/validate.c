@@ -23,14 +23,14 @@ static bool check_shrink(const struct bake *bake, const struct image *previous, 
 	return error_hint(err, "check that the source is complete; if it is, build once with a higher --max-shrink");
 }
 
-bool judge_shrinkage(const struct bake *bake, struct error *err)
+bool validate_shrinkage(const struct bake *bake, struct error *err)
 {
 	for (size_t i = 0; i < bake->targets.count && bake->max_shrink >= 0; i++) {
 		const struct target *target = &bake->targets.items[i];
 
 		for (size_t j = 0; j < target->tags.count; j++) {
 			const struct image *previous =
-				cache_previous(bake->cache, target->store, target->tags.items[j]);
+				history_previous_image(bake->history, target->store, target->tags.items[j]);
 
 			if (!check_shrink(bake, previous, ANNOTATION_FILES, bake->files, "files", err) ||
 			    !check_shrink(bake, previous, ANNOTATION_BYTES, bake->bytes, "bytes", err))
@@ -40,7 +40,7 @@ bool judge_shrinkage(const struct bake *bake, struct error *err)
 	return true;
 }
 
-bool judge_tree(struct bake *bake, struct error *err)
+bool validate_tree(struct bake *bake, struct error *err)
 {
 	const struct entries *visible = &bake->image.visible;
 
@@ -50,7 +50,7 @@ bool judge_tree(struct bake *bake, struct error *err)
 		bake->files += visible->items[i]->type == ENTRY_FILE;
 		bake->bytes += visible->items[i]->size;
 	}
-	return judge_shrinkage(bake, err);
+	return validate_shrinkage(bake, err);
 }
 
 static size_t count_layers_within(const struct bake *bake, uint64_t max_size)
@@ -61,27 +61,27 @@ static size_t count_layers_within(const struct bake *bake, uint64_t max_size)
 	return cuts.count;
 }
 
-/* A --max-layer-size that gives few enough layers, or one above `most`. It is tried, as large files fill layers badly.
+/* A --max-layer-size that gives few enough layers, or one above `max`. It is tried, as large files fill layers badly.
  */
-static uint64_t find_max_layer_size(const struct bake *bake, uint64_t most)
+static uint64_t find_max_layer_size(const struct bake *bake, uint64_t max)
 {
 	/* Layers of small files are filled to about 15/16, and headers and padding count too. */
 	uint64_t size = ROUND_UP((bake->bytes + bake->files * KiB) / LAYER_BUDGET / 4 * 5 + 1, GB);
 
-	while (size <= most && count_layers_within(bake, size) > LAYER_BUDGET)
+	while (size <= max && count_layers_within(bake, size) > LAYER_BUDGET)
 		size = ROUND_UP(size + size / 8, GB);
 	return size;
 }
 
 static void advise_larger_layers(const struct bake *bake, struct buffer *out)
 {
-	uint64_t most = bake->limits.blob_size ? bake->limits.blob_size : LAYER_FILE_LIMIT;
+	uint64_t max = bake->limits.blob_size ? bake->limits.blob_size : LAYER_FILE_LIMIT;
 	bool can_tell = !bake->options->layer_size && !bake->may_overlap && !bake->assembled_id;
-	uint64_t wanted = can_tell ? find_max_layer_size(bake, most) : 0;
+	uint64_t wanted = can_tell ? find_max_layer_size(bake, max) : 0;
 
 	if (wanted <= GB)
 		buffer_add_string(out, "larger layers (--layer-size, --max-layer-size) give fewer");
-	else if (wanted > most)
+	else if (wanted > max)
 		buffer_format(out, "%s takes no layers that are large enough for %d",
 			      bake->limits.blob_size ? bake->limits.name : "the image format", LAYER_BUDGET);
 	else
@@ -90,7 +90,7 @@ static void advise_larger_layers(const struct bake *bake, struct buffer *out)
 			      wanted / GB, LAYER_BUDGET);
 }
 
-void judge_layer_count(const struct bake *bake)
+void validate_layer_count(const struct bake *bake)
 {
 	size_t count = bake->image.layers.count;
 	SCOPED(buffer) advice = { 0 };
@@ -104,8 +104,9 @@ void judge_layer_count(const struct bake *bake)
 			       "about 125; %s",
 			       count, advice.data);
 	else
-		report_warning(
-			bake->report, "the image has %zu layers. No runtime mounts more than 500, though %s; %s", count,
-			bake->format.native_type ? "`databake mount --lazy` does" : "databake's own commands read it",
-			advice.data);
+		report_warning(bake->report, "the image has %zu layers. No runtime mounts more than 500, though %s; %s",
+			       count,
+			       bake->format.filesystem_type ? "`databake mount --lazy` does"
+							    : "databake's own commands read it",
+			       advice.data);
 }

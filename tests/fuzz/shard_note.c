@@ -22,24 +22,24 @@ static void read_plan(const json_t *note)
 
 static void read_layer(const json_t *descriptor)
 {
-	struct cached_layer layer;
+	struct recorded_layer layer;
 
-	if (cached_layer_from_json(&layer, NULL, descriptor))
-		json_decref(cached_layer_to_json(&layer));
+	if (recorded_layer_from_json(&layer, NULL, descriptor))
+		json_decref(recorded_layer_to_json(&layer));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_FREE char *text = string_copy_n((const char *)data, size);
 	AUTO_JSON json_t *note = json_loads(text, 0, NULL);
-	const json_t *stamps[] = { json_object_get(note, "stamps"), json_object_get(note, "other") };
+	const json_t *samples[] = { json_object_get(note, "stamps"), json_object_get(note, "other") };
 	unsigned index, count;
 	struct error err;
 
 	if (shard_parse(text, &index, &count, &err) && index >= count)
 		abort();
 	read_plan(note);
-	stamps_check(stamps, COUNT_OF(stamps), NULL, &err);
+	file_samples_check(samples, COUNT_OF(samples), NULL, &err);
 	read_layer(json_object_get(
 		json_array_get(json_object_get(json_array_get(json_object_get(note, "parts"), 0), "layers"), 0),
 		"descriptor"));

@@ -48,7 +48,7 @@ static void the_size_grows_until_the_layers_fit_the_budget(void **state)
 			assert_in_range(weight_between(&tree.entries, i ? cuts.items[i - 1] : 0, cuts.items[i]), 1,
 					cuts.size);
 		cut_sorted(&tree.entries, &(struct cut_rule){ cuts.size / 2, TEN_GB, LAYER_BUDGET }, &smaller);
-		assert_true(cuts.size == LEAST_LAYER_SIZE || smaller.count > LAYER_BUDGET);
+		assert_true(cuts.size == MIN_LAYER_SIZE || smaller.count > LAYER_BUDGET);
 	}
 }
 
@@ -147,7 +147,7 @@ static void streams_start_small_and_still_hold_half_a_terabyte(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < LAYER_BUDGET; i++) {
-		uint64_t size = MIN(cut_stream_size(LEAST_LAYER_SIZE, i), TEN_GB);
+		uint64_t size = MIN(cut_stream_size(MIN_LAYER_SIZE, i), TEN_GB);
 
 		assert_true(total >= 3 * GiB || size <= 128 * MiB);
 		total += size;

@@ -8,7 +8,7 @@
 /* Half of what kill -9 may cost, which leaves time for the write. */
 #define INTERVAL_SECONDS 30
 /* A removal looks at every tag. In a large repository, the next waits this many times as long as the last took. */
-#define REMOVAL_REST 10
+#define REMOVAL_BACKOFF 10
 /* Two owners may come to one name, such as the tag "v1.0-of-2" and a shard of "v1". */
 #define ANNOTATION_OWNER "io.databake.checkpoint.owner"
 
@@ -24,7 +24,7 @@ struct checkpoint {
 	pthread_mutex_t lock; /* over these four */
 	pthread_cond_t stopped;
 	json_t *stored; /* by digest */
-	bool has_news, is_stopped;
+	bool has_changes, is_stopped;
 
 	/* The timer's, until it is stopped. */
 	struct removals superseded;
@@ -66,23 +66,24 @@ char *checkpoint_find(struct store *store, const struct checkpoint_owner *owner,
 }
 
 /* With the lock held. */
-static void note(struct checkpoint *checkpoint, const struct cached_layer *layer)
+static void note(struct checkpoint *checkpoint, const struct recorded_layer *layer)
 {
-	struct descriptor twin = { MEDIA_TAR, layer->twin.digest, layer->twin.size };
+	struct descriptor tar_layer = { MEDIA_TAR, layer->tar_layer.digest, layer->tar_layer.size };
 
 	json_object_set_new(checkpoint->stored, digest_format(&layer->info.blob.digest).text,
-			    cached_layer_to_json(layer));
-	if (twin.size)
-		json_object_set_new(checkpoint->stored, digest_format(&twin.digest).text, descriptor_to_json(&twin));
+			    recorded_layer_to_json(layer));
+	if (tar_layer.size)
+		json_object_set_new(checkpoint->stored, digest_format(&tar_layer.digest).text,
+				    descriptor_to_json(&tar_layer));
 }
 
-void checkpoint_confirm(struct checkpoint *checkpoint, const struct cached_layer *layer)
+void checkpoint_add(struct checkpoint *checkpoint, const struct recorded_layer *layer)
 {
 	struct error ignored;
 
 	pthread_mutex_lock(&checkpoint->lock);
 	note(checkpoint, layer);
-	checkpoint->has_news = true;
+	checkpoint->has_changes = true;
 	pthread_mutex_unlock(&checkpoint->lock);
 	/* Ahead of need: some registries take one blob at a time, and a build may fail because they take none. */
 	if (!store_reference(checkpoint->store)->layout && !atomic_exchange(&checkpoint->has_config, true))
@@ -90,18 +91,18 @@ void checkpoint_confirm(struct checkpoint *checkpoint, const struct cached_layer
 }
 
 /* A copy of the stored layers; NULL if they are all written. */
-static json_t *take_news(struct checkpoint *checkpoint)
+static json_t *take_changes(struct checkpoint *checkpoint)
 {
 	json_t *layers = NULL, *value;
 	const char *key;
 
 	pthread_mutex_lock(&checkpoint->lock);
-	if (checkpoint->has_news) {
+	if (checkpoint->has_changes) {
 		layers = json_array();
 		json_object_foreach(checkpoint->stored, key, value)
 			json_array_append_new(layers, json_deep_copy(value));
 	}
-	checkpoint->has_news = false;
+	checkpoint->has_changes = false;
 	pthread_mutex_unlock(&checkpoint->lock);
 	return layers;
 }
@@ -159,7 +160,7 @@ static bool put(struct checkpoint *checkpoint, json_t *layers, struct error *err
 }
 
 /* The build can do without it, so a failure is only a notice. */
-static void tell_of_failure(struct checkpoint *checkpoint, const struct error *err)
+static void report_failure(struct checkpoint *checkpoint, const struct error *err)
 {
 	if (err->kind == ERROR_CANCELLED)
 		return;
@@ -170,16 +171,16 @@ static void tell_of_failure(struct checkpoint *checkpoint, const struct error *e
 	checkpoint->given_up = err->kind != ERROR_TRANSIENT;
 }
 
-static void write_news(struct checkpoint *checkpoint)
+static void write_changes(struct checkpoint *checkpoint)
 {
-	AUTO_JSON json_t *layers = checkpoint->tag && !checkpoint->given_up ? take_news(checkpoint) : NULL;
+	AUTO_JSON json_t *layers = checkpoint->tag && !checkpoint->given_up ? take_changes(checkpoint) : NULL;
 	struct error err;
 
 	if (!layers || put(checkpoint, layers, &err))
 		return;
-	tell_of_failure(checkpoint, &err);
+	report_failure(checkpoint, &err);
 	pthread_mutex_lock(&checkpoint->lock);
-	checkpoint->has_news = true;
+	checkpoint->has_changes = true;
 	pthread_mutex_unlock(&checkpoint->lock);
 }
 
@@ -190,7 +191,7 @@ static void remove_superseded(struct checkpoint *checkpoint)
 	checkpoint_clear(checkpoint->store, &checkpoint->superseded);
 	if (!cancel_requested())
 		checkpoint->superseded.count = 0;
-	checkpoint->next_removal = clock_seconds() + (clock_seconds() - start) * REMOVAL_REST;
+	checkpoint->next_removal = clock_seconds() + (clock_seconds() - start) * REMOVAL_BACKOFF;
 }
 
 static bool keep_writing(void *context, void *item, struct error *err)
@@ -204,7 +205,7 @@ static bool keep_writing(void *context, void *item, struct error *err)
 		if (clock_wait(&checkpoint->stopped, &checkpoint->lock, checkpoint->interval))
 			continue;
 		pthread_mutex_unlock(&checkpoint->lock);
-		write_news(checkpoint);
+		write_changes(checkpoint);
 		if (clock_seconds() >= checkpoint->next_removal)
 			remove_superseded(checkpoint);
 		pthread_mutex_lock(&checkpoint->lock);
@@ -229,7 +230,7 @@ static void inherit(struct checkpoint *checkpoint, const struct document *manife
 {
 	const char *text = manifest_annotation(manifest->json, ANNOTATION_PENDING);
 	AUTO_JSON json_t *pending = text ? json_loads(text, 0, NULL) : NULL;
-	struct cached_layer layer;
+	struct recorded_layer layer;
 
 	checkpoint->exists = !checkpoint_is_empty(manifest);
 	if (!text) {
@@ -241,7 +242,7 @@ static void inherit(struct checkpoint *checkpoint, const struct document *manife
 	json_array_extend(checkpoint->inherited, json_object_get(manifest->json, "layers"));
 	json_array_extend(checkpoint->inherited, pending);
 	for (size_t i = 0; i < json_array_size(checkpoint->inherited); i++)
-		if (cached_layer_from_json(&layer, checkpoint->store, json_array_get(checkpoint->inherited, i)))
+		if (recorded_layer_from_json(&layer, checkpoint->store, json_array_get(checkpoint->inherited, i)))
 			note(checkpoint, &layer);
 }
 
@@ -277,7 +278,7 @@ bool checkpoint_open(struct bake *bake, struct error *err)
 	if (!parse_interval(bake->environment->checkpoint_seconds, &checkpoint->interval, err))
 		return false;
 	if (!(checkpoint->tag = checkpoint_find(target->store, &owner, &target->tags, &present, err))) {
-		tell_of_failure(checkpoint, err);
+		report_failure(checkpoint, err);
 		return cancel_check(err);
 	}
 	if (present.json)
@@ -295,11 +296,11 @@ const json_t *checkpoint_inherited(const struct checkpoint *checkpoint)
 void checkpoint_finish(struct checkpoint *checkpoint)
 {
 	stop_timer(checkpoint);
-	write_news(checkpoint);
+	write_changes(checkpoint);
 	remove_superseded(checkpoint);
 }
 
-void checkpoint_salvage(struct bake *bake, const struct error *failure)
+void checkpoint_finish_after_failure(struct bake *bake, const struct error *failure)
 {
 	struct checkpoint *checkpoint = bake->checkpoint;
 
@@ -315,7 +316,7 @@ void checkpoint_salvage(struct bake *bake, const struct error *failure)
 	cancel_end_grace();
 }
 
-void checkpoint_retire(struct checkpoint *checkpoint)
+void checkpoint_remove(struct checkpoint *checkpoint)
 {
 	SCOPED(document) present = { 0 };
 	struct error ignored;

@@ -22,11 +22,11 @@ bool checkpoint_open(struct bake *bake, struct error *err);
 /* The descriptors that an earlier attempt left. They stay valid until it is closed. */
 const json_t *checkpoint_inherited(const struct checkpoint *checkpoint);
 /* Notes a stored layer, for the next write. */
-void checkpoint_confirm(struct checkpoint *checkpoint, const struct cached_layer *layer);
+void checkpoint_add(struct checkpoint *checkpoint, const struct recorded_layer *layer);
 /* The last write. */
 void checkpoint_finish(struct checkpoint *checkpoint);
 /* The same after a signal or a failure, within a few seconds. */
-void checkpoint_salvage(struct bake *bake, const struct error *failure);
+void checkpoint_finish_after_failure(struct bake *bake, const struct error *failure);
 /* After the tags have moved: removes it or, where the registry refuses that, empties it. */
-void checkpoint_retire(struct checkpoint *checkpoint);
+void checkpoint_remove(struct checkpoint *checkpoint);
 void checkpoint_close(struct checkpoint *checkpoint);

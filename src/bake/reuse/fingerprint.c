@@ -1,11 +1,11 @@
 #include "fingerprint.h"
 
-static struct digest seal(const struct cached_layer *layer, const struct digest *fingerprint, uint64_t place)
+static struct digest bind_to_layer(const struct recorded_layer *layer, const struct digest *fingerprint, uint64_t place)
 {
 	const struct layer_info *info = &layer->info;
-	const struct digest *digests[] = { fingerprint, &info->blob.digest, &info->check.root, &layer->twin.digest,
+	const struct digest *digests[] = { fingerprint, &info->blob.digest, &info->check.root, &layer->tar_layer.digest,
 					   &layer->diff_id };
-	const uint64_t numbers[] = { place,       info->blob.size,       layer->twin.size,  info->files,
+	const uint64_t numbers[] = { place,       info->blob.size,       layer->tar_layer.size, info->files,
 				     info->bytes, info->metadata_offset, info->check.offset };
 	struct sha256 hash;
 
@@ -19,12 +19,12 @@ static struct digest seal(const struct cached_layer *layer, const struct digest 
 	return sha256_end(&hash);
 }
 
-struct digest seal_layer(const struct cached_layer *layer, const struct digest *fingerprint)
+struct digest fingerprint_bind(const struct recorded_layer *layer, const struct digest *fingerprint)
 {
-	return seal(layer, fingerprint, 0);
+	return bind_to_layer(layer, fingerprint, 0);
 }
 
-struct digest seal_group(const struct cached_layer *layer, const struct digest *fingerprint)
+struct digest fingerprint_bind_group(const struct recorded_layer *layer, const struct digest *fingerprint)
 {
-	return seal(layer, fingerprint, (uint64_t)layer->group.count << 32 | layer->group.position);
+	return bind_to_layer(layer, fingerprint, (uint64_t)layer->group.count << 32 | layer->group.position);
 }

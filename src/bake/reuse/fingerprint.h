@@ -7,6 +7,6 @@
 #include "history.h"
 
 /* The layer is stored, so that all of its digests are known. */
-struct digest seal_layer(const struct cached_layer *layer, const struct digest *fingerprint);
+struct digest fingerprint_bind(const struct recorded_layer *layer, const struct digest *fingerprint);
 /* The same for the fingerprint of a group of archives. It covers the layer's place in the group too. */
-struct digest seal_group(const struct cached_layer *layer, const struct digest *fingerprint);
+struct digest fingerprint_bind_group(const struct recorded_layer *layer, const struct digest *fingerprint);

@@ -16,14 +16,14 @@ struct earlier {
 	json_t *statement;
 };
 
-struct cache {
+struct history {
 	struct report *report;
 	struct {
 		struct earlier *items;
 		size_t count, capacity;
 	} earlier;
 	struct {
-		struct cached_layer *items;
+		struct recorded_layer *items;
 		size_t count, capacity;
 	} layers;
 	size_t first_of_checkpoint; /* its layers come last */
@@ -35,80 +35,81 @@ struct cache {
 	_Atomic unsigned misses[MISS_KINDS];
 };
 
-static void add_layers(struct cache *cache, struct store *store, const json_t *descriptors)
+static void add_layers(struct history *history, struct store *store, const json_t *descriptors)
 {
-	struct cached_layer layer;
+	struct recorded_layer layer;
 
 	for (size_t i = 0; i < json_array_size(descriptors); i++)
-		if (cached_layer_from_json(&layer, store, json_array_get(descriptors, i)))
-			LIST_PUSH(&cache->layers, layer);
+		if (recorded_layer_from_json(&layer, store, json_array_get(descriptors, i)))
+			LIST_PUSH(&history->layers, layer);
 }
 
-static bool is_stored(const struct cached_layer *layer)
+static bool is_stored(const struct recorded_layer *layer)
 {
-	bool present = false, twin_present = !layer->twin.size;
+	bool present = false, tar_present = !layer->tar_layer.size;
 	struct error ignored;
 
 	return store_has_blob(layer->store, &layer->info.blob, &present, &ignored) && present &&
-	       (twin_present || (store_has_blob(layer->store, &layer->twin, &twin_present, &ignored) && twin_present));
+	       (tar_present ||
+		(store_has_blob(layer->store, &layer->tar_layer, &tar_present, &ignored) && tar_present));
 }
 
-static const struct earlier *find_earlier(const struct cache *cache, const struct store *store, const char *name)
+static const struct earlier *find_earlier(const struct history *history, const struct store *store, const char *name)
 {
-	for (size_t i = 0; i < cache->earlier.count; i++)
-		if (cache->earlier.items[i].store == store && strcmp(cache->earlier.items[i].name, name) == 0)
-			return &cache->earlier.items[i];
+	for (size_t i = 0; i < history->earlier.count; i++)
+		if (history->earlier.items[i].store == store && strcmp(history->earlier.items[i].name, name) == 0)
+			return &history->earlier.items[i];
 	return NULL;
 }
 
-static void load_record(struct cache *cache, struct earlier *earlier)
+static void load_record(struct history *history, struct earlier *earlier)
 {
 	struct error err;
 
 	earlier->statement = provenance_get(earlier->store, &earlier->image->root.descriptor.digest, &err);
 	if (earlier->statement && record_check_type(earlier->statement, &err)) {
-		add_layers(cache, earlier->store, record_layers(earlier->statement));
+		add_layers(history, earlier->store, record_layers(earlier->statement));
 		return;
 	}
 	/* The manifest alone still shows which layers are worth hashing before they are sent. */
-	add_layers(cache, earlier->store, json_object_get(earlier->image->manifest.json, "layers"));
-	report_notice(cache->report, "%s: %s, so all files are read to find the unchanged layers", earlier->name,
+	add_layers(history, earlier->store, json_object_get(earlier->image->manifest.json, "layers"));
+	report_notice(history->report, "%s: %s, so all files are read to find the unchanged layers", earlier->name,
 		      err.message);
 }
 
-static bool load_image(struct cache *cache, const struct bake *bake, struct store *store, const char *name,
+static bool load_image(struct history *history, const struct bake *bake, struct store *store, const char *name,
 		       struct error *err)
 {
 	struct earlier earlier = { store };
 
-	if (find_earlier(cache, store, name))
+	if (find_earlier(history, store, name))
 		return true;
 	earlier.name = string_copy(name);
 	earlier.image = image_open(store, name, err);
 	if (earlier.image && !bake->options->no_cache)
-		load_record(cache, &earlier);
-	LIST_PUSH(&cache->earlier, earlier);
+		load_record(history, &earlier);
+	LIST_PUSH(&history->earlier, earlier);
 	return earlier.image != NULL;
 }
 
-static bool load_tags(struct cache *cache, const struct bake *bake, const struct target *target, struct error *err)
+static bool load_tags(struct history *history, const struct bake *bake, const struct target *target, struct error *err)
 {
 	for (size_t i = 0; i < target->tags.count; i++) {
 		const char *tag = target->tags.items[i];
 
-		if (load_image(cache, bake, target->store, tag, err) ||
+		if (load_image(history, bake, target->store, tag, err) ||
 		    (err->kind == ERROR_MISSING && err->errnum != EACCES))
 			continue;
 		if (bake->max_shrink >= 0 || err->kind == ERROR_CANCELLED)
 			return error_wrap(err, "read the image that %s names now", tag);
-		report_notice(cache->report, "nothing is reused from %s: %s", tag, err->message);
+		report_notice(history->report, "nothing is reused from %s: %s", tag, err->message);
 	}
 	if (!bake->options->no_cache)
-		load_image(cache, bake, target->store, DEFAULT_TAG, err);
+		load_image(history, bake, target->store, DEFAULT_TAG, err);
 	return true;
 }
 
-static bool load_named(struct cache *cache, const struct bake *bake, const char *text, struct error *err)
+static bool load_named(struct history *history, const struct bake *bake, const char *text, struct error *err)
 {
 	SCOPED(reference) reference = { 0 };
 	struct store *store = NULL;
@@ -120,113 +121,114 @@ static bool load_named(struct cache *cache, const struct bake *bake, const char 
 		if (reference_same_store(&reference, &bake->targets.items[i].reference))
 			store = bake->targets.items[i].store;
 	if (!store && (store = store_open(&reference, &bake->store_options, err)))
-		LIST_PUSH(&cache->own_stores, store);
+		LIST_PUSH(&history->own_stores, store);
 	tag = reference.tag ? reference.tag : DEFAULT_TAG;
 	if (!store ||
-	    !load_image(cache, bake, store, reference.pinned ? digest_format(&reference.digest).text : tag, err))
-		report_notice(cache->report, "nothing is reused from %s: %s", text, err->message);
+	    !load_image(history, bake, store, reference.pinned ? digest_format(&reference.digest).text : tag, err))
+		report_notice(history->report, "nothing is reused from %s: %s", text, err->message);
 	return true;
 }
 
-static void tell_of_resuming(struct cache *cache)
+static void report_resuming(struct history *history)
 {
-	if (!atomic_exchange(&cache->is_resuming, true))
-		report_notice(cache->report, "resuming an interrupted build");
+	if (!atomic_exchange(&history->is_resuming, true))
+		report_notice(history->report, "resuming an interrupted build");
 }
 
-static bool load_all(struct cache *cache, struct bake *bake, struct error *err)
+static bool load_all(struct history *history, struct bake *bake, struct error *err)
 {
 	const struct target *first = &bake->targets.items[0];
 
 	for (size_t i = 0; i < bake->targets.count; i++)
-		if (!load_tags(cache, bake, &bake->targets.items[i], err))
+		if (!load_tags(history, bake, &bake->targets.items[i], err))
 			return false;
 	for (size_t i = 0; i < bake->options->cache_from.count && !bake->options->no_cache; i++)
-		if (!load_named(cache, bake, bake->options->cache_from.items[i], err))
+		if (!load_named(history, bake, bake->options->cache_from.items[i], err))
 			return false;
-	cache->first_of_checkpoint = cache->layers.count;
+	history->first_of_checkpoint = history->layers.count;
 	if (!bake->options->no_cache)
-		add_layers(cache, first->store, checkpoint_inherited(bake->checkpoint));
+		add_layers(history, first->store, checkpoint_inherited(bake->checkpoint));
 	/* Once the tag exists, only a layer that comes from the checkpoint shows that a build was interrupted. */
-	if (cache->layers.count > cache->first_of_checkpoint &&
-	    !cache_previous(cache, first->store, first->tags.items[0]))
-		tell_of_resuming(cache);
+	if (history->layers.count > history->first_of_checkpoint &&
+	    !history_previous_image(history, first->store, first->tags.items[0]))
+		report_resuming(history);
 	return true;
 }
 
-struct cache *cache_load(struct bake *bake, struct error *err)
+struct history *history_load(struct bake *bake, struct error *err)
 {
-	struct cache *cache = NEW(struct cache);
+	struct history *history = NEW(struct history);
 
-	cache->report = bake->report;
-	if (!bake->stores_layers || load_all(cache, bake, err))
-		return cache;
-	cache_close(cache);
+	history->report = bake->report;
+	if (!bake->stores_layers || load_all(history, bake, err))
+		return history;
+	history_close(history);
 	return NULL;
 }
 
-void cache_close(struct cache *cache)
+void history_close(struct history *history)
 {
-	if (!cache)
+	if (!history)
 		return;
-	for (size_t i = 0; i < cache->earlier.count; i++) {
-		if (cache->earlier.items[i].image)
-			image_close(cache->earlier.items[i].image);
-		json_decref(cache->earlier.items[i].statement);
-		free(cache->earlier.items[i].name);
+	for (size_t i = 0; i < history->earlier.count; i++) {
+		if (history->earlier.items[i].image)
+			image_close(history->earlier.items[i].image);
+		json_decref(history->earlier.items[i].statement);
+		free(history->earlier.items[i].name);
 	}
-	for (size_t i = 0; i < cache->own_stores.count; i++)
-		store_close(cache->own_stores.items[i]);
-	free(cache->earlier.items);
-	free(cache->layers.items);
-	free(cache->own_stores.items);
-	free(cache);
+	for (size_t i = 0; i < history->own_stores.count; i++)
+		store_close(history->own_stores.items[i]);
+	free(history->earlier.items);
+	free(history->layers.items);
+	free(history->own_stores.items);
+	free(history);
 }
 
-const struct image *cache_previous(const struct cache *cache, const struct store *store, const char *tag)
+const struct image *history_previous_image(const struct history *history, const struct store *store, const char *tag)
 {
-	const struct earlier *earlier = find_earlier(cache, store, tag);
+	const struct earlier *earlier = find_earlier(history, store, tag);
 
 	return earlier ? earlier->image : NULL;
 }
 
-const struct cached_layer *cache_find(const struct cache *cache, const struct cached_layer *previous, cache_test *test,
-				      const void *wanted)
+const struct recorded_layer *history_find(const struct history *history, const struct recorded_layer *previous,
+					  history_test *test, const void *wanted)
 {
-	for (size_t i = previous ? (size_t)(previous - cache->layers.items) + 1 : 0; i < cache->layers.count; i++)
-		if (test(&cache->layers.items[i], wanted))
-			return &cache->layers.items[i];
+	for (size_t i = previous ? (size_t)(previous - history->layers.items) + 1 : 0; i < history->layers.count; i++)
+		if (test(&history->layers.items[i], wanted))
+			return &history->layers.items[i];
 	return NULL;
 }
 
-static bool has_same_blob(const struct cached_layer *layer, const void *wanted)
+static bool has_same_blob(const struct recorded_layer *layer, const void *wanted)
 {
-	const struct cached_layer *other = wanted;
+	const struct recorded_layer *other = wanted;
 
 	return layer->store == other->store && digest_equal(&layer->info.blob.digest, &other->info.blob.digest);
 }
 
 /* A checkpoint that could be neither deleted nor emptied lists the layers of a build that finished. */
-static bool is_only_in_checkpoint(const struct cache *cache, const struct cached_layer *layer)
+static bool is_only_in_checkpoint(const struct history *history, const struct recorded_layer *layer)
 {
-	return cache_find(cache, NULL, has_same_blob, layer) >= cache->layers.items + cache->first_of_checkpoint;
+	return history_find(history, NULL, has_same_blob, layer) >=
+	       history->layers.items + history->first_of_checkpoint;
 }
 
-const struct cached_layer *cache_find_stored(struct cache *cache, cache_test *test, const void *wanted)
+const struct recorded_layer *history_find_stored(struct history *history, history_test *test, const void *wanted)
 {
-	const struct cached_layer *layer = NULL;
+	const struct recorded_layer *layer = NULL;
 
 	do
-		layer = cache_find(cache, layer, test, wanted);
+		layer = history_find(history, layer, test, wanted);
 	while (layer && !is_stored(layer));
-	if (layer && is_only_in_checkpoint(cache, layer))
-		tell_of_resuming(cache);
+	if (layer && is_only_in_checkpoint(history, layer))
+		report_resuming(history);
 	return layer;
 }
 
-void cache_count_miss(struct cache *cache, enum miss why)
+void history_count_miss(struct history *history, enum miss why)
 {
-	cache->misses[why]++;
+	history->misses[why]++;
 }
 
 static bool explain_settings(const json_t *statement, const struct bake *bake)
@@ -247,7 +249,7 @@ static bool explain_settings(const json_t *statement, const struct bake *bake)
 	return true;
 }
 
-void cache_explain(const struct cache *cache, const struct bake *bake)
+void history_explain(const struct history *history, const struct bake *bake)
 {
 	static const char *const reasons[] = {
 		[MISS_NO_VERSION] = "read but not sent: the source gives no version to trust, or files changed within "
@@ -263,12 +265,12 @@ void cache_explain(const struct cache *cache, const struct bake *bake)
 
 	bool explained = false;
 
-	for (size_t i = 0; i < cache->earlier.count && !explained &&
-			   (cache->misses[MISS_NEW_FILES] || cache->misses[MISS_NEW_CONTENT]);
+	for (size_t i = 0; i < history->earlier.count && !explained &&
+			   (history->misses[MISS_NEW_FILES] || history->misses[MISS_NEW_CONTENT]);
 	     i++)
-		explained = explain_settings(cache->earlier.items[i].statement, bake);
-	for (size_t why = 0; why < MISS_KINDS && cache->layers.count && !explained; why++)
-		if (cache->misses[why])
-			report_notice(cache->report, "%u layer%s %s", cache->misses[why],
-				      text_plural(cache->misses[why]), reasons[why]);
+		explained = explain_settings(history->earlier.items[i].statement, bake);
+	for (size_t why = 0; why < MISS_KINDS && history->layers.count && !explained; why++)
+		if (history->misses[why])
+			report_notice(history->report, "%u layer%s %s", history->misses[why],
+				      text_plural(history->misses[why]), reasons[why]);
 }

@@ -3,13 +3,13 @@
 
 #include "../bake.h"
 
-struct cached_layer {
+struct recorded_layer {
 	struct store *store;
 	struct layer_info info;
-	struct descriptor twin;
+	struct descriptor tar_layer;
 	struct digest diff_id;
-	bool has_inputs;
-	struct digest inputs;
+	bool has_fingerprint;
+	struct digest fingerprint;
 	struct group_mark group;
 };
 
@@ -25,27 +25,27 @@ enum miss {
 };
 
 /* A descriptor whose annotations also hold the fingerprints, as records and checkpoints list it. */
-json_t *cached_layer_to_json(const struct cached_layer *layer);
+json_t *recorded_layer_to_json(const struct recorded_layer *layer);
 /* False for one that cannot be understood. */
-bool cached_layer_from_json(struct cached_layer *layer, struct store *store, const json_t *descriptor);
-struct cached_layer cached_layer_of(const struct layer *layer);
-void cached_layer_restore(const struct cached_layer *cached, struct layer *layer);
+bool recorded_layer_from_json(struct recorded_layer *layer, struct store *store, const json_t *descriptor);
+struct recorded_layer recorded_layer_of(const struct layer *layer);
+void recorded_layer_restore(const struct recorded_layer *recorded, struct layer *layer);
 
 /* Fails only if --max-shrink cannot learn what a tag holds now, or --cache-from is misspelt. */
-struct cache *cache_load(struct bake *bake, struct error *err);
-void cache_close(struct cache *cache);
+struct history *history_load(struct bake *bake, struct error *err);
+void history_close(struct history *history);
 
 /* The image that the tag names now; NULL when there is none. */
-const struct image *cache_previous(const struct cache *cache, const struct store *store, const char *tag);
+const struct image *history_previous_image(const struct history *history, const struct store *store, const char *tag);
 
 /* Each goes on after `previous`, or from the start when that is NULL. */
-typedef bool cache_test(const struct cached_layer *layer, const void *wanted);
-const struct cached_layer *cache_find(const struct cache *cache, const struct cached_layer *previous, cache_test *test,
-				      const void *wanted);
+typedef bool history_test(const struct recorded_layer *layer, const void *wanted);
+const struct recorded_layer *history_find(const struct history *history, const struct recorded_layer *previous,
+					  history_test *test, const void *wanted);
 /* The first that passes the test and whose blob is still stored. */
-const struct cached_layer *cache_find_stored(struct cache *cache, cache_test *test, const void *wanted);
+const struct recorded_layer *history_find_stored(struct history *history, history_test *test, const void *wanted);
 
 /* Any thread may call. */
-void cache_count_miss(struct cache *cache, enum miss why);
+void history_count_miss(struct history *history, enum miss why);
 /* Says why layers were read or sent, if an earlier build could have spared that. */
-void cache_explain(const struct cache *cache, const struct bake *bake);
+void history_explain(const struct history *history, const struct bake *bake);

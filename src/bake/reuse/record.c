@@ -30,9 +30,9 @@ json_t *record_predicate(const struct bake *bake)
 	json_t *layers = json_array(), *predicate;
 
 	for (size_t i = 0; i < bake->image.layers.count; i++) {
-		struct cached_layer layer = cached_layer_of(bake->image.layers.items[i]);
+		struct recorded_layer layer = recorded_layer_of(bake->image.layers.items[i]);
 
-		json_array_append_new(layers, cached_layer_to_json(&layer));
+		json_array_append_new(layers, recorded_layer_to_json(&layer));
 	}
 	predicate = json_pack("{s:{s:s, s:{s:s}, s:{s:I, s:o}, s:o}, s:{s:{s:s, s:{s:s}}}}", "buildDefinition",
 			      "buildType", BUILD_TYPE, "externalParameters", "format", bake->format.variant,

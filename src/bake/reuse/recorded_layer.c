@@ -4,32 +4,32 @@
 #include "databake/base/text.h"
 #include "history.h"
 
-#define INPUTS "io.databake.inputs"
+#define FINGERPRINT "io.databake.inputs"
 #define MEDIA_TYPE "io.databake.media-type"
 #define DIFF_ID "io.databake.diff-id"
-#define TWIN_DIGEST "io.databake.twin.digest"
-#define TWIN_SIZE "io.databake.twin.size"
+#define TAR_LAYER_DIGEST "io.databake.twin.digest"
+#define TAR_LAYER_SIZE "io.databake.twin.size"
 #define GROUP "io.databake.group"
 #define GROUP_POSITION "io.databake.group.position"
 #define GROUP_COUNT "io.databake.group.count"
 #define GROUP_MATCHED "io.databake.group.matched"
 
-struct cached_layer cached_layer_of(const struct layer *layer)
+struct recorded_layer recorded_layer_of(const struct layer *layer)
 {
-	bool has_inputs = layer->has_inputs && source_versions_hold(&layer->members);
+	bool has_fingerprint = layer->has_fingerprint && source_versions_hold(&layer->members);
 
-	return (struct cached_layer){ layer->home, layer->info,   layer->twin, layer->diff_id,
-				      has_inputs,  layer->inputs, layer->group };
+	return (struct recorded_layer){ layer->home,     layer->info,        layer->tar_layer, layer->diff_id,
+					has_fingerprint, layer->fingerprint, layer->group };
 }
 
-void cached_layer_restore(const struct cached_layer *cached, struct layer *layer)
+void recorded_layer_restore(const struct recorded_layer *recorded, struct layer *layer)
 {
-	layer->info = cached->info;
-	layer->twin = cached->twin;
-	layer->diff_id = cached->diff_id;
-	layer->has_inputs = cached->has_inputs;
-	layer->inputs = cached->inputs;
-	layer->group = cached->group;
+	layer->info = recorded->info;
+	layer->tar_layer = recorded->tar_layer;
+	layer->diff_id = recorded->diff_id;
+	layer->has_fingerprint = recorded->has_fingerprint;
+	layer->fingerprint = recorded->fingerprint;
+	layer->group = recorded->group;
 }
 
 static void annotate_digest(json_t *annotations, const char *key, const struct digest *digest)
@@ -38,22 +38,22 @@ static void annotate_digest(json_t *annotations, const char *key, const struct d
 }
 
 /* A checkpoint must pass registries that know no other type than tar, so the true one is an annotation. */
-json_t *cached_layer_to_json(const struct cached_layer *layer)
+json_t *recorded_layer_to_json(const struct recorded_layer *layer)
 {
 	json_t *descriptor = layer_info_to_json(&layer->info, MEDIA_TAR);
 	json_t *annotations = json_object_get(descriptor, "annotations");
 
 	json_object_set_new(annotations, MEDIA_TYPE, json_string(layer->info.blob.media_type));
-	if (layer->has_inputs)
-		annotate_digest(annotations, INPUTS, &layer->inputs);
+	if (layer->has_fingerprint)
+		annotate_digest(annotations, FINGERPRINT, &layer->fingerprint);
 	if (!digest_equal(&layer->diff_id, &layer->info.blob.digest))
 		annotate_digest(annotations, DIFF_ID, &layer->diff_id);
-	if (layer->twin.size) {
-		annotate_digest(annotations, TWIN_DIGEST, &layer->twin.digest);
-		annotate_number(annotations, TWIN_SIZE, layer->twin.size);
+	if (layer->tar_layer.size) {
+		annotate_digest(annotations, TAR_LAYER_DIGEST, &layer->tar_layer.digest);
+		annotate_number(annotations, TAR_LAYER_SIZE, layer->tar_layer.size);
 	}
 	if (layer->group.count) {
-		annotate_digest(annotations, GROUP, &layer->group.inputs);
+		annotate_digest(annotations, GROUP, &layer->group.fingerprint);
 		annotate_number(annotations, GROUP_POSITION, layer->group.position);
 		annotate_number(annotations, GROUP_COUNT, layer->group.count);
 		if (!digest_equal(&layer->group.matched, &(struct digest){ 0 }))
@@ -70,22 +70,22 @@ static uint64_t number_or_zero(const json_t *descriptor, const char *key, uint64
 	return text && text_to_u64(text, &value) && value <= limit ? value : 0;
 }
 
-bool cached_layer_from_json(struct cached_layer *layer, struct store *store, const json_t *descriptor)
+bool recorded_layer_from_json(struct recorded_layer *layer, struct store *store, const json_t *descriptor)
 {
 	const char *type = manifest_annotation(descriptor, MEDIA_TYPE);
 	struct error ignored;
 
-	*layer = (struct cached_layer){ store };
+	*layer = (struct recorded_layer){ store };
 	if (!layer_info_from_json(&layer->info, descriptor, &ignored) || !layer->info.ours)
 		return false;
 	if (type && strlen(type) < sizeof(layer->info.blob.media_type))
 		memcpy(layer->info.blob.media_type, type, strlen(type) + 1);
-	layer->has_inputs = digest_parse(&layer->inputs, manifest_annotation(descriptor, INPUTS));
+	layer->has_fingerprint = digest_parse(&layer->fingerprint, manifest_annotation(descriptor, FINGERPRINT));
 	if (!digest_parse(&layer->diff_id, manifest_annotation(descriptor, DIFF_ID)))
 		layer->diff_id = layer->info.blob.digest;
-	if (digest_parse(&layer->twin.digest, manifest_annotation(descriptor, TWIN_DIGEST)))
-		layer->twin.size = number_or_zero(descriptor, TWIN_SIZE, INT64_MAX);
-	if (digest_parse(&layer->group.inputs, manifest_annotation(descriptor, GROUP))) {
+	if (digest_parse(&layer->tar_layer.digest, manifest_annotation(descriptor, TAR_LAYER_DIGEST)))
+		layer->tar_layer.size = number_or_zero(descriptor, TAR_LAYER_SIZE, INT64_MAX);
+	if (digest_parse(&layer->group.fingerprint, manifest_annotation(descriptor, GROUP))) {
 		layer->group.position = (unsigned)number_or_zero(descriptor, GROUP_POSITION, UINT16_MAX);
 		layer->group.count = (unsigned)number_or_zero(descriptor, GROUP_COUNT, UINT16_MAX);
 		digest_parse(&layer->group.matched, manifest_annotation(descriptor, GROUP_MATCHED));

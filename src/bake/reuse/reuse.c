@@ -24,7 +24,7 @@ static bool hash_content(struct sha256 *hash, const struct entry *file)
 }
 
 /* False when some file has no version to trust. */
-static bool fingerprint(const struct bake *bake, const struct layer *layer, struct digest *inputs)
+static bool fingerprint_of_layer(const struct bake *bake, const struct layer *layer, struct digest *fingerprint)
 {
 	struct sha256 hash;
 
@@ -43,62 +43,62 @@ static bool fingerprint(const struct bake *bake, const struct layer *layer, stru
 		if (entry_needs_reading(entry) && !hash_content(&hash, entry))
 			return false;
 	}
-	*inputs = sha256_end(&hash);
+	*fingerprint = sha256_end(&hash);
 	return true;
 }
 
-static bool has_digests(const struct cached_layer *cached, const void *wanted)
+static bool has_digests(const struct recorded_layer *recorded, const void *wanted)
 {
 	const struct layer *layer = wanted;
 
-	return digest_equal(&cached->info.blob.digest, &layer->info.blob.digest) &&
-	       digest_equal(&cached->twin.digest, &layer->twin.digest);
+	return digest_equal(&recorded->info.blob.digest, &layer->info.blob.digest) &&
+	       digest_equal(&recorded->tar_layer.digest, &layer->tar_layer.digest);
 }
 
-static bool has_members(const struct cached_layer *cached, const void *wanted)
+static bool has_members(const struct recorded_layer *recorded, const void *wanted)
 {
-	const struct layer_info *a = &cached->info, *b = &((const struct layer *)wanted)->info;
+	const struct layer_info *a = &recorded->info, *b = &((const struct layer *)wanted)->info;
 
 	return a->files == b->files && a->bytes == b->bytes && strcmp(a->first, b->first) == 0 &&
 	       strcmp(a->last, b->last) == 0;
 }
 
-/* Until the layer is stored, its `inputs` are the bare fingerprint. */
-static bool has_inputs(const struct cached_layer *cached, const void *wanted)
+/* Until the layer is stored, its `fingerprint` are the bare fingerprint. */
+static bool has_fingerprint(const struct recorded_layer *recorded, const void *wanted)
 {
 	const struct layer *layer = wanted;
 
-	if (!layer->has_inputs || !cached->has_inputs || !has_members(cached, layer))
+	if (!layer->has_fingerprint || !recorded->has_fingerprint || !has_members(recorded, layer))
 		return false;
-	struct digest sealed = seal_layer(cached, &layer->inputs);
+	struct digest bound = fingerprint_bind(recorded, &layer->fingerprint);
 
-	return digest_equal(&cached->inputs, &sealed);
+	return digest_equal(&recorded->fingerprint, &bound);
 }
 
-static bool has_shape(const struct cached_layer *cached, const void *wanted)
+static bool has_shape(const struct recorded_layer *recorded, const void *wanted)
 {
-	return cached->info.has_times && cached->info.blob.size == ((const struct layer *)wanted)->info.blob.size &&
-	       has_members(cached, wanted);
+	return recorded->info.has_times && recorded->info.blob.size == ((const struct layer *)wanted)->info.blob.size &&
+	       has_members(recorded, wanted);
 }
 
-static bool take_over(struct bake *bake, struct layer *layer, cache_test *test)
+static bool reuse_match(struct bake *bake, struct layer *layer, history_test *test)
 {
-	const struct cached_layer *found = cache_find_stored(bake->cache, test, layer);
+	const struct recorded_layer *found = history_find_stored(bake->history, test, layer);
 	struct layer copy = { 0 };
 	struct error err;
 
 	if (!found)
 		return false;
-	cached_layer_restore(found, &copy);
+	recorded_layer_restore(found, &copy);
 	if (found->store != layer->home && !layer_copy(&copy, layer->home, found->store, &err)) {
 		report_detail(bake->report, "a layer is made again, as it could not be copied: %s", err.message);
 		return false;
 	}
-	if (test == has_inputs) {
+	if (test == has_fingerprint) {
 		layer->info = copy.info;
-		layer->twin = copy.twin;
+		layer->tar_layer = copy.tar_layer;
 		layer->diff_id = copy.diff_id;
-		layer->inputs = copy.inputs;
+		layer->fingerprint = copy.fingerprint;
 	}
 	layer->reused = true;
 	return true;
@@ -106,40 +106,40 @@ static bool take_over(struct bake *bake, struct layer *layer, cache_test *test)
 
 bool reuse_by_digest(struct bake *bake, struct layer *layer)
 {
-	return take_over(bake, layer, has_digests);
+	return reuse_match(bake, layer, has_digests);
 }
 
 static enum miss why_missed(const struct bake *bake, const struct layer *layer)
 {
-	if (layer->reused && !layer->has_inputs && layer->members.items[0]->archive)
+	if (layer->reused && !layer->has_fingerprint && layer->members.items[0]->archive)
 		return MISS_ARCHIVE;
 	if (layer->reused)
-		return layer->has_inputs ? MISS_SAME_CONTENT : MISS_NO_VERSION;
-	if (cache_find(bake->cache, NULL, has_digests, layer))
+		return layer->has_fingerprint ? MISS_SAME_CONTENT : MISS_NO_VERSION;
+	if (history_find(bake->history, NULL, has_digests, layer))
 		return MISS_BLOB_GONE;
-	return cache_find(bake->cache, NULL, has_members, layer) ? MISS_NEW_CONTENT : MISS_NEW_FILES;
+	return history_find(bake->history, NULL, has_members, layer) ? MISS_NEW_CONTENT : MISS_NEW_FILES;
 }
 
 bool reuse_or_make(struct bake *bake, struct layer *layer, struct layer_writer *writer, struct error *err)
 {
-	struct cached_layer noted;
+	struct recorded_layer noted;
 	bool hash_first;
 
-	layer->has_inputs = fingerprint(bake, layer, &layer->inputs);
-	if (take_over(bake, layer, has_inputs)) {
+	layer->has_fingerprint = fingerprint_of_layer(bake, layer, &layer->fingerprint);
+	if (reuse_match(bake, layer, has_fingerprint)) {
 		content_skip(&(struct content){ bake, layer });
 		return true;
 	}
 	/* The same names and sizes under other versions, as in a fresh checkout, most likely mean the same bytes. */
-	hash_first = !cache_find(bake->cache, NULL, has_inputs, layer) &&
-		     cache_find(bake->cache, NULL, has_shape, layer) && !times_follow_versions(&layer->members);
+	hash_first = !history_find(bake->history, NULL, has_fingerprint, layer) &&
+		     history_find(bake->history, NULL, has_shape, layer) && !times_follow_versions(&layer->members);
 	if (format_is_spooled(&bake->format) ? !pack_layer(bake, layer, writer, err)
 					     : !upload_layer(bake, layer, writer, hash_first, err))
 		return false;
-	cache_count_miss(bake->cache, why_missed(bake, layer));
-	noted = cached_layer_of(layer);
-	noted.inputs = layer->inputs = seal_layer(&noted, &layer->inputs);
-	checkpoint_confirm(bake->checkpoint, &noted);
+	history_count_miss(bake->history, why_missed(bake, layer));
+	noted = recorded_layer_of(layer);
+	noted.fingerprint = layer->fingerprint = fingerprint_bind(&noted, &layer->fingerprint);
+	checkpoint_add(bake->checkpoint, &noted);
 	report_detail(bake->report, "%s a layer of %s: %s", layer->reused ? "found" : "stored",
 		      text_of_size(layer->info.blob.size).text, digest_format(&layer->info.blob.digest).text);
 	return true;

@@ -12,20 +12,20 @@
 #include "plan.h"
 
 #define FIRST_PAUSE_SECONDS 0.25
-#define LONGEST_PAUSE_SECONDS 15
+#define MAX_PAUSE_SECONDS 15
 
 /* The image that the tag names, if it was assembled under this id; else NULL. */
-static struct image *open_if_assembled(const struct roll *roll, struct store *store, const char *tag)
+static struct image *open_if_assembled(const struct shard_status *status, struct store *store, const char *tag)
 {
 	struct error ignored;
 	AUTO(image) *image = image_open(store, tag, &ignored);
 	AUTO_JSON json_t *statement = image ? provenance_get(store, &image->root.descriptor.digest, &ignored) : NULL;
 
-	return record_has_id(statement, roll->request->build_id) ? TAKE(image) : NULL;
+	return record_has_id(statement, status->request->build_id) ? TAKE(image) : NULL;
 }
 
 /* The leading target's image, if every tag is there already. */
-static struct image *find_assembled(const struct bake *bake, const struct roll *roll)
+static struct image *find_assembled(const struct bake *bake, const struct shard_status *status)
 {
 	AUTO(image) *leading = NULL;
 
@@ -33,7 +33,7 @@ static struct image *find_assembled(const struct bake *bake, const struct roll *
 		const struct target *target = &bake->targets.items[i];
 
 		for (size_t j = 0; j < target->tags.count; j++) {
-			AUTO(image) *image = open_if_assembled(roll, target->store, target->tags.items[j]);
+			AUTO(image) *image = open_if_assembled(status, target->store, target->tags.items[j]);
 
 			if (!image)
 				return NULL;
@@ -51,42 +51,42 @@ static json_t *describe_assembled(struct bake *bake, const struct image *image)
 		   *bytes = manifest_annotation(index, ANNOTATION_BYTES);
 	const struct digest *digest = &image->root.descriptor.digest;
 	struct outcome outcome = { digest, digest, .layers = image->layer_count, .reused_layers = image->layer_count };
-	struct digest native;
+	struct digest sibling;
 
 	text_to_u64(files ? files : "0", &bake->files);
 	text_to_u64(bytes ? bytes : "0", &bake->bytes);
-	if (digest_parse(&native, manifest_annotation(index, ANNOTATION_NATIVE_DIGEST))) {
-		outcome.native = &native;
-		outcome.native_suffix = sibling_suffix_of_native(&image->root);
+	if (digest_parse(&sibling, manifest_annotation(index, ANNOTATION_NATIVE_DIGEST))) {
+		outcome.sibling = &sibling;
+		outcome.sibling_suffix = sibling_suffix_of_native(&image->root);
 	} else if (image->layer_count && !text_after(image->layers[0].blob.media_type, MEDIA_TAR)) {
-		outcome.native = digest;
+		outcome.sibling = digest;
 	}
 	report_warning(bake->report, "build %s is assembled already; a new build needs a new --build-id",
 		       bake->assembled_id);
 	return result_of_image(bake, &outcome);
 }
 
-static bool refuse_missing(const struct roll *roll, bool id_is_used, struct error *err)
+static bool refuse_missing(const struct shard_status *status, bool id_is_used, struct error *err)
 {
-	const struct assemble_options *request = roll->request;
-	AUTO_FREE char *names = roll_name_missing(roll);
-	AUTO_FREE char *place = reference_format(store_reference(roll->store), NULL, NULL);
+	const struct assemble_options *request = status->request;
+	AUTO_FREE char *names = shard_status_name_missing(status);
+	AUTO_FREE char *place = reference_format(store_reference(status->store), NULL, NULL);
 
 	error_set(err, "%s of build %s %s not finished in %s%s", names, request->build_id,
-		  roll->missing == 1 ? "has" : "have", place,
+		  status->missing == 1 ? "has" : "have", place,
 		  id_is_used ? " since an image was assembled under that id" : "");
-	if (roll->missing == request->shards && id_is_used)
+	if (status->missing == request->shards && id_is_used)
 		return error_hint(err, "without --wait, assemble prints that image");
-	if (roll->missing == request->shards)
+	if (status->missing == request->shards)
 		return error_hint(
 			err, "check that the shards ran with this --build-id and destination; --wait waits for them");
 	return error_hint(err, "run what is missing, then assemble again; %s",
 			  request->wait_seconds ? "a longer --wait gives it more time" : "--wait waits for it");
 }
 
-static void tell_of_waiting(const struct bake *bake, const struct roll *roll)
+static void report_waiting(const struct bake *bake, const struct shard_status *status)
 {
-	AUTO_FREE char *names = roll_name_missing(roll);
+	AUTO_FREE char *names = shard_status_name_missing(status);
 
 	report_notice(bake->report, "waiting for %s", names);
 }
@@ -95,55 +95,56 @@ static void tell_of_waiting(const struct bake *bake, const struct roll *roll)
  * Ends when no shard is missing, or else with *assembled set, if a second `assemble` has done the work meanwhile. An
  * image that had this id from the start is an earlier build's. A registry that is down for a while does not end it.
  */
-static bool await_shards(const struct bake *bake, struct roll *roll, bool id_is_used, struct image **assembled,
-			 struct error *err)
+static bool await_shards(const struct bake *bake, struct shard_status *status, bool id_is_used,
+			 struct image **assembled, struct error *err)
 {
-	double deadline = clock_seconds() + (double)roll->request->wait_seconds, pause = FIRST_PAUSE_SECONDS;
+	double deadline = clock_seconds() + (double)status->request->wait_seconds, pause = FIRST_PAUSE_SECONDS;
 
-	for (unsigned told = 0;; told = roll->missing) {
-		bool answered = roll_call(roll, err);
+	for (unsigned told = 0;; told = status->missing) {
+		bool answered = shard_status_poll(status, err);
 		double left = deadline - clock_seconds();
 
 		if (!answered && (err->kind != ERROR_TRANSIENT || left <= 0))
 			return false;
-		if (answered && (!roll->missing || (!id_is_used && (*assembled = find_assembled(bake, roll)))))
+		if (answered && (!status->missing || (!id_is_used && (*assembled = find_assembled(bake, status)))))
 			return true;
 		if (left <= 0)
-			return refuse_missing(roll, id_is_used, err);
+			return refuse_missing(status, id_is_used, err);
 		if (!answered)
 			report_warning(bake->report, "still waiting: %s", err->message);
-		else if (told != roll->missing)
-			tell_of_waiting(bake, roll);
+		else if (told != status->missing)
+			report_waiting(bake, status);
 		if (!cancel_sleep(MIN(pause, left), err))
 			return false;
-		pause = MIN(pause * 1.2, LONGEST_PAUSE_SECONDS);
+		pause = MIN(pause * 1.2, MAX_PAUSE_SECONDS);
 	}
 }
 
 /* With an id that was used before, a finished shard or --wait shows that a new build is under way. */
-static bool find_shards(const struct bake *bake, struct roll *roll, struct image **assembled, struct error *err)
+static bool find_shards(const struct bake *bake, struct shard_status *status, struct image **assembled,
+			struct error *err)
 {
-	AUTO(image) *earlier = find_assembled(bake, roll);
+	AUTO(image) *earlier = find_assembled(bake, status);
 
-	if (earlier && roll->request->wait_seconds)
+	if (earlier && status->request->wait_seconds)
 		report_warning(bake->report,
 			       "an image was assembled as build %s before, so this waits for new shards; without "
 			       "--wait it prints that image",
-			       roll->request->build_id);
-	if (!earlier || roll->request->wait_seconds)
-		return await_shards(bake, roll, earlier != NULL, assembled, err);
-	if (!roll_call(roll, err))
+			       status->request->build_id);
+	if (!earlier || status->request->wait_seconds)
+		return await_shards(bake, status, earlier != NULL, assembled, err);
+	if (!shard_status_poll(status, err))
 		return false;
-	if (roll->missing == roll->request->shards)
+	if (status->missing == status->request->shards)
 		*assembled = TAKE(earlier);
-	return *assembled || !roll->missing || refuse_missing(roll, true, err);
+	return *assembled || !status->missing || refuse_missing(status, true, err);
 }
 
 /* Two datasets in one repository may be given one id, such as that of a CI run. */
-static bool check_tags(const struct bake *bake, const struct roll *roll, struct error *err)
+static bool check_tags(const struct bake *bake, const struct shard_status *status, struct error *err)
 {
-	for (unsigned i = 0; i < roll->request->shards; i++) {
-		const char *tag = plan_text(roll->notes[i], "tag");
+	for (unsigned i = 0; i < status->request->shards; i++) {
+		const char *tag = plan_text(status->notes[i], "tag");
 		bool named = strcmp(tag, DEFAULT_TAG) == 0;
 
 		for (size_t j = 0; j < bake->targets.count; j++)
@@ -169,41 +170,43 @@ static bool take_plan(struct bake *bake, struct build_options *options, const js
 }
 
 /* Layers are queued only to reach further targets. New ones hold the winners of conflicts, and the path index. */
-static bool finish_layers(struct bake *bake, const struct roll *roll, struct error *err)
+static bool finish_layers(struct bake *bake, const struct shard_status *status, struct error *err)
 {
 	struct stack *image = &bake->image;
 
-	if (!join_shards(bake, roll, err) || !stack_submit(bake, image, 0, err))
+	if (!join_shards(bake, status, err) || !stack_submit(bake, image, 0, err))
 		return false;
 	bake->all_submitted = true;
 	if (!bake->may_overlap)
-		return judge_shrinkage(bake, err);
-	return stack_settle(bake, image, err) && judge_tree(bake, err) && layers_wait(bake, image, err) &&
+		return validate_shrinkage(bake, err);
+	return stack_settle(bake, image, err) && validate_tree(bake, err) && layer_jobs_wait(bake, image, err) &&
 	       stack_index(bake, image, err);
 }
 
-static json_t *assemble(struct bake *bake, struct build_options *options, const struct roll *roll, struct error *err)
+static json_t *assemble(struct bake *bake, struct build_options *options, const struct shard_status *status,
+			struct error *err)
 {
 	json_t *result;
 
-	if (!check_tags(bake, roll, err) || !roll_check_plans(roll, bake->report, err) ||
-	    !take_plan(bake, options, roll->notes[0], err) ||
-	    !content_pins_join(bake, roll->notes, roll->request->shards, err) || !gather_report_pins(bake, err))
+	if (!check_tags(bake, status, err) || !shard_status_check_plans(status, bake->report, err) ||
+	    !take_plan(bake, options, status->notes[0], err) ||
+	    !pins_join(bake, status->notes, status->request->shards, err) || !pins_report(bake, err))
 		return NULL;
-	if (!targets_check_siblings(bake, err) || !checkpoint_open(bake, err) || !(bake->cache = cache_load(bake, err)))
+	if (!targets_check_siblings(bake, err) || !checkpoint_open(bake, err) ||
+	    !(bake->history = history_load(bake, err)))
 		return NULL;
 	report_phase(bake->report, "assembling", 0);
 	bake_start_workers(bake);
-	layers_start(bake);
-	if (!layers_finish(bake, finish_layers(bake, roll, err), err))
+	layer_jobs_start(bake);
+	if (!layer_jobs_finish(bake, finish_layers(bake, status, err), err))
 		return NULL;
-	judge_layer_count(bake);
+	validate_layer_count(bake);
 	if (!(result = publish_image(bake, err)))
 		return NULL;
 	report_notice(bake->report, "assembled %s file%s (%s) in %zu layer%s from %u shard%s",
 		      text_of_count(bake->files).text, text_plural(bake->files), text_of_size(bake->bytes).text,
-		      bake->image.layers.count, text_plural(bake->image.layers.count), roll->request->shards,
-		      text_plural(roll->request->shards));
+		      bake->image.layers.count, text_plural(bake->image.layers.count), status->request->shards,
+		      text_plural(status->request->shards));
 	return result;
 }
 
@@ -213,16 +216,16 @@ static json_t *run(struct bake *bake, struct build_options *options, const struc
 	if (!settings_resolve(bake, err) || !targets_parse(bake, err) || !bake_open(bake, err) ||
 	    !targets_open(bake, err))
 		return NULL;
-	SCOPED(roll) roll = roll_of(request, bake->targets.items[0].store);
+	SCOPED(shard_status) status = shard_status_of(request, bake->targets.items[0].store);
 	AUTO(image) *assembled = NULL;
 	json_t *result;
 
-	if (!find_shards(bake, &roll, &assembled, err))
+	if (!find_shards(bake, &status, &assembled, err))
 		return NULL;
 	if (assembled)
 		return describe_assembled(bake, assembled);
-	if ((result = assemble(bake, options, &roll, err)))
-		roll_clear(&roll, bake);
+	if ((result = assemble(bake, options, &status, err)))
+		shard_status_clear(&status, bake);
 	return result;
 }
 

@@ -16,7 +16,7 @@ static int heaviest_first(const void *a, const void *b)
 	return (left->position > right->position) - (left->position < right->position);
 }
 
-size_t *deal_order(const uint64_t *weights, size_t count)
+size_t *assign_order(const uint64_t *weights, size_t count)
 {
 	AUTO_FREE struct part *parts = memory_zeroed(count, sizeof(*parts));
 	size_t *order = memory_zeroed(count, sizeof(*order));
@@ -29,9 +29,9 @@ size_t *deal_order(const uint64_t *weights, size_t count)
 	return order;
 }
 
-void deal(const uint64_t *weights, size_t count, unsigned shards, unsigned *owners)
+void assign_to_shards(const uint64_t *weights, size_t count, unsigned shards, unsigned *owners)
 {
-	AUTO_FREE size_t *order = deal_order(weights, count);
+	AUTO_FREE size_t *order = assign_order(weights, count);
 	AUTO_FREE uint64_t *loads = memory_zeroed(shards, sizeof(*loads));
 
 	for (size_t i = 0; i < count; i++) {

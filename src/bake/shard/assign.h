@@ -5,6 +5,6 @@
 #include <stdint.h>
 
 /* The positions, heaviest first, and equals in their own order. The caller frees them. */
-size_t *deal_order(const uint64_t *weights, size_t count);
+size_t *assign_order(const uint64_t *weights, size_t count);
 /* Sets owners[i] for each weight. No two shards' sums then differ by more than the largest weight. */
-void deal(const uint64_t *weights, size_t count, unsigned shards, unsigned *owners);
+void assign_to_shards(const uint64_t *weights, size_t count, unsigned shards, unsigned *owners);

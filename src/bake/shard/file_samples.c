@@ -42,23 +42,22 @@ static json_t *describe_runs(const struct entries *files)
 
 	for (size_t run = 0; run < count; run++) {
 		size_t first = files->count * run / count;
-		uint64_t sum = 0, least = UINT64_MAX;
+		uint64_t sum = 0, min = UINT64_MAX;
 
 		/* A local file's `version` is 0 just after a write, while its `locator` always hashes its stamp. */
 		for (size_t i = first; i < files->count * (run + 1) / count; i++) {
 			sum += files->items[i]->locator;
-			least = MIN(least, files->items[i]->locator);
+			min = MIN(min, files->items[i]->locator);
 		}
-		json_array_append_new(runs, json_pack("{s:o, s:o*, s:o, s:o}", "first",
-						      json_of_name(files->items[first]->path), "content",
-						      describe_content(files->items[first]), "hash",
-						      json_sprintf("%016" PRIx64, sum), "sample",
-						      json_sprintf("%016" PRIx64, least)));
+		json_array_append_new(
+			runs, json_pack("{s:o, s:o*, s:o, s:o}", "first", json_of_name(files->items[first]->path),
+					"content", describe_content(files->items[first]), "hash",
+					json_sprintf("%016" PRIx64, sum), "sample", json_sprintf("%016" PRIx64, min)));
 	}
 	return runs;
 }
 
-json_t *stamps_describe(const struct bake *bake)
+json_t *file_samples_describe(const struct bake *bake)
 {
 	size_t count = bake->options->sources.count * VOLUMES;
 	AUTO_FREE struct entries *by_volume = memory_zeroed(count, sizeof(*by_volume));
@@ -76,7 +75,7 @@ json_t *stamps_describe(const struct bake *bake)
 }
 
 /* A shard that has one of these samples: an earlier one if there is any, or else this one, which `seen` then notes. */
-static unsigned find_sharer(json_t *seen, const json_t *runs, unsigned shard)
+static unsigned find_same_storage(json_t *seen, const json_t *runs, unsigned shard)
 {
 	for (size_t i = 0; i < json_array_size(runs); i++) {
 		const json_t *earlier = json_object_get(seen, plan_text(json_array_get(runs, i), "sample"));
@@ -90,25 +89,25 @@ static unsigned find_sharer(json_t *seen, const json_t *runs, unsigned shard)
 }
 
 /* Sets *unrelated to a shard that shares the volume with no earlier one, if there is such. */
-static bool check_volume(const json_t *const *stamps, unsigned shards, size_t volume, unsigned *unrelated,
+static bool check_volume(const json_t *const *samples, unsigned shards, size_t volume, unsigned *unrelated,
 			 struct error *err)
 {
 	AUTO_JSON json_t *seen = json_object();
 
 	for (unsigned shard = 0; shard < shards; shard++) {
-		const json_t *runs = json_array_get(stamps[shard], volume);
-		unsigned sharer = find_sharer(seen, runs, shard);
+		const json_t *runs = json_array_get(samples[shard], volume);
+		unsigned peer = find_same_storage(seen, runs, shard);
 
-		if (shard && sharer == shard && json_array_size(runs))
+		if (shard && peer == shard && json_array_size(runs))
 			*unrelated = shard;
 		for (size_t i = 0; i < json_array_size(runs); i++) {
 			const json_t *run = json_array_get(runs, i);
 
-			if (json_equal(run, json_array_get(json_array_get(stamps[sharer], volume), i)))
+			if (json_equal(run, json_array_get(json_array_get(samples[peer], volume), i)))
 				continue;
 			error_set(err,
 				  "%s, or a file soon after it, changed between the starts of shard %u and shard %u",
-				  plan_text(run, "first"), sharer, shard);
+				  plan_text(run, "first"), peer, shard);
 			return error_hint(err, "run the shards again on a source that holds still; they reuse the "
 					       "layers that are stored. If each node has its own copy of that part, "
 					       "name it as a source of its own");
@@ -118,14 +117,14 @@ static bool check_volume(const json_t *const *stamps, unsigned shards, size_t vo
 }
 
 /* Copies have times and inodes of their own, so only their content can show that they differ. */
-static bool check_content(const json_t *const *stamps, unsigned shards, size_t volume, struct error *err)
+static bool check_content(const json_t *const *samples, unsigned shards, size_t volume, struct error *err)
 {
-	const json_t *runs = json_array_get(stamps[0], volume);
+	const json_t *runs = json_array_get(samples[0], volume);
 
 	for (unsigned shard = 1; shard < shards; shard++) {
 		for (size_t i = 0; i < json_array_size(runs); i++) {
 			const json_t *ours = json_array_get(runs, i);
-			const json_t *theirs = json_array_get(json_array_get(stamps[shard], volume), i);
+			const json_t *theirs = json_array_get(json_array_get(samples[shard], volume), i);
 			const char *content = plan_text(ours, "content"), *other = plan_text(theirs, "content");
 
 			if (!*content || !*other || strcmp(content, other) == 0 ||
@@ -138,13 +137,13 @@ static bool check_content(const json_t *const *stamps, unsigned shards, size_t v
 	return true;
 }
 
-bool stamps_check(const json_t *const *stamps, unsigned shards, struct report *report, struct error *err)
+bool file_samples_check(const json_t *const *samples, unsigned shards, struct report *report, struct error *err)
 {
 	unsigned unrelated = 0;
 
-	for (size_t volume = 0; volume < json_array_size(stamps[0]); volume++)
-		if (!check_volume(stamps, shards, volume, &unrelated, err) ||
-		    !check_content(stamps, shards, volume, err))
+	for (size_t volume = 0; volume < json_array_size(samples[0]); volume++)
+		if (!check_volume(samples, shards, volume, &unrelated, err) ||
+		    !check_content(samples, shards, volume, err))
 			return false;
 	if (unrelated)
 		report_warning(report,

@@ -7,6 +7,6 @@
 #include "../bake.h"
 
 /* For each volume of each source, hashes of a few runs of its files. Needs all listed layers. A new reference. */
-json_t *stamps_describe(const struct bake *bake);
+json_t *file_samples_describe(const struct bake *bake);
 /* Of the shards of one plan, by number. Fails if two of them read the same storage and saw it differently. */
-bool stamps_check(const json_t *const *stamps, unsigned shards, struct report *report, struct error *err);
+bool file_samples_check(const json_t *const *samples, unsigned shards, struct report *report, struct error *err);

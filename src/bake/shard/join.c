@@ -66,11 +66,11 @@ static bool join_part(struct joiner *joiner, const json_t *part, struct error *e
 	for (size_t i = 0; i < json_array_size(layers); i++) {
 		const json_t *item = json_array_get(layers, i);
 		struct layer *layer = stack_new_layer(&joiner->parts[number]);
-		struct cached_layer stored;
+		struct recorded_layer stored;
 
-		if (!cached_layer_from_json(&stored, joiner->store, json_object_get(item, "descriptor")))
+		if (!recorded_layer_from_json(&stored, joiner->store, json_object_get(item, "descriptor")))
 			return malformed(err);
-		cached_layer_restore(&stored, layer);
+		recorded_layer_restore(&stored, layer);
 		layer->origin = layer->home = joiner->store;
 		layer->reused = json_is_true(json_object_get(item, "reused"));
 		layer->part = number;
@@ -129,7 +129,7 @@ static bool check_layer(void *context, size_t index, struct error *err)
 	const struct layer *layer = joiner->bake->image.layers.items[index];
 	unsigned shard = joiner->owners[layer->part] - 1;
 
-	return check_blob(joiner, &layer->info.blob, shard, err) && check_blob(joiner, &layer->twin, shard, err);
+	return check_blob(joiner, &layer->info.blob, shard, err) && check_blob(joiner, &layer->tar_layer, shard, err);
 }
 
 static bool check_sources(const struct joiner *joiner, const json_t *plan, struct error *err)
@@ -144,33 +144,33 @@ static bool check_sources(const struct joiner *joiner, const json_t *plan, struc
 	return true;
 }
 
-static bool join_all(struct joiner *joiner, const struct roll *roll, struct error *err)
+static bool join_all(struct joiner *joiner, const struct shard_status *status, struct error *err)
 {
-	for (joiner->shard = 0; joiner->shard < roll->request->shards; joiner->shard++)
-		if (!join_shard(joiner, roll->notes[joiner->shard], err))
+	for (joiner->shard = 0; joiner->shard < status->request->shards; joiner->shard++)
+		if (!join_shard(joiner, status->notes[joiner->shard], err))
 			return error_wrap(err, "shard %u", joiner->shard);
 	return true;
 }
 
-bool join_shards(struct bake *bake, const struct roll *roll, struct error *err)
+bool join_shards(struct bake *bake, const struct shard_status *status, struct error *err)
 {
-	const json_t *plan = json_object_get(roll->notes[0], "plan");
+	const json_t *plan = json_object_get(status->notes[0], "plan");
 	size_t count = 0;
 
-	for (unsigned i = 0; i < roll->request->shards; i++)
-		count += json_array_size(json_object_get(roll->notes[i], "parts"));
+	for (unsigned i = 0; i < status->request->shards; i++)
+		count += json_array_size(json_object_get(status->notes[i], "parts"));
 	if (count != plan_number(plan, "parts"))
 		return error_of_kind(err, ERROR_DAMAGED, "the shards hold %zu parts, and their plan has %zu", count,
 				     (size_t)plan_number(plan, "parts"));
 	AUTO_FREE struct stack *parts = memory_zeroed(count, sizeof(*parts));
 	AUTO_FREE unsigned *owners = memory_zeroed(count, sizeof(*owners));
 	AUTO_FREE bool *gives_files = memory_zeroed(bake->options->sources.count, sizeof(*gives_files));
-	struct joiner joiner = { bake, roll->store, parts, owners, count, gives_files };
-	bool ok = join_all(&joiner, roll, err);
+	struct joiner joiner = { bake, status->store, parts, owners, count, gives_files };
+	bool ok = join_all(&joiner, status, err);
 
 	for (size_t i = 0; i < count; i++)
 		stack_merge(&bake->image, &parts[i]);
 	return ok && check_sources(&joiner, plan, err) &&
-	       patterns_check_notes(bake, roll->notes, roll->request->shards, err) &&
+	       patterns_check_notes(bake, status->notes, status->request->shards, err) &&
 	       pool_each(REQUESTS_AT_ONCE, bake->image.layers.count, check_layer, &joiner, err);
 }

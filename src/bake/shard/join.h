@@ -4,4 +4,4 @@
 #include "status.h"
 
 /* The bake has the shards' plan. Checks that every part and blob is there; submits nothing. */
-bool join_shards(struct bake *bake, const struct roll *roll, struct error *err);
+bool join_shards(struct bake *bake, const struct shard_status *status, struct error *err);

@@ -53,13 +53,13 @@ void shard_close(struct shard *shard)
 		return;
 	stack_release(&shard->others);
 	json_decref(shard->plan);
-	json_decref(shard->stamps);
+	json_decref(shard->samples);
 	free(shard->owners);
 	free(shard);
 }
 
 /* A base's layers cost nothing if they are in the target already, so they must not stand in for real work. */
-static void deal_parts(const struct bake *bake, struct shard *shard)
+static void assign_parts(const struct bake *bake, struct shard *shard)
 {
 	SCOPED(weights) weights = { 0 };
 	size_t bases = 0;
@@ -72,8 +72,8 @@ static void deal_parts(const struct bake *bake, struct shard *shard)
 	groups_weigh(bake, &weights);
 	shard->parts = weights.count;
 	shard->owners = memory_zeroed(weights.count, sizeof(*shard->owners));
-	deal(weights.items, bases, shard->count, shard->owners);
-	deal(weights.items + bases, weights.count - bases, shard->count, shard->owners + bases);
+	assign_to_shards(weights.items, bases, shard->count, shard->owners);
+	assign_to_shards(weights.items + bases, weights.count - bases, shard->count, shard->owners + bases);
 }
 
 static void keep_own_layers(struct bake *bake, struct shard *shard)
@@ -104,7 +104,7 @@ static bool make_own_groups(struct bake *bake, struct error *err)
 	for (size_t i = 0; i < bake->options->sources.count; i++) {
 		/* Its files may all be in other shards' archives. */
 		listing_count_reused(bake->inputs[i].listing, 1);
-		if (!gather_finish(&bake->inputs[i], err))
+		if (!input_finish(&bake->inputs[i], err))
 			return false;
 	}
 	return true;
@@ -146,15 +146,15 @@ bool shard_make(struct bake *bake, struct error *err)
 {
 	struct shard *shard = bake->shard;
 
-	if (!refuse_pipes(bake, err) || (!bake->may_overlap && !judge_tree(bake, err)) ||
-	    !layers_admit(bake, bake->image.layers.items, bake->image.layers.count, err))
+	if (!refuse_pipes(bake, err) || (!bake->may_overlap && !validate_tree(bake, err)) ||
+	    !layer_jobs_admit(bake, bake->image.layers.items, bake->image.layers.count, err))
 		return false;
-	judge_layer_count(bake);
-	deal_parts(bake, shard);
+	validate_layer_count(bake);
+	assign_parts(bake, shard);
 	shard->plan = plan_describe(bake, shard->parts);
-	shard->stamps = stamps_describe(bake);
+	shard->samples = file_samples_describe(bake);
 	keep_own_layers(bake, shard);
-	layers_queue(bake, bake->image.layers.items, bake->image.layers.count);
+	layer_jobs_queue(bake, bake->image.layers.items, bake->image.layers.count);
 	if (bake->streams.count && !make_own_groups(bake, err))
 		return false;
 	count_own(bake);
@@ -182,13 +182,13 @@ static json_t *describe_parts(const struct bake *bake, json_t *blobs)
 		if (bake->shard->owners[part] != bake->shard->index)
 			continue;
 		for (layers = json_array(); i < image->layers.count && image->layers.items[i]->part == part; i++) {
-			struct cached_layer layer = cached_layer_of(image->layers.items[i]);
+			struct recorded_layer layer = recorded_layer_of(image->layers.items[i]);
 
 			json_array_append_new(layers,
-					      json_pack("{s:o, s:b}", "descriptor", cached_layer_to_json(&layer),
+					      json_pack("{s:o, s:b}", "descriptor", recorded_layer_to_json(&layer),
 							"reused", image->layers.items[i]->reused));
 			hold_blob(blobs, &layer.info.blob);
-			hold_blob(blobs, &layer.twin);
+			hold_blob(blobs, &layer.tar_layer);
 		}
 		json_array_append_new(parts, json_pack("{s:I, s:o}", "part", (json_int_t)part, "layers", layers));
 	}
@@ -205,8 +205,8 @@ static json_t *compose_note(const struct bake *bake, json_t *blobs)
 	return json_pack(
 		"{s:s, s:i, s:i, s:s, s:O, s:o, s:O, s:s*, s:o, s:o, s:I, s:I}", "build_id", bake->options->build_id,
 		"shard", shard->index, "shards", shard->count, "tag", bake->targets.items[0].tags.items[0], "plan",
-		shard->plan, "sources", uris, "stamps", shard->stamps, "max_shrink", bake->options->max_shrink, "parts",
-		describe_parts(bake, blobs), "unmatched", patterns_unmatched(bake), "fetched_bytes",
+		shard->plan, "sources", uris, "stamps", shard->samples, "max_shrink", bake->options->max_shrink,
+		"parts", describe_parts(bake, blobs), "unmatched", patterns_unmatched(bake), "fetched_bytes",
 		(json_int_t)bake->report->fetched_bytes, "uploaded_bytes", (json_int_t)bake->report->uploaded_bytes);
 }
 
@@ -244,8 +244,8 @@ json_t *shard_deliver(struct bake *bake, double start, struct error *err)
 	AUTO_JSON json_t *blobs = json_array(), *note = compose_note(bake, blobs);
 	struct digest digest;
 
-	json_object_set_new(note, "contents", content_pins_to_json(bake));
-	cache_explain(bake->cache, bake);
+	json_object_set_new(note, "contents", pins_to_json(bake));
+	history_explain(bake->history, bake);
 	report_phase(bake->report, "publishing", 0);
 	/* It has no build id in its name, so a next attempt finds the layers under any. */
 	checkpoint_finish(bake->checkpoint);

@@ -10,7 +10,7 @@ struct shard {
 	unsigned index, count;
 	unsigned *owners; /* by part */
 	size_t parts, first_group;
-	json_t *plan, *stamps;
+	json_t *plan, *samples;
 	struct stack others; /* the layers that other shards make */
 };
 

@@ -9,21 +9,22 @@
 
 #define REQUESTS_AT_ONCE 8
 
-struct roll roll_of(const struct assemble_options *request, struct store *store)
+struct shard_status shard_status_of(const struct assemble_options *request, struct store *store)
 {
-	return (struct roll){ request, store, memory_zeroed(request->shards, sizeof(json_t *)), request->shards };
+	return (struct shard_status){ request, store, memory_zeroed(request->shards, sizeof(json_t *)),
+				      request->shards };
 }
 
-void roll_release(struct roll *roll)
+void shard_status_release(struct shard_status *status)
 {
-	for (unsigned i = 0; i < roll->request->shards; i++)
-		json_decref(roll->notes[i]);
-	free(roll->notes);
+	for (unsigned i = 0; i < status->request->shards; i++)
+		json_decref(status->notes[i]);
+	free(status->notes);
 }
 
-static bool check_note(const struct roll *roll, const json_t *note, size_t index, struct error *err)
+static bool check_note(const struct shard_status *status, const json_t *note, size_t index, struct error *err)
 {
-	const struct assemble_options *request = roll->request;
+	const struct assemble_options *request = status->request;
 
 	if (!json_is_object(json_object_get(note, "plan")) || plan_number(note, "shard") != index ||
 	    !reference_is_tag(plan_text(note, "tag")))
@@ -36,43 +37,43 @@ static bool check_note(const struct roll *roll, const json_t *note, size_t index
 	return error_hint(err, "give --shards the N of every --shard I/N, and each build a new --build-id");
 }
 
-static bool call_shard(void *context, size_t index, struct error *err)
+static bool poll_shard(void *context, size_t index, struct error *err)
 {
-	struct roll *roll = context;
-	AUTO_FREE char *tag = shard_tag(roll->request->build_id, (unsigned)index);
+	struct shard_status *status = context;
+	AUTO_FREE char *tag = shard_tag(status->request->build_id, (unsigned)index);
 	AUTO_JSON json_t *note = NULL;
 
-	if (roll->notes[index])
+	if (status->notes[index])
 		return true;
-	note = shard_get(roll->store, tag, err);
-	if (!note || !check_note(roll, note, index, err))
+	note = shard_get(status->store, tag, err);
+	if (!note || !check_note(status, note, index, err))
 		return err->kind == ERROR_MISSING || error_wrap(err, "shard %zu", index);
-	roll->notes[index] = json_incref(note);
+	status->notes[index] = json_incref(note);
 	return true;
 }
 
-static bool call_missing(struct roll *roll, struct error *err)
+static bool poll_missing(struct shard_status *status, struct error *err)
 {
-	bool ok = pool_each(REQUESTS_AT_ONCE, roll->request->shards, call_shard, roll, err);
+	bool ok = pool_each(REQUESTS_AT_ONCE, status->request->shards, poll_shard, status, err);
 
-	roll->missing = 0;
-	for (unsigned i = 0; i < roll->request->shards; i++)
-		roll->missing += !roll->notes[i];
+	status->missing = 0;
+	for (unsigned i = 0; i < status->request->shards; i++)
+		status->missing += !status->notes[i];
 	return ok;
 }
 
-bool roll_call(struct roll *roll, struct error *err)
+bool shard_status_poll(struct shard_status *status, struct error *err)
 {
-	bool has_old_notes = roll->missing < roll->request->shards;
+	bool has_old_notes = status->missing < status->request->shards;
 
-	if (!call_missing(roll, err))
+	if (!poll_missing(status, err))
 		return false;
-	if (roll->missing || !has_old_notes)
+	if (status->missing || !has_old_notes)
 		return true;
 	/* A shard that answered an earlier call may have run again since. */
-	for (unsigned i = 0; i < roll->request->shards; i++)
-		json_decref(TAKE(roll->notes[i]));
-	return call_missing(roll, err);
+	for (unsigned i = 0; i < status->request->shards; i++)
+		json_decref(TAKE(status->notes[i]));
+	return poll_missing(status, err);
 }
 
 static char *name_shards(const bool *chosen, unsigned count)
@@ -91,60 +92,60 @@ static char *name_shards(const bool *chosen, unsigned count)
 	return string_format("shard%s %s", total == 1 ? "" : "s", buffer_text(&runs));
 }
 
-char *roll_name_missing(const struct roll *roll)
+char *shard_status_name_missing(const struct shard_status *status)
 {
-	AUTO_FREE bool *missing = memory_zeroed(roll->request->shards, sizeof(*missing));
+	AUTO_FREE bool *missing = memory_zeroed(status->request->shards, sizeof(*missing));
 
-	for (unsigned i = 0; i < roll->request->shards; i++)
-		missing[i] = !roll->notes[i];
-	return name_shards(missing, roll->request->shards);
+	for (unsigned i = 0; i < status->request->shards; i++)
+		missing[i] = !status->notes[i];
+	return name_shards(missing, status->request->shards);
 }
 
 /* Marks the shards whose digest is not the most common one, and gives the first shard that has that. */
-static unsigned find_odd(const struct digest_text *digests, unsigned count, bool *odd)
+static unsigned find_outliers(const struct digest_text *digests, unsigned count, bool *outliers)
 {
-	unsigned usual = 0, most = 0;
+	unsigned usual = 0, max = 0;
 
-	for (unsigned i = 0; i < count && most <= count / 2; i++) {
+	for (unsigned i = 0; i < count && max <= count / 2; i++) {
 		unsigned votes = 0;
 
 		for (unsigned j = i; j < count; j++)
 			votes += strcmp(digests[i].text, digests[j].text) == 0;
-		usual = votes > most ? i : usual;
-		most = MAX(most, votes);
+		usual = votes > max ? i : usual;
+		max = MAX(max, votes);
 	}
 	for (unsigned i = 0; i < count; i++)
-		odd[i] = strcmp(digests[i].text, digests[usual].text) != 0;
+		outliers[i] = strcmp(digests[i].text, digests[usual].text) != 0;
 	return usual;
 }
 
-static bool check_stamps(const struct roll *roll, struct report *report, struct error *err)
+static bool check_samples(const struct shard_status *status, struct report *report, struct error *err)
 {
-	AUTO_FREE const json_t **stamps = memory_zeroed(roll->request->shards, sizeof(json_t *));
+	AUTO_FREE const json_t **samples = memory_zeroed(status->request->shards, sizeof(json_t *));
 
-	for (unsigned i = 0; i < roll->request->shards; i++)
-		stamps[i] = json_object_get(roll->notes[i], "stamps");
-	return stamps_check(stamps, roll->request->shards, report, err);
+	for (unsigned i = 0; i < status->request->shards; i++)
+		samples[i] = json_object_get(status->notes[i], "stamps");
+	return file_samples_check(samples, status->request->shards, report, err);
 }
 
-bool roll_check_plans(const struct roll *roll, struct report *report, struct error *err)
+bool shard_status_check_plans(const struct shard_status *status, struct report *report, struct error *err)
 {
-	unsigned count = roll->request->shards, usual, first = 0;
+	unsigned count = status->request->shards, usual, first = 0;
 	AUTO_FREE struct digest_text *digests = memory_zeroed(count, sizeof(*digests));
-	AUTO_FREE bool *odd = memory_zeroed(count, sizeof(*odd));
+	AUTO_FREE bool *outliers = memory_zeroed(count, sizeof(*outliers));
 	AUTO_FREE char *names = NULL;
 	SCOPED(buffer) how = { 0 };
 
 	for (unsigned i = 0; i < count; i++)
-		digests[i] = plan_digest(json_object_get(roll->notes[i], "plan"));
-	usual = find_odd(digests, count, odd);
-	while (first < count && !odd[first])
+		digests[i] = plan_digest(json_object_get(status->notes[i], "plan"));
+	usual = find_outliers(digests, count, outliers);
+	while (first < count && !outliers[first])
 		first++;
 	if (first == count)
-		return check_stamps(roll, report, err);
-	names = name_shards(odd, count);
-	plan_explain(json_object_get(roll->notes[first], "plan"), json_object_get(roll->notes[usual], "plan"),
-		     json_object_get(roll->notes[first], "sources"), &how);
+		return check_samples(status, report, err);
+	names = name_shards(outliers, count);
+	plan_explain(json_object_get(status->notes[first], "plan"), json_object_get(status->notes[usual], "plan"),
+		     json_object_get(status->notes[first], "sources"), &how);
 	error_set(err, "%s followed another plan than shard %u: shard %u %s", names, usual, first, buffer_text(&how));
 	return error_hint(err, "run the shards again with the same options, on a source that holds still; they reuse "
 			       "the layers that are stored");
@@ -154,7 +155,7 @@ bool roll_check_plans(const struct roll *roll, struct report *report, struct err
 #define TAGS_OF_A_SHARD 2
 
 struct clearing {
-	const struct roll *roll;
+	const struct shard_status *status;
 	struct store *store;
 	struct removal *found; /* by shard; it owns their tags, which are NULL where there is nothing of ours */
 };
@@ -162,8 +163,8 @@ struct clearing {
 static bool find_leftovers(void *context, size_t index, struct error *err)
 {
 	const struct clearing *clearing = context;
-	const struct assemble_options *request = clearing->roll->request;
-	struct checkpoint_owner owner = { plan_text(clearing->roll->notes[index], "tag"), (unsigned)index,
+	const struct assemble_options *request = clearing->status->request;
+	struct checkpoint_owner owner = { plan_text(clearing->status->notes[index], "tag"), (unsigned)index,
 					  request->shards };
 	struct removal *found = &clearing->found[index * TAGS_OF_A_SHARD];
 	SCOPED(document) checkpoint = { 0 };
@@ -179,14 +180,14 @@ static bool find_leftovers(void *context, size_t index, struct error *err)
 	return true;
 }
 
-static void clear_store(const struct roll *roll, struct store *store)
+static void clear_store(const struct shard_status *status, struct store *store)
 {
-	size_t count = (size_t)roll->request->shards * TAGS_OF_A_SHARD;
+	size_t count = (size_t)status->request->shards * TAGS_OF_A_SHARD;
 	AUTO_FREE struct removal *found = memory_zeroed(count, sizeof(*found));
 	struct removals removals = { found };
 	struct error ignored;
 
-	pool_each(REQUESTS_AT_ONCE, roll->request->shards, find_leftovers, &(struct clearing){ roll, store, found },
+	pool_each(REQUESTS_AT_ONCE, status->request->shards, find_leftovers, &(struct clearing){ status, store, found },
 		  &ignored);
 	for (size_t i = 0; i < count; i++)
 		if (found[i].tag)
@@ -197,8 +198,8 @@ static void clear_store(const struct roll *roll, struct store *store)
 }
 
 /* The store that tells which shards there are goes last, so that a second attempt still finds the rest. */
-void roll_clear(const struct roll *roll, const struct bake *bake)
+void shard_status_clear(const struct shard_status *status, const struct bake *bake)
 {
 	for (size_t i = bake->targets.count; i--;)
-		clear_store(roll, bake->targets.items[i].store);
+		clear_store(status, bake->targets.items[i].store);
 }

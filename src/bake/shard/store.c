@@ -46,7 +46,7 @@ bool shard_claim(struct store *store, const char *tag, struct document *present,
 }
 
 /* Without what may differ between two runs that come to the same layers. */
-static json_t *essence_of(const json_t *note)
+static json_t *comparable_part(const json_t *note)
 {
 	json_t *copy = json_deep_copy(note), *parts = json_object_get(copy, "parts");
 
@@ -69,7 +69,7 @@ static bool is_there_already(struct store *store, const char *tag, const json_t 
 {
 	struct error ignored;
 	AUTO_JSON json_t *earlier = shard_get(store, tag, &ignored);
-	AUTO_JSON json_t *ours = essence_of(note), *theirs = essence_of(earlier);
+	AUTO_JSON json_t *ours = comparable_part(note), *theirs = comparable_part(earlier);
 
 	return json_equal(ours, theirs);
 }

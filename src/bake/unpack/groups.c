@@ -8,7 +8,7 @@
 
 /* Groups are sized to give about this many, which leaves room for archives that grow as they are unpacked. */
 #define GROUP_GOAL 32
-#define UNKNOWN_WEIGHT LEAST_LAYER_SIZE
+#define UNKNOWN_WEIGHT MIN_LAYER_SIZE
 
 struct group {
 	const struct stream *streams;
@@ -37,7 +37,7 @@ static uint64_t weight_of(const struct stream *stream)
 /* One stream alone is cut without regard to its size, so that a pipe and a file give the same image. */
 static uint64_t choose_first_size(const struct bake *bake)
 {
-	uint64_t total = 0, size = LEAST_LAYER_SIZE;
+	uint64_t total = 0, size = MIN_LAYER_SIZE;
 
 	if (bake->options->layer_size)
 		return bake->options->layer_size;
@@ -125,7 +125,7 @@ static bool hash_stream(struct sha256 *hash, const struct stream *stream)
 }
 
 /* Another release may unpack an archive differently, so its version counts too. */
-static bool fingerprint(const struct groups *groups, const struct group *group, struct digest *inputs)
+static bool fingerprint_of_group(const struct groups *groups, const struct group *group, struct digest *fingerprint)
 {
 	struct sha256 hash;
 
@@ -138,33 +138,33 @@ static bool fingerprint(const struct groups *groups, const struct group *group, 
 	for (size_t i = 0; i < group->count; i++)
 		if (!hash_stream(&hash, &group->streams[i]))
 			return false;
-	*inputs = sha256_end(&hash);
+	*fingerprint = sha256_end(&hash);
 	return true;
 }
 
-static bool has_place(const struct cached_layer *layer, const void *wanted)
+static bool has_place(const struct recorded_layer *layer, const void *wanted)
 {
 	const struct group_mark *mark = wanted;
 
 	if (!layer->group.count || layer->group.position != mark->position)
 		return false;
-	struct digest sealed = seal_group(layer, &mark->inputs);
+	struct digest bound = fingerprint_bind_group(layer, &mark->fingerprint);
 
-	return digest_equal(&layer->group.inputs, &sealed);
+	return digest_equal(&layer->group.fingerprint, &bound);
 }
 
 /* Takes all of the group's layers from an earlier build, reading only their metadata; or none. */
-static bool adopt(struct bake *bake, struct group *group, const struct digest *inputs)
+static bool adopt(struct bake *bake, struct group *group, const struct digest *fingerprint)
 {
 	const struct stream *first = group->streams;
 	const struct entry like = { .rank = first->parts.items[0]->rank,
 				    .archive = (uint32_t)(first - bake->streams.items) + 1 };
-	struct group_mark mark = { *inputs, 0, 1 };
+	struct group_mark mark = { *fingerprint, 0, 1 };
 	uint64_t files = 0;
 	struct error err;
 
 	for (; mark.position < mark.count; mark.position++) {
-		const struct cached_layer *found = cache_find_stored(bake->cache, has_place, &mark);
+		const struct recorded_layer *found = history_find_stored(bake->history, has_place, &mark);
 
 		if (!found || !stack_adopt(bake, &group->stack, found, &like, first->input->pin.uri, &err)) {
 			stack_release(&group->stack);
@@ -181,25 +181,25 @@ static bool adopt(struct bake *bake, struct group *group, const struct digest *i
 	return true;
 }
 
-static bool mark_layers(const struct groups *groups, const struct group *group, const struct digest *inputs,
+static bool mark_layers(const struct groups *groups, const struct group *group, const struct digest *fingerprint,
 			struct error *err)
 {
 	struct bake *bake = groups->bake;
 	const struct stack *stack = &group->stack;
 	struct digest matched = patterns_save(group->streams, group->count);
 
-	if (!layers_wait(bake, stack, err))
+	if (!layer_jobs_wait(bake, stack, err))
 		return false;
 	for (size_t i = 0; i < stack->layers.count; i++) {
 		struct layer *layer = stack->layers.items[i];
-		struct cached_layer noted;
+		struct recorded_layer noted;
 
 		layer->group = (struct group_mark){ .position = (unsigned)i,
 						    .count = (unsigned)stack->layers.count,
 						    .matched = matched };
-		noted = cached_layer_of(layer);
-		noted.group.inputs = layer->group.inputs = seal_group(&noted, inputs);
-		checkpoint_confirm(bake->checkpoint, &noted);
+		noted = recorded_layer_of(layer);
+		noted.group.fingerprint = layer->group.fingerprint = fingerprint_bind_group(&noted, fingerprint);
+		checkpoint_add(bake->checkpoint, &noted);
 	}
 	return true;
 }
@@ -207,19 +207,19 @@ static bool mark_layers(const struct groups *groups, const struct group *group, 
 static bool make_group(const struct groups *groups, struct group *group, struct error *err)
 {
 	struct bake *bake = groups->bake;
-	struct digest inputs;
-	bool known = bake->stores_layers && fingerprint(groups, group, &inputs);
+	struct digest fingerprint;
+	bool known = bake->stores_layers && fingerprint_of_group(groups, group, &fingerprint);
 
 	/* One file holds the content in the archives' order, which stored layers do not tell. */
-	if (known && !bake->file && patterns_fit(group->streams, group->count) && adopt(bake, group, &inputs)) {
+	if (known && !bake->file && patterns_fit(group->streams, group->count) && adopt(bake, group, &fingerprint)) {
 		for (size_t i = 0; i < group->count; i++)
 			if (!source_check_unchanged(&group->streams[i].parts, err))
 				return false;
 		return stack_submit(bake, &group->stack, 0, err);
 	}
-	return stream_to_layers(bake, group->streams, group->count, groups->first_size, known ? &inputs : NULL,
+	return stream_to_layers(bake, group->streams, group->count, groups->first_size, known ? &fingerprint : NULL,
 				&group->stack, err) &&
-	       (!known || mark_layers(groups, group, &inputs, err));
+	       (!known || mark_layers(groups, group, &fingerprint, err));
 }
 
 static bool run_group(void *context, size_t index, struct error *err)

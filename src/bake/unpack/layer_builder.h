@@ -4,7 +4,7 @@
 #include "../bake.h"
 
 /* Starts as { bake, stack, first_size }. */
-struct filling {
+struct layer_builder {
 	struct bake *bake;
 	struct stack *stack;
 	uint64_t first_size;
@@ -15,13 +15,13 @@ struct filling {
 };
 
 /* Whether the open layer has room for the entry. */
-bool filling_fits(const struct filling *filling, const struct entry *entry);
+bool layer_builder_fits(const struct layer_builder *builder, const struct entry *entry);
 /*
  * Adds the entry, to a new layer if need be. `content` is read to its end and becomes the entry's source, named `uri`;
  * it is NULL when the entry needs none or has one. An unknown size is filled in.
  */
-bool filling_add(struct filling *filling, struct entry *entry, struct reader *content, const char *uri,
-		 struct error *err);
+bool layer_builder_add(struct layer_builder *builder, struct entry *entry, struct reader *content, const char *uri,
+		       struct error *err);
 /* Settles the members of the open layer, if there is one, and submits it. Members that lose are left with no source. */
-bool filling_close(struct filling *filling, struct error *err);
-void filling_release(struct filling *filling);
+bool layer_builder_close(struct layer_builder *builder, struct error *err);
+void layer_builder_release(struct layer_builder *builder);

@@ -21,7 +21,7 @@ struct walker {
 	struct path_set paths;
 	struct empty_folders folders;
 	struct outputs outputs; /* that the members of the current archive tell of */
-	struct filling filling;
+	struct layer_builder builder;
 	size_t layer_start; /* position in the tree of the open layer's first member */
 	struct buffer path;
 	struct {
@@ -29,7 +29,7 @@ struct walker {
 		size_t count, capacity;
 	} late;
 	uint64_t version_seed, ordinal, spooled_bytes;
-	bool met_twice;
+	bool has_repeated_path;
 };
 
 static bool same_name(const char *a, const char *b)
@@ -48,7 +48,7 @@ static struct entry *keep(struct walker *walker, const struct entry *entry)
 
 	if (!before || (before->type == ENTRY_FOLDER && kept->type == ENTRY_FOLDER))
 		return kept;
-	walker->met_twice = true;
+	walker->has_repeated_path = true;
 	if (before->archive == kept->archive && before->type != ENTRY_FOLDER && kept->type != ENTRY_FOLDER &&
 	    same_name(before->origin, kept->origin))
 		before->shadowed = true;
@@ -57,11 +57,11 @@ static struct entry *keep(struct walker *walker, const struct entry *entry)
 
 static bool fill(struct walker *walker, struct entry *entry, struct reader *content, struct error *err)
 {
-	size_t layers = walker->filling.stack->layers.count;
+	size_t layers = walker->builder.stack->layers.count;
 
-	if (!filling_add(&walker->filling, entry, content, walker->names->uri, err))
+	if (!layer_builder_add(&walker->builder, entry, content, walker->names->uri, err))
 		return false;
-	if (walker->filling.stack->layers.count != layers)
+	if (walker->builder.stack->layers.count != layers)
 		walker->layer_start = walker->tree.entries.count - 1;
 	walker->spooled_bytes += content ? entry->size : 0;
 	return true;
@@ -103,13 +103,13 @@ static bool add_link(struct walker *walker, struct entry *link, const char *targ
 	if (!link->size)
 		return fill(walker, keep(walker, link), NULL, err);
 	/* A file that is itself a waiting link has no content to share yet. */
-	if (walker->filling.layer && position > walker->layer_start && file->source != walker->names) {
-		if (filling_fits(&walker->filling, link)) {
+	if (walker->builder.layer && position > walker->layer_start && file->source != walker->names) {
+		if (layer_builder_fits(&walker->builder, link)) {
 			copy_content_of(link, file);
 			return fill(walker, keep(walker, link), NULL, err);
 		}
 		/* In an open layer, a later member could still replace the file before it is stored. */
-		if (!filling_close(&walker->filling, err))
+		if (!layer_builder_close(&walker->builder, err))
 			return false;
 	}
 	LIST_PUSH(&walker->late, ((struct late_link){ keep(walker, link), file }));
@@ -149,7 +149,7 @@ static bool take(struct walker *walker, const struct member *member, struct erro
 	kept = keep(walker, &entry);
 	if (entry.type == ENTRY_FILE && member->content)
 		content = source_checked(&entry, reader_borrowed(member->content));
-	if (walker->stream->is_archive && !absent_read_member(&walker->outputs, &entry, content, &text, err))
+	if (walker->stream->is_archive && !checkout_read_member(&walker->outputs, &entry, content, &text, err))
 		return false;
 	if (content && text.data) {
 		reader_close(content);
@@ -182,7 +182,7 @@ static bool take_estimated(struct walker *walker, const struct entry *file, stru
 	if (!file->source->estimate(file, &whole->entry.size, err) || !take(walker, whole, err))
 		return false;
 	if (walker->path.size)
-		walker->filling.layer->spool_size += whole->entry.size;
+		walker->builder.layer->spool_size += whole->entry.size;
 	return true;
 }
 
@@ -197,9 +197,9 @@ static bool walk_archive(struct walker *walker, struct error *err)
 	if (!archive_walk(stream->input->unpacker, &input, visit, walker, err) || !take_empty_folders(walker, err))
 		return false;
 	return !walker->outputs.count ||
-	       absent_check_members(walker->bake, stream, &walker->outputs,
-				    &(struct entries){ all->items + first, all->count - first }, walker->names->uri,
-				    err);
+	       checkout_check_members(walker->bake, stream, &walker->outputs,
+				      &(struct entries){ all->items + first, all->count - first }, walker->names->uri,
+				      err);
 }
 
 static bool walk_stream(struct walker *walker, struct error *err)
@@ -244,24 +244,24 @@ static bool add_late_links(struct walker *walker, struct error *err)
 			LIST_PUSH(&links, late->link);
 	}
 	entries_sort(&links);
-	return conflicts_settle(walker->bake, &links, NULL, err) &&
-	       stack_patch(walker->bake, walker->filling.stack, &links, err);
+	return conflicts_resolve(walker->bake, &links, NULL, err) &&
+	       stack_patch(walker->bake, walker->builder.stack, &links, err);
 }
 
 /* Leaves a stack in which later layers simply hide earlier ones, so that it can be reused as it is. */
 static bool finish(struct walker *walker, struct error *err)
 {
 	struct bake *bake = walker->bake;
-	struct stack *stack = walker->filling.stack;
+	struct stack *stack = walker->builder.stack;
 	bool ok;
 
 	if (bake->streams.count == 1 && !walker->late.count)
 		bake->all_submitted = true;
-	if (!filling_close(&walker->filling, err))
+	if (!layer_builder_close(&walker->builder, err))
 		return false;
-	if (!walker->late.count && !walker->met_twice)
+	if (!walker->late.count && !walker->has_repeated_path)
 		return true;
-	ok = layers_wait(bake, stack, err) && add_late_links(walker, err) && stack_settle(bake, stack, err);
+	ok = layer_jobs_wait(bake, stack, err) && add_late_links(walker, err) && stack_settle(bake, stack, err);
 	entries_release(&stack->visible);
 	return ok;
 }
@@ -275,7 +275,7 @@ static bool walk_all(struct walker *walker, const struct stream *streams, size_t
 
 		walker->names = arena_alloc(&walker->tree.arena, sizeof(*walker->names));
 		walker->names->uri = arena_string(&walker->tree.arena, uri, strlen(uri));
-		if (!walk_stream(walker, err) || (first->source->lone && !gather_finish(walker->stream->input, err)))
+		if (!walk_stream(walker, err) || (first->source->lone && !input_finish(walker->stream->input, err)))
 			return false;
 		count_fetched(walker);
 	}
@@ -285,7 +285,7 @@ static bool walk_all(struct walker *walker, const struct stream *streams, size_t
 bool stream_to_layers(struct bake *bake, const struct stream *streams, size_t count, uint64_t first_size,
 		      const struct digest *fingerprint, struct stack *stack, struct error *err)
 {
-	struct walker walker = { .bake = bake, .filling = { bake, stack, first_size } };
+	struct walker walker = { .bake = bake, .builder = { bake, stack, first_size } };
 	bool ok;
 
 	walker.version_seed = fingerprint ? hash64(fingerprint, sizeof(*fingerprint)) : 0;
@@ -295,7 +295,7 @@ bool stream_to_layers(struct bake *bake, const struct stream *streams, size_t co
 	path_set_release(&walker.paths);
 	empty_folders_release(&walker.folders);
 	outputs_release(&walker.outputs);
-	filling_release(&walker.filling);
+	layer_builder_release(&walker.builder);
 	buffer_release(&walker.path);
 	free(walker.late.items);
 	return ok;
