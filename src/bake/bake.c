@@ -1,21 +1,14 @@
-/* What a build holds from its start to its end. */
+#include "bake.h"
+
 #include <string.h>
 
 #include "databake/base/text.h"
-#include "databake/io/machine.h"
 #include "databake/oci/login.h"
-#include "reuse/checkpoint.h"
-#include "shard/shard.h"
+#include "publish.h"
 
 struct bake bake_of(const struct build_options *options, const struct build_environment *environment)
 {
-	return (struct bake){
-		.options = options,
-		.environment = environment,
-		.report = environment->report,
-		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.changed = PTHREAD_COND_INITIALIZER,
-	};
+	return (struct bake){ .settings = { options, environment, environment->report } };
 }
 
 /* The one registry that the image is named for. That of a base or a cache may be anybody's. */
@@ -41,66 +34,64 @@ static char *choose_login_host(const struct build_options *options)
 
 bool bake_open(struct bake *bake, struct error *err)
 {
-	const struct build_environment *environment = bake->environment;
-	const char *folder = bake->options->scratch;
+	struct settings *settings = &bake->settings;
+	const struct build_options *options = settings->options;
+	const struct build_environment *environment = settings->environment;
 
-	bake->context = (struct source_context){ bake->report,      scratch_open(folder, err),
-						 environment->http, environment->ca_file,
-						 bake->jobs,        bake->options->sources.count };
-	bake->layer_scratch = scratch_open(folder, err);
-	bake->pack_scratch = scratch_open(folder, err);
-	bake->store_scratch = scratch_open(folder, err);
-	bake->store_options = (struct store_options){ .report = bake->report,
+	if (!settings_resolve(settings, err) || !targets_parse(&bake->targets, settings, err))
+		return false;
+	bake->context = (struct source_context){ .report = settings->report,
+						 .scratch = settings_open_scratch(settings, err),
+						 .environment = environment->variables,
+						 .http = environment->http,
+						 .ca_file = environment->ca_file,
+						 .jobs = settings->jobs,
+						 .source_count = options->sources.count };
+	bake->store_options = (struct store_options){ .report = settings->report,
+						      .environment = environment->variables,
 						      .http = environment->http,
-						      .scratch = bake->store_scratch,
+						      .scratch = settings_open_scratch(settings, err),
 						      .plain_http = environment->plain_http,
-						      .login_host = choose_login_host(bake->options),
-						      .chunk_size = bake->options->chunk_size };
+						      .login_host = choose_login_host(options),
+						      .chunk_size = options->chunk_size };
 	for (size_t i = 0; i < environment->own_paths.count; i++)
 		strings_add(&bake->context.own_paths, environment->own_paths.items[i]);
-	if (folder)
-		strings_add(&bake->context.own_paths, folder);
-	return bake->context.scratch && bake->layer_scratch && bake->pack_scratch && bake->store_scratch;
-}
-
-void bake_start_workers(struct bake *bake)
-{
-	bake->prefetch = prefetch_start();
-	bake->crew = crew_start(bake->options->jobs ? MIN(bake->jobs, machine_cores()) : machine_cores());
-	bake->compressor = compressor_open(bake->format.packing);
-	bake->tar_compressor = compressor_open(bake->format.tar_compression);
-	bake->estimate = compression_estimate_open();
+	if (options->scratch)
+		strings_add(&bake->context.own_paths, options->scratch);
+	return bake->context.scratch && bake->store_options.scratch;
 }
 
 void bake_report_baking(const struct bake *bake, uint64_t bytes)
 {
-	bool is_dry = bake->options->dry_run;
+	bool is_dry = bake->settings.options->dry_run;
 
-	report_phase(bake->report, is_dry ? "planning" : "baking", is_dry || bake->streams.count ? 0 : bytes);
+	report_phase(bake->settings.report, is_dry ? "planning" : "baking", is_dry || bake->streams.count ? 0 : bytes);
+}
+
+json_t *bake_publish(struct bake *bake, json_t *predicate, struct error *err)
+{
+	json_t *result = publish_image(&bake->image, &bake->settings, &bake->targets, &bake->reuse, predicate, err);
+
+	bake->lost_blobs = !result && err->kind == ERROR_MISSING;
+	json_decref(predicate);
+	return result;
 }
 
 void bake_release(struct bake *bake)
 {
-	struct scratch *scratches[] = { bake->context.scratch, bake->layer_scratch, bake->pack_scratch,
-					bake->store_scratch };
-
-	/* First: its threads keep folders of the sources open. */
-	if (bake->prefetch)
-		prefetch_stop(bake->prefetch);
-	inputs_release(bake);
-	shard_close(bake->shard);
-	stack_release(&bake->image);
+	resources_stop_prefetch(&bake->resources);
+	streams_release(&bake->streams);
+	inputs_release(&bake->inputs);
+	stack_release(&bake->image.stack);
+	layer_jobs_close(bake->jobs);
 	file_output_close(bake->file);
-	crew_stop(bake->crew);
-	compressor_close(bake->compressor);
-	compressor_close(bake->tar_compressor);
-	compression_estimate_close(bake->estimate);
-	history_close(bake->history);
-	checkpoint_close(bake->checkpoint);
-	targets_close(bake);
+	reuse_release(&bake->reuse);
+	targets_release(&bake->targets);
+	resources_release(&bake->resources);
 	free((char *)bake->store_options.login_host);
-	for (size_t i = 0; i < COUNT_OF(scratches); i++)
-		if (scratches[i])
-			scratch_close(scratches[i]);
+	if (bake->store_options.scratch)
+		scratch_close(bake->store_options.scratch);
+	if (bake->context.scratch)
+		scratch_close(bake->context.scratch);
 	strings_release(&bake->context.own_paths);
 }

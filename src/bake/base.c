@@ -1,11 +1,13 @@
-/* image: sources. Their layers are reused, unless the format differs or options move or filter their files. */
+#include "base.h"
+
 #include <string.h>
 
+#include "conflicts.h"
 #include "databake/oci/provenance.h"
-#include "reuse/history.h"
 #include "reuse/record.h"
+#include "reuse/recorded_layer.h"
 
-bool base_open(struct bake *bake, struct input *input, const char *name, struct error *err)
+bool base_open(struct input *input, const char *name, const struct store_options *store_options, struct error *err)
 {
 	SCOPED(reference) reference = { 0 };
 	const char *tag;
@@ -21,7 +23,7 @@ bool base_open(struct bake *bake, struct input *input, const char *name, struct 
 
 		reference.layout = source_local_path(input->options, written);
 	}
-	input->base_store = store_open(&reference, &bake->store_options, err);
+	input->base_store = store_open(&reference, store_options, err);
 	if (input->base_store)
 		input->base = image_open(input->base_store,
 					 reference.pinned ? digest_format(&reference.digest).text : tag, err);
@@ -43,11 +45,12 @@ static bool reshapes(const struct source_options *options)
 }
 
 /* The layers stay out of the image, but live on as the sources of their files. */
-static bool list_files(struct bake *bake, struct input *input, struct stack *stack, struct error *err)
+static bool list_files(const struct settings *settings, struct input *input, struct stack *stack, struct error *err)
 {
 	struct entries *visible = &stack->visible;
 
-	if (!stack_settle(bake, stack, err))
+	stack_collect(stack, 0, visible);
+	if (!conflicts_resolve(settings->options, visible, NULL, err))
 		return false;
 	conflicts_drop_implied_folders(visible);
 	for (size_t i = 0; i < visible->count; i++)
@@ -100,30 +103,32 @@ static bool record_fits(const json_t *recorded, struct image *base)
 }
 
 /* The descriptors of the base's layers if they are of this build's format, as a new reference; else NULL. */
-static json_t *reusable_layers(const struct bake *bake, struct image *base)
+static json_t *reusable_layers(const struct format *format, struct image *base)
 {
 	AUTO_JSON json_t *statement = NULL;
-	bool all_default = bake->format.is_default;
+	bool all_default = format->is_default;
 	struct error ignored;
 
 	for (size_t i = 0; i < base->layer_count; i++)
 		all_default &= is_default_layer(&base->layers[i]);
-	if (all_default || bake->format.is_default)
+	if (all_default || format->is_default)
 		return all_default ? json_incref(json_object_get(base->manifest.json, "layers")) : NULL;
 	/* Only the record says which codec made them, and pairs each filesystem with its tar. */
 	statement = provenance_get(base->store, &base->root.descriptor.digest, &ignored);
-	if (!record_variant(statement) || strcmp(record_variant(statement), bake->format.variant) != 0 ||
+	if (!record_variant(statement) || strcmp(record_variant(statement), format->variant) != 0 ||
 	    !record_fits(record_layers(statement), base))
 		return NULL;
 	return json_deep_copy(record_layers(statement));
 }
 
-bool base_list(struct bake *bake, struct input *input, struct error *err)
+bool base_list(struct input *input, uint16_t rank, const struct settings *settings, struct stack *image,
+	       struct scratch *scratch, struct error *err)
 {
 	struct image *base = input->base;
-	const struct entry like = { .rank = (uint16_t)(input - bake->inputs) };
-	AUTO_JSON json_t *reusable = reshapes(input->options) || !has_times(base) ? NULL : reusable_layers(bake, base);
-	struct stack *stack = reusable ? &bake->image : &input->base_stack;
+	const struct entry like = { .rank = rank };
+	AUTO_JSON json_t *reusable =
+		reshapes(input->options) || !has_times(base) ? NULL : reusable_layers(&settings->format, base);
+	struct stack *stack = reusable ? image : &input->base_stack;
 	size_t first = stack->layers.count;
 
 	input->base_revision = digest_format(&base->root.descriptor.digest);
@@ -138,7 +143,7 @@ bool base_list(struct bake *bake, struct input *input, struct error *err)
 		layer.has_fingerprint = false;
 		layer.group.count = 0;
 		/* A layer with no members holds the path index, which is made anew. */
-		if (*layer.info.last && !stack_adopt(bake, stack, &layer, &like, input->base_uri, err))
+		if (*layer.info.last && !stack_add_stored(stack, &layer, &like, input->base_uri, scratch, err))
 			return error_wrap(err, "source %s", input->base_uri);
 	}
 	stack_shadow(stack, first);
@@ -146,8 +151,8 @@ bool base_list(struct bake *bake, struct input *input, struct error *err)
 		listing_skip_finish(input->listing);
 		return true;
 	}
-	if (bake->targets.count)
-		report_notice(bake->report, "the layers of %s are not reused: %s", input->base_uri,
+	if (settings->has_targets)
+		report_notice(settings->report, "the layers of %s are not reused: %s", input->base_uri,
 			      why_not_reused(input));
-	return list_files(bake, input, stack, err);
+	return list_files(settings, input, stack, err);
 }

@@ -1,10 +1,11 @@
 #include "checkout.h"
 
+#include <pthread.h>
 #include <string.h>
 
+#include "databake/base/pool.h"
 #include "databake/base/text.h"
 #include "databake/tree/path.h"
-#include "patterns.h"
 
 #define READ_THREADS 16
 
@@ -171,10 +172,10 @@ bool checkout_read_member(struct outputs *outputs, const struct entry *member, s
 	return true;
 }
 
-bool checkout_check_members(const struct bake *bake, const struct stream *stream, const struct outputs *outputs,
-			    const struct entries *members, const char *uri, struct error *err)
+bool checkout_check_members(const struct stream *stream, const struct outputs *outputs, const struct entries *members,
+			    const char *uri, struct report *report, struct error *err)
 {
-	struct checkout checkout = { bake->report, stream->input->listing, patterns_filter(stream), uri };
+	struct checkout checkout = { report, stream->input->listing, stream->filter, uri };
 
 	add_present(&checkout, members);
 	return check(&checkout, outputs, err);
@@ -209,9 +210,10 @@ static void choose_files(const struct checkout *checkout, const struct entries *
 			LIST_PUSH(chosen, entries->items[i]);
 }
 
-bool checkout_check_listed(const struct bake *bake, const struct input *input, struct error *err)
+bool checkout_check_listed(const struct input *input, const struct settings *settings, struct error *err)
 {
-	struct checkout checkout = { bake->report, input->listing, *listing_filter(input->listing), input->pin.uri };
+	struct checkout checkout = { settings->report, input->listing, *listing_filter(input->listing),
+				     input->pin.uri };
 	const struct entries *placed = &listing_placed(input->listing)->entries;
 	const struct entries *held = &listing_held(input->listing)->entries;
 	const struct source *source = input->source;
@@ -221,7 +223,7 @@ bool checkout_check_listed(const struct bake *bake, const struct input *input, s
 
 	/* An image was judged when it was baked. One file among several sources may have its data in another. */
 	if (input->options->allow_lfs_pointers || !source || source->once ||
-	    (source->lone && bake->options->sources.count > 1))
+	    (source->lone && settings->options->sources.count > 1))
 		return true;
 	choose_files(&checkout, placed, &reading.files);
 	choose_files(&checkout, held, &reading.files);

@@ -1,18 +1,21 @@
-/* Refuses a checkout that lacks data which its own files tell of: outputs of DVC, and submodules. */
+/*
+ * Refuses an incomplete checkout: one whose DVC files or .gitmodules name data that has not been fetched. The checkout
+ * may be a source, or the content of an archive. Threads may check different streams at once.
+ */
 #pragma once
 
-#include "bake.h"
 #include "outputs.h"
+#include "unpack/streams.h"
 
-/* Once the source is listed, and before its held files are placed. */
-bool checkout_check_listed(const struct bake *bake, const struct input *input, struct error *err);
+/* For an input that is listed, before the files that its listing holds back are placed. */
+bool checkout_check_listed(const struct input *input, const struct settings *settings, struct error *err);
 
 /*
- * Reads a member of an archive if it may tell of outputs. `content` is that of struct member; if it is read, `text`
- * takes its place.
+ * If a member of an archive is a file that names outputs, reads it into `text` and adds those. `content` is that of
+ * struct member, and is then used up.
  */
 bool checkout_read_member(struct outputs *outputs, const struct entry *member, struct reader *content,
 			  struct buffer *text, struct error *err);
-/* Once the archive, which `uri` names, has given all its members. */
-bool checkout_check_members(const struct bake *bake, const struct stream *stream, const struct outputs *outputs,
-			    const struct entries *members, const char *uri, struct error *err);
+/* For an archive, which `uri` names, once it has given all its members. */
+bool checkout_check_members(const struct stream *stream, const struct outputs *outputs, const struct entries *members,
+			    const char *uri, struct report *report, struct error *err);

@@ -1,10 +1,30 @@
-/* Entries that cannot both be in the tree. */
+#include "conflicts.h"
+
 #include <string.h>
 
-#include "bake.h"
 #include "databake/tree/path.h"
+#include "layer_source.h"
 
 #define COMPARE_STEP (256 * KiB)
+
+static int compare_origins(const void *a, const void *b)
+{
+	const struct entry *left = *(struct entry *const *)a, *right = *(struct entry *const *)b;
+
+	return left->rank != right->rank ? left->rank - right->rank : strcmp(left->origin, right->origin);
+}
+
+/* A source lists in no fixed order, which must not decide between two of its names that meet at one path. */
+void conflicts_sort_listed(struct entries *entries)
+{
+	entries_sort(entries);
+	for (size_t start = 0, end = 1; start < entries->count; start = end++) {
+		while (end < entries->count && strcmp(entries->items[end]->path, entries->items[start]->path) == 0)
+			end++;
+		if (end - start > 1)
+			qsort(entries->items + start, end - start, sizeof(*entries->items), compare_origins);
+	}
+}
 
 static bool hash_of(const struct entry *file, struct digest *digest, struct error *err)
 {
@@ -25,7 +45,7 @@ static bool hash_of(const struct entry *file, struct digest *digest, struct erro
 	return got == 0;
 }
 
-static bool same_content(const struct bake *bake, const struct entry *a, const struct entry *b, bool *same,
+static bool same_content(const struct build_options *options, const struct entry *a, const struct entry *b, bool *same,
 			 struct error *err)
 {
 	struct digest left, right;
@@ -34,7 +54,7 @@ static bool same_content(const struct bake *bake, const struct entry *a, const s
 	if (*same && a->type == ENTRY_SYMLINK)
 		*same = strcmp(a->target, b->target) == 0;
 	/* A dry run keeps no content to compare. */
-	if (!*same || !a->size || bake->options->dry_run)
+	if (!*same || !a->size || options->dry_run)
 		return true;
 	if (!hash_of(a, &left, err) || !hash_of(b, &right, err))
 		return false;
@@ -60,20 +80,20 @@ static bool comes_before(const struct entry *a, const struct entry *b)
  * `upper` lies above *winner. *differs says whether the winner's content is not that of `upper`. Of two equals the
  * upper stays, but with the rank that would have won, since a source that lies between them may have yet to be met.
  */
-static bool resolve_pair(const struct bake *bake, struct entry **winner, struct entry *upper, bool *differs,
+static bool resolve_pair(const struct build_options *options, struct entry **winner, struct entry *upper, bool *differs,
 			 struct error *err)
 {
 	struct entry *lower = *winner;
 	struct entry *first = comes_before(lower, upper) ? lower : upper, *last = first == lower ? upper : lower;
-	int rule = bake->inputs[last->rank].options->on_conflict;
+	int rule = options->sources.items[last->rank].on_conflict;
 	bool same;
 
 	if ((lower->type == ENTRY_FOLDER) != (upper->type == ENTRY_FOLDER))
 		return refuse(first, last, "is both a folder and a file", "leave one out with --exclude", err);
-	if (!same_content(bake, lower, upper, &same, err))
+	if (!same_content(options, lower, upper, &same, err))
 		return false;
 	if (rule == CONFLICT_FAIL)
-		rule = bake->inputs[first->rank].options->on_conflict;
+		rule = options->sources.items[first->rank].on_conflict;
 	if (!same && rule == CONFLICT_FAIL)
 		return refuse(first, last, "is given different content by two sources",
 			      "choose with --on-conflict first or last, or keep them apart with --into", err);
@@ -87,7 +107,8 @@ static bool resolve_pair(const struct bake *bake, struct entry **winner, struct 
 	return true;
 }
 
-bool conflicts_resolve(const struct bake *bake, struct entries *sorted, struct entries *covered, struct error *err)
+bool conflicts_resolve(const struct build_options *options, struct entries *sorted, struct entries *covered,
+		       struct error *err)
 {
 	size_t kept = 0;
 
@@ -96,7 +117,7 @@ bool conflicts_resolve(const struct bake *bake, struct entries *sorted, struct e
 		bool differs = false;
 
 		for (; i < sorted->count && strcmp(sorted->items[i]->path, winner->path) == 0; i++)
-			if (!resolve_pair(bake, &winner, sorted->items[i], &differs, err))
+			if (!resolve_pair(options, &winner, sorted->items[i], &differs, err))
 				return false;
 		if (before && before->type != ENTRY_FOLDER && path_is_beneath(winner->path, before->path))
 			return refuse(before, winner,

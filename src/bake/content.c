@@ -1,5 +1,7 @@
 #include "content.h"
 
+#include "layer_source.h"
+
 #define PACK_STEP (128 * KiB)
 
 struct counted_file {
@@ -14,7 +16,7 @@ static void show_progress(struct content *content, uint64_t bytes)
 {
 	content->read += bytes;
 	if (content->read > content->shown) {
-		REPORT_ADD(content->bake->report, done_bytes, content->read - content->shown);
+		REPORT_ADD(content->resources->report, done_bytes, content->read - content->shown);
 		content->shown = content->read;
 	}
 }
@@ -28,13 +30,13 @@ static ssize_t counted_read(struct reader *self, void *data, size_t size, struct
 	if (got <= 0)
 		return got;
 	if (counted->counts) {
-		REPORT_ADD(content->bake->report, fetched_bytes, (uint64_t)got);
+		REPORT_ADD(content->resources->report, fetched_bytes, (uint64_t)got);
 		show_progress(content, (uint64_t)got);
 	}
 	if (content->hash)
 		sha256_add(content->hash, data, (size_t)got);
 	if (content->samples)
-		compression_estimate_sample(content->bake->estimate, &content->sampler, data, (size_t)got);
+		compression_estimate_sample(content->resources->estimate, &content->sampler, data, (size_t)got);
 	return !counted->packs || content->packer->write(content->packer, data, (size_t)got, err) ? got : -1;
 }
 
@@ -93,7 +95,7 @@ void content_rewind(struct content *content)
 	content_pause(content);
 	content->times.next_large = 0;
 	content->read = 0;
-	content->run = prefetch_run_open(content->bake->prefetch, members->items, members->count);
+	content->run = prefetch_run_open(content->resources->prefetch, members->items, members->count);
 }
 
 void content_skip(struct content *content)

@@ -1,11 +1,12 @@
 /* A layer's files as its job reads them: fetched ahead, counted, and perhaps shown to a packer on their way. */
 #pragma once
 
+#include "layer.h"
 #include "times.h"
 
-/* Starts as { bake, layer }, with a packer if there is one. */
+/* Starts as { resources, layer }, with a packer if there is one. */
 struct content {
-	struct bake *bake;
+	const struct resources *resources;
 	struct layer *layer;
 	struct packer *packer;
 	uint32_t next_file;  /* the packer's number for the next one */

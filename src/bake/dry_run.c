@@ -1,4 +1,5 @@
-/* What a build would make. */
+#include "dry_run.h"
+
 #include "databake/base/text.h"
 #include "manifests.h"
 #include "times.h"
@@ -16,9 +17,9 @@ static json_t *printable(const char *path, const char *suffix)
 	return json_string(text.data);
 }
 
-static json_t *sample_paths(const struct bake *bake)
+static json_t *sample_paths(const struct new_image *image, const struct settings *settings)
 {
-	const struct entries *visible = &bake->image.visible;
+	const struct entries *visible = &image->stack.visible;
 	json_t *paths = json_array();
 
 	for (size_t i = 0; i < visible->count; i++) {
@@ -26,42 +27,43 @@ static json_t *sample_paths(const struct bake *bake)
 
 		if (i < PATH_SAMPLE)
 			json_array_append_new(paths, printable(visible->items[i]->path, suffix));
-		report_detail(bake->report, "/%s%s", visible->items[i]->path, suffix);
+		report_detail(settings->report, "/%s%s", visible->items[i]->path, suffix);
 	}
 	return paths;
 }
 
-static void advise_on_size(const struct bake *bake)
+static void advise_on_size(const struct new_image *image, const struct settings *settings, size_t stream_count)
 {
-	size_t layers = bake->image.layers.count;
+	size_t layers = image->stack.layers.count;
 
-	if (bake->bytes < LARGE_DATASET || bake->shard || !bake->format.name)
+	if (image->bytes < LARGE_DATASET || settings->shard_count || !settings->format.name)
 		return;
-	if (layers > 1 && bake->streams.count != 1 && !bake->options->file)
-		report_notice(bake->report,
+	if (layers > 1 && stream_count != 1 && !settings->options->file)
+		report_notice(settings->report,
 			      "several machines can share this build: see --shard I/N and `databake assemble`");
-	report_notice(bake->report, "a node that pulls this image needs room for all %s of files; %s",
-		      text_of_size(bake->bytes).text,
-		      bake->format.filesystem_type
+	report_notice(settings->report, "a node that pulls this image needs room for all %s of files; %s",
+		      text_of_size(image->bytes).text,
+		      settings->format.filesystem_type
 			      ? "`databake mount --lazy` reads it through a cache of any size"
 			      : "`databake mount --lazy` would avoid that, but not with --format tar");
 }
 
-json_t *dry_run_result(const struct bake *bake, struct error *err)
+json_t *dry_run_result(const struct new_image *image, const struct settings *settings, size_t stream_count,
+		       struct error *err)
 {
 	uint64_t largest = 0, total = 0, manifest_size;
 	json_t *plan;
 
-	if (!manifests_measure(bake, &manifest_size, err))
+	if (!manifests_measure(image, settings, &manifest_size, err))
 		return NULL;
-	advise_on_size(bake);
+	advise_on_size(image, settings, stream_count);
 	plan = json_array();
-	for (size_t i = 0; i < bake->image.layers.count; i++) {
-		const struct layer *layer = bake->image.layers.items[i];
+	for (size_t i = 0; i < image->stack.layers.count; i++) {
+		const struct layer *layer = image->stack.layers.items[i];
 		const struct layer_info *info = &layer->info;
 		uint64_t blobs =
-			format_is_spooled(&bake->format) && !layer->origin ? 1 + bake->format.has_tar_layer : 0;
-		bool has_tar = bake->format.is_default || bake->format.tar_type;
+			format_is_spooled(&settings->format) && !layer->origin ? 1 + settings->format.has_tar_layer : 0;
+		bool has_tar = settings->format.is_default || settings->format.tar_type;
 		uint64_t scratch =
 			layer->spool_size + blobs * info->blob.size + (has_tar ? times_spool_size(&layer->members) : 0);
 
@@ -73,9 +75,9 @@ json_t *dry_run_result(const struct bake *bake, struct error *err)
 						      "last", printable(info->last, "")));
 	}
 	return json_pack("{s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "dry_run", true, "files",
-			 (json_int_t)bake->files, "bytes", (json_int_t)bake->bytes, "layers",
-			 (json_int_t)bake->image.layers.count, "manifest_bytes", (json_int_t)manifest_size,
-			 "scratch_bytes", (json_int_t)MIN(total, largest * bake->jobs), "least_scratch_bytes",
-			 (json_int_t)largest, "path_count", (json_int_t)bake->image.visible.count, "paths",
-			 sample_paths(bake), "plan", plan);
+			 (json_int_t)image->files, "bytes", (json_int_t)image->bytes, "layers",
+			 (json_int_t)image->stack.layers.count, "manifest_bytes", (json_int_t)manifest_size,
+			 "scratch_bytes", (json_int_t)MIN(total, largest * settings->jobs), "least_scratch_bytes",
+			 (json_int_t)largest, "path_count", (json_int_t)image->stack.visible.count, "paths",
+			 sample_paths(image, settings), "plan", plan);
 }

@@ -1,8 +1,9 @@
 /*
- * --file: the whole dataset as one filesystem. Layers are only batches here, and pass through one packer in a fixed
- * order. Spooled content that no store has is spent after that: its entry keeps its number in the packer as `locator`,
- * for hard links, and its hash, for conflicts.
+ * With --file alone, spooled content is in no store, and cannot be read again once it is packed. Its entry then keeps
+ * its number in the packer as `locator`, for hard links, and its hash, for conflicts.
  */
+#include "file_output.h"
+
 #include <errno.h>
 #include <libgen.h>
 #include <sys/stat.h>
@@ -10,8 +11,11 @@
 
 #include "content.h"
 #include "databake/io/file.h"
+#include "layer_source.h"
 
 struct file_output {
+	const struct settings *settings;
+	const struct resources *resources;
 	const char *path;
 	struct draft draft;
 	struct compressor *compressor;
@@ -20,9 +24,10 @@ struct file_output {
 	struct arena hashes;
 };
 
-struct file_output *file_output_open(struct bake *bake, struct error *err)
+struct file_output *file_output_open(const struct settings *settings, const struct resources *resources,
+				     struct strings *own_paths, struct error *err)
 {
-	const char *path = bake->options->file;
+	const char *path = settings->options->file;
 	AUTO_FREE char *copy = string_copy(path);
 	const char *folder = dirname(copy);
 	struct file_output *file;
@@ -36,11 +41,13 @@ struct file_output *file_output_open(struct bake *bake, struct error *err)
 	if (!draft_open(&draft, folder, 0666, err))
 		return NULL;
 	file = NEW(struct file_output);
-	*file = (struct file_output){ path, draft, compressor_open(bake->file_format.packing) };
-	file->packer = bake->file_format.packer(&(struct pack_options){ draft.fd, file->compressor, bake->crew });
-	strings_add(&bake->context.own_paths, path);
+	*file = (struct file_output){ settings, resources, path, draft,
+				      compressor_open(settings->file_format.packing) };
+	file->packer =
+		settings->file_format.packer(&(struct pack_options){ draft.fd, file->compressor, resources->crew });
+	strings_add(own_paths, path);
 	if (draft.temporary)
-		strings_add(&bake->context.own_paths, draft.temporary);
+		strings_add(own_paths, draft.temporary);
 	return file;
 }
 
@@ -51,12 +58,12 @@ static bool wrap_if_full(const struct file_output *file, struct error *err)
 		       : false;
 }
 
-static bool add_member(struct content *content, size_t index, struct error *err)
+static bool add_member(struct file_output *file, struct content *content, size_t index, struct error *err)
 {
 	struct layer *layer = content->layer;
 	struct entry *member = layer->members.items[index];
 	bool will_be_consumed =
-		!content->bake->targets.count && layer->spool && member->size && layer_source_owns(layer, member);
+		!file->settings->has_targets && layer->spool && member->size && layer_source_owns(layer, member);
 	struct digest *digest;
 	struct sha256 hash;
 	bool ok;
@@ -69,7 +76,7 @@ static bool add_member(struct content *content, size_t index, struct error *err)
 	ok = content_pack(content, member, err);
 	content->hash = NULL;
 	if (ok && will_be_consumed) {
-		digest = arena_alloc(&content->bake->file->hashes, sizeof(*digest));
+		digest = arena_alloc(&file->hashes, sizeof(*digest));
 		*digest = sha256_end(&hash);
 		member->sha256 = digest;
 		member->locator = layer->files[index];
@@ -77,31 +84,29 @@ static bool add_member(struct content *content, size_t index, struct error *err)
 	return ok;
 }
 
-bool file_output_add(struct bake *bake, struct layer *layer, struct error *err)
+bool file_output_add(struct file_output *file, struct layer *layer, struct error *err)
 {
-	struct file_output *file = bake->file;
 	SCOPED(content)
-	content = { bake, layer, file->packer, file->next_file,
-		    .samples = bake->file_format.packing.kind == COMPRESSION_NONE };
+	content = { file->resources, layer, file->packer, file->next_file,
+		    .samples = file->settings->file_format.packing.kind == COMPRESSION_NONE };
 
 	layer->files = memory_zeroed(layer->members.count, sizeof(*layer->files));
 	content_rewind(&content);
 	for (size_t i = 0; i < layer->members.count; i++)
-		if (!add_member(&content, i, err))
+		if (!add_member(file, &content, i, err))
 			return wrap_if_full(file, err);
 	file->next_file = content.next_file;
 	return true;
 }
 
-bool file_output_finish(struct bake *bake, uint64_t *size, struct error *err)
+bool file_output_finish(struct file_output *file, const struct stack *stack, uint64_t *size, struct error *err)
 {
-	struct file_output *file = bake->file;
 	SCOPED(entries) members = { 0 };
-	AUTO_FREE uint32_t *files = memory_zeroed(bake->image.visible.count, sizeof(*files));
+	AUTO_FREE uint32_t *files = memory_zeroed(stack->visible.count, sizeof(*files));
 	struct packed packed;
 
-	for (size_t i = 0; i < bake->image.layers.count; i++) {
-		const struct layer *layer = bake->image.layers.items[i];
+	for (size_t i = 0; i < stack->layers.count; i++) {
+		const struct layer *layer = stack->layers.items[i];
 
 		for (size_t j = 0; j < layer->members.count; j++) {
 			if (!layer->members.items[j]->shadowed) {

@@ -1,8 +1,4 @@
-/*
- * Content that the build holds itself. A member's `locator` is its offset in the layer's spool; once the layer is
- * stored, its `detail` is its path there. With only --file it cannot be read again: see file_output.c.
- */
-#include "times.h"
+#include "layer_source.h"
 
 struct layer_source {
 	struct source source;

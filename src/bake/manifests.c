@@ -19,34 +19,35 @@ static json_t *object_of_pairs(const struct strings *pairs)
 	return object;
 }
 
-static json_t *image_annotations(const struct bake *bake)
+static json_t *image_annotations(const struct new_image *image, const struct settings *settings)
 {
-	json_t *annotations = object_of_pairs(&bake->options->annotations);
+	json_t *annotations = object_of_pairs(&settings->options->annotations);
 
 	annotate_number(annotations, ANNOTATION_FORMAT, FORMAT_VERSION);
-	annotate_number(annotations, ANNOTATION_FILES, bake->files);
-	annotate_number(annotations, ANNOTATION_BYTES, bake->bytes);
+	annotate_number(annotations, ANNOTATION_FILES, image->files);
+	annotate_number(annotations, ANNOTATION_BYTES, image->bytes);
 	return annotations;
 }
 
-static json_t *compose_config(const struct bake *bake, bool as_tar, const char *architecture)
+static json_t *compose_config(const struct new_image *image, const struct settings *settings, bool as_tar,
+			      const char *architecture)
 {
-	json_t *diff_ids = json_array(), *settings = json_object();
-	time_t created = (time_t)bake->created;
+	json_t *diff_ids = json_array(), *config = json_object();
+	time_t created = (time_t)settings->created;
 	struct tm fields;
 	char date[32];
 
-	for (size_t i = 0; i < bake->image.layers.count; i++) {
-		const struct layer *layer = bake->image.layers.items[i];
+	for (size_t i = 0; i < image->stack.layers.count; i++) {
+		const struct layer *layer = image->stack.layers.items[i];
 
 		json_array_append_new(
 			diff_ids, json_string(digest_format(as_tar ? &layer->diff_id : &layer->info.blob.digest).text));
 	}
-	if (bake->options->labels.count)
-		json_object_set_new(settings, "Labels", object_of_pairs(&bake->options->labels));
+	if (settings->options->labels.count)
+		json_object_set_new(config, "Labels", object_of_pairs(&settings->options->labels));
 	strftime(date, sizeof(date), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&created, &fields));
 	return json_pack("{s:s, s:s, s:s, s:o, s:{s:s, s:o}}", "architecture", architecture, "os", "linux", "created",
-			 date, "config", settings, "rootfs", "type", "layers", "diff_ids", diff_ids);
+			 date, "config", config, "rootfs", "type", "layers", "diff_ids", diff_ids);
 }
 
 static json_t *describe_layer(const struct format *format, const struct layer *layer, bool as_tar)
@@ -60,24 +61,24 @@ static json_t *describe_layer(const struct format *format, const struct layer *l
 	return layer_info_to_json(&info, as_tar ? format->tar_type : format->filesystem_type);
 }
 
-bool manifests_compose(struct manifests *manifests, const struct bake *bake, bool as_tar,
-		       const struct descriptor *sibling, struct error *err)
+bool manifests_compose(struct manifests *manifests, const struct new_image *image, const struct settings *settings,
+		       bool as_tar, const struct descriptor *sibling, struct error *err)
 {
 	AUTO_JSON json_t *layers = json_array();
-	json_t *children = json_array(), *annotations = image_annotations(bake);
+	json_t *children = json_array(), *annotations = image_annotations(image, settings);
 
-	for (size_t i = 0; i < bake->image.layers.count; i++)
-		json_array_append_new(layers, describe_layer(&bake->format, bake->image.layers.items[i], as_tar));
+	for (size_t i = 0; i < image->stack.layers.count; i++)
+		json_array_append_new(layers, describe_layer(&settings->format, image->stack.layers.items[i], as_tar));
 	for (size_t i = 0; i < ARCHITECTURE_COUNT; i++) {
 		json_t *child;
 
 		document_from_json(&manifests->configs[i], MEDIA_CONFIG,
-				   compose_config(bake, as_tar, architectures[i]));
+				   compose_config(image, settings, as_tar, architectures[i]));
 		document_from_json(&manifests->images[i], MEDIA_MANIFEST,
 				   json_pack("{s:i, s:s, s:o, s:O, s:o}", "schemaVersion", 2, "mediaType",
 					     MEDIA_MANIFEST, "config",
 					     descriptor_to_json(&manifests->configs[i].descriptor), "layers", layers,
-					     "annotations", image_annotations(bake)));
+					     "annotations", image_annotations(image, settings)));
 		child = descriptor_to_json(&manifests->images[i].descriptor);
 		json_object_set_new(child, "platform",
 				    json_pack("{s:s, s:s}", "architecture", architectures[i], "os", "linux"));
@@ -86,24 +87,26 @@ bool manifests_compose(struct manifests *manifests, const struct bake *bake, boo
 	if (sibling)
 		json_object_set_new(annotations, ANNOTATION_NATIVE_DIGEST,
 				    json_string(digest_format(&sibling->digest).text));
-	if (!bake->format.tar_type)
+	if (!settings->format.tar_type)
 		json_object_set_new(annotations, ANNOTATION_NATIVE_ONLY, json_string("true"));
-	if (sibling && !bake->format.is_default)
-		json_object_set_new(annotations, ANNOTATION_NATIVE_SUFFIX, json_string(bake->format.suffix));
+	if (sibling && !settings->format.is_default)
+		json_object_set_new(annotations, ANNOTATION_NATIVE_SUFFIX, json_string(settings->format.suffix));
 	document_from_json(&manifests->index, MEDIA_INDEX,
 			   json_pack("{s:i, s:s, s:o, s:o}", "schemaVersion", 2, "mediaType", MEDIA_INDEX, "manifests",
 				     children, "annotations", annotations));
 	if (manifests->images[0].bytes.size <= MANIFEST_SIZE_LIMIT)
 		return true;
 	error_set(err, "the manifest of %zu layers is larger than the 4 MB that registries take",
-		  bake->image.layers.count);
+		  image->stack.layers.count);
 	return error_hint(err, "raise --layer-size, or shorten the annotations");
 }
 
-bool manifests_measure(const struct bake *bake, uint64_t *size, struct error *err)
+bool manifests_measure(const struct new_image *image, const struct settings *settings, uint64_t *size,
+		       struct error *err)
 {
 	SCOPED(manifests) manifests = { 0 };
-	bool fits = !bake->format.name || manifests_compose(&manifests, bake, !bake->format.filesystem_type, NULL, err);
+	bool fits = !settings->format.name ||
+		    manifests_compose(&manifests, image, settings, !settings->format.filesystem_type, NULL, err);
 
 	*size = manifests.images[0].bytes.size;
 	return fits;

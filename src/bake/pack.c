@@ -1,4 +1,5 @@
-/* Compressed layers. One pass over the files makes the filesystem and the tar in scratch; what is new is then sent. */
+#include "pack.h"
+
 #include <string.h>
 
 #include "content.h"
@@ -35,8 +36,8 @@ static void set_digest(struct spooled *spooled, struct descriptor *blob, const s
 /* The packer, if there is one, sees each file as the tar takes it in. */
 static bool make_tar(struct packing *packing, struct layer_writer *writer, struct descriptor *blob, struct error *err)
 {
-	struct bake *bake = packing->content.bake;
-	AUTO(tar_compressor) *tar = tar_compressor_open(bake->tar_compressor, bake->crew, packing->tar.file);
+	const struct resources *resources = packing->content.resources;
+	AUTO(tar_compressor) *tar = tar_compressor_open(resources->tar_compressor, resources->crew, packing->tar.file);
 	AUTO(reader) *plain = layer_writer_read(writer, content_open, &packing->content);
 	AUTO_FREE char *bytes = memory_resize(NULL, STEP, 1);
 	struct digest digest;
@@ -101,45 +102,45 @@ static bool finish_filesystem(struct packing *packing, struct error *err)
 
 static bool make_filesystem(struct packing *packing, struct layer_writer *writer, struct error *err)
 {
-	struct bake *bake = packing->content.bake;
+	const struct resources *resources = packing->content.resources;
 	struct layer *layer = packing->content.layer;
-	AUTO(packer) *packer = bake->format.packer(
-		&(struct pack_options){ packing->filesystem.file->fd, bake->compressor, bake->crew });
+	AUTO(packer) *packer = resources->format->packer(
+		&(struct pack_options){ packing->filesystem.file->fd, resources->compressor, resources->crew });
 
 	packing->content.packer = packer;
-	if (bake->format.has_tar_layer && !make_tar(packing, writer, &layer->tar_layer, err))
+	if (resources->format->has_tar_layer && !make_tar(packing, writer, &layer->tar_layer, err))
 		return false;
-	for (size_t i = 0; !bake->format.has_tar_layer && i < layer->members.count; i++)
+	for (size_t i = 0; !resources->format->has_tar_layer && i < layer->members.count; i++)
 		if (!content_pack(&packing->content, layer->members.items[i], err))
 			return false;
 	if (!finish_filesystem(packing, err))
 		return false;
-	if (!bake->format.has_tar_layer)
+	if (!resources->format->has_tar_layer)
 		layer->diff_id = layer->info.blob.digest;
 	return true;
 }
 
 static bool make_blobs(struct packing *packing, struct layer_writer *writer, struct error *err)
 {
-	struct bake *bake = packing->content.bake;
+	const struct resources *resources = packing->content.resources;
 	struct layer *layer = packing->content.layer;
-	const struct format *format = &bake->format;
+	const struct format *format = resources->format;
 	struct spooled *main = format->packer ? &packing->filesystem : &packing->tar;
 
 	/* Room for all is set aside with the first, so that a job never waits while it holds some. */
-	main->file = scratch_file_open(bake->pack_scratch,
+	main->file = scratch_file_open(resources->pack_scratch,
 				       layer->info.blob.size * (1 + format->has_tar_layer) +
 					       (format->tar_type ? times_spool_size(&layer->members) : 0),
 				       err);
 	if (!main->file ||
-	    (format->has_tar_layer && !(packing->tar.file = scratch_file_open(bake->pack_scratch, 0, err))))
+	    (format->has_tar_layer && !(packing->tar.file = scratch_file_open(resources->pack_scratch, 0, err))))
 		return false;
-	if (format->tar_type && !times_prepare(&packing->content.times, bake, &layer->members, true, err))
+	if (format->tar_type && !times_prepare(&packing->content.times, resources, &layer->members, true, err))
 		return false;
 	content_rewind(&packing->content);
 	if (format->packer ? make_filesystem(packing, writer, err) : make_tar(packing, writer, &layer->info.blob, err))
 		return true;
-	return scratch_blame(bake->pack_scratch, err);
+	return scratch_blame(resources->pack_scratch, err);
 }
 
 static bool send_new(struct packing *packing, struct error *err)
@@ -161,13 +162,15 @@ static bool send_new(struct packing *packing, struct error *err)
 	return true;
 }
 
-bool pack_layer(struct bake *bake, struct layer *layer, struct layer_writer *writer, struct error *err)
+bool pack_layer(struct layer *layer, struct layer_writer *writer, const struct resources *resources,
+		struct reuse *reuse, struct error *err)
 {
-	struct packing packing = { { bake, layer, .samples = bake->format.packing.kind == COMPRESSION_NONE } };
+	struct packing packing = { { resources, layer,
+				     .samples = resources->format->packing.kind == COMPRESSION_NONE } };
 	bool ok = make_blobs(&packing, writer, err);
 
 	content_release(&packing.content);
-	ok = ok && (reuse_by_digest(bake, layer) || send_new(&packing, err));
+	ok = ok && (reuse_by_digest(reuse, layer) || send_new(&packing, err));
 	scratch_file_close(packing.filesystem.file);
 	scratch_file_close(packing.tar.file);
 	return ok;

@@ -10,11 +10,6 @@
 #define EXCLUDE "--exclude "
 #define BIT_COUNT (DIGEST_SIZE * 8)
 
-struct filter patterns_filter(const struct stream *stream)
-{
-	return (struct filter){ stream->input->options, stream->matched, stream->included };
-}
-
 static size_t count_in(const struct stream *stream)
 {
 	return filter_count(listing_filter(stream->input->listing));
@@ -41,24 +36,21 @@ static void collect(const struct filter *filter, json_t *unmatched, json_t *matc
 	}
 }
 
-json_t *patterns_unmatched(const struct bake *bake)
+json_t *patterns_unmatched(const struct inputs *inputs, const struct streams *streams)
 {
 	AUTO_JSON json_t *matched = json_object();
 	json_t *unmatched = json_object();
 
-	for (size_t i = 0; i < bake->options->sources.count; i++)
-		collect(listing_filter(bake->inputs[i].listing), unmatched, matched);
-	for (size_t i = 0; i < bake->streams.count; i++) {
-		struct filter filter = patterns_filter(&bake->streams.items[i]);
-
-		collect(&filter, NULL, matched);
-	}
+	for (size_t i = 0; i < inputs->count; i++)
+		collect(listing_filter(inputs->items[i].listing), unmatched, matched);
+	for (size_t i = 0; i < streams->count; i++)
+		collect(&streams->items[i].filter, NULL, matched);
 	for (void *at = json_object_iter(matched); at; at = json_object_iter_next(matched, at))
 		json_object_del(unmatched, json_object_iter_key(at));
 	return unmatched;
 }
 
-static bool report_unmatched(const struct bake *bake, json_t *unmatched, struct error *err)
+static bool report_unmatched(struct report *report, json_t *unmatched, struct error *err)
 {
 	SCOPED(buffer) missed = { 0 };
 	size_t count = 0;
@@ -69,7 +61,7 @@ static bool report_unmatched(const struct bake *bake, json_t *unmatched, struct 
 		if (include && path_is_literal(include))
 			buffer_format(&missed, "%s%s", count++ ? ", " : "", flag);
 		else
-			report_warning(bake->report, "%s matches nothing", flag);
+			report_warning(report, "%s matches nothing", flag);
 	}
 	if (!count)
 		return true;
@@ -78,14 +70,15 @@ static bool report_unmatched(const struct bake *bake, json_t *unmatched, struct 
 			  count == 1 ? "it" : "them");
 }
 
-bool patterns_check(const struct bake *bake, struct error *err)
+bool patterns_check(const struct inputs *inputs, const struct streams *streams, struct report *report,
+		    struct error *err)
 {
-	AUTO_JSON json_t *unmatched = patterns_unmatched(bake);
+	AUTO_JSON json_t *unmatched = patterns_unmatched(inputs, streams);
 
-	return report_unmatched(bake, unmatched, err);
+	return report_unmatched(report, unmatched, err);
 }
 
-bool patterns_check_notes(const struct bake *bake, json_t *const *notes, size_t count, struct error *err)
+bool patterns_check_notes(json_t *const *notes, size_t count, struct report *report, struct error *err)
 {
 	json_t *first = json_object_get(notes[0], "unmatched");
 	AUTO_JSON json_t *everywhere = json_object();
@@ -99,7 +92,7 @@ bool patterns_check_notes(const struct bake *bake, json_t *const *notes, size_t 
 		if (i == count)
 			json_object_set_new(everywhere, flag, json_true());
 	}
-	return report_unmatched(bake, everywhere, err);
+	return report_unmatched(report, everywhere, err);
 }
 
 static bool same_patterns(const struct strings *a, const struct strings *b)
@@ -136,7 +129,7 @@ struct digest patterns_save(const struct stream *streams, size_t count)
 	for (size_t i = 0, first = 0; i < count; i++) {
 		first += step_to(streams, i);
 		for (size_t bit = first; bit < MIN(first + count_in(&streams[i]), BIT_COUNT); bit++)
-			bits.bytes[bit / 8] |= streams[i].matched[bit - first] << bit % 8;
+			bits.bytes[bit / 8] |= streams[i].filter.matched[bit - first] << bit % 8;
 	}
 	return bits;
 }
@@ -146,6 +139,6 @@ void patterns_restore(const struct stream *streams, size_t count, const struct d
 	for (size_t i = 0, first = 0; i < count; i++) {
 		first += step_to(streams, i);
 		for (size_t bit = first; bit < MIN(first + count_in(&streams[i]), BIT_COUNT); bit++)
-			streams[i].matched[bit - first] = bits->bytes[bit / 8] >> bit % 8 & 1;
+			streams[i].filter.matched[bit - first] = bits->bytes[bit / 8] >> bit % 8 & 1;
 	}
 }

@@ -1,31 +1,32 @@
 /*
- * A source's sum is that of one hash for each file, so any order, and any split between shards, gives the same. Files
- * fall into buckets by name. The cache keeps each bucket's sum with a digest of its files' versions, so a build reads
- * only the buckets in which something has changed.
+ * A source's sum is that of one hash for each file, so any order, and any split between shards, gives the same sum.
+ * Files fall into buckets by name. A local file keeps each bucket's sum with a digest of its files' versions, so a
+ * build reads only the buckets in which something has changed.
  */
 #include "pins.h"
 
 #include <inttypes.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "databake/base/cancel.h"
+#include "databake/base/pool.h"
 #include "databake/base/text.h"
 #include "databake/io/file.h"
 #include "shard/plan.h"
-#include "shard/shard.h"
 
 #define BUCKET_LIMIT 4096
 #define READ_STEP (128 * KiB)
 /* Reading less than this, with each file counted as a page at least, is as quick as keeping a cache. */
-#define CACHE_MIN_WEIGHT (8 * MiB)
+#define MIN_WEIGHT_TO_SAVE (8 * MiB)
 
 /* The cache file is an array of these. */
-struct cached_sum {
+struct saved_sum {
 	struct digest versions, sum;
 };
 
 struct bucket {
-	struct cached_sum sums;
+	struct saved_sum sums;
 	bool skipped, untrusted;
 };
 
@@ -49,6 +50,33 @@ static void add_digest(struct digest *sum, struct digest more)
 	for (size_t i = DIGEST_SIZE; i--; carry >>= 8) {
 		carry += sum->bytes[i] + more.bytes[i];
 		sum->bytes[i] = (uint8_t)carry;
+	}
+}
+
+static uint64_t pinned_version(const struct entry *entry)
+{
+	return entry->source && entry->source->pin ? entry->source->pin(entry) : entry->version;
+}
+
+/* Lock files hold the result, so it must never change. The entries' hashes are summed, as their order is not fixed. */
+static void pin_listing(struct source_pin *pin, const struct entries *entries)
+{
+	for (size_t i = 0; i < entries->count; i++) {
+		const struct entry *entry = entries->items[i];
+		uint64_t size = entry->size == SIZE_UNKNOWN ? 0 : entry->size;
+		struct sha256 hash;
+
+		pin->files += entry->type == ENTRY_FILE;
+		pin->bytes += size;
+		sha256_begin(&hash);
+		sha256_add_text(&hash, entry->origin);
+		sha256_add_number(&hash, size);
+		sha256_add_number(&hash, pin->local ? 0 : pinned_version(entry));
+		if (entry->type == ENTRY_SYMLINK)
+			sha256_add_text(&hash, entry->target);
+		else if (entry->sha256)
+			sha256_add(&hash, entry->sha256, DIGEST_SIZE);
+		add_digest(&pin->listing, sha256_end(&hash));
 	}
 }
 
@@ -102,7 +130,7 @@ static void sum_versions(struct hashing *hashing)
 	}
 }
 
-static char *cache_path(const struct input *input, const char *folder)
+static char *saved_sums_path(const struct input *input, const char *folder)
 {
 	AUTO_FREE char *from = source_local_path(input->options, input->options->from), *path = file_absolute(from);
 	struct sha256 hash;
@@ -115,16 +143,16 @@ static char *cache_path(const struct input *input, const char *folder)
 	return string_format("%s/%s", folder, digest_format(&digest).text + DIGEST_HEX_OFFSET);
 }
 
-static void load_cache(struct hashing *hashing, const char *path, struct buffer *cached)
+static void load_sums(struct hashing *hashing, const char *path, struct buffer *saved)
 {
-	const size_t size = hashing->count * sizeof(struct cached_sum);
+	const size_t size = hashing->count * sizeof(struct saved_sum);
 
-	if (!file_read(path, cached, size, &(struct error){ 0 }) || cached->size != size) {
-		buffer_truncate(cached, 0);
-		buffer_extend(cached, size);
+	if (!file_read(path, saved, size, &(struct error){ 0 }) || saved->size != size) {
+		buffer_truncate(saved, 0);
+		buffer_extend(saved, size);
 	}
 	for (size_t i = 0; i < hashing->count; i++) {
-		const struct cached_sum *known = (const struct cached_sum *)cached->data + i;
+		const struct saved_sum *known = (const struct saved_sum *)saved->data + i;
 		struct bucket *bucket = &hashing->buckets[i];
 
 		if (!bucket->untrusted && digest_equal(&known->versions, &bucket->sums.versions)) {
@@ -134,47 +162,48 @@ static void load_cache(struct hashing *hashing, const char *path, struct buffer 
 	}
 }
 
-static void save_cache(const struct bake *bake, const struct hashing *hashing, const char *path, struct buffer *cached)
+static void save_sums(const struct settings *settings, const struct hashing *hashing, const char *path,
+		      struct buffer *saved)
 {
 	struct error err;
 	bool changed = false;
 
 	for (size_t i = 0; i < hashing->count; i++) {
 		if (!hashing->buckets[i].skipped && !hashing->buckets[i].untrusted) {
-			((struct cached_sum *)cached->data)[i] = hashing->buckets[i].sums;
+			((struct saved_sum *)saved->data)[i] = hashing->buckets[i].sums;
 			changed = true;
 		}
 	}
-	if (changed && !(file_make_folders(bake->environment->content_pins.cache, 0700, &err) &&
-			 file_replace(path, cached->data, cached->size, 0600, &err)))
-		report_detail(bake->report, "the hashes for the lock file are not kept: %s", err.message);
+	if (changed && !(file_make_folders(settings->environment->content_pins.cache, 0700, &err) &&
+			 file_replace(path, saved->data, saved->size, 0600, &err)))
+		report_detail(settings->report, "the hashes for the lock file are not kept: %s", err.message);
 }
 
-static bool hash_files(const struct bake *bake, struct input *input, struct hashing *hashing, struct error *err)
+static bool hash_files(const struct settings *settings, struct input *input, struct hashing *hashing, struct error *err)
 {
-	const struct content_pin_options *options = &bake->environment->content_pins;
+	const struct content_pin_options *options = &settings->environment->content_pins;
 	struct content_pin *pin = &input->pin.content;
-	bool is_large = input->pin.bytes + input->pin.files * 4 * KiB >= CACHE_MIN_WEIGHT;
-	AUTO_FREE char *path = options->cache && is_large ? cache_path(input, options->cache) : NULL;
-	SCOPED(buffer) cached = { 0 };
+	bool is_large = input->pin.bytes + input->pin.files * 4 * KiB >= MIN_WEIGHT_TO_SAVE;
+	AUTO_FREE char *path = options->cache && is_large ? saved_sums_path(input, options->cache) : NULL;
+	SCOPED(buffer) saved = { 0 };
 
 	hashing->count = hashing->files.count > 1 && path ? BUCKET_LIMIT : 1;
 	hashing->buckets = memory_zeroed(hashing->count, sizeof(*hashing->buckets));
 	if (path)
 		sum_versions(hashing);
-	if (path && !bake->options->no_cache)
-		load_cache(hashing, path, &cached);
-	if (!pool_each(bake->jobs, hashing->files.count, hash_file, hashing, err))
+	if (path && !settings->options->no_cache)
+		load_sums(hashing, path, &saved);
+	if (!pool_each(settings->jobs, hashing->files.count, hash_file, hashing, err))
 		return false;
 	for (size_t i = 0; i < hashing->count; i++)
 		add_digest(&pin->sum, hashing->buckets[i].sums.sum);
-	if (cached.size && !bake->options->dry_run)
-		save_cache(bake, hashing, path, &cached);
+	if (saved.size && !settings->options->dry_run)
+		save_sums(settings, hashing, path, &saved);
 	return true;
 }
 
 /* A file with a `sha256` is pinned by that. */
-static bool pin_entries(const struct bake *bake, struct input *input, const struct entries *entries,
+static bool pin_entries(const struct settings *settings, struct input *input, const struct entries *entries,
 			struct entries *to_hash, struct error *err)
 {
 	const struct source *source = input->source;
@@ -186,7 +215,7 @@ static bool pin_entries(const struct bake *bake, struct input *input, const stru
 
 		if (file->type != ENTRY_FILE || file->sha256)
 			continue;
-		if (bake->environment->content_pins.strict && source->unpinned && (hint = source->unpinned(file))) {
+		if (settings->environment->content_pins.strict && source->unpinned && (hint = source->unpinned(file))) {
 			AUTO_FREE char *name = source_describe(file);
 
 			error_set(err, "--locked cannot tell whether %s has changed", name);
@@ -196,41 +225,55 @@ static bool pin_entries(const struct bake *bake, struct input *input, const stru
 			pin->identity += hash64_pair(hash_of_name(file), source->identity(file));
 		if (file->size &&
 		    (pin->scope == PIN_ALL ||
-		     (pin->scope == PIN_SHARE && hash_of_name(file) % bake->shard->count == bake->shard->index)))
+		     (pin->scope == PIN_SHARE && hash_of_name(file) % settings->shard_count == settings->shard_index)))
 			LIST_PUSH(to_hash, file);
 	}
 	return true;
 }
 
-static bool pin_input(const struct bake *bake, struct input *input, struct error *err)
+static bool pin_content(const struct settings *settings, struct input *input, struct error *err)
 {
-	enum pin_scope scope = bake->environment->content_pins.scope;
+	enum pin_scope scope = settings->environment->content_pins.scope;
 	SCOPED(hashing) hashing = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
 	if (input->source->local && !input->source->once)
-		input->pin.content.scope = scope == PIN_SHARE && !bake->shard ? PIN_ALL : scope;
-	return pin_entries(bake, input, &listing_placed(input->listing)->entries, &hashing.files, err) &&
-	       pin_entries(bake, input, &listing_held(input->listing)->entries, &hashing.files, err) &&
-	       (!hashing.files.count || hash_files(bake, input, &hashing, err));
+		input->pin.content.scope = scope == PIN_SHARE && !settings->shard_count ? PIN_ALL : scope;
+	return pin_entries(settings, input, &listing_placed(input->listing)->entries, &hashing.files, err) &&
+	       pin_entries(settings, input, &listing_held(input->listing)->entries, &hashing.files, err) &&
+	       (!hashing.files.count || hash_files(settings, input, &hashing, err));
 }
 
-bool pins_compute(struct bake *bake, struct error *err)
+bool pins_compute(struct inputs *inputs, const struct settings *settings, struct error *err)
 {
-	if (!bake->environment->on_pins && !bake->shard)
+	if (!settings->environment->on_pins && !settings->shard_count)
 		return true;
-	report_phase(bake->report, "pinning", 0);
-	for (size_t i = 0; i < bake->options->sources.count; i++)
-		if (bake->inputs[i].source && !pin_input(bake, &bake->inputs[i], err))
+	report_phase(settings->report, "pinning", 0);
+	for (size_t i = 0; i < inputs->count; i++) {
+		struct input *input = &inputs->items[i];
+
+		pin_listing(&input->pin, &listing_placed(input->listing)->entries);
+		pin_listing(&input->pin, &listing_held(input->listing)->entries);
+		if (input->source && !pin_content(settings, input, err))
 			return false;
+	}
 	return true;
 }
 
-json_t *pins_to_json(const struct bake *bake)
+bool pins_report(const struct inputs *inputs, const struct build_environment *environment, struct error *err)
+{
+	AUTO_FREE struct source_pin *pins = memory_zeroed(inputs->count, sizeof(*pins));
+
+	for (size_t i = 0; i < inputs->count; i++)
+		pins[i] = inputs->items[i].pin;
+	return !environment->on_pins || environment->on_pins(environment->pins_context, pins, inputs->count, err);
+}
+
+json_t *pins_to_json(const struct inputs *inputs)
 {
 	json_t *pins = json_array();
 
-	for (size_t i = 0; i < bake->options->sources.count; i++) {
-		const struct content_pin *pin = &bake->inputs[i].pin.content;
+	for (size_t i = 0; i < inputs->count; i++) {
+		const struct content_pin *pin = &inputs->items[i].pin.content;
 
 		json_array_append_new(pins, json_pack("{s:i, s:s, s:o}", "scope", pin->scope, "sum",
 						      digest_format(&pin->sum).text, "identity",
@@ -249,10 +292,10 @@ static struct content_pin pin_of_note(const json_t *note, size_t source)
 	return pin;
 }
 
-bool pins_join(struct bake *bake, json_t *const *notes, unsigned shards, struct error *err)
+bool pins_join(struct inputs *inputs, json_t *const *notes, unsigned shards, struct error *err)
 {
-	for (size_t i = 0; i < bake->options->sources.count; i++) {
-		struct content_pin *pin = &bake->inputs[i].pin.content;
+	for (size_t i = 0; i < inputs->count; i++) {
+		struct content_pin *pin = &inputs->items[i].pin.content;
 
 		*pin = pin_of_note(notes[0], i);
 		for (unsigned shard = 1; shard < shards; shard++) {
@@ -265,7 +308,7 @@ bool pins_join(struct bake *bake, json_t *const *notes, unsigned shards, struct 
 			if (other.identity != pin->identity ||
 			    (pin->scope == PIN_ALL && !digest_equal(&pin->sum, &other.sum))) {
 				error_set(err, "shards 0 and %u saw different files in %s", shard,
-					  bake->inputs[i].pin.uri);
+					  inputs->items[i].pin.uri);
 				return error_hint(err, "run the shards again, on one version of the source");
 			}
 		}

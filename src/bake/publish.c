@@ -1,15 +1,17 @@
-/* Everything is stored in every target, and read back, before the first tag moves. */
+#include "publish.h"
+
 #include "databake/oci/provenance.h"
 #include "manifests.h"
 #include "result.h"
-#include "reuse/checkpoint.h"
-#include "reuse/record.h"
 
 /* A collector that took only manifests and configs costs no more than writing them again. */
 #define PUBLISH_TRIES 2
 
 struct publication {
-	struct bake *bake;
+	const struct new_image *image;
+	const struct settings *settings;
+	const struct targets *targets;
+	struct reuse *reuse;
 	struct manifests main, sibling; /* `sibling` only where the format has two tags */
 	json_t *predicate;
 	bool *has_sibling; /* by target */
@@ -24,20 +26,20 @@ struct namings {
 static bool warn_unless_cancelled(const struct publication *publication, const char *loss, const struct error *err)
 {
 	if (err->kind != ERROR_CANCELLED)
-		report_warning(publication->bake->report, "%s: %s", loss, err->message);
+		report_warning(publication->settings->report, "%s: %s", loss, err->message);
 	return err->kind != ERROR_CANCELLED;
 }
 
 static bool put_manifests(struct publication *publication, size_t index, struct error *err)
 {
-	struct store *store = publication->bake->targets.items[index].store;
+	struct store *store = publication->targets->items[index].store;
 
 	if (!manifests_put(&publication->main, store, true, err))
 		return false;
 	if (!publication->sibling.index.json)
 		return true;
 	publication->has_sibling[index] =
-		manifests_put(&publication->sibling, store, !publication->bake->format.is_default, err);
+		manifests_put(&publication->sibling, store, !publication->settings->format.is_default, err);
 	return publication->has_sibling[index] ||
 	       (err->kind != ERROR_MISSING &&
 		warn_unless_cancelled(publication,
@@ -54,13 +56,13 @@ static bool put_record(const struct publication *publication, struct store *stor
 	if (!provenance_exists(store, &subject->digest, &(struct error){ 0 }))
 		return warn_unless_cancelled(
 			publication, "the build record was refused, so the next build will read every file", err);
-	report_notice(publication->bake->report, "the image keeps its earlier build record: %s", err->message);
+	report_notice(publication->settings->report, "the image keeps its earlier build record: %s", err->message);
 	return true;
 }
 
 static bool prepare_target(struct publication *publication, size_t index, struct error *err)
 {
-	const struct target *target = &publication->bake->targets.items[index];
+	const struct target *target = &publication->targets->items[index];
 	AUTO_FREE char *name = reference_format(&target->reference, NULL, NULL);
 	struct error loss;
 
@@ -80,75 +82,81 @@ static bool prepare_target(struct publication *publication, size_t index, struct
 
 static bool move_tags(struct publication *publication, struct error *err)
 {
-	const struct bake *bake = publication->bake;
+	const struct targets *targets = publication->targets;
 	struct tagged_image image = { &publication->main.index, &publication->sibling.index };
 	struct namings namings = { 0 };
 	bool moved;
 
-	for (size_t i = 0; i < bake->targets.count; i++)
+	for (size_t i = 0; i < targets->count; i++)
 		if (!prepare_target(publication, i, err))
 			return false;
-	for (size_t i = 0; i < bake->targets.count; i++) {
-		for (size_t j = 0; j < bake->targets.items[i].tags.count; j++) {
-			struct naming naming = targets_naming(bake, &bake->targets.items[i], j);
+	for (size_t i = 0; i < targets->count; i++) {
+		for (size_t j = 0; j < targets->items[i].tags.count; j++) {
+			struct naming naming = target_naming(&targets->items[i], j, &publication->settings->format);
 
 			naming.suffix = publication->has_sibling[i] ? naming.suffix : NULL;
 			LIST_PUSH(&namings, naming);
 		}
 	}
-	moved = tags_move(namings.items, namings.count, &image, bake->report, err);
+	moved = tags_move(namings.items, namings.count, &image, publication->settings->report, err);
 	free(namings.items);
 	return moved;
 }
 
 static bool publish(struct publication *publication, struct error *err)
 {
-	for (unsigned tries = 1; !move_tags(publication, err); tries++) {
-		if (err->kind != ERROR_MISSING || tries == PUBLISH_TRIES) {
-			publication->bake->lost_blobs = err->kind == ERROR_MISSING;
+	for (unsigned tries = 1; !move_tags(publication, err); tries++)
+		if (err->kind != ERROR_MISSING || tries == PUBLISH_TRIES)
 			return false;
-		}
-	}
-	checkpoint_remove(publication->bake->checkpoint);
+	checkpoint_remove(publication->reuse->checkpoint);
 	return true;
 }
 
 static json_t *describe(const struct publication *publication, uint64_t uploaded)
 {
-	const struct bake *bake = publication->bake;
-	const struct target *target = result_leading_target(bake);
-	const struct image *previous = history_previous_image(bake->history, target->store, target->tags.items[0]);
+	const struct new_image *image = publication->image;
+	const struct targets *targets = publication->targets;
+	const struct target *target = targets_leading(targets);
+	const struct image *previous =
+		history_previous_image(publication->reuse->history, target->store, target->tags.items[0]);
 	struct outcome outcome = { .digest = &publication->main.index.descriptor.digest,
 				   .previous = previous ? &previous->root.descriptor.digest : NULL,
-				   .layers = bake->image.layers.count,
-				   .reused_layers = stack_count_reused(&bake->image),
+				   .layers = image->stack.layers.count,
+				   .reused_layers = stack_count_reused(&image->stack),
+				   .files = image->files,
+				   .bytes = image->bytes,
+				   .fetched_bytes = publication->settings->report->fetched_bytes,
 				   .uploaded_bytes = uploaded };
 
-	if (bake->options->no_tar) {
+	if (publication->settings->options->no_tar) {
 		outcome.sibling = outcome.digest;
-	} else if (publication->has_sibling[target - bake->targets.items]) {
+	} else if (publication->has_sibling[target - targets->items]) {
 		outcome.sibling = &publication->sibling.index.descriptor.digest;
-		outcome.sibling_suffix = bake->format.suffix;
+		outcome.sibling_suffix = publication->settings->format.suffix;
 	}
-	return result_of_image(bake, &outcome);
+	return result_of_image(targets, &outcome);
 }
 
 static bool compose(struct publication *publication, struct error *err)
 {
-	const struct bake *bake = publication->bake;
+	const struct new_image *image = publication->image;
+	const struct settings *settings = publication->settings;
+	struct manifests *main = &publication->main, *sibling = &publication->sibling;
 
-	if (!bake->format.tar_type || !bake->format.filesystem_type)
-		return manifests_compose(&publication->main, bake, bake->format.tar_type != NULL, NULL, err);
-	return manifests_compose(&publication->sibling, bake, false, NULL, err) &&
-	       manifests_compose(&publication->main, bake, true, &publication->sibling.index.descriptor, err);
+	if (!settings->format.tar_type || !settings->format.filesystem_type)
+		return manifests_compose(main, image, settings, settings->format.tar_type != NULL, NULL, err);
+	return manifests_compose(sibling, image, settings, false, NULL, err) &&
+	       manifests_compose(main, image, settings, true, &sibling->index.descriptor, err);
 }
 
-json_t *publish_image(struct bake *bake, struct error *err)
+json_t *publish_image(const struct new_image *image, const struct settings *settings, const struct targets *targets,
+		      struct reuse *reuse, json_t *predicate, struct error *err)
 {
-	AUTO_FREE bool *has_sibling = memory_zeroed(bake->targets.count, sizeof(*has_sibling));
-	AUTO_JSON json_t *predicate = record_predicate(bake);
-	struct publication publication = { .bake = bake, .predicate = predicate, .has_sibling = has_sibling };
-	uint64_t uploaded = bake->report->uploaded_bytes;
+	AUTO_FREE bool *has_sibling = memory_zeroed(targets->count, sizeof(*has_sibling));
+	struct publication publication = {
+		image, settings, targets, reuse, .predicate = predicate, .has_sibling = has_sibling
+	};
+	uint64_t uploaded = settings->report->uploaded_bytes;
 	json_t *result =
 		compose(&publication, err) && publish(&publication, err) ? describe(&publication, uploaded) : NULL;
 

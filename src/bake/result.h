@@ -1,19 +1,17 @@
-/* The object that `build --json` prints. Each function gives a new reference. */
+/* The object that `build --json` and `assemble --json` print for an image. */
 #pragma once
 
-#include "bake.h"
+#include "targets.h"
 
-/* What the leading target's first tag came to. */
+/* What the first tag of the leading target came to. */
 struct outcome {
 	const struct digest *digest;
-	const struct digest *previous, *sibling; /* may be NULL */
-	const char *sibling_suffix;              /* NULL when the filesystem layers have no tag of their own */
+	const struct digest *previous; /* NULL if the tag is new */
+	const struct digest *sibling;  /* with --no-tar, the image's own digest; NULL if it has no filesystem layers */
+	const char *sibling_suffix;    /* NULL if there is no sibling tag */
 	size_t layers, reused_layers;
-	uint64_t uploaded_bytes;
+	uint64_t files, bytes, fetched_bytes, uploaded_bytes;
 };
 
-/* The one whose name a pod can use: the first registry, if there is one. */
-const struct target *result_leading_target(const struct bake *bake);
-json_t *result_of_image(const struct bake *bake, const struct outcome *outcome);
-/* Once all layers are stored: finishes the file, publishes the image, and sums up. NULL on failure. */
-json_t *result_deliver(struct bake *bake, double start, struct error *err);
+/* Returns a new reference. */
+json_t *result_of_image(const struct targets *targets, const struct outcome *outcome);

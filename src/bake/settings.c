@@ -1,7 +1,7 @@
-/* Checks the options of a build, and fills in their defaults. */
+#include "settings.h"
+
 #include <string.h>
 
-#include "bake.h"
 #include "databake/base/text.h"
 #include "databake/io/machine.h"
 
@@ -11,9 +11,9 @@
 #define MIN_JOBS 4
 #define MAX_JOBS 16
 
-static bool parse_epoch(struct bake *bake, struct error *err)
+static bool parse_epoch(struct settings *settings, struct error *err)
 {
-	const char *text = bake->environment->source_date_epoch;
+	const char *text = settings->environment->source_date_epoch;
 	uint64_t seconds = 0;
 
 	if (text && *text && (!text_to_u64(text, &seconds) || seconds > LAST_SECOND_OF_9999)) {
@@ -21,7 +21,7 @@ static bool parse_epoch(struct bake *bake, struct error *err)
 			      text);
 		return error_hint(err, "set it as in SOURCE_DATE_EPOCH=$(git log -1 --format=%%ct), or unset it");
 	}
-	bake->created = (int64_t)seconds;
+	settings->created = (int64_t)seconds;
 	return true;
 }
 
@@ -47,39 +47,69 @@ static bool check_annotations(const struct strings *pairs, struct error *err)
 	return true;
 }
 
-static bool choose_formats(struct bake *bake, struct error *err)
+static bool choose_formats(struct settings *settings, struct error *err)
 {
-	const struct build_options *options = bake->options;
+	const struct build_options *options = settings->options;
 	bool has_image = options->push || options->output || options->tags.count || !options->file;
 
-	bake->stores_layers = has_image && !options->dry_run;
-	if (options->file && !format_of_file(&bake->file_format, options, err))
+	settings->stores_layers = has_image && !options->dry_run;
+	settings->writes_file = options->file && !options->dry_run;
+	if (options->file && !format_of_file(&settings->file_format, options, err))
 		return false;
 	/* For a file alone, layers are only planned, and as plain tars that costs the least. */
-	return !has_image || format_of_image(&bake->format, options, err);
+	return !has_image || format_of_image(&settings->format, options, err);
 }
 
-static bool take_options(struct bake *bake, struct error *err)
+static bool take_options(struct settings *settings, struct error *err)
 {
-	return check_media_type(bake->options->erofs_media_type, err) &&
-	       check_annotations(&bake->options->annotations, err) && choose_formats(bake, err);
+	return check_media_type(settings->options->erofs_media_type, err) &&
+	       check_annotations(&settings->options->annotations, err) && choose_formats(settings, err);
 }
 
 bool build_options_check(const struct build_options *options, struct error *err)
 {
-	return take_options(&(struct bake){ .options = options }, err);
+	return take_options(&(struct settings){ .options = options }, err);
 }
 
-bool settings_resolve(struct bake *bake, struct error *err)
+static bool parse_shard(struct settings *settings, struct error *err)
 {
-	const struct build_options *options = bake->options;
+	const struct build_options *options = settings->options;
 
-	bake->jobs = options->jobs ? options->jobs : MIN(MAX(machine_cores(), MIN_JOBS), MAX_JOBS);
-	bake->max_layer_size = options->max_layer_size ? options->max_layer_size : DEFAULT_MAX_LAYER_SIZE;
-	bake->max_shrink = options->max_shrink ? strtod(options->max_shrink, NULL) : -1;
-	if (options->layer_size > bake->max_layer_size)
-		report_notice(bake->report,
+	if (!options->shard)
+		return !options->build_id || error_of_kind(err, ERROR_USAGE, "--build-id needs --shard I/N");
+	if (!options->build_id && !options->dry_run) {
+		error_of_kind(err, ERROR_USAGE, "--shard needs --build-id");
+		return error_hint(err, "give all shards of this build, and assemble, one new id, such as the job's");
+	}
+	if (options->file) {
+		error_of_kind(err, ERROR_USAGE, "--file cannot be written by shards");
+		return error_hint(err, "assemble an image, then run `databake pull IMAGE --file FILE`");
+	}
+	return shard_parse(options->shard, &settings->shard_index, &settings->shard_count, err);
+}
+
+bool settings_resolve(struct settings *settings, struct error *err)
+{
+	const struct build_options *options = settings->options;
+
+	settings->jobs = options->jobs ? options->jobs : MIN(MAX(machine_cores(), MIN_JOBS), MAX_JOBS);
+	settings->max_layer_size = options->max_layer_size ? options->max_layer_size : DEFAULT_MAX_LAYER_SIZE;
+	settings->max_shrink = options->max_shrink ? strtod(options->max_shrink, NULL) : -1;
+	if (options->layer_size > settings->max_layer_size)
+		report_notice(settings->report,
 			      "layers stay within %s, though --layer-size is larger; --max-layer-size raises that",
-			      text_of_size(bake->max_layer_size).text);
-	return parse_epoch(bake, err) && take_options(bake, err);
+			      text_of_size(settings->max_layer_size).text);
+	return parse_epoch(settings, err) && take_options(settings, err) && parse_shard(settings, err);
+}
+
+bool settings_is_file_only(const struct settings *settings)
+{
+	return settings->options->file && !settings->has_targets;
+}
+
+struct scratch *settings_open_scratch(const struct settings *settings, struct error *err)
+{
+	const char *folder = settings->options->scratch;
+
+	return folder ? scratch_open(folder, err) : scratch_open_default(settings->environment->variables);
 }

@@ -1,12 +1,10 @@
-/* Layers on top of each other. */
+#include "stack.h"
+
 #include <string.h>
 
 #include "cut.h"
-#include "databake/layer/path_index.h"
-#include "reuse/history.h"
-
-#define OVERLAP_LIMIT 4
-#define PATCH_BUDGET 8
+#include "layer_source.h"
+#include "reuse/recorded_layer.h"
 
 struct layer *stack_new_layer(struct stack *stack)
 {
@@ -16,9 +14,9 @@ struct layer *stack_new_layer(struct stack *stack)
 	return layer;
 }
 
-uint64_t stack_cut(const struct bake *bake, struct stack *stack, const struct entries *sorted, unsigned budget)
+uint64_t stack_cut(struct stack *stack, const struct settings *settings, const struct entries *sorted, unsigned budget)
 {
-	struct cut_rule rule = { bake->options->layer_size, bake->max_layer_size, budget };
+	struct cut_rule rule = { settings->options->layer_size, settings->max_layer_size, budget };
 	SCOPED(cuts) cuts = { 0 };
 
 	cut_sorted(sorted, &rule, &cuts);
@@ -32,24 +30,8 @@ uint64_t stack_cut(const struct bake *bake, struct stack *stack, const struct en
 	return cuts.size;
 }
 
-bool stack_submit(struct bake *bake, struct stack *stack, size_t first, struct error *err)
-{
-	if (!layer_jobs_admit(bake, stack->layers.items + first, stack->layers.count - first, err))
-		return false;
-	layer_jobs_queue(bake, stack->layers.items + first, stack->layers.count - first);
-	return true;
-}
-
-bool stack_patch(struct bake *bake, struct stack *stack, const struct entries *sorted, struct error *err)
-{
-	size_t first = stack->layers.count;
-
-	stack_cut(bake, stack, sorted, PATCH_BUDGET);
-	return !sorted->count || stack_submit(bake, stack, first, err);
-}
-
-bool stack_adopt(const struct bake *bake, struct stack *stack, const struct recorded_layer *stored,
-		 const struct entry *like, const char *uri, struct error *err)
+bool stack_add_stored(struct stack *stack, const struct recorded_layer *stored, const struct entry *like,
+		      const char *uri, struct scratch *scratch, struct error *err)
 {
 	struct layer *layer = stack_new_layer(stack);
 	SCOPED(tree) tree = { 0 };
@@ -72,12 +54,11 @@ bool stack_adopt(const struct bake *bake, struct stack *stack, const struct reco
 	layer->members = tree.entries;
 	tree.entries = (struct entries){ 0 };
 	arena_merge(&stack->arena, &tree.arena);
-	layer_source_move_to_store(layer, bake->store_scratch);
+	layer_source_move_to_store(layer, scratch);
 	return true;
 }
 
-/* Sorted, and at one path from the lowest layer up. */
-static void collect(const struct stack *stack, size_t first, struct entries *out)
+void stack_collect(const struct stack *stack, size_t first, struct entries *out)
 {
 	size_t total = 0;
 
@@ -99,71 +80,9 @@ void stack_shadow(struct stack *stack, size_t first)
 {
 	SCOPED(entries) sorted = { 0 };
 
-	collect(stack, first, &sorted);
+	stack_collect(stack, first, &sorted);
 	for (size_t i = 1; i < sorted.count; i++)
 		sorted.items[i - 1]->shadowed = strcmp(sorted.items[i - 1]->path, sorted.items[i]->path) == 0;
-}
-
-bool stack_settle(struct bake *bake, struct stack *stack, struct error *err)
-{
-	SCOPED(entries) covered = { 0 };
-
-	collect(stack, 0, &stack->visible);
-	if (!conflicts_resolve(bake, &stack->visible, &covered, err))
-		return false;
-	for (size_t i = 0; i < covered.count; i++) {
-		struct entry *copy = arena_alloc(&stack->arena, sizeof(*copy));
-
-		*copy = *covered.items[i];
-		covered.items[i]->shadowed = true;
-		covered.items[i] = copy;
-	}
-	return stack_patch(bake, stack, &covered, err);
-}
-
-/* The most ranges meet at a point where one of them starts. */
-static bool overlaps_much(const struct stack *stack)
-{
-	for (size_t i = 0; i < stack->layers.count; i++) {
-		const char *point = stack->layers.items[i]->info.first;
-		unsigned ranges = 0;
-
-		for (size_t j = 0; j < stack->layers.count; j++)
-			ranges += layer_may_hold(&stack->layers.items[j]->info, point);
-		if (ranges > OVERLAP_LIMIT)
-			return true;
-	}
-	return false;
-}
-
-static void index_layer(struct path_index_writer *index, const struct entries *members, unsigned position)
-{
-	for (size_t i = 0; i < members->count; i++) {
-		const char *path = members->items[i]->path, *before = i ? members->items[i - 1]->path : "";
-		size_t at = 0;
-
-		/* The folders that it shares with the member before are there already. */
-		while (path[at] && path[at] == before[at])
-			at++;
-		for (; path[at]; at++)
-			if (path[at] == '/')
-				path_index_add(index, path, at, position);
-		path_index_add(index, path, at, position);
-	}
-}
-
-bool stack_index(struct bake *bake, struct stack *stack, struct error *err)
-{
-	SCOPED(path_index_writer) index = { 0 };
-	size_t count = stack->layers.count;
-
-	/* Only a filesystem layer can carry it. */
-	if (!bake->format.filesystem_type || !overlaps_much(stack))
-		return true;
-	for (size_t i = 0; i < count; i++)
-		index_layer(&index, &stack->layers.items[i]->members, (unsigned)i);
-	path_index_write(&index, &stack_new_layer(stack)->index);
-	return stack_submit(bake, stack, count, err);
 }
 
 size_t stack_count_reused(const struct stack *stack)

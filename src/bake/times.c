@@ -1,5 +1,8 @@
 #include "times.h"
 
+#include "databake/archive/archive.h"
+#include "layer_source.h"
+
 #define HASH_STEP (256 * KiB)
 #define PAGE 4096
 /*
@@ -85,14 +88,14 @@ static bool hash_large(struct times *times, struct large_file *file, struct read
 	return true;
 }
 
-static bool fill_spool(struct times *times, struct bake *bake, const struct entries *members, uint64_t expected,
-		       struct error *err)
+static bool fill_spool(struct times *times, const struct resources *resources, const struct entries *members,
+		       uint64_t expected, struct error *err)
 {
 	SCOPED(entries) spooled = { 0 };
 	AUTO(prefetch_run) *run = NULL;
 	uint64_t version;
 
-	times->spool = scratch_file_open(bake->pack_scratch, expected, err);
+	times->spool = scratch_file_open(resources->pack_scratch, expected, err);
 	if (!times->spool)
 		return false;
 	for (size_t i = 0; i < members->count; i++) {
@@ -101,7 +104,7 @@ static bool fill_spool(struct times *times, struct bake *bake, const struct entr
 
 		LIST_PUSH(list, members->items[i]);
 	}
-	run = prefetch_run_open(bake->prefetch, spooled.items, spooled.count);
+	run = prefetch_run_open(resources->prefetch, spooled.items, spooled.count);
 	for (size_t i = 0; i < times->large.count; i++) {
 		struct large_file *file = &times->large.items[i];
 
@@ -113,8 +116,8 @@ static bool fill_spool(struct times *times, struct bake *bake, const struct entr
 	return true;
 }
 
-bool times_prepare(struct times *times, struct bake *bake, const struct entries *members, bool holds_scratch,
-		   struct error *err)
+bool times_prepare(struct times *times, const struct resources *resources, const struct entries *members,
+		   bool holds_scratch, struct error *err)
 {
 	uint64_t spool_size = times_spool_size(members);
 
@@ -136,7 +139,7 @@ bool times_prepare(struct times *times, struct bake *bake, const struct entries 
 			return false;
 		LIST_PUSH(&times->large, file);
 	}
-	return !spool_size || fill_spool(times, bake, members, holds_scratch ? 0 : spool_size, err);
+	return !spool_size || fill_spool(times, resources, members, holds_scratch ? 0 : spool_size, err);
 }
 
 static struct reader *read_small(struct times *times, struct prefetch_run *run, const struct entry *file,

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "bake.h"
 #include "databake/layer/file_time.h"
+#include "resources.h"
 
 struct large_file {
 	const struct entry *entry;
@@ -29,9 +29,6 @@ struct times {
 	struct file_timer timer;
 };
 
-/* From layer_source.c: the layer whose blob gives the content of this file, or NULL. */
-const struct layer *layer_source_stored_in(const struct entry *entry);
-
 /* What the spool of these members will hold. */
 uint64_t times_spool_size(const struct entries *members);
 /* Whether some file's time comes from a version, so that the same bytes under a new version give another layer. */
@@ -41,8 +38,8 @@ bool times_follow_versions(const struct entries *members);
  * Does what would stall an open upload for long: it fills the spool, and hashes the largest files. The spool waits for
  * room in the build's `pack_scratch`, unless the caller holds some there.
  */
-bool times_prepare(struct times *times, struct bake *bake, const struct entries *members, bool holds_scratch,
-		   struct error *err);
+bool times_prepare(struct times *times, const struct resources *resources, const struct entries *members,
+		   bool holds_scratch, struct error *err);
 /* As prefetch_read(), for the members in their order. The run leaves out those in the spool. */
 struct reader *times_read(struct times *times, struct prefetch_run *run, const struct entry *file, uint32_t *mtime,
 			  struct error *err);

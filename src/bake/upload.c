@@ -1,4 +1,5 @@
-/* Uncompressed layers: they are sent as they are made, with no scratch. */
+#include "upload.h"
+
 #include "content.h"
 
 /* Makes the layer's blob, as often as the store asks. */
@@ -40,7 +41,7 @@ static ssize_t read_blob(struct reader *self, void *data, size_t size, struct er
 	if (got <= 0)
 		return got;
 	/* The headers and padding of tiny files shrink too, so it is the blob that is sampled. */
-	compression_estimate_sample(maker->content.bake->estimate, &maker->content.sampler, data, (size_t)got);
+	compression_estimate_sample(maker->content.resources->estimate, &maker->content.sampler, data, (size_t)got);
 	maker->offset += (uint64_t)got;
 	return maker->offset < maker->blob.size || reach_end(maker, err) ? got : -1;
 }
@@ -76,16 +77,17 @@ static void maker_release(struct maker *maker)
 	content_release(&maker->content);
 }
 
-bool upload_layer(struct bake *bake, struct layer *layer, struct layer_writer *writer, bool hash_first,
-		  struct error *err)
+bool upload_layer(struct layer *layer, struct layer_writer *writer, const struct resources *resources,
+		  struct reuse *reuse, struct error *err)
 {
 	SCOPED(maker)
-	maker = { { open_blob, layer->info.blob.size }, { read_blob, close_blob }, { bake, layer }, writer };
+	maker = { { open_blob, layer->info.blob.size }, { read_blob, close_blob }, { resources, layer }, writer };
+	bool hash_first = reuse_is_likely(reuse, layer) && !times_follow_versions(&layer->members);
 
-	if (!times_prepare(&maker.content.times, bake, &layer->members, false, err) ||
+	if (!times_prepare(&maker.content.times, resources, &layer->members, false, err) ||
 	    (hash_first && !hash_only(&maker, err)))
 		return false;
-	if (hash_first && reuse_by_digest(bake, layer))
+	if (hash_first && reuse_by_digest(reuse, layer))
 		return true;
 	return store_put_blob(layer->home, &maker.blob, err);
 }

@@ -1,6 +1,6 @@
 /* Any JSON as a shard's note and as a build record, and any text as --shard. */
-#include "../../src/bake/reuse/history.h"
 #include "../../src/bake/reuse/record.h"
+#include "../../src/bake/reuse/recorded_layer.h"
 #include "../../src/bake/shard/file_samples.h"
 #include "../../src/bake/shard/plan.h"
 
@@ -11,12 +11,13 @@ static void read_plan(const json_t *note)
 	const json_t *plan = json_object_get(note, "plan"), *sources = json_object_get(note, "sources");
 	const struct build_environment environment = { 0 };
 	SCOPED(build_options) options = { 0 };
-	struct bake bake = bake_of(&options, &environment);
+	struct settings settings = { &options, &environment };
+	SCOPED(inputs) inputs = { 0 };
+	struct new_image image = { 0 };
 	SCOPED(buffer) how = { 0 };
 	struct error err;
 
-	plan_apply(plan, sources, &bake, &options, &err);
-	free(bake.inputs);
+	plan_apply(plan, sources, &options, &settings, &inputs, &image, &err);
 	plan_explain(plan, json_object_get(note, "other"), sources, &how);
 }
 

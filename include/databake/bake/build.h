@@ -48,6 +48,7 @@ struct source_pin {
 /* What the build needs from its surroundings. */
 struct build_environment {
 	struct report *report;
+	const struct environment *variables;
 	struct http_client *http;
 	const char *ca_file;
 	bool plain_http;

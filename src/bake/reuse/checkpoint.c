@@ -1,9 +1,10 @@
 #include "checkpoint.h"
 
+#include <pthread.h>
 #include <string.h>
 
-#include "../shard/shard.h"
 #include "databake/base/cancel.h"
+#include "databake/base/pool.h"
 
 /* Half of what kill -9 may cost, which leaves time for the write. */
 #define INTERVAL_SECONDS 30
@@ -186,12 +187,12 @@ static void write_changes(struct checkpoint *checkpoint)
 
 static void remove_superseded(struct checkpoint *checkpoint)
 {
-	double start = clock_seconds();
+	double began = clock_seconds();
 
 	checkpoint_clear(checkpoint->store, &checkpoint->superseded);
 	if (!cancel_requested())
 		checkpoint->superseded.count = 0;
-	checkpoint->next_removal = clock_seconds() + (clock_seconds() - start) * REMOVAL_BACKOFF;
+	checkpoint->next_removal = clock_seconds() + (clock_seconds() - began) * REMOVAL_BACKOFF;
 }
 
 static bool keep_writing(void *context, void *item, struct error *err)
@@ -259,23 +260,21 @@ static bool parse_interval(const char *text, double *seconds, struct error *err)
 			     text);
 }
 
-bool checkpoint_open(struct bake *bake, struct error *err)
+static bool start(struct checkpoint *checkpoint, const struct target *target, const struct settings *settings,
+		  struct error *err)
 {
-	const struct target *target = &bake->targets.items[0];
-	struct checkpoint_owner owner = { target->tags.items[0], bake->shard ? bake->shard->index : 0,
-					  bake->shard ? bake->shard->count : 0 };
-	struct checkpoint *checkpoint = bake->checkpoint = NEW(struct checkpoint);
+	struct checkpoint_owner owner = { target->tags.items[0], settings->shard_index, settings->shard_count };
 	AUTO_FREE char *unique = name_owner(&owner, "/");
 	SCOPED(document) present = { 0 };
 
 	checkpoint->store = target->store;
-	checkpoint->report = bake->report;
+	checkpoint->report = settings->report;
 	checkpoint->annotations = json_pack("{s:s, s:s}", ANNOTATION_PENDING, "[]", ANNOTATION_OWNER, unique);
 	checkpoint->inherited = json_array();
 	checkpoint->stored = json_object();
 	pthread_mutex_init(&checkpoint->lock, NULL);
 	pthread_cond_init(&checkpoint->stopped, NULL);
-	if (!parse_interval(bake->environment->checkpoint_seconds, &checkpoint->interval, err))
+	if (!parse_interval(settings->environment->checkpoint_seconds, &checkpoint->interval, err))
 		return false;
 	if (!(checkpoint->tag = checkpoint_find(target->store, &owner, &target->tags, &present, err))) {
 		report_failure(checkpoint, err);
@@ -286,6 +285,16 @@ bool checkpoint_open(struct bake *bake, struct error *err)
 	checkpoint->timer = pool_start(1, keep_writing, checkpoint);
 	pool_submit(checkpoint->timer, NULL);
 	return true;
+}
+
+struct checkpoint *checkpoint_open(const struct target *target, const struct settings *settings, struct error *err)
+{
+	struct checkpoint *checkpoint = NEW(struct checkpoint);
+
+	if (start(checkpoint, target, settings, err))
+		return checkpoint;
+	checkpoint_close(checkpoint);
+	return NULL;
 }
 
 const json_t *checkpoint_inherited(const struct checkpoint *checkpoint)
@@ -300,16 +309,12 @@ void checkpoint_finish(struct checkpoint *checkpoint)
 	remove_superseded(checkpoint);
 }
 
-void checkpoint_finish_after_failure(struct bake *bake, const struct error *failure)
+void checkpoint_finish_after_failure(struct checkpoint *checkpoint, size_t layers, const struct error *failure)
 {
-	struct checkpoint *checkpoint = bake->checkpoint;
-
-	if (!checkpoint)
-		return;
 	stop_timer(checkpoint);
 	/* Bad input should not leave a tag for the sake of one layer, or of a few seconds of writing to a layout. */
 	if (failure->kind != ERROR_CANCELLED && !checkpoint->exists &&
-	    (bake->layer_count < 2 || store_reference(checkpoint->store)->layout))
+	    (layers < 2 || store_reference(checkpoint->store)->layout))
 		return;
 	cancel_begin_grace();
 	checkpoint_finish(checkpoint);

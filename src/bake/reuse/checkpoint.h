@@ -1,32 +1,41 @@
-/* A manifest, under a tag of its own, that lists the layers which a build has stored so far. Any thread may call. */
+/*
+ * A checkpoint is a manifest, under a tag of its own, that lists the layers which a build has stored so far. It lets an
+ * interrupted build resume, and keeps those layers from the registry's garbage collector.
+ *
+ * A thread of its own writes it at intervals. A build can do without it, so a failed write is only a notice. Any thread
+ * may add a layer; the other calls are for the main thread.
+ */
 #pragma once
 
+#include "../targets.h"
 #include "checkpoint_store.h"
-#include "history.h"
+#include "recorded_layer.h"
 
-/* Whose checkpoint it is. `shards` is 0 for a whole build. */
+struct checkpoint;
+
+/* The build that a checkpoint belongs to. `shards` is 0 for one that is not sharded. */
 struct checkpoint_owner {
 	const char *tag;
 	unsigned shard, shards;
 };
 
 /*
- * Chooses its tag: the usual one or, where that is somebody else's, the hashed one. NULL if both are, or if the store
- * does not tell. `present` gets what it names, and stays zeroed if that is nothing. The caller frees the tag.
+ * Returns the checkpoint's tag, which the caller frees: the usual one or, if that is in other use, a hashed one. NULL
+ * if both are, or if the store does not answer. `present` gets the manifest there, and stays zeroed if there is none.
  */
 char *checkpoint_find(struct store *store, const struct checkpoint_owner *owner, const struct strings *reserved,
 		      struct document *present, struct error *err);
 
-/* Sets bake->checkpoint, which from then on is written now and then, if there is something new. */
-bool checkpoint_open(struct bake *bake, struct error *err);
+/* NULL if the build is cancelled, or if DATABAKE_CHECKPOINT_SECONDS is malformed. */
+struct checkpoint *checkpoint_open(const struct target *target, const struct settings *settings, struct error *err);
 /* The descriptors that an earlier attempt left. They stay valid until it is closed. */
 const json_t *checkpoint_inherited(const struct checkpoint *checkpoint);
-/* Notes a stored layer, for the next write. */
+/* Adds a stored layer, for the next write. */
 void checkpoint_add(struct checkpoint *checkpoint, const struct recorded_layer *layer);
-/* The last write. */
+/* Writes it for the last time. */
 void checkpoint_finish(struct checkpoint *checkpoint);
-/* The same after a signal or a failure, within a few seconds. */
-void checkpoint_finish_after_failure(struct bake *bake, const struct error *failure);
-/* After the tags have moved: removes it or, where the registry refuses that, empties it. */
+/* The same after a signal or a failure, within a few seconds. `layers` is how many the build had admitted. */
+void checkpoint_finish_after_failure(struct checkpoint *checkpoint, size_t layers, const struct error *failure);
+/* Once the tags have moved: removes it or, where the registry refuses that, empties it. */
 void checkpoint_remove(struct checkpoint *checkpoint);
 void checkpoint_close(struct checkpoint *checkpoint);

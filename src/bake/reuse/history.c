@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "checkpoint.h"
 #include "databake/base/text.h"
 #include "databake/oci/provenance.h"
 #include "record.h"
@@ -17,7 +16,7 @@ struct earlier {
 };
 
 struct history {
-	struct report *report;
+	const struct settings *settings;
 	struct {
 		struct earlier *items;
 		size_t count, capacity;
@@ -73,12 +72,11 @@ static void load_record(struct history *history, struct earlier *earlier)
 	}
 	/* The manifest alone still shows which layers are worth hashing before they are sent. */
 	add_layers(history, earlier->store, json_object_get(earlier->image->manifest.json, "layers"));
-	report_notice(history->report, "%s: %s, so all files are read to find the unchanged layers", earlier->name,
-		      err.message);
+	report_notice(history->settings->report, "%s: %s, so all files are read to find the unchanged layers",
+		      earlier->name, err.message);
 }
 
-static bool load_image(struct history *history, const struct bake *bake, struct store *store, const char *name,
-		       struct error *err)
+static bool load_image(struct history *history, struct store *store, const char *name, struct error *err)
 {
 	struct earlier earlier = { store };
 
@@ -86,30 +84,31 @@ static bool load_image(struct history *history, const struct bake *bake, struct 
 		return true;
 	earlier.name = string_copy(name);
 	earlier.image = image_open(store, name, err);
-	if (earlier.image && !bake->options->no_cache)
+	if (earlier.image && !history->settings->options->no_cache)
 		load_record(history, &earlier);
 	LIST_PUSH(&history->earlier, earlier);
 	return earlier.image != NULL;
 }
 
-static bool load_tags(struct history *history, const struct bake *bake, const struct target *target, struct error *err)
+static bool load_tags(struct history *history, const struct target *target, struct error *err)
 {
 	for (size_t i = 0; i < target->tags.count; i++) {
 		const char *tag = target->tags.items[i];
 
-		if (load_image(history, bake, target->store, tag, err) ||
+		if (load_image(history, target->store, tag, err) ||
 		    (err->kind == ERROR_MISSING && err->errnum != EACCES))
 			continue;
-		if (bake->max_shrink >= 0 || err->kind == ERROR_CANCELLED)
+		if (history->settings->max_shrink >= 0 || err->kind == ERROR_CANCELLED)
 			return error_wrap(err, "read the image that %s names now", tag);
-		report_notice(history->report, "nothing is reused from %s: %s", tag, err->message);
+		report_notice(history->settings->report, "nothing is reused from %s: %s", tag, err->message);
 	}
-	if (!bake->options->no_cache)
-		load_image(history, bake, target->store, DEFAULT_TAG, err);
+	if (!history->settings->options->no_cache)
+		load_image(history, target->store, DEFAULT_TAG, err);
 	return true;
 }
 
-static bool load_named(struct history *history, const struct bake *bake, const char *text, struct error *err)
+static bool load_named(struct history *history, const struct targets *targets,
+		       const struct store_options *store_options, const char *text, struct error *err)
 {
 	SCOPED(reference) reference = { 0 };
 	struct store *store = NULL;
@@ -117,37 +116,38 @@ static bool load_named(struct history *history, const struct bake *bake, const c
 
 	if (!reference_parse(&reference, text, err))
 		return error_wrap(err, "--cache-from");
-	for (size_t i = 0; i < bake->targets.count; i++)
-		if (reference_same_store(&reference, &bake->targets.items[i].reference))
-			store = bake->targets.items[i].store;
-	if (!store && (store = store_open(&reference, &bake->store_options, err)))
+	for (size_t i = 0; i < targets->count; i++)
+		if (reference_same_store(&reference, &targets->items[i].reference))
+			store = targets->items[i].store;
+	if (!store && (store = store_open(&reference, store_options, err)))
 		LIST_PUSH(&history->own_stores, store);
 	tag = reference.tag ? reference.tag : DEFAULT_TAG;
-	if (!store ||
-	    !load_image(history, bake, store, reference.pinned ? digest_format(&reference.digest).text : tag, err))
-		report_notice(history->report, "nothing is reused from %s: %s", text, err->message);
+	if (!store || !load_image(history, store, reference.pinned ? digest_format(&reference.digest).text : tag, err))
+		report_notice(history->settings->report, "nothing is reused from %s: %s", text, err->message);
 	return true;
 }
 
 static void report_resuming(struct history *history)
 {
 	if (!atomic_exchange(&history->is_resuming, true))
-		report_notice(history->report, "resuming an interrupted build");
+		report_notice(history->settings->report, "resuming an interrupted build");
 }
 
-static bool load_all(struct history *history, struct bake *bake, struct error *err)
+static bool load_all(struct history *history, const struct targets *targets, const struct store_options *store_options,
+		     const json_t *checkpointed, struct error *err)
 {
-	const struct target *first = &bake->targets.items[0];
+	const struct target *first = &targets->items[0];
 
-	for (size_t i = 0; i < bake->targets.count; i++)
-		if (!load_tags(history, bake, &bake->targets.items[i], err))
+	for (size_t i = 0; i < targets->count; i++)
+		if (!load_tags(history, &targets->items[i], err))
 			return false;
-	for (size_t i = 0; i < bake->options->cache_from.count && !bake->options->no_cache; i++)
-		if (!load_named(history, bake, bake->options->cache_from.items[i], err))
+	for (size_t i = 0; i < history->settings->options->cache_from.count && !history->settings->options->no_cache;
+	     i++)
+		if (!load_named(history, targets, store_options, history->settings->options->cache_from.items[i], err))
 			return false;
 	history->first_of_checkpoint = history->layers.count;
-	if (!bake->options->no_cache)
-		add_layers(history, first->store, checkpoint_inherited(bake->checkpoint));
+	if (!history->settings->options->no_cache)
+		add_layers(history, first->store, checkpointed);
 	/* Once the tag exists, only a layer that comes from the checkpoint shows that a build was interrupted. */
 	if (history->layers.count > history->first_of_checkpoint &&
 	    !history_previous_image(history, first->store, first->tags.items[0]))
@@ -155,12 +155,13 @@ static bool load_all(struct history *history, struct bake *bake, struct error *e
 	return true;
 }
 
-struct history *history_load(struct bake *bake, struct error *err)
+struct history *history_load(const struct settings *settings, const struct targets *targets,
+			     const struct store_options *store_options, const json_t *checkpointed, struct error *err)
 {
 	struct history *history = NEW(struct history);
 
-	history->report = bake->report;
-	if (!bake->stores_layers || load_all(history, bake, err))
+	history->settings = settings;
+	if (!settings->stores_layers || load_all(history, targets, store_options, checkpointed, err))
 		return history;
 	history_close(history);
 	return NULL;
@@ -191,13 +192,19 @@ const struct image *history_previous_image(const struct history *history, const 
 	return earlier ? earlier->image : NULL;
 }
 
-const struct recorded_layer *history_find(const struct history *history, const struct recorded_layer *previous,
-					  history_test *test, const void *wanted)
+/* Goes on after `previous`, or from the start if that is NULL. */
+static const struct recorded_layer *find(const struct history *history, const struct recorded_layer *previous,
+					 history_test *test, const void *wanted)
 {
 	for (size_t i = previous ? (size_t)(previous - history->layers.items) + 1 : 0; i < history->layers.count; i++)
 		if (test(&history->layers.items[i], wanted))
 			return &history->layers.items[i];
 	return NULL;
+}
+
+bool history_has(const struct history *history, history_test *test, const void *wanted)
+{
+	return find(history, NULL, test, wanted) != NULL;
 }
 
 static bool has_same_blob(const struct recorded_layer *layer, const void *wanted)
@@ -210,8 +217,7 @@ static bool has_same_blob(const struct recorded_layer *layer, const void *wanted
 /* A checkpoint that could be neither deleted nor emptied lists the layers of a build that finished. */
 static bool is_only_in_checkpoint(const struct history *history, const struct recorded_layer *layer)
 {
-	return history_find(history, NULL, has_same_blob, layer) >=
-	       history->layers.items + history->first_of_checkpoint;
+	return find(history, NULL, has_same_blob, layer) >= history->layers.items + history->first_of_checkpoint;
 }
 
 const struct recorded_layer *history_find_stored(struct history *history, history_test *test, const void *wanted)
@@ -219,7 +225,7 @@ const struct recorded_layer *history_find_stored(struct history *history, histor
 	const struct recorded_layer *layer = NULL;
 
 	do
-		layer = history_find(history, layer, test, wanted);
+		layer = find(history, layer, test, wanted);
 	while (layer && !is_stored(layer));
 	if (layer && is_only_in_checkpoint(history, layer))
 		report_resuming(history);
@@ -231,25 +237,25 @@ void history_count_miss(struct history *history, enum miss why)
 	history->misses[why]++;
 }
 
-static bool explain_settings(const json_t *statement, const struct bake *bake)
+static bool explain_settings(const json_t *statement, const struct new_image *image, const struct settings *settings)
 {
 	const char *variant = record_variant(statement);
 	uint64_t size = record_layer_size(statement);
 
-	if (variant && strcmp(variant, bake->format.variant) != 0)
-		report_notice(bake->report, "layers were made again: the format went from \"%s\" to \"%s\"", variant,
-			      bake->format.variant);
-	else if (size && bake->listed_layer_size && size != bake->listed_layer_size)
-		report_notice(bake->report,
+	if (variant && strcmp(variant, settings->format.variant) != 0)
+		report_notice(settings->report, "layers were made again: the format went from \"%s\" to \"%s\"",
+			      variant, settings->format.variant);
+	else if (size && image->listed_layer_size && size != image->listed_layer_size)
+		report_notice(settings->report,
 			      "layers were made again: their size went from %s to %s, which moves the cuts; "
 			      "--layer-size holds it still",
-			      text_of_size(size).text, text_of_size(bake->listed_layer_size).text);
+			      text_of_size(size).text, text_of_size(image->listed_layer_size).text);
 	else
 		return false;
 	return true;
 }
 
-void history_explain(const struct history *history, const struct bake *bake)
+void history_explain(const struct history *history, const struct new_image *image)
 {
 	static const char *const reasons[] = {
 		[MISS_NO_VERSION] = "read but not sent: the source gives no version to trust, or files changed within "
@@ -268,9 +274,9 @@ void history_explain(const struct history *history, const struct bake *bake)
 	for (size_t i = 0; i < history->earlier.count && !explained &&
 			   (history->misses[MISS_NEW_FILES] || history->misses[MISS_NEW_CONTENT]);
 	     i++)
-		explained = explain_settings(history->earlier.items[i].statement, bake);
+		explained = explain_settings(history->earlier.items[i].statement, image, history->settings);
 	for (size_t why = 0; why < MISS_KINDS && history->layers.count && !explained; why++)
 		if (history->misses[why])
-			report_notice(history->report, "%u layer%s %s", history->misses[why],
+			report_notice(history->settings->report, "%u layer%s %s", history->misses[why],
 				      text_plural(history->misses[why]), reasons[why]);
 }

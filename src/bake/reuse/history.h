@@ -1,17 +1,17 @@
-/* What earlier builds left in the targets: build records and checkpoints. Read-only once loaded. */
+/*
+ * The build history is what earlier builds left behind: the images and build records under the targets' tags and under
+ * --cache-from, and the checkpoint of an interrupted build. It is read once, when a build starts.
+ *
+ * It owns the images and layers that it returns. The targets must outlive it. Once it is loaded, any thread may call.
+ */
 #pragma once
 
-#include "../bake.h"
+#include "../new_image.h"
+#include "../targets.h"
+#include "databake/image/image.h"
+#include "recorded_layer.h"
 
-struct recorded_layer {
-	struct store *store;
-	struct layer_info info;
-	struct descriptor tar_layer;
-	struct digest diff_id;
-	bool has_fingerprint;
-	struct digest fingerprint;
-	struct group_mark group;
-};
+struct history;
 
 /* Why a layer had to be read. */
 enum miss {
@@ -24,28 +24,23 @@ enum miss {
 	MISS_KINDS,
 };
 
-/* A descriptor whose annotations also hold the fingerprints, as records and checkpoints list it. */
-json_t *recorded_layer_to_json(const struct recorded_layer *layer);
-/* False for one that cannot be understood. */
-bool recorded_layer_from_json(struct recorded_layer *layer, struct store *store, const json_t *descriptor);
-struct recorded_layer recorded_layer_of(const struct layer *layer);
-void recorded_layer_restore(const struct recorded_layer *recorded, struct layer *layer);
-
-/* Fails only if --max-shrink cannot learn what a tag holds now, or --cache-from is misspelt. */
-struct history *history_load(struct bake *bake, struct error *err);
+/*
+ * `checkpointed` are the descriptors in the first target's checkpoint. The history is empty for a build that stores no
+ * layers. It is NULL only if --max-shrink cannot learn what a tag names now, or --cache-from is misspelt.
+ */
+struct history *history_load(const struct settings *settings, const struct targets *targets,
+			     const struct store_options *store_options, const json_t *checkpointed, struct error *err);
 void history_close(struct history *history);
 
-/* The image that the tag names now; NULL when there is none. */
+/* The image that a tag named when the build began; NULL if there was none. */
 const struct image *history_previous_image(const struct history *history, const struct store *store, const char *tag);
 
-/* Each goes on after `previous`, or from the start when that is NULL. */
 typedef bool history_test(const struct recorded_layer *layer, const void *wanted);
-const struct recorded_layer *history_find(const struct history *history, const struct recorded_layer *previous,
-					  history_test *test, const void *wanted);
-/* The first that passes the test and whose blob is still stored. */
+/* Whether any layer passes the test. */
+bool history_has(const struct history *history, history_test *test, const void *wanted);
+/* The first layer that passes the test and whose blobs are still stored, or NULL. It asks the stores. */
 const struct recorded_layer *history_find_stored(struct history *history, history_test *test, const void *wanted);
 
-/* Any thread may call. */
 void history_count_miss(struct history *history, enum miss why);
-/* Says why layers were read or sent, if an earlier build could have spared that. */
-void history_explain(const struct history *history, const struct bake *bake);
+/* Tells the user why layers were read or sent, if an earlier build could have spared that. */
+void history_explain(const struct history *history, const struct new_image *image);

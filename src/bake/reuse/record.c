@@ -3,18 +3,18 @@
 #include <string.h>
 
 #include "databake/base/json_name.h"
-#include "history.h"
+#include "recorded_layer.h"
 
 #define BUILD_TYPE "urn:databake:build:v1"
 /* SLSA wants a vendor's own fields named in this way. */
 #define PLAN "databake_plan"
 
-static json_t *describe_sources(const struct bake *bake)
+static json_t *describe_sources(const struct inputs *inputs)
 {
 	json_t *sources = json_array();
 
-	for (size_t i = 0; i < bake->options->sources.count; i++) {
-		const struct source_pin *pin = &bake->inputs[i].pin;
+	for (size_t i = 0; i < inputs->count; i++) {
+		const struct source_pin *pin = &inputs->items[i].pin;
 		json_t *source = json_pack("{s:o}", "uri", json_of_name(pin->uri));
 
 		if (pin->revision)
@@ -25,25 +25,26 @@ static json_t *describe_sources(const struct bake *bake)
 	return sources;
 }
 
-json_t *record_predicate(const struct bake *bake)
+json_t *record_predicate(const struct new_image *image, const struct inputs *inputs, const struct format *format)
 {
-	json_t *layers = json_array(), *predicate;
+	json_t *layers = json_array();
 
-	for (size_t i = 0; i < bake->image.layers.count; i++) {
-		struct recorded_layer layer = recorded_layer_of(bake->image.layers.items[i]);
+	for (size_t i = 0; i < image->stack.layers.count; i++) {
+		struct recorded_layer layer = recorded_layer_of(image->stack.layers.items[i]);
 
 		json_array_append_new(layers, recorded_layer_to_json(&layer));
 	}
-	predicate = json_pack("{s:{s:s, s:{s:s}, s:{s:I, s:o}, s:o}, s:{s:{s:s, s:{s:s}}}}", "buildDefinition",
-			      "buildType", BUILD_TYPE, "externalParameters", "format", bake->format.variant,
-			      "internalParameters", "layerSize", (json_int_t)bake->listed_layer_size, "layers", layers,
-			      "resolvedDependencies", describe_sources(bake), "runDetails", "builder", "id",
-			      "urn:databake", "version", "databake", DATABAKE_VERSION);
-	if (bake->assembled_id)
-		json_object_set_new(
-			json_object_get(predicate, "runDetails"), "metadata",
-			json_pack("{s:s, s:s}", "invocationId", bake->assembled_id, PLAN, bake->assembled_plan.text));
-	return predicate;
+	return json_pack("{s:{s:s, s:{s:s}, s:{s:I, s:o}, s:o}, s:{s:{s:s, s:{s:s}}}}", "buildDefinition", "buildType",
+			 BUILD_TYPE, "externalParameters", "format", format->variant, "internalParameters", "layerSize",
+			 (json_int_t)image->listed_layer_size, "layers", layers, "resolvedDependencies",
+			 describe_sources(inputs), "runDetails", "builder", "id", "urn:databake", "version", "databake",
+			 DATABAKE_VERSION);
+}
+
+void record_set_assembly(json_t *predicate, const char *build_id, const char *plan_digest)
+{
+	json_object_set_new(json_object_get(predicate, "runDetails"), "metadata",
+			    json_pack("{s:s, s:s}", "invocationId", build_id, PLAN, plan_digest));
 }
 
 static const json_t *definition_of(const json_t *statement)

@@ -1,8 +1,9 @@
-/* A layer as build records and checkpoints list it. */
+#include "recorded_layer.h"
+
 #include <string.h>
 
 #include "databake/base/text.h"
-#include "history.h"
+#include "databake/source/source.h"
 
 #define FINGERPRINT "io.databake.inputs"
 #define MEDIA_TYPE "io.databake.media-type"

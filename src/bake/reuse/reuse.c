@@ -1,50 +1,25 @@
-/* Gets one layer into the first target: reused unread, or read but not sent, or read and sent. */
+#include "reuse.h"
+
 #include <string.h>
 
-#include "../content.h"
-#include "checkpoint.h"
 #include "databake/base/text.h"
 #include "fingerprint.h"
 
-static bool hash_content(struct sha256 *hash, const struct entry *file)
+bool reuse_open(struct reuse *reuse, const struct settings *settings, const struct targets *targets,
+		const struct store_options *store_options, struct error *err)
 {
-	sha256_add_number(hash, file->sha256 != NULL);
-	/* The hash is all that counts: content that had it once was checked against it then. */
-	if (file->sha256) {
-		sha256_add(hash, file->sha256, DIGEST_SIZE);
-		return true;
-	}
-	sha256_add_number(hash, file->version);
-	/* An ETag tells versions of one address apart, not addresses. */
-	if (!file->archive && !file->source->local) {
-		sha256_add_text(hash, file->source->uri);
-		sha256_add_text(hash, file->origin);
-	}
-	return file->version != 0;
+	reuse->settings = settings;
+	if (settings->stores_layers && !(reuse->checkpoint = checkpoint_open(&targets->items[0], settings, err)))
+		return false;
+	reuse->history = history_load(settings, targets, store_options,
+				      reuse->checkpoint ? checkpoint_inherited(reuse->checkpoint) : NULL, err);
+	return reuse->history != NULL;
 }
 
-/* False when some file has no version to trust. */
-static bool fingerprint_of_layer(const struct bake *bake, const struct layer *layer, struct digest *fingerprint)
+void reuse_release(struct reuse *reuse)
 {
-	struct sha256 hash;
-
-	sha256_begin(&hash);
-	sha256_add_number(&hash, FORMAT_VERSION);
-	sha256_add_text(&hash, bake->format.variant);
-	sha256_add(&hash, buffer_text(&layer->index), layer->index.size);
-	for (size_t i = 0; i < layer->members.count; i++) {
-		const struct entry *entry = layer->members.items[i];
-
-		sha256_add_text(&hash, entry->path);
-		sha256_add_number(&hash, entry->size << 4 | (unsigned)entry->type << 2 | entry->executable << 1 |
-						 entry->refuse_pointer);
-		if (entry->type == ENTRY_SYMLINK)
-			sha256_add_text(&hash, entry->target);
-		if (entry_needs_reading(entry) && !hash_content(&hash, entry))
-			return false;
-	}
-	*fingerprint = sha256_end(&hash);
-	return true;
+	history_close(reuse->history);
+	checkpoint_close(reuse->checkpoint);
 }
 
 static bool has_digests(const struct recorded_layer *recorded, const void *wanted)
@@ -81,9 +56,9 @@ static bool has_shape(const struct recorded_layer *recorded, const void *wanted)
 	       has_members(recorded, wanted);
 }
 
-static bool reuse_match(struct bake *bake, struct layer *layer, history_test *test)
+static bool reuse_match(struct reuse *reuse, struct layer *layer, history_test *test)
 {
-	const struct recorded_layer *found = history_find_stored(bake->history, test, layer);
+	const struct recorded_layer *found = history_find_stored(reuse->history, test, layer);
 	struct layer copy = { 0 };
 	struct error err;
 
@@ -91,7 +66,8 @@ static bool reuse_match(struct bake *bake, struct layer *layer, history_test *te
 		return false;
 	recorded_layer_restore(found, &copy);
 	if (found->store != layer->home && !layer_copy(&copy, layer->home, found->store, &err)) {
-		report_detail(bake->report, "a layer is made again, as it could not be copied: %s", err.message);
+		report_detail(reuse->settings->report, "a layer is made again, as it could not be copied: %s",
+			      err.message);
 		return false;
 	}
 	if (test == has_fingerprint) {
@@ -104,43 +80,71 @@ static bool reuse_match(struct bake *bake, struct layer *layer, history_test *te
 	return true;
 }
 
-bool reuse_by_digest(struct bake *bake, struct layer *layer)
+bool reuse_by_fingerprint(struct reuse *reuse, struct layer *layer)
 {
-	return reuse_match(bake, layer, has_digests);
+	layer->has_fingerprint = fingerprint_of_layer(layer, &reuse->settings->format, &layer->fingerprint);
+	return reuse_match(reuse, layer, has_fingerprint);
 }
 
-static enum miss why_missed(const struct bake *bake, const struct layer *layer)
+bool reuse_is_likely(const struct reuse *reuse, const struct layer *layer)
+{
+	return !history_has(reuse->history, has_fingerprint, layer) && history_has(reuse->history, has_shape, layer);
+}
+
+bool reuse_by_digest(struct reuse *reuse, struct layer *layer)
+{
+	return reuse_match(reuse, layer, has_digests);
+}
+
+static enum miss why_missed(const struct reuse *reuse, const struct layer *layer)
 {
 	if (layer->reused && !layer->has_fingerprint && layer->members.items[0]->archive)
 		return MISS_ARCHIVE;
 	if (layer->reused)
 		return layer->has_fingerprint ? MISS_SAME_CONTENT : MISS_NO_VERSION;
-	if (history_find(bake->history, NULL, has_digests, layer))
+	if (history_has(reuse->history, has_digests, layer))
 		return MISS_BLOB_GONE;
-	return history_find(bake->history, NULL, has_members, layer) ? MISS_NEW_CONTENT : MISS_NEW_FILES;
+	return history_has(reuse->history, has_members, layer) ? MISS_NEW_CONTENT : MISS_NEW_FILES;
 }
 
-bool reuse_or_make(struct bake *bake, struct layer *layer, struct layer_writer *writer, struct error *err)
+void reuse_record_layer(struct reuse *reuse, struct layer *layer)
 {
-	struct recorded_layer noted;
-	bool hash_first;
+	struct recorded_layer recorded = recorded_layer_of(layer);
 
-	layer->has_fingerprint = fingerprint_of_layer(bake, layer, &layer->fingerprint);
-	if (reuse_match(bake, layer, has_fingerprint)) {
-		content_skip(&(struct content){ bake, layer });
-		return true;
-	}
-	/* The same names and sizes under other versions, as in a fresh checkout, most likely mean the same bytes. */
-	hash_first = !history_find(bake->history, NULL, has_fingerprint, layer) &&
-		     history_find(bake->history, NULL, has_shape, layer) && !times_follow_versions(&layer->members);
-	if (format_is_spooled(&bake->format) ? !pack_layer(bake, layer, writer, err)
-					     : !upload_layer(bake, layer, writer, hash_first, err))
-		return false;
-	history_count_miss(bake->history, why_missed(bake, layer));
-	noted = recorded_layer_of(layer);
-	noted.fingerprint = layer->fingerprint = fingerprint_bind(&noted, &layer->fingerprint);
-	checkpoint_add(bake->checkpoint, &noted);
-	report_detail(bake->report, "%s a layer of %s: %s", layer->reused ? "found" : "stored",
+	history_count_miss(reuse->history, why_missed(reuse, layer));
+	recorded.fingerprint = layer->fingerprint = fingerprint_bind(&recorded, &layer->fingerprint);
+	checkpoint_add(reuse->checkpoint, &recorded);
+	report_detail(reuse->settings->report, "%s a layer of %s: %s", layer->reused ? "found" : "stored",
 		      text_of_size(layer->info.blob.size).text, digest_format(&layer->info.blob.digest).text);
-	return true;
+}
+
+static bool has_place_in_group(const struct recorded_layer *layer, const void *wanted)
+{
+	const struct group_mark *mark = wanted;
+
+	if (!layer->group.count || layer->group.position != mark->position)
+		return false;
+	struct digest bound = fingerprint_bind_group(layer, &mark->fingerprint);
+
+	return digest_equal(&layer->group.fingerprint, &bound);
+}
+
+const struct recorded_layer *reuse_find_in_group(struct reuse *reuse, const struct digest *fingerprint,
+						 unsigned position)
+{
+	return history_find_stored(reuse->history, has_place_in_group, &(struct group_mark){ *fingerprint, position });
+}
+
+void reuse_record_group(struct reuse *reuse, const struct stack *stack, const struct digest *fingerprint,
+			struct digest matched)
+{
+	for (unsigned i = 0, count = (unsigned)stack->layers.count; i < count; i++) {
+		struct layer *layer = stack->layers.items[i];
+		struct recorded_layer recorded;
+
+		layer->group = (struct group_mark){ .position = i, .count = count, .matched = matched };
+		recorded = recorded_layer_of(layer);
+		recorded.group.fingerprint = layer->group.fingerprint = fingerprint_bind_group(&recorded, fingerprint);
+		checkpoint_add(reuse->checkpoint, &recorded);
+	}
 }

@@ -1,10 +1,15 @@
-/* The end of a sharded build: it takes up the shards' layers where one machine would have finished making them. */
+/*
+ * The steps of `databake assemble`, which ends a sharded build. It waits for the shards, checks that they followed one
+ * plan, and joins their layers. It then goes on as a build on one machine would once its layers are stored.
+ */
 #include <string.h>
 
+#include "../bake.h"
+#include "../late_layers.h"
 #include "../pins.h"
 #include "../result.h"
-#include "../reuse/checkpoint.h"
 #include "../reuse/record.h"
+#include "../validate.h"
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/oci/provenance.h"
@@ -25,26 +30,26 @@ static struct image *open_if_assembled(const struct shard_status *status, struct
 }
 
 /* The leading target's image, if every tag is there already. */
-static struct image *find_assembled(const struct bake *bake, const struct shard_status *status)
+static struct image *find_assembled(const struct targets *targets, const struct shard_status *status)
 {
 	AUTO(image) *leading = NULL;
 
-	for (size_t i = 0; i < bake->targets.count; i++) {
-		const struct target *target = &bake->targets.items[i];
+	for (size_t i = 0; i < targets->count; i++) {
+		const struct target *target = &targets->items[i];
 
 		for (size_t j = 0; j < target->tags.count; j++) {
 			AUTO(image) *image = open_if_assembled(status, target->store, target->tags.items[j]);
 
 			if (!image)
 				return NULL;
-			if (!j && target == result_leading_target(bake))
+			if (!j && target == targets_leading(targets))
 				leading = TAKE(image);
 		}
 	}
 	return TAKE(leading);
 }
 
-static json_t *describe_assembled(struct bake *bake, const struct image *image)
+static json_t *describe_assembled(const struct bake *bake, const char *build_id, const struct image *image)
 {
 	const json_t *index = image->root.json;
 	const char *files = manifest_annotation(index, ANNOTATION_FILES),
@@ -53,17 +58,17 @@ static json_t *describe_assembled(struct bake *bake, const struct image *image)
 	struct outcome outcome = { digest, digest, .layers = image->layer_count, .reused_layers = image->layer_count };
 	struct digest sibling;
 
-	text_to_u64(files ? files : "0", &bake->files);
-	text_to_u64(bytes ? bytes : "0", &bake->bytes);
+	text_to_u64(files ? files : "0", &outcome.files);
+	text_to_u64(bytes ? bytes : "0", &outcome.bytes);
 	if (digest_parse(&sibling, manifest_annotation(index, ANNOTATION_NATIVE_DIGEST))) {
 		outcome.sibling = &sibling;
 		outcome.sibling_suffix = sibling_suffix_of_native(&image->root);
 	} else if (image->layer_count && !text_after(image->layers[0].blob.media_type, MEDIA_TAR)) {
 		outcome.sibling = digest;
 	}
-	report_warning(bake->report, "build %s is assembled already; a new build needs a new --build-id",
-		       bake->assembled_id);
-	return result_of_image(bake, &outcome);
+	report_warning(bake->settings.report, "build %s is assembled already; a new build needs a new --build-id",
+		       build_id);
+	return result_of_image(&bake->targets, &outcome);
 }
 
 static bool refuse_missing(const struct shard_status *status, bool id_is_used, struct error *err)
@@ -88,7 +93,7 @@ static void report_waiting(const struct bake *bake, const struct shard_status *s
 {
 	AUTO_FREE char *names = shard_status_name_missing(status);
 
-	report_notice(bake->report, "waiting for %s", names);
+	report_notice(bake->settings.report, "waiting for %s", names);
 }
 
 /*
@@ -106,12 +111,13 @@ static bool await_shards(const struct bake *bake, struct shard_status *status, b
 
 		if (!answered && (err->kind != ERROR_TRANSIENT || left <= 0))
 			return false;
-		if (answered && (!status->missing || (!id_is_used && (*assembled = find_assembled(bake, status)))))
+		if (answered &&
+		    (!status->missing || (!id_is_used && (*assembled = find_assembled(&bake->targets, status)))))
 			return true;
 		if (left <= 0)
 			return refuse_missing(status, id_is_used, err);
 		if (!answered)
-			report_warning(bake->report, "still waiting: %s", err->message);
+			report_warning(bake->settings.report, "still waiting: %s", err->message);
 		else if (told != status->missing)
 			report_waiting(bake, status);
 		if (!cancel_sleep(MIN(pause, left), err))
@@ -124,10 +130,10 @@ static bool await_shards(const struct bake *bake, struct shard_status *status, b
 static bool find_shards(const struct bake *bake, struct shard_status *status, struct image **assembled,
 			struct error *err)
 {
-	AUTO(image) *earlier = find_assembled(bake, status);
+	AUTO(image) *earlier = find_assembled(&bake->targets, status);
 
 	if (earlier && status->request->wait_seconds)
-		report_warning(bake->report,
+		report_warning(bake->settings.report,
 			       "an image was assembled as build %s before, so this waits for new shards; without "
 			       "--wait it prints that image",
 			       status->request->build_id);
@@ -163,58 +169,65 @@ static bool take_plan(struct bake *bake, struct build_options *options, const js
 	const json_t *plan = json_object_get(note, "plan");
 	const char *max_shrink = plan_text(note, "max_shrink");
 
-	bake->assembled_plan = plan_digest(plan);
 	if (!options->max_shrink && *max_shrink)
 		options->max_shrink = string_copy(max_shrink);
-	return plan_apply(plan, json_object_get(note, "sources"), bake, options, err) || error_wrap(err, "shard 0");
+	return plan_apply(plan, json_object_get(note, "sources"), options, &bake->settings, &bake->inputs, &bake->image,
+			  err) ||
+	       error_wrap(err, "shard 0");
 }
 
-/* Layers are queued only to reach further targets. New ones hold the winners of conflicts, and the path index. */
-static bool finish_layers(struct bake *bake, const struct shard_status *status, struct error *err)
+/* The shards' layers are submitted only to reach further targets. Late layers are the only new ones. */
+static bool submit_layers(struct bake *bake, const struct shard_status *status, struct error *err)
 {
-	struct stack *image = &bake->image;
+	const struct settings *settings = &bake->settings;
+	struct new_image *image = &bake->image;
 
-	if (!join_shards(bake, status, err) || !stack_submit(bake, image, 0, err))
+	if (!join_shards(image, status, &bake->inputs, bake->resources.store_scratch, settings->report, err) ||
+	    !layer_jobs_submit(bake->jobs, &image->stack, 0, err))
 		return false;
-	bake->all_submitted = true;
-	if (!bake->may_overlap)
-		return validate_shrinkage(bake, err);
-	return stack_settle(bake, image, err) && validate_tree(bake, err) && layer_jobs_wait(bake, image, err) &&
-	       stack_index(bake, image, err);
+	if (!image->may_overlap)
+		return validate_shrinkage(image, settings, &bake->targets, bake->reuse.history, err);
+	return late_layers_resolve_conflicts(&image->stack, settings, bake->jobs, err) &&
+	       validate_tree(image, settings, &bake->targets, bake->reuse.history, err) &&
+	       late_layers_add_index(&image->stack, &settings->format, bake->jobs, err);
 }
 
 static json_t *assemble(struct bake *bake, struct build_options *options, const struct shard_status *status,
 			struct error *err)
 {
-	json_t *result;
+	const struct settings *settings = &bake->settings;
+	const struct new_image *image = &bake->image;
+	unsigned shards = status->request->shards;
+	json_t *predicate, *result;
 
-	if (!check_tags(bake, status, err) || !shard_status_check_plans(status, bake->report, err) ||
-	    !take_plan(bake, options, status->notes[0], err) ||
-	    !pins_join(bake, status->notes, status->request->shards, err) || !pins_report(bake, err))
+	if (!check_tags(bake, status, err) || !shard_status_check_plans(status, settings->report, err) ||
+	    !take_plan(bake, options, status->notes[0], err) || !pins_join(&bake->inputs, status->notes, shards, err) ||
+	    !pins_report(&bake->inputs, settings->environment, err))
 		return NULL;
-	if (!targets_check_siblings(bake, err) || !checkpoint_open(bake, err) ||
-	    !(bake->history = history_load(bake, err)))
+	if (!targets_check_siblings(&bake->targets, &settings->format, err) ||
+	    !reuse_open(&bake->reuse, settings, &bake->targets, &bake->store_options, err) ||
+	    !resources_start(&bake->resources, settings, bake->store_options.scratch, err))
 		return NULL;
-	report_phase(bake->report, "assembling", 0);
-	bake_start_workers(bake);
-	layer_jobs_start(bake);
-	if (!layer_jobs_finish(bake, finish_layers(bake, status, err), err))
+	report_phase(settings->report, "assembling", 0);
+	bake->jobs = layer_jobs_start(settings, &bake->resources, &bake->targets, &bake->reuse, NULL);
+	if (!layer_jobs_finish(bake->jobs, submit_layers(bake, status, err), err))
 		return NULL;
-	validate_layer_count(bake);
-	if (!(result = publish_image(bake, err)))
+	validate_layer_count(image, settings);
+	predicate = record_predicate(image, &bake->inputs, &settings->format);
+	record_set_assembly(predicate, status->request->build_id,
+			    plan_digest(json_object_get(status->notes[0], "plan")).text);
+	if (!(result = bake_publish(bake, predicate, err)))
 		return NULL;
-	report_notice(bake->report, "assembled %s file%s (%s) in %zu layer%s from %u shard%s",
-		      text_of_count(bake->files).text, text_plural(bake->files), text_of_size(bake->bytes).text,
-		      bake->image.layers.count, text_plural(bake->image.layers.count), status->request->shards,
-		      text_plural(status->request->shards));
+	report_notice(settings->report, "assembled %s file%s (%s) in %zu layer%s from %u shard%s",
+		      text_of_count(image->files).text, text_plural(image->files), text_of_size(image->bytes).text,
+		      image->stack.layers.count, text_plural(image->stack.layers.count), shards, text_plural(shards));
 	return result;
 }
 
 static json_t *run(struct bake *bake, struct build_options *options, const struct assemble_options *request,
 		   struct error *err)
 {
-	if (!settings_resolve(bake, err) || !targets_parse(bake, err) || !bake_open(bake, err) ||
-	    !targets_open(bake, err))
+	if (!bake_open(bake, err) || !targets_open(&bake->targets, &bake->settings, &bake->store_options, err))
 		return NULL;
 	SCOPED(shard_status) status = shard_status_of(request, bake->targets.items[0].store);
 	AUTO(image) *assembled = NULL;
@@ -223,9 +236,9 @@ static json_t *run(struct bake *bake, struct build_options *options, const struc
 	if (!find_shards(bake, &status, &assembled, err))
 		return NULL;
 	if (assembled)
-		return describe_assembled(bake, assembled);
+		return describe_assembled(bake, request->build_id, assembled);
 	if ((result = assemble(bake, options, &status, err)))
-		shard_status_clear(&status, bake);
+		shard_status_clear(&status, &bake->targets);
 	return result;
 }
 
@@ -242,7 +255,7 @@ static json_t *attempt(const struct assemble_options *request, const struct buil
 
 	for (size_t i = 0; i < destination->tags.count; i++)
 		strings_add(&options.tags, destination->tags.items[i]);
-	bake.assembled_id = request->build_id;
+	bake.settings.is_assembling = true;
 	json_t *result = run(&bake, &options, request, err);
 
 	*lost_blobs = bake.lost_blobs;

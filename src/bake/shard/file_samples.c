@@ -11,12 +11,12 @@
 #define VOLUMES 2
 #define CONTENT_SAMPLE (4 * KiB)
 
-static void collect(const struct bake *bake, const struct entries *entries, struct entries *by_volume)
+static void collect(const struct inputs *inputs, const struct entries *entries, struct entries *by_volume)
 {
 	for (size_t i = 0; i < entries->count; i++) {
 		struct entry *entry = entries->items[i];
 
-		if (entry->size && entry->source == bake->inputs[entry->rank].source && entry->source->local)
+		if (entry->size && entry->source == inputs->items[entry->rank].source && entry->source->local)
 			LIST_PUSH(&by_volume[entry->rank * VOLUMES + entry->other_device], entry);
 	}
 }
@@ -57,16 +57,16 @@ static json_t *describe_runs(const struct entries *files)
 	return runs;
 }
 
-json_t *file_samples_describe(const struct bake *bake)
+json_t *file_samples_describe(const struct inputs *inputs, const struct streams *streams, const struct stack *stack)
 {
-	size_t count = bake->options->sources.count * VOLUMES;
+	size_t count = inputs->count * VOLUMES;
 	AUTO_FREE struct entries *by_volume = memory_zeroed(count, sizeof(*by_volume));
 	json_t *volumes = json_array();
 
-	for (size_t i = 0; i < bake->image.layers.count; i++)
-		collect(bake, &bake->image.layers.items[i]->members, by_volume);
-	for (size_t i = 0; i < bake->streams.count; i++)
-		collect(bake, &bake->streams.items[i].parts, by_volume);
+	for (size_t i = 0; i < stack->layers.count; i++)
+		collect(inputs, &stack->layers.items[i]->members, by_volume);
+	for (size_t i = 0; i < streams->count; i++)
+		collect(inputs, &streams->items[i].parts, by_volume);
 	for (size_t i = 0; i < count; i++) {
 		json_array_append_new(volumes, describe_runs(&by_volume[i]));
 		entries_release(&by_volume[i]);

@@ -1,12 +1,15 @@
 /*
- * The times and inodes of local files, as a shard saw them. They are no part of the plan, since copies of a dataset
- * differ in all of them. But shards that agree on some read the same storage, so the others show a write.
+ * Samples of the local files that a shard saw, by which `assemble` notices a file that changed between the starts of
+ * two shards. They are not part of the plan, since copies of one dataset differ in all their inodes and mtimes.
+ *
+ * If two shards see equal inodes and mtimes for some files, they share storage. A difference elsewhere then means that
+ * a file changed. Shards with copies of their own can compare only samples of content.
  */
 #pragma once
 
-#include "../bake.h"
+#include "../unpack/streams.h"
 
-/* For each volume of each source, hashes of a few runs of its files. Needs all listed layers. A new reference. */
-json_t *file_samples_describe(const struct bake *bake);
-/* Of the shards of one plan, by number. Fails if two of them read the same storage and saw it differently. */
+/* The stack must have the layers of all listed files. Reads a little of a few files. Returns a new reference. */
+json_t *file_samples_describe(const struct inputs *inputs, const struct streams *streams, const struct stack *stack);
+/* Takes the samples of each shard of one plan. Fails if they show that two shards saw different files. */
 bool file_samples_check(const json_t *const *samples, unsigned shards, struct report *report, struct error *err);

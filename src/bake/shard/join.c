@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "../layer_source.h"
 #include "../patterns.h"
-#include "../reuse/history.h"
+#include "../reuse/recorded_layer.h"
+#include "databake/base/pool.h"
 #include "databake/base/text.h"
 #include "members.h"
 #include "plan.h"
@@ -12,7 +14,10 @@
 #define MEMBERS_LIMIT (16 * GiB)
 
 struct joiner {
-	struct bake *bake;
+	struct new_image *image;
+	const struct inputs *inputs;
+	struct scratch *scratch;
+	struct report *report;
 	struct store *store;
 	struct stack *parts;
 	unsigned *owners; /* by part: 1 + its shard */
@@ -31,11 +36,10 @@ static bool malformed(struct error *err)
 /* Messages about a member then name both where it came from and the shard. */
 static bool join_members(struct joiner *joiner, struct layer *layer, struct error *err)
 {
-	struct bake *bake = joiner->bake;
 	struct source *source = NULL;
 	const char *name = NULL;
 
-	if (!members_read(&joiner->members, bake->options->sources.count, &layer->members, &bake->image.arena, err))
+	if (!members_read(&joiner->members, joiner->inputs->count, &layer->members, &joiner->image->stack.arena, err))
 		return false;
 	for (size_t i = 0; i < layer->members.count; i++) {
 		struct entry *entry = layer->members.items[i];
@@ -51,7 +55,7 @@ static bool join_members(struct joiner *joiner, struct layer *layer, struct erro
 		entry->version = layer_source_version(layer, i);
 		joiner->gives_files[entry->rank] |= entry->type != ENTRY_FOLDER;
 	}
-	layer_source_move_to_store(layer, bake->store_scratch);
+	layer_source_move_to_store(layer, joiner->scratch);
 	return true;
 }
 
@@ -74,7 +78,7 @@ static bool join_part(struct joiner *joiner, const json_t *part, struct error *e
 		layer->origin = layer->home = joiner->store;
 		layer->reused = json_is_true(json_object_get(item, "reused"));
 		layer->part = number;
-		if (joiner->bake->may_overlap && !join_members(joiner, layer, err))
+		if (joiner->image->may_overlap && !join_members(joiner, layer, err))
 			return false;
 	}
 	return true;
@@ -92,7 +96,7 @@ static bool fetch_members(struct joiner *joiner, const json_t *descriptor, struc
 	if (!descriptor_from_json(&blob, descriptor, err) ||
 	    !store_get_bytes(joiner->store, &blob, MEMBERS_LIMIT, &bytes, err))
 		return error_wrap(err, "its list of files");
-	joiner->members.next = arena_string(&joiner->bake->image.arena, buffer_text(&bytes), bytes.size);
+	joiner->members.next = arena_string(&joiner->image->stack.arena, buffer_text(&bytes), bytes.size);
 	joiner->members.end = joiner->members.next + bytes.size;
 	return true;
 }
@@ -106,8 +110,8 @@ static bool join_shard(struct joiner *joiner, const json_t *note, struct error *
 	for (size_t i = 0; i < json_array_size(parts); i++)
 		if (!join_part(joiner, json_array_get(parts, i), err))
 			return false;
-	REPORT_ADD(joiner->bake->report, fetched_bytes, plan_number(note, "fetched_bytes"));
-	REPORT_ADD(joiner->bake->report, uploaded_bytes, plan_number(note, "uploaded_bytes"));
+	REPORT_ADD(joiner->report, fetched_bytes, plan_number(note, "fetched_bytes"));
+	REPORT_ADD(joiner->report, uploaded_bytes, plan_number(note, "uploaded_bytes"));
 	return true;
 }
 
@@ -126,7 +130,7 @@ static bool check_blob(const struct joiner *joiner, const struct descriptor *blo
 static bool check_layer(void *context, size_t index, struct error *err)
 {
 	const struct joiner *joiner = context;
-	const struct layer *layer = joiner->bake->image.layers.items[index];
+	const struct layer *layer = joiner->image->stack.layers.items[index];
 	unsigned shard = joiner->owners[layer->part] - 1;
 
 	return check_blob(joiner, &layer->info.blob, shard, err) && check_blob(joiner, &layer->tar_layer, shard, err);
@@ -134,10 +138,10 @@ static bool check_layer(void *context, size_t index, struct error *err)
 
 static bool check_sources(const struct joiner *joiner, const json_t *plan, struct error *err)
 {
-	for (size_t i = 0; i < joiner->bake->options->sources.count; i++) {
+	for (size_t i = 0; i < joiner->inputs->count; i++) {
 		if (plan_leaves_open(plan, i) && !joiner->gives_files[i]) {
 			error_set(err, "source %s is empty: no shard found a file in its archives",
-				  joiner->bake->inputs[i].pin.uri);
+				  joiner->inputs->items[i].pin.uri);
 			return error_hint(err, "check --include, --exclude and --strip-components against its names");
 		}
 	}
@@ -152,7 +156,8 @@ static bool join_all(struct joiner *joiner, const struct shard_status *status, s
 	return true;
 }
 
-bool join_shards(struct bake *bake, const struct shard_status *status, struct error *err)
+bool join_shards(struct new_image *image, const struct shard_status *status, const struct inputs *inputs,
+		 struct scratch *scratch, struct report *report, struct error *err)
 {
 	const json_t *plan = json_object_get(status->notes[0], "plan");
 	size_t count = 0;
@@ -164,13 +169,13 @@ bool join_shards(struct bake *bake, const struct shard_status *status, struct er
 				     (size_t)plan_number(plan, "parts"));
 	AUTO_FREE struct stack *parts = memory_zeroed(count, sizeof(*parts));
 	AUTO_FREE unsigned *owners = memory_zeroed(count, sizeof(*owners));
-	AUTO_FREE bool *gives_files = memory_zeroed(bake->options->sources.count, sizeof(*gives_files));
-	struct joiner joiner = { bake, status->store, parts, owners, count, gives_files };
+	AUTO_FREE bool *gives_files = memory_zeroed(inputs->count, sizeof(*gives_files));
+	struct joiner joiner = { image, inputs, scratch, report, status->store, parts, owners, count, gives_files };
 	bool ok = join_all(&joiner, status, err);
 
 	for (size_t i = 0; i < count; i++)
-		stack_merge(&bake->image, &parts[i]);
+		stack_merge(&image->stack, &parts[i]);
 	return ok && check_sources(&joiner, plan, err) &&
-	       patterns_check_notes(bake, status->notes, status->request->shards, err) &&
-	       pool_each(REQUESTS_AT_ONCE, bake->image.layers.count, check_layer, &joiner, err);
+	       patterns_check_notes(status->notes, status->request->shards, report, err) &&
+	       pool_each(REQUESTS_AT_ONCE, image->stack.layers.count, check_layer, &joiner, err);
 }

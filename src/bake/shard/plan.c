@@ -67,39 +67,40 @@ static void hash_layer(struct sha256 *hash, const struct layer *layer)
 	}
 }
 
-static struct digest hash_parts(const struct bake *bake)
+static struct digest hash_parts(const struct new_image *image, const struct streams *streams)
 {
 	struct sha256 hash;
 
 	sha256_begin(&hash);
-	for (size_t i = 0; i < bake->image.layers.count; i++)
-		hash_layer(&hash, bake->image.layers.items[i]);
-	for (size_t i = 0; i < bake->streams.count; i++) {
-		const struct stream *stream = &bake->streams.items[i];
+	for (size_t i = 0; i < image->stack.layers.count; i++)
+		hash_layer(&hash, image->stack.layers.items[i]);
+	for (size_t i = 0; i < streams->count; i++) {
+		const struct stream *stream = &streams->items[i];
 
-		groups_hash_handling(&hash, stream);
+		stream_hash_handling(stream, &hash);
 		for (size_t j = 0; j < stream->parts.count; j++)
 			sha256_add_text(&hash, stream->parts.items[j]->origin);
 	}
 	return sha256_end(&hash);
 }
 
-json_t *plan_describe(const struct bake *bake, size_t parts)
+json_t *plan_describe(const struct settings *settings, const struct inputs *inputs, const struct streams *streams,
+		      const struct new_image *image, size_t parts)
 {
 	json_t *flags = json_object(), *sources = json_array();
-	struct digest paths = hash_parts(bake);
+	struct digest paths = hash_parts(image, streams);
 
 	for (size_t i = 0; i < COUNT_OF(shaping_flags); i++)
 		json_object_set_new(flags, shaping_flags[i],
-				    values_of(option_find(build_option_table, shaping_flags[i]), bake->options));
-	for (size_t i = 0; i < bake->options->sources.count; i++)
-		json_array_append_new(sources, describe_source(&bake->inputs[i]));
+				    values_of(option_find(build_option_table, shaping_flags[i]), settings->options));
+	for (size_t i = 0; i < inputs->count; i++)
+		json_array_append_new(sources, describe_source(&inputs->items[i]));
 	return json_pack("{s:s, s:o, s:s, s:I, s:I, s:I, s:o, s:I, s:s, s:b, s:I, s:I}", "databake", DATABAKE_VERSION,
-			 "flags", flags, "variant", bake->format.variant, "created", (json_int_t)bake->created,
-			 "max_layer_size", (json_int_t)bake->max_layer_size, "layer_size",
-			 (json_int_t)bake->listed_layer_size, "sources", sources, "parts", (json_int_t)parts, "paths",
-			 digest_format(&paths).text, "may_overlap", bake->may_overlap, "files", (json_int_t)bake->files,
-			 "bytes", (json_int_t)bake->bytes);
+			 "flags", flags, "variant", settings->format.variant, "created", (json_int_t)settings->created,
+			 "max_layer_size", (json_int_t)settings->max_layer_size, "layer_size",
+			 (json_int_t)image->listed_layer_size, "sources", sources, "parts", (json_int_t)parts, "paths",
+			 digest_format(&paths).text, "may_overlap", image->may_overlap, "files",
+			 (json_int_t)image->files, "bytes", (json_int_t)image->bytes);
 }
 
 struct digest_text plan_digest(const json_t *plan)
@@ -182,9 +183,11 @@ static bool apply_flags(const json_t *flags, struct build_options *options, stru
 	return true;
 }
 
-static void apply_sources(const json_t *sources, const json_t *uris, struct bake *bake, struct build_options *options)
+static void apply_sources(const json_t *sources, const json_t *uris, struct inputs *inputs,
+			  struct build_options *options)
 {
-	bake->inputs = memory_zeroed(json_array_size(sources), sizeof(*bake->inputs));
+	inputs->count = json_array_size(sources);
+	inputs->items = memory_zeroed(inputs->count, sizeof(*inputs->items));
 	for (size_t i = 0; i < json_array_size(sources); i++) {
 		int rule = (int)MIN(plan_number(json_array_get(sources, i), "on_conflict"), CONFLICT_LAST);
 
@@ -192,7 +195,7 @@ static void apply_sources(const json_t *sources, const json_t *uris, struct bake
 	}
 	for (size_t i = 0; i < json_array_size(sources); i++) {
 		const json_t *source = json_array_get(sources, i);
-		struct input *input = &bake->inputs[i];
+		struct input *input = &inputs->items[i];
 
 		input->options = &options->sources.items[i];
 		input->pin = (struct source_pin){ plan_text(json_array_get(uris, i), "uri"),
@@ -203,22 +206,22 @@ static void apply_sources(const json_t *sources, const json_t *uris, struct bake
 	}
 }
 
-bool plan_apply(const json_t *plan, const json_t *uris, struct bake *bake, struct build_options *options,
-		struct error *err)
+bool plan_apply(const json_t *plan, const json_t *uris, struct build_options *options, struct settings *settings,
+		struct inputs *inputs, struct new_image *image, struct error *err)
 {
 	if (plan_number(plan, "created") > LAST_SECOND_OF_9999 || !plan_number(plan, "max_layer_size"))
 		return error_of_kind(err, ERROR_DAMAGED, "its plan is malformed");
-	if (!apply_flags(json_object_get(plan, "flags"), options, err) || !settings_resolve(bake, err))
+	if (!apply_flags(json_object_get(plan, "flags"), options, err) || !settings_resolve(settings, err))
 		return false;
-	apply_sources(json_object_get(plan, "sources"), uris, bake, options);
+	apply_sources(json_object_get(plan, "sources"), uris, inputs, options);
 	/* The next build's shards compare their codec with that of these shards, not with ours. */
-	snprintf(bake->format.variant, sizeof(bake->format.variant), "%s", plan_text(plan, "variant"));
-	bake->created = (int64_t)plan_number(plan, "created");
-	bake->max_layer_size = plan_number(plan, "max_layer_size");
-	bake->listed_layer_size = plan_number(plan, "layer_size");
-	bake->may_overlap = json_is_true(json_object_get(plan, "may_overlap"));
-	bake->files = plan_number(plan, "files");
-	bake->bytes = plan_number(plan, "bytes");
+	snprintf(settings->format.variant, sizeof(settings->format.variant), "%s", plan_text(plan, "variant"));
+	settings->created = (int64_t)plan_number(plan, "created");
+	settings->max_layer_size = plan_number(plan, "max_layer_size");
+	image->listed_layer_size = plan_number(plan, "layer_size");
+	image->may_overlap = json_is_true(json_object_get(plan, "may_overlap"));
+	image->files = plan_number(plan, "files");
+	image->bytes = plan_number(plan, "bytes");
 	return true;
 }
 

@@ -1,25 +1,21 @@
 /*
- * One shard's share of a build. Every shard plans the whole build, as a row of parts: the layers of base images, the
- * layers of listed files, then the groups of streams. It makes only the parts that it is dealt.
+ * One shard's share of a build. Every shard plans the whole build as a list of parts: each layer of a base image, each
+ * layer of listed files, and then each group of streams. It makes only the parts that are assigned to it, and describes
+ * them in a note, from which `assemble` makes the image.
+ *
+ * The bake must outlive the shard. Only the main thread may call.
  */
 #pragma once
 
 #include "../bake.h"
 
-struct shard {
-	unsigned index, count;
-	unsigned *owners; /* by part */
-	size_t parts, first_group;
-	json_t *plan, *samples;
-	struct stack others; /* the layers that other shards make */
-};
+struct shard;
 
-/* Sets bake->shard if --shard is given, and checks what goes with it. */
-bool shard_open(struct bake *bake, struct error *err);
-/* Before any work: refuses if the tag of a shard names something else. Passes a build that is no shard. */
-bool shard_check_tag(const struct bake *bake, struct error *err);
-/* Takes the place of submitting the image's layers, once the listed files are cut. */
-bool shard_make(struct bake *bake, struct error *err);
-/* Once its layers are stored: marks the shard as finished in every target. Returns its result. */
-json_t *shard_deliver(struct bake *bake, double start, struct error *err);
+/* Before any work: fails if the tag that this shard will write names something else in a target. */
+bool shard_check_tag(const struct settings *settings, const struct targets *targets, struct error *err);
+/* Once the listed files are cut: assigns the parts, and submits this shard's own. NULL on failure. */
+struct shard *shard_submit(struct bake *bake, struct error *err);
+/* Once its layers are stored: writes its note to every target. Returns what `build --json` prints, or NULL. */
+json_t *shard_publish(const struct shard *shard, struct bake *bake, double start, struct error *err);
 void shard_close(struct shard *shard);
+DEFINE_AUTO(shard, shard_close)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "../reuse/checkpoint.h"
+#include "databake/base/pool.h"
 #include "file_samples.h"
 #include "plan.h"
 #include "store.h"
@@ -198,8 +199,8 @@ static void clear_store(const struct shard_status *status, struct store *store)
 }
 
 /* The store that tells which shards there are goes last, so that a second attempt still finds the rest. */
-void shard_status_clear(const struct shard_status *status, const struct bake *bake)
+void shard_status_clear(const struct shard_status *status, const struct targets *targets)
 {
-	for (size_t i = bake->targets.count; i--;)
-		clear_store(status, bake->targets.items[i].store);
+	for (size_t i = targets->count; i--;)
+		clear_store(status, targets->items[i].store);
 }

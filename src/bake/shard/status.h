@@ -1,22 +1,25 @@
-/* The roll call of a build's shards: which have finished, and whether they agree. */
+/*
+ * The status of a build's shards, as `assemble` reads it from a store: which have finished, and whether they agree. It
+ * owns their notes, and borrows the request and the store. One thread at a time may use it.
+ */
 #pragma once
 
-#include "../bake.h"
+#include "../targets.h"
 
 struct shard_status {
 	const struct assemble_options *request;
 	struct store *store;
-	json_t **notes; /* by shard; NULL while it is missing */
+	json_t **notes; /* by shard; NULL for one that has not finished */
 	unsigned missing;
 };
 
 struct shard_status shard_status_of(const struct assemble_options *request, struct store *store);
-/* Asks for each shard that is still missing, and for all once none is. Fails for one of another build. */
+/* Fetches the missing notes and, once none is missing, all of them again. Fails for a note of another build. */
 bool shard_status_poll(struct shard_status *status, struct error *err);
-/* "shard 2" or "shards 0, 3-7", as a new text. */
+/* "shard 2" or "shards 0, 3-7". The caller frees it. */
 char *shard_status_name_missing(const struct shard_status *status);
-/* When none is missing: all must have one plan. Those that differ from the majority are named. */
+/* Once none is missing: fails unless all have one plan, and names those that differ from the majority. */
 bool shard_status_check_plans(const struct shard_status *status, struct report *report, struct error *err);
-/* Takes the shards and their checkpoints out of every target, as far as each allows. */
-void shard_status_clear(const struct shard_status *status, const struct bake *bake);
+/* Removes the shards' tags and checkpoints from every target, as far as each allows. */
+void shard_status_clear(const struct shard_status *status, const struct targets *targets);
 void shard_status_release(struct shard_status *status);

@@ -5,6 +5,7 @@
 
 #include "../reuse/checkpoint_store.h"
 #include "databake/base/text.h"
+#include "databake/image/tags.h"
 #include "databake/io/file.h"
 
 #define NOTE_LIMIT (64 * MiB)

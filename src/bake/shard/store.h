@@ -1,7 +1,7 @@
 /* How a finished shard lies in a store: a manifest that holds its blobs and its note. docs/shards.md is the format. */
 #pragma once
 
-#include "../bake.h"
+#include "databake/oci/store.h"
 
 #define SHARD_VERSION 1
 

@@ -2,23 +2,25 @@
 
 #include <string.h>
 
+#include "../conflicts.h"
 #include "../cut.h"
+#include "../layer_source.h"
 
 #define WRITE_STEP (256 * KiB)
 
 static uint64_t size_limit(const struct layer_builder *builder)
 {
-	const struct bake *bake = builder->bake;
+	const struct settings *settings = builder->context->settings;
 	size_t before = builder->stack->layers.count - (builder->layer != NULL);
 
-	return MIN(bake->options->layer_size ? builder->first_size : cut_stream_size(builder->first_size, before),
-		   bake->max_layer_size);
+	return MIN(settings->options->layer_size ? builder->first_size : cut_stream_size(builder->first_size, before),
+		   settings->max_layer_size);
 }
 
 bool layer_builder_fits(const struct layer_builder *builder, const struct entry *entry)
 {
 	return builder->layer && builder->weight + cut_weight(entry) <= size_limit(builder) &&
-	       builder->cost + layer_member_cost(entry) + LAYER_BASE_COST <= builder->bake->max_layer_size;
+	       builder->cost + layer_member_cost(entry) + LAYER_BASE_COST <= builder->context->settings->max_layer_size;
 }
 
 static bool flush(struct layer_builder *builder, struct scratch_file *file, struct error *err)
@@ -46,7 +48,7 @@ static bool copy_content(struct layer_builder *builder, struct reader *content, 
 		*size += (uint64_t)got;
 		if (unwritten->size == WRITE_STEP && !flush(builder, file, err))
 			return false;
-		REPORT_ADD(builder->bake->report, done_bytes, (uint64_t)got);
+		REPORT_ADD(builder->context->settings->report, done_bytes, (uint64_t)got);
 	}
 	return got == 0;
 }
@@ -57,8 +59,8 @@ static bool spool(struct layer_builder *builder, struct entry *entry, struct rea
 	struct layer *layer = builder->layer;
 	uint64_t expected = MAX(size_limit(builder), entry->size == SIZE_UNKNOWN ? 0 : entry->size), size;
 
-	if (!layer->spool && !builder->bake->options->dry_run &&
-	    !layer_jobs_open_spool(builder->bake, layer, expected, err))
+	if (!layer->spool && !builder->context->settings->options->dry_run &&
+	    !layer_jobs_open_spool(builder->context->jobs, layer, expected, err))
 		return false;
 	if (!copy_content(builder, content, layer->spool, &size, err))
 		return false;
@@ -81,7 +83,7 @@ static bool add_unmeasured(struct layer_builder *builder, struct entry *entry, s
 
 	if (!flush(builder, builder->layer->spool, err))
 		return false;
-	file = scratch_file_open(builder->bake->layer_scratch, 0, err);
+	file = scratch_file_open(builder->context->resources->layer_scratch, 0, err);
 	if (!file || !copy_content(builder, content, file, &entry->size, err) || !flush(builder, file, err))
 		return false;
 	again = reader_of_file(file->fd, 0, entry->size);
@@ -134,10 +136,10 @@ bool layer_builder_close(struct layer_builder *builder, struct error *err)
 	for (size_t i = 0; i < layer->members.count; i++)
 		LIST_PUSH(&sorted, layer->members.items[i]);
 	entries_sort(&sorted);
-	if (!conflicts_resolve(builder->bake, &sorted, NULL, err))
+	if (!conflicts_resolve(builder->context->settings->options, &sorted, NULL, err))
 		return false;
 	drop_shadowed(&layer->members);
-	return stack_submit(builder->bake, builder->stack, builder->stack->layers.count - 1, err);
+	return layer_jobs_submit(builder->context->jobs, builder->stack, builder->stack->layers.count - 1, err);
 }
 
 void layer_builder_release(struct layer_builder *builder)

@@ -1,11 +1,12 @@
-/* The members of a group of archives, in their order: repeats, hard links, and what they become in the image. */
+#include "walk.h"
+
 #include <string.h>
 
 #include "../checkout.h"
-#include "../patterns.h"
+#include "../conflicts.h"
+#include "../late_layers.h"
 #include "databake/tree/path.h"
 #include "empty_folders.h"
-#include "layer_builder.h"
 
 /* A hard link to a file of an earlier layer. It waits for the group's end, when that file can be read back. */
 struct late_link {
@@ -14,7 +15,8 @@ struct late_link {
 };
 
 struct walker {
-	struct bake *bake;
+	const struct settings *settings;
+	struct layer_jobs *jobs;
 	const struct stream *stream;
 	struct source *names; /* stands for the archive in messages about members that have no content */
 	struct tree tree;
@@ -132,16 +134,15 @@ static bool take(struct walker *walker, const struct member *member, struct erro
 {
 	const uint64_t place[] = { walker->version_seed, walker->ordinal++ };
 	struct entry entry = member->entry, *kept;
-	struct filter filter = patterns_filter(walker->stream);
 	SCOPED(buffer) text = { 0 };
 	AUTO(reader) *content = NULL;
 
 	entry.source = entry.source ? entry.source : walker->names;
-	if (!listing_place(walker->stream->input->listing, &entry, &filter, &walker->path, err))
+	if (!listing_place(walker->stream->input->listing, &entry, &walker->stream->filter, &walker->path, err))
 		return false;
 	if (!walker->path.size)
 		return true;
-	entry.archive = (uint32_t)(walker->stream - walker->bake->streams.items) + 1;
+	entry.archive = walker->stream->number;
 	entry.version =
 		walker->version_seed && !may_prove_damaged(walker->stream, member) ? hash64(place, sizeof(place)) : 0;
 	if (member->hard_link)
@@ -194,12 +195,12 @@ static bool walk_archive(struct walker *walker, struct error *err)
 	size_t first = all->count;
 
 	outputs_release(&walker->outputs);
-	if (!archive_walk(stream->input->unpacker, &input, visit, walker, err) || !take_empty_folders(walker, err))
+	if (!archive_walk(stream->unpacker, &input, visit, walker, err) || !take_empty_folders(walker, err))
 		return false;
 	return !walker->outputs.count ||
-	       checkout_check_members(walker->bake, stream, &walker->outputs,
+	       checkout_check_members(stream, &walker->outputs,
 				      &(struct entries){ all->items + first, all->count - first }, walker->names->uri,
-				      err);
+				      walker->settings->report, err);
 }
 
 static bool walk_stream(struct walker *walker, struct error *err)
@@ -213,7 +214,7 @@ static bool walk_stream(struct walker *walker, struct error *err)
 
 	if (stream->is_archive)
 		return walk_archive(walker, err);
-	if (walker->bake->options->dry_run && first->source->estimate)
+	if (walker->settings->options->dry_run && first->source->estimate)
 		return take_estimated(walker, first, &whole, err);
 	whole.content = content = source_read(first, err);
 	return content && take(walker, &whole, err);
@@ -225,7 +226,7 @@ static void count_fetched(struct walker *walker)
 	const struct entries *parts = &walker->stream->parts;
 
 	for (size_t i = 0; walker->spooled_bytes && i < parts->count; i++)
-		REPORT_ADD(walker->bake->report, fetched_bytes,
+		REPORT_ADD(walker->settings->report, fetched_bytes,
 			   parts->items[i]->size == SIZE_UNKNOWN ? walker->spooled_bytes : parts->items[i]->size);
 	walker->spooled_bytes = 0;
 }
@@ -244,24 +245,22 @@ static bool add_late_links(struct walker *walker, struct error *err)
 			LIST_PUSH(&links, late->link);
 	}
 	entries_sort(&links);
-	return conflicts_resolve(walker->bake, &links, NULL, err) &&
-	       stack_patch(walker->bake, walker->builder.stack, &links, err);
+	return conflicts_resolve(walker->settings->options, &links, NULL, err) &&
+	       late_layers_add(walker->builder.stack, &links, walker->settings, walker->jobs, err);
 }
 
 /* Leaves a stack in which later layers simply hide earlier ones, so that it can be reused as it is. */
 static bool finish(struct walker *walker, struct error *err)
 {
-	struct bake *bake = walker->bake;
 	struct stack *stack = walker->builder.stack;
 	bool ok;
 
-	if (bake->streams.count == 1 && !walker->late.count)
-		bake->all_submitted = true;
 	if (!layer_builder_close(&walker->builder, err))
 		return false;
 	if (!walker->late.count && !walker->has_repeated_path)
 		return true;
-	ok = layer_jobs_wait(bake, stack, err) && add_late_links(walker, err) && stack_settle(bake, stack, err);
+	ok = layer_jobs_wait(walker->jobs, stack, err) && add_late_links(walker, err) &&
+	     late_layers_resolve_conflicts(stack, walker->settings, walker->jobs, err);
 	entries_release(&stack->visible);
 	return ok;
 }
@@ -282,10 +281,10 @@ static bool walk_all(struct walker *walker, const struct stream *streams, size_t
 	return finish(walker, err);
 }
 
-bool stream_to_layers(struct bake *bake, const struct stream *streams, size_t count, uint64_t first_size,
-		      const struct digest *fingerprint, struct stack *stack, struct error *err)
+bool walk_streams(const struct stream *streams, size_t count, uint64_t first_size, const struct digest *fingerprint,
+		  const struct unpack_context *context, struct stack *stack, struct error *err)
 {
-	struct walker walker = { .bake = bake, .builder = { bake, stack, first_size } };
+	struct walker walker = { context->settings, context->jobs, .builder = { context, stack, first_size } };
 	bool ok;
 
 	walker.version_seed = fingerprint ? hash64(fingerprint, sizeof(*fingerprint)) : 0;

@@ -1,7 +1,7 @@
-/* Which files are unpacked: a SOURCE that is an archive, and under --extract the archives inside a source. */
+#include "streams.h"
+
 #include <string.h>
 
-#include "../bake.h"
 #include "databake/base/pool.h"
 #include "databake/tree/path.h"
 
@@ -17,17 +17,19 @@ struct candidate {
 struct candidates {
 	struct candidate *items;
 	size_t count, capacity;
-	const struct bake *bake;
+	struct inputs *inputs;
+	const struct source_context *context;
+	struct prefetch *prefetch;
 };
 
-static struct input *input_of(const struct bake *bake, const struct candidate *candidate)
+static struct input *input_of(const struct inputs *inputs, const struct candidate *candidate)
 {
-	return &bake->inputs[candidate->parts[0]->rank];
+	return &inputs->items[candidate->parts[0]->rank];
 }
 
-static bool may_unpack(const struct bake *bake, const struct entry *file)
+static bool may_unpack(const struct inputs *inputs, const struct entry *file)
 {
-	const struct source_options *options = bake->inputs[file->rank].options;
+	const struct source_options *options = inputs->items[file->rank].options;
 
 	return file->source->lone ? options->unpack != UNPACK_NO || options->extract : options->extract > 0;
 }
@@ -38,7 +40,7 @@ static bool detect(void *context, size_t index, struct error *err)
 	struct candidate *candidate = &candidates->items[index];
 
 	candidate->is_archive = candidate->count > 1;
-	return candidate->is_archive || !may_unpack(candidates->bake, candidate->parts[0]) ||
+	return candidate->is_archive || !may_unpack(candidates->inputs, candidate->parts[0]) ||
 	       archive_detect(candidate->parts[0], &candidate->is_archive, err);
 }
 
@@ -48,7 +50,7 @@ static bool add_candidates(struct candidates *candidates, struct entries *files,
 	entries_sort(files);
 	for (size_t i = 0, parts; i < files->count; i += parts) {
 		parts = 1;
-		if (may_unpack(candidates->bake, files->items[i]) &&
+		if (may_unpack(candidates->inputs, files->items[i]) &&
 		    !archive_count_parts(files->items + i, files->count - i, &parts, err))
 			return false;
 		LIST_PUSH(candidates, ((struct candidate){ files->items + i, parts }));
@@ -70,7 +72,7 @@ static bool check_several(const struct candidates *candidates, struct error *err
 
 	for (size_t i = 0; i < candidates->count; i++) {
 		const struct candidate *candidate = &candidates->items[i];
-		const struct source_options *options = input_of(candidates->bake, candidate)->options;
+		const struct source_options *options = input_of(candidates->inputs, candidate)->options;
 
 		if (candidate->is_archive && candidate->parts[0]->source->lone) {
 			archives++;
@@ -105,24 +107,28 @@ static bool includes_only_archives(const struct strings *patterns, const struct 
 	return patterns->count > 0;
 }
 
-static bool add_stream(struct bake *bake, const struct candidate *candidate, bool only_included, struct error *err)
+static void add_stream(struct streams *streams, const struct candidates *all, const struct candidate *candidate,
+		       bool only_included)
 {
-	struct input *input = input_of(bake, candidate);
+	struct input *input = input_of(all->inputs, candidate);
 	const struct source_options *options = input->options;
 	const struct entry *first = candidate->parts[0];
 	bool named = first->source->lone && options->unpack != UNPACK_NO;
-	struct stream stream = { .input = input, .is_archive = candidate->is_archive };
+	struct stream stream = { .input = input,
+				 .number = (uint32_t)streams->count + 1,
+				 .is_archive = candidate->is_archive };
+	bool included = false;
 
 	for (size_t i = 0; i < options->include.count; i++)
-		stream.included |= matches_archive(options->include.items[i], candidate);
-	if (stream.is_archive && only_included && !stream.included)
-		return true;
+		included |= matches_archive(options->include.items[i], candidate);
+	if (stream.is_archive && only_included && !included)
+		return;
 	if (stream.is_archive) {
 		stream.folder = named ? string_copy("") : archive_stem(first->path);
 		stream.nested = options->extract - !named;
 	}
 	for (size_t i = 0; i < candidate->count; i++) {
-		struct input *owner = &bake->inputs[candidate->parts[i]->rank];
+		struct input *owner = &all->inputs->items[candidate->parts[i]->rank];
 
 		LIST_PUSH(&stream.parts, candidate->parts[i]);
 		/* A SOURCE that is a later part of a split archive has no files of its own. */
@@ -130,13 +136,12 @@ static bool add_stream(struct bake *bake, const struct candidate *candidate, boo
 			listing_skip_finish(owner->listing);
 	}
 	if (stream.is_archive && named && options->unpack == UNPACK_LONE && !first->source->once)
-		report_notice(bake->report, "unpacking %s; --no-unpack would keep it as one file", input->pin.uri);
-	stream.matched = filter_of(options).matched;
-	LIST_PUSH(&bake->streams, stream);
+		report_notice(all->context->report, "unpacking %s; --no-unpack would keep it as one file",
+			      input->pin.uri);
+	stream.filter = filter_of(options);
+	stream.filter.included = included;
+	LIST_PUSH(streams, stream);
 	input->streamed = true;
-	if (stream.is_archive && !input->unpacker)
-		input->unpacker = unpacker_open(options, &bake->context, bake->prefetch, err);
-	return !stream.is_archive || input->unpacker;
 }
 
 static bool place_file(struct input *input, const struct entry *file, struct error *err)
@@ -151,27 +156,38 @@ static bool place_file(struct input *input, const struct entry *file, struct err
 	return true;
 }
 
-/* The candidates are all of one input. */
-static bool assign(struct bake *bake, const struct candidate *candidates, size_t count, struct error *err)
+/* Makes a stream or a placed file of each candidate. They are all of one input. */
+static bool assign(struct streams *streams, const struct candidates *all, const struct candidate *candidates,
+		   size_t count, struct error *err)
 {
-	struct input *input = input_of(bake, candidates);
+	struct input *input = input_of(all->inputs, candidates);
 	bool only_included = includes_only_archives(&input->options->include, candidates, count);
+	size_t first = streams->count;
+	struct unpacker *unpacker = NULL;
 
 	for (size_t i = 0; i < count; i++) {
 		const struct entry *file = candidates[i].parts[0];
 
-		if (candidates[i].is_archive || file->size == SIZE_UNKNOWN
-			    ? !add_stream(bake, &candidates[i], only_included, err)
-			    : !place_file(input, file, err))
+		if (candidates[i].is_archive || file->size == SIZE_UNKNOWN)
+			add_stream(streams, all, &candidates[i], only_included);
+		else if (!place_file(input, file, err))
 			return false;
+	}
+	for (size_t i = first; i < streams->count; i++) {
+		if (streams->items[i].is_archive && !unpacker) {
+			if (!(unpacker = unpacker_open(input->options, all->context, all->prefetch, err)))
+				return false;
+			LIST_PUSH(&streams->unpackers, unpacker);
+		}
+		streams->items[i].unpacker = unpacker;
 	}
 	return true;
 }
 
-static bool choose(struct bake *bake, struct candidates *candidates, struct entries *named, struct error *err)
+static bool choose(struct streams *streams, struct candidates *candidates, struct entries *named, struct error *err)
 {
-	for (size_t i = 0; i < bake->options->sources.count; i++) {
-		struct entries *held = &listing_held(bake->inputs[i].listing)->entries;
+	for (size_t i = 0; i < candidates->inputs->count; i++) {
+		struct entries *held = &listing_held(candidates->inputs->items[i].listing)->entries;
 
 		if (held->count == 1 && held->items[0]->source->lone)
 			LIST_PUSH(named, held->items[0]);
@@ -185,21 +201,47 @@ static bool choose(struct bake *bake, struct candidates *candidates, struct entr
 	if (!pool_each(DETECT_THREADS, candidates->count, detect, candidates, err) || !check_several(candidates, err))
 		return false;
 	for (size_t start = 0, end = 0; start < candidates->count; start = end) {
-		while (end < candidates->count &&
-		       input_of(bake, &candidates->items[end]) == input_of(bake, &candidates->items[start]))
+		while (end < candidates->count && input_of(candidates->inputs, &candidates->items[end]) ==
+							  input_of(candidates->inputs, &candidates->items[start]))
 			end++;
-		if (!assign(bake, candidates->items + start, end - start, err))
+		if (!assign(streams, candidates, candidates->items + start, end - start, err))
 			return false;
 	}
 	return true;
 }
 
-bool unpack_choose(struct bake *bake, struct error *err)
+bool streams_choose(struct streams *streams, struct inputs *inputs, const struct source_context *context,
+		    struct prefetch *prefetch, struct error *err)
 {
-	struct candidates candidates = { .bake = bake };
+	struct candidates candidates = { .inputs = inputs, .context = context, .prefetch = prefetch };
 	SCOPED(entries) named = { 0 };
-	bool ok = choose(bake, &candidates, &named, err);
+	bool ok = choose(streams, &candidates, &named, err);
 
 	free(candidates.items);
 	return ok;
+}
+
+void stream_hash_handling(const struct stream *stream, struct sha256 *hash)
+{
+	const struct source_options *options = stream->input->options;
+
+	listing_fingerprint(stream->input->listing, hash);
+	sha256_add_text(hash, options->charset);
+	sha256_add_text(hash, stream->folder);
+	sha256_add_number(hash, (uint64_t)options->on_conflict);
+	sha256_add_number(hash, stream->nested << 2 | stream->is_archive << 1 | stream->filter.included);
+	sha256_add_number(hash, stream->parts.count);
+}
+
+void streams_release(struct streams *streams)
+{
+	for (size_t i = 0; i < streams->count; i++) {
+		entries_release(&streams->items[i].parts);
+		free(streams->items[i].folder);
+		free(streams->items[i].filter.matched);
+	}
+	for (size_t i = 0; i < streams->unpackers.count; i++)
+		unpacker_close(streams->unpackers.items[i]);
+	free(streams->items);
+	free(streams->unpackers.items);
 }

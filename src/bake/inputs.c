@@ -1,0 +1,68 @@
+#include "inputs.h"
+
+#include <string.h>
+
+#include "base.h"
+#include "databake/base/text.h"
+
+#define SOURCE_LIMIT 60000
+
+bool inputs_open(struct inputs *inputs, const struct build_options *options, const struct source_context *context,
+		 const struct store_options *store_options, struct error *err)
+{
+	size_t count = options->sources.count, pipes = 0;
+
+	if (count > SOURCE_LIMIT) {
+		error_of_kind(err, ERROR_USAGE, "a build takes at most %d sources", SOURCE_LIMIT);
+		return error_hint(err, "name their folder, or a link list");
+	}
+	*inputs = (struct inputs){ memory_zeroed(count, sizeof(*inputs->items)), count };
+	for (size_t i = 0; i < count; i++) {
+		struct input *input = &inputs->items[i];
+		const struct source_options *source = &options->sources.items[i];
+		const char *image = text_after(source->from, "image:");
+
+		pipes += strcmp(source->from, "-") == 0;
+		if (pipes > 1)
+			return error_of_kind(err, ERROR_USAGE, "stdin is named as a source twice");
+		input->options = source;
+		input->listing = listing_open(source, (unsigned)i, context->report, err);
+		if (!input->listing)
+			return false;
+		if (!image)
+			input->source = source_open(source, context, err);
+		if (image ? !base_open(input, image, store_options, err) : !input->source)
+			return false;
+	}
+	return true;
+}
+
+const struct input *inputs_find_pipe(const struct inputs *inputs)
+{
+	for (size_t i = 0; i < inputs->count; i++)
+		if (inputs->items[i].source && inputs->items[i].source->once)
+			return &inputs->items[i];
+	return NULL;
+}
+
+bool input_finish(struct input *input, struct error *err)
+{
+	return listing_finish(input->listing, input->pin.uri, err);
+}
+
+void inputs_release(struct inputs *inputs)
+{
+	for (size_t i = 0; i < inputs->count; i++) {
+		struct input *input = &inputs->items[i];
+
+		source_close(input->source);
+		listing_close(input->listing);
+		if (input->base)
+			image_close(input->base);
+		if (input->base_store)
+			store_close(input->base_store);
+		free(input->base_uri);
+		stack_release(&input->base_stack);
+	}
+	free(inputs->items);
+}
