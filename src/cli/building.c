@@ -157,6 +157,7 @@ struct build_environment building_environment(const struct invocation *invocatio
 {
 	return (struct build_environment){
 		.report = invocation->report,
+		.variables = invocation->environment,
 		.http = invocation->store.http,
 		.ca_file = invocation->common.ca_file,
 		.plain_http = invocation->common.plain_http,
