@@ -1,11 +1,11 @@
-/* UTF-8, UTF-16, hex and percent encoding. */
+/* UTF-8 characters, hex and percent encoding. */
 #include <string.h>
 
 #include "databake/base/text.h"
 
 size_t text_utf8_length(const char *text, size_t available)
 {
-	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	static const uint32_t min_code[] = { 0, 0, 0x80, 0x800, 0x10000 };
 	const uint8_t *bytes = (const uint8_t *)text;
 	size_t length;
 	uint32_t code;
@@ -15,13 +15,21 @@ size_t text_utf8_length(const char *text, size_t available)
 	if (bytes[0] < 0xC0 || bytes[0] > 0xF4)
 		return 0;
 	length = 2 + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
-	code = bytes[0] & (0x7FU >> length);
-	for (size_t i = 1; i < length; i++) {
+	for (size_t i = 1; i < length; i++)
 		if (i >= available || (bytes[i] & 0xC0) != 0x80)
 			return 0;
+	code = text_utf8_code(text, length);
+	return code >= min_code[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
+}
+
+uint32_t text_utf8_code(const char *text, size_t length)
+{
+	const uint8_t *bytes = (const uint8_t *)text;
+	uint32_t code = length == 1 ? bytes[0] : bytes[0] & (0x7FU >> length);
+
+	for (size_t i = 1; i < length; i++)
 		code = code << 6 | (bytes[i] & 0x3F);
-	}
-	return code >= least[length] && code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF) ? length : 0;
+	return code;
 }
 
 bool text_is_utf8(const char *text)
@@ -131,116 +139,4 @@ bool text_from_hex(void *out, size_t size, const char *hex)
 		bytes[i] = (uint8_t)byte;
 	}
 	return !*hex;
-}
-
-static void add_utf8(struct buffer *out, uint32_t code)
-{
-	static const uint8_t lead[] = { 0, 0xC0, 0xE0, 0xF0 };
-	int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-
-	buffer_add_char(out, (char)(lead[more] | code >> (6 * more)));
-	while (more--)
-		buffer_add_char(out, (char)(0x80 | ((code >> (6 * more)) & 0x3F)));
-}
-
-static bool decode_utf16(struct buffer *content, bool big_endian)
-{
-	const uint8_t *bytes = (const uint8_t *)content->data;
-	SCOPED(buffer) out = { 0 };
-	uint32_t high = 0;
-
-	for (size_t i = 0; i + 1 < content->size; i += 2) {
-		uint32_t unit = (uint32_t)bytes[i + !big_endian] << 8 | bytes[i + big_endian];
-
-		if ((unit >> 10 == 0x37) != (high != 0))
-			return false;
-		if (unit >> 10 == 0x36) {
-			high = unit;
-			continue;
-		}
-		add_utf8(&out, high ? 0x10000 + ((high & 0x3FF) << 10 | (unit & 0x3FF)) : unit);
-		high = 0;
-	}
-	if (high || content->size % 2)
-		return false;
-	buffer_truncate(content, 0);
-	buffer_add(content, out.data, out.size);
-	return true;
-}
-
-bool text_decode_file(struct buffer *content, struct error *err)
-{
-	struct text_encoding ignored;
-
-	return text_decode(content, &ignored, err);
-}
-
-bool text_decode(struct buffer *content, struct text_encoding *encoding, struct error *err)
-{
-	const uint8_t *bytes = (const uint8_t *)content->data;
-
-	*encoding = (struct text_encoding){ 0 };
-	if (content->size >= 2) {
-		bool big = (bytes[0] == 0xFE && bytes[1] == 0xFF) || (!bytes[0] && bytes[1]);
-		bool little = (bytes[0] == 0xFF && bytes[1] == 0xFE) || (bytes[0] && !bytes[1]);
-
-		*encoding = (struct text_encoding){ .utf16 = big || little, .big_endian = big };
-		if (encoding->utf16 && !decode_utf16(content, big)) {
-			error_set(err, "it starts like UTF-16 text but is not");
-			return error_hint(err, "save it as UTF-8");
-		}
-	}
-	buffer_add(content, "", 0);
-	while (text_after(content->data + 3 * encoding->marks, BYTE_ORDER_MARK))
-		encoding->marks++;
-	memmove(content->data, content->data + 3 * encoding->marks, content->size - 3 * encoding->marks);
-	buffer_truncate(content, content->size - 3 * encoding->marks);
-	/* DOS ends a text with Ctrl-Z. */
-	encoding->dos_end = content->size && content->data[content->size - 1] == 0x1A;
-	if (encoding->dos_end)
-		buffer_truncate(content, content->size - 1);
-	if (memchr(content->data, 0, content->size)) {
-		error_set(err, "it is not a text file");
-		return error_hint(err, "save it as plain UTF-8 text");
-	}
-	return true;
-}
-
-uint32_t text_utf8_code(const char *text, size_t length)
-{
-	const uint8_t *bytes = (const uint8_t *)text;
-	uint32_t code = length == 1 ? bytes[0] : bytes[0] & (0x7FU >> length);
-
-	for (size_t i = 1; i < length; i++)
-		code = code << 6 | (bytes[i] & 0x3F);
-	return code;
-}
-
-static void add_utf16_unit(struct buffer *out, uint32_t unit, bool big_endian)
-{
-	buffer_add_char(out, (char)(big_endian ? unit >> 8 : unit));
-	buffer_add_char(out, (char)(big_endian ? unit : unit >> 8));
-}
-
-static void add_encoded(struct buffer *out, const char *text, const struct text_encoding *encoding)
-{
-	if (!encoding->utf16) {
-		buffer_add_string(out, text);
-		return;
-	}
-	for (size_t length; (length = *text ? text_utf8_length(text, 4) : 0); text += length) {
-		uint32_t code = text_utf8_code(text, length);
-
-		if (code > 0xFFFF)
-			add_utf16_unit(out, 0xD800 | (code - 0x10000) >> 10, encoding->big_endian);
-		add_utf16_unit(out, code > 0xFFFF ? 0xDC00 | (code & 0x3FF) : code, encoding->big_endian);
-	}
-}
-
-void text_encode(struct buffer *out, const char *text, const struct text_encoding *encoding)
-{
-	for (size_t i = 0; i < encoding->marks; i++)
-		add_encoded(out, BYTE_ORDER_MARK, encoding);
-	add_encoded(out, text, encoding);
-	add_encoded(out, encoding->dos_end ? "\x1A" : "", encoding);
 }

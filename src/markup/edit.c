@@ -320,10 +320,8 @@ bool markup_file_edit(struct markup_file *file, const json_t *wanted, struct buf
 		if (!run_pass(file, wanted, changed, report, err))
 			return false;
 	}
-	if (!check_merges(&file->markup, changed, err))
-		return false;
-	text_encode(out, buffer_text(&file->text), &file->encoding);
-	return true;
+	return check_merges(&file->markup, changed, err) &&
+	       text_encode(out, buffer_text(&file->text), &file->encoding, err);
 }
 
 void markup_file_release(struct markup_file *file)

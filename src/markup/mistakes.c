@@ -65,6 +65,8 @@ static const char *stray_mark(const char *line)
 		return "the line is a Markdown code fence: remove it";
 	if (text_after(line, BYTE_ORDER_MARK))
 		return "the line starts with a byte order mark, as when files are joined: remove it";
+	if (*content == '\t' && !content[strspn(content, " \t")])
+		return "the line is blank but for a tab: delete the tab";
 	if (*content == '\t')
 		return "the line is indented with a tab: YAML takes only spaces";
 	if (starts_oddly(content) || (colon && starts_oddly(colon + 1)))

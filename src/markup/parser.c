@@ -344,7 +344,7 @@ static bool read_stream(struct parser *parser)
 	return false;
 }
 
-static bool parse_once(struct markup *markup, const struct buffer *text, struct error *err)
+bool markup_parse(struct markup *markup, const struct buffer *text, struct error *err)
 {
 	struct parser parser = { .markup = markup,
 				 .dialect = markup->foreign ? &foreign_dialect : &recipe_dialect,
@@ -361,32 +361,6 @@ static bool parse_once(struct markup *markup, const struct buffer *text, struct 
 	yaml_parser_delete(&parser.yaml);
 	free(parser.anchors.items);
 	return parsed;
-}
-
-/* YAML allows tabs on blank lines and before comments, but libyaml does not. Tells whether there were any. */
-static bool replace_idle_tabs(struct buffer *text)
-{
-	bool found = false;
-
-	for (char *line = text->data; line && *line;) {
-		size_t indent = strspn(line, " \t");
-
-		if (strchr("#\r\n", line[indent]) && memchr(line, '\t', indent)) {
-			memset(line, ' ', indent);
-			found = true;
-		}
-		line += strcspn(line, "\r\n");
-		line += strspn(line, "\r\n");
-	}
-	return found;
-}
-
-bool markup_parse(struct markup *markup, struct buffer *text, struct error *err)
-{
-	if (parse_once(markup, text, err))
-		return true;
-	markup_release(markup);
-	return replace_idle_tabs(text) && parse_once(markup, text, err);
 }
 
 const struct markup_node *markup_get(const struct markup_node *mapping, const char *key)

@@ -10,6 +10,7 @@
 #include "values.h"
 
 #define RECIPE_SIZE_LIMIT (1 * MiB)
+#define SURROGATE_PAIR_LENGTH 12
 
 static const struct option from_option = {
 	.name = KEY_FROM, .type = OPTION_TEXT, .offset = offsetof(struct source_options, from), .is_path = true
@@ -142,38 +143,27 @@ static char *folder_of(const char *path)
 	return slash ? string_copy_n(path, slash == path ? 1 : (size_t)(slash - path)) : NULL;
 }
 
-static bool read_surrogate(const char *escape, unsigned first, unsigned *bits)
-{
-	char digits[5] = { 0 };
-	uint8_t code[2];
-
-	if (!text_after(escape, "\\u") || !text_from_hex(code, sizeof(code), strncpy(digits, escape + 2, 4)))
-		return false;
-	*bits = (code[0] * 256U + code[1]) - first;
-	return *bits < 0x400;
-}
-
-/* JSON writes a character past U+FFFF as two \u escapes, and libyaml takes only one \U. */
-static void join_surrogates(struct buffer *text)
+/* JSON writes a character past U+FFFF as two \u escapes, which libyaml refuses. This puts the character in their place.
+ */
+static void decode_surrogate_pairs(struct buffer *text)
 {
 	json_auto_t *json = json_loadb(buffer_text(text), text->size, 0, NULL);
-	struct buffer joined = { 0 };
-	unsigned high, low;
+	AUTO_FREE char *escaped = json ? buffer_take(text) : NULL;
 
-	if (!json)
-		return;
-	for (const char *c = buffer_text(text); *c;) {
-		bool pair = read_surrogate(c, 0xD800, &high) && read_surrogate(c + 6, 0xDC00, &low);
-		size_t length = pair ? 12 : 1 + (*c == '\\');
+	for (const char *c = escaped; c && *c;) {
+		if (text_after(c, "\\u") && strchr("dD", c[2]) && strchr("89abAB", c[3])) {
+			AUTO_FREE char *pair = string_format("\"%.*s\"", SURROGATE_PAIR_LENGTH, c);
+			json_auto_t *character = memory_checked(json_loads(pair, JSON_DECODE_ANY, NULL));
 
-		if (pair)
-			buffer_format(&joined, "\\U%08x", 0x10000 + (high << 10) + low);
-		else
-			buffer_add(&joined, c, length);
-		c += length;
+			buffer_add_string(text, json_string_value(character));
+			c += SURROGATE_PAIR_LENGTH;
+		} else {
+			size_t length = *c == '\\' ? 2 : 1;
+
+			buffer_add(text, c, length);
+			c += length;
+		}
 	}
-	buffer_release(text);
-	*text = joined;
 }
 
 bool recipe_parse(const char *path, struct buffer *text, struct build_options *into, struct strings *written,
@@ -183,7 +173,7 @@ bool recipe_parse(const char *path, struct buffer *text, struct build_options *i
 	AUTO_FREE char *folder = folder_of(path);
 	const struct recipe recipe = { &markup, folder, into, written, report };
 
-	join_surrogates(text);
+	decode_surrogate_pairs(text);
 	if (!markup_parse(&markup, text, err))
 		return false;
 

@@ -65,7 +65,6 @@ static void additions_follow_the_style_around_them(void **state)
 	assert_edit("a: [1 ,2,]", "{a: [1, 2, {b: 'c:d'}]}", "a: [1 ,2, {b: \"c:d\"},]");
 	assert_edit("a: [\n  1 # one\n]", "{a: [1, 2]}", "a: [\n  1, # one\n  2\n]");
 	assert_edit("{\n\t\"a\": 1\n}", "{a: 1, b: [x]}", "{\n\t\"a\": 1,\n\t\"b\": [\n\t\t\"x\"\n\t]\n}");
-	assert_edit("a: 1\n\t\nb: 2\n", "{a: 1, b: 3}", "a: 1\n\t\nb: 3\n");
 }
 
 static void a_block_text_keeps_its_line_breaks(void **state)

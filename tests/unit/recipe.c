@@ -250,7 +250,7 @@ static void other_spellings_mean_the_same(void **state)
 	static const char *const recipes[] = {
 		"Labels: {k: v}\nSOURCES:\n- From: a\n  strip_components: 2\n",
 		"label: k=v\nsource:\n  from: a\n  stripComponents: '2'\n  excludes:\n",
-		"---\nlabel:\n\t\n\t# note\n  k:\tv\nsources: [{from: a, strip-components: 2}]\n---\n# end\n",
+		"---\nlabel:\n \n # note\n  k:\tv\nsources: [{from: a, strip-components: 2}]\n---\n# end\n",
 		"label: {k: v}\r\nsources:\r\n  - from: a\r\n    strip-components: 2\r\n",
 		"{\n\t\"label\": {\"k\": \"v\"},\n\t\"sources\": [{\"from\": \"a\", \"strip-components\": 2}]\n}",
 	};
@@ -347,6 +347,8 @@ static void a_refusal_gives_the_line_and_the_cause_and_no_secret(void **state)
 		{ SOURCE "    into\u00a0: b\n", 3, "no-break space" },
 		{ "// pets\n{\"sources\": \"a\"}\n", 1, "start it with #" },
 		{ SOURCE "\tinto: b\n", 3, "indented with a tab" },
+		{ SOURCE "\t# note\n", 3, "indented with a tab" },
+		{ SOURCE "\t\n    into: b\n", 3, "delete the tab" },
 		{ SOURCE "\xc2\xa0\xc2\xa0into: b\n", 3, "no-break space" },
 		{ "image:\xc2\xa0x\n" SOURCE, 1, "no-break space" },
 		{ "```yaml\n" SOURCE "```\n", 1, "code fence" },

@@ -109,12 +109,75 @@ static void times_are_read_in_falling_units(void **state)
 		assert_false(text_to_seconds(bad[i], &seconds));
 }
 
+#define BYTES(literal) literal, sizeof(literal) - 1
+
+static void a_text_file_is_utf8_unless_its_mark_says_utf16_and_is_saved_as_it_was(void **state)
+{
+	static const struct {
+		const char *bytes;
+		size_t size;
+		const char *text;
+	} files[] = {
+		{ BYTES(""), "" },
+		{ BYTES("\xFF\xFE"), "" },
+		{ BYTES("é😀"), "é😀" },
+		{ BYTES("caf\xE9"), "caf\xE9" },
+		{ BYTES(BYTE_ORDER_MARK "é😀"), "é😀" },
+		{ BYTES("\xFF\xFEz\0\x70\x65\x3D\xD8\0\xDE"), "z数😀" },
+		{ BYTES("\xFE\xFF\0z\x65\x70\xD8\x3D\xDE\0"), "z数😀" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(files); i++) {
+		SCOPED(buffer) text = { 0 }, saved = { 0 };
+		struct text_encoding encoding;
+		struct error err;
+
+		buffer_add(&text, files[i].bytes, files[i].size);
+		assert_true(text_decode(&text, &encoding, &err));
+		assert_string_equal(text.data, files[i].text);
+		assert_true(text_encode(&saved, text.data, &encoding, &err));
+		assert_int_equal(saved.size, files[i].size);
+		assert_memory_equal(saved.data, files[i].bytes, saved.size);
+	}
+}
+
+static void a_file_that_is_not_plain_text_is_refused_with_the_cause(void **state)
+{
+	static const struct {
+		const char *bytes;
+		size_t size;
+		const char *cause;
+	} files[] = {
+		{ BYTES("x\0y\0"), "NUL bytes" },
+		{ BYTES("\0x\0y"), "NUL bytes" },
+		{ BYTES("\xFF\xFE\0\0x\0\0\0"), "NUL bytes" },
+		{ BYTES("\xFF\xFEx\0y"), "not valid UTF-16LE" },
+		{ BYTES("\xFE\xFF\xD8\x3D\0x"), "not valid UTF-16BE" },
+		{ BYTES("secret.txt\x1A"), "Ctrl-Z" },
+		{ BYTES(BYTE_ORDER_MARK BYTE_ORDER_MARK "secret.txt"), "more than one byte order mark" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(files); i++) {
+		SCOPED(buffer) text = { 0 };
+		struct error err;
+
+		buffer_add(&text, files[i].bytes, files[i].size);
+		assert_false(text_decode_file(&text, &err));
+		assert_non_null(strstr(err.message, files[i].cause));
+		assert_string_not_equal(err.hint, "");
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sizes_are_read_as_people_write_them),
 		cmocka_unit_test(times_are_read_in_falling_units),
 		cmocka_unit_test(printable_text_keeps_letters_and_disarms_the_rest),
+		cmocka_unit_test(a_text_file_is_utf8_unless_its_mark_says_utf16_and_is_saved_as_it_was),
+		cmocka_unit_test(a_file_that_is_not_plain_text_is_refused_with_the_cause),
 		cmocka_unit_test(a_long_message_keeps_its_cause),
 		cmocka_unit_test(patterns_match_as_gitignore_does),
 		cmocka_unit_test(paths_are_cleaned_or_refused),

@@ -59,7 +59,7 @@ struct markup {
 
 /* `text` is UTF-8, and may be changed, but nothing in it moves. The nodes live until the release, which is due after a
  * failure too. Failures are as of markup_error(). */
-bool markup_parse(struct markup *markup, struct buffer *text, struct error *err);
+bool markup_parse(struct markup *markup, const struct buffer *text, struct error *err);
 void markup_release(struct markup *markup);
 /* Sets an ERROR_USAGE of the form "PATH:LINE: message". */
 bool markup_error(const struct markup *markup, size_t line, struct error *err, const char *format, ...)

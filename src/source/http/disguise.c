@@ -24,17 +24,14 @@ static const char plain_extensions[] =
 	"fa.fasta.fastq.fq.vcf.bed.gff.gtf.pdb.parquet.arrow.feather.orc.avro.npy.h5.hdf5.nc.nii.safetensors.gguf.onnx."
 	"sqlite.db.xls.pdf.jpg.jpeg.png.gif.bmp.webp.tif.tiff.dcm.wav.flac.mp3.ogg.mp4.avi.mkv.mov.webm.";
 
-/* The text of a start, which may be UTF-16. */
-static char *text_of(const char *start, size_t size)
+/* A reply may be binary or be cut inside a character, so whatever can be decoded is used. */
+static char *text_of(const void *start, size_t size)
 {
-	bool is_wide = size >= 2 && (!memcmp(start, "\xff\xfe", 2) || !memcmp(start, "\xfe\xff", 2));
 	struct buffer text = { 0 };
+	struct error ignored;
 
-	if (!is_wide)
-		return string_copy_n(start, size);
-	for (size_t i = 2; i < size; i++)
-		if (start[i])
-			buffer_add_char(&text, start[i]);
+	buffer_add(&text, start, size);
+	text_decode_file(&text, &ignored);
 	return buffer_take(&text);
 }
 
