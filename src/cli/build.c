@@ -131,9 +131,6 @@ static bool run(struct invocation *invocation, struct error *err)
 	if (!building_collect_options(invocation, recipe, &options, err) ||
 	    !check_digest_file(flags->digest_file, &options, err))
 		return false;
-	if (options.output && text_after(options.output, "oci:"))
-		report_warning(invocation->report,
-			       "-o takes a folder, so \"oci:\" becomes a part of its name: leave it out");
 	if (recipe)
 		lock = lock_open(recipe, flags->locked, err);
 	return (lock || !recipe) && run_with(invocation, &options, recipe, lock, err);

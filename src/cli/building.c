@@ -21,34 +21,25 @@ const char *building_find_recipe(const struct invocation *invocation, const char
 	return NULL;
 }
 
-static bool reads_as_recipe(const char *path)
+static bool is_recipe(const char *path)
 {
 	SCOPED(build_options) options = { 0 };
 	struct error ignored;
 
+	for (size_t i = 0; i < COUNT_OF(recipe_names); i++)
+		if (strcmp(path_name(path), recipe_names[i]) == 0)
+			return true;
 	return (text_ends_with(path, ".yaml") || text_ends_with(path, ".yml")) &&
 	       recipe_load(path, &options, NULL, &ignored);
 }
 
-/* It would replace a dataset with an image of one YAML file. Under another name than a recipe's, that may be meant. */
+/* Baking the recipe itself would replace a dataset with an image of one YAML file. */
 static bool refuse_recipe_as_source(const struct invocation *invocation, struct error *err)
 {
-	if (invocation->operands.count != 1)
+	if (invocation->operands.count != 1 || !is_recipe(invocation->operands.items[0]))
 		return true;
-
-	const char *path = invocation->operands.items[0];
-
-	for (size_t i = 0; i < COUNT_OF(recipe_names); i++) {
-		if (strcmp(path_name(path), recipe_names[i]) == 0) {
-			error_of_kind(err, ERROR_USAGE, "%s is a recipe, not a source", recipe_names[i]);
-			return error_hint(err, "name a recipe with -f");
-		}
-	}
-	if (reads_as_recipe(path))
-		report_warning(invocation->report,
-			       "%s is a recipe, but is baked as a file: to follow it, name it with -f",
-			       path_name(path));
-	return true;
+	error_of_kind(err, ERROR_USAGE, "%s is a recipe, not a source", path_name(invocation->operands.items[0]));
+	return error_hint(err, "name a recipe with -f; to bake the file itself, name its directory and --include it");
 }
 
 /* In `--extract 2` and `--push true`, the value is an operand. */
@@ -94,6 +85,10 @@ static bool apply_flag(const struct invocation *invocation, size_t index, void *
 	AUTO_FREE char *absolute = NULL;
 	bool first = true;
 
+	if (flag->option->letter == 'o' && flag->value && text_after(flag->value, "oci:")) {
+		error_of_kind(err, ERROR_USAGE, "-o takes a directory, not an image name");
+		return error_hint(err, "leave out \"oci:\", and give a tag with -t");
+	}
 	for (size_t i = 0; i < index; i++)
 		first &= invocation->flags.items[i].option != flag->option;
 	if (first && flag->option->type == OPTION_LIST)

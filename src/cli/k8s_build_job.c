@@ -42,7 +42,7 @@ static const struct option job_table[] = {
 	{ "cpu", 0, OPTION_TEXT, JOB(cpu), "N", "Cores that a shard asks for (default: 1)",
 	  .check = k8s_check_quantity },
 	{ "memory", 0, OPTION_TEXT, JOB(memory), "N", "Memory that a shard asks for (default: 1Gi)",
-	  .check = k8s_check_quantity },
+	  .check = k8s_check_memory },
 	{ 0 },
 };
 

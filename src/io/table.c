@@ -172,7 +172,8 @@ static char choose_separator(const char *text, table_fits *fits)
 
 bool table_parse(struct table *table, const char *text, table_fits *fits, struct error *err)
 {
-	if (!scan_rows(table, text, choose_separator(text, fits), SIZE_MAX, err))
+	table->separator = choose_separator(text, fits);
+	if (!scan_rows(table, text, table->separator, SIZE_MAX, err))
 		return false;
 	while (table->body < table->count && !fits(&table->items[table->body]))
 		table->body++;

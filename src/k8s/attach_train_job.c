@@ -1,9 +1,8 @@
 /* A TrainJob has no pods of its own: it patches those of a runtime, in a field that each release has renamed. */
 #include "attach.h"
 
-/* Trainer's webhook takes only a domain and a path, though its schema takes any text, such as the former name. */
+/* Trainer's webhook takes only a domain and a path, though its schema takes any text. */
 #define MANAGER "io.databake/dataset"
-#define FORMER_MANAGER "databake"
 
 /* Those of Kubeflow's own runtimes that set runLauncherAsNode. */
 static const char *const launching_runtimes[] = { "deepspeed-distributed", "mlx-distributed", "mpi-distributed" };
@@ -165,18 +164,6 @@ static bool patch_launcher(struct attachment *attachment, const struct patches *
 	return done;
 }
 
-static void rename_manager(const struct patches *patches)
-{
-	json_t *entry;
-	size_t i;
-
-	json_array_foreach(patches->entries, i, entry)
-	{
-		if (patches->version == TRAINER_2_2 && !strcmp(field_text(entry, "manager"), FORMER_MANAGER))
-			field_set_text(entry, "manager", MANAGER);
-	}
-}
-
 /* TRAINER_AS_WRITTEN on failure. */
 static enum trainer_version choose_version(struct attachment *attachment, const json_t *spec)
 {
@@ -232,8 +219,6 @@ bool train_job_attach(struct attachment *attachment, json_t *job)
 	    !field_check_list(spec, shapes[version].field, err))
 		return false;
 	const struct patches patches = { k8s_list_at(spec, shapes[version].field), version };
-
-	rename_manager(&patches);
 	const json_t *nodes = patch_job(attachment, &patches, TRAINER_NODE, NULL);
 
 	return nodes && (!has_launcher(attachment, spec, &patches) || patch_launcher(attachment, &patches, nodes));

@@ -42,7 +42,17 @@ bool k8s_check_quantity(const char *text, struct error *err)
 		if (strcmp(text + length, units[i]) == 0)
 			return true;
 	error_of_kind(err, ERROR_USAGE, "\"%s\" is not a quantity that Kubernetes takes", text);
-	return error_hint(err, "write it as in 4, 500m or 2Gi");
+	return error_hint(err, "write it as in 4 or 500m for cores, and 2Gi for memory");
+}
+
+bool k8s_check_memory(const char *text, struct error *err)
+{
+	if (!k8s_check_quantity(text, err))
+		return false;
+	if (!text_ends_with(text, "m"))
+		return true;
+	error_of_kind(err, ERROR_USAGE, "to Kubernetes, %s counts thousandths of a byte", text);
+	return error_hint(err, "write %.*sMi", (int)strlen(text) - 1, text);
 }
 
 static char *new_build_id(void)
@@ -279,13 +289,6 @@ static void warn_of_loopback(const struct build_options *options, struct report 
 	}
 }
 
-static void warn_of_millibytes(const char *memory, struct report *report)
-{
-	if (memory && text_ends_with(memory, "m"))
-		report_warning(report, "--memory %s counts thousandths of a byte: for megabytes, write M or Mi",
-			       memory);
-}
-
 json_t *k8s_build_jobs(const struct k8s_job_options *job, const struct k8s_build *build, struct report *report,
 		       struct error *err)
 {
@@ -310,6 +313,5 @@ json_t *k8s_build_jobs(const struct k8s_job_options *job, const struct k8s_build
 	if (!assemble)
 		return NULL;
 	warn_of_loopback(build->options, report);
-	warn_of_millibytes(job->memory, report);
 	return json_pack("{s:s, s:s, s:[O, O]}", "build_id", build_id, "name", name, "jobs", shards, assemble);
 }

@@ -121,7 +121,7 @@ struct lock *lock_open(const char *recipe_path, bool locked, struct error *err)
 
 	lock->path = path_beside(recipe_path);
 	lock->locked = locked;
-	if (recipe_read(recipe_path, &options, &lock->written, NULL, err) && read_recorded(lock, err))
+	if (recipe_read(recipe_path, &options, &lock->written, err) && read_recorded(lock, err))
 		return TAKE(lock);
 	err->kind = ERROR_USAGE;
 	return NULL;

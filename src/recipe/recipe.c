@@ -23,7 +23,6 @@ struct recipe {
 	const char *folder; /* NULL is the working folder */
 	struct build_options *options;
 	struct strings *written;
-	struct report *report;
 };
 
 static const struct option *option_of(const struct option *table, const struct markup_node *key)
@@ -83,8 +82,7 @@ static bool read_mapping(const struct recipe *recipe, const struct markup_node *
 		/* A source resolves its own paths, from its `folder`. */
 		struct setting setting = { recipe->markup, item->key,
 					   table,          option_of(table, item->key),
-					   target,         top ? recipe->folder : NULL,
-					   recipe->report };
+					   target,         top ? recipe->folder : NULL };
 
 		if (is_extension(table, item->key))
 			continue;
@@ -167,11 +165,11 @@ static void decode_surrogate_pairs(struct buffer *text)
 }
 
 bool recipe_parse(const char *path, struct buffer *text, struct build_options *into, struct strings *written,
-		  struct report *report, struct error *err)
+		  struct error *err)
 {
 	SCOPED(markup) markup = { .path = path };
 	AUTO_FREE char *folder = folder_of(path);
-	const struct recipe recipe = { &markup, folder, into, written, report };
+	const struct recipe recipe = { &markup, folder, into, written };
 
 	decode_surrogate_pairs(text);
 	if (!markup_parse(&markup, text, err))
@@ -203,13 +201,12 @@ static bool read_file(const char *path, struct buffer *text, struct error *err)
 	return file_read_text(path, text, RECIPE_SIZE_LIMIT, err);
 }
 
-bool recipe_read(const char *path, struct build_options *into, struct strings *written, struct report *report,
-		 struct error *err)
+bool recipe_read(const char *path, struct build_options *into, struct strings *written, struct error *err)
 {
 	SCOPED(buffer) text = { 0 };
 
 	if (read_file(path, &text, err))
-		return recipe_parse(path, &text, into, written, report, err);
+		return recipe_parse(path, &text, into, written, err);
 	err->kind = ERROR_USAGE;
 	return false;
 }
@@ -218,5 +215,5 @@ bool recipe_load(const char *path, struct build_options *into, struct report *re
 {
 	SCOPED(strings) written = { 0 };
 
-	return recipe_read(path, into, &written, report, err);
+	return recipe_read(path, into, &written, err);
 }

@@ -1,10 +1,10 @@
 #include "slips.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "databake/base/text.h"
 
+#define PUNCTUATION " !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
 #define OR_QUOTE "; if the value is meant as it is, put it in single quotes"
 #define LIST_HINT "for several, write [a, b], or start a line for each with \"- \""
 
@@ -15,11 +15,11 @@ static bool starts_with_any(const char *text, const char *const *marks)
 	return *marks != NULL;
 }
 
-/* In a glob, no letter or digit needs an escape. */
-static bool escapes_a_letter(const char *glob)
+/* Whether some backslash in a glob comes before a character that is not in `escapable`. */
+static bool escapes_other_than(const char *glob, const char *escapable)
 {
-	for (; (glob = strchr(glob, '\\')) && glob[1]; glob += 2)
-		if (isalnum((unsigned char)glob[1]))
+	for (; (glob = strchr(glob, '\\')); glob += 2)
+		if (!glob[1] || !strchr(escapable, glob[1]))
 			return true;
 	return false;
 }
@@ -33,11 +33,11 @@ static struct slip slip_without_quotes(const char *text, enum value_use use)
 		return (struct slip){ "starts or ends with a no-break or invisible space", "delete it" OR_QUOTE };
 	if (starts_with_any(text, quotes))
 		return (struct slip){ "starts with a curly quote", "use straight ones" OR_QUOTE };
-	if (use != VALUE_WORD && strchr(text, '\\'))
+	if (use != VALUE_WORD && escapes_other_than(text, use == VALUE_GLOB ? "[]?" : ""))
 		return (struct slip){ "holds a backslash", "write / between folders" OR_QUOTE };
 	if (use == VALUE_GLOB && (strchr(text, ',') || strstr(text, "，")))
 		return (struct slip){ "is one pattern with a comma in it", LIST_HINT OR_QUOTE };
-	if (use == VALUE_GLOB && starts_with_any(text, dashes))
+	if (use == VALUE_GLOB && starts_with_any(text, dashes) && !text_after(text, "--"))
 		return (struct slip){ "is one pattern that starts with a dash", LIST_HINT OR_QUOTE };
 	return (struct slip){ 0 };
 }
@@ -51,7 +51,9 @@ struct slip slip_in(const struct markup_node *value, enum value_use use)
 	if (use != VALUE_WORD && strchr(value->text, '\t'))
 		return (struct slip){ "holds a tab, which is what \\t means in double quotes",
 				      "write / between folders" };
-	if (use == VALUE_GLOB && escapes_a_letter(value->text))
+	if (use == VALUE_LAYOUT && text_after(value->text, "oci:"))
+		return (struct slip){ "takes a directory, not an image name", "leave out \"oci:\"" };
+	if (use == VALUE_GLOB && escapes_other_than(value->text, PUNCTUATION))
 		return (struct slip){ "holds a backslash", "write / between folders" };
 	return value->plain ? slip_without_quotes(value->text, use) : (struct slip){ 0 };
 }

@@ -1,18 +1,23 @@
-/* Values that are valid YAML, but hardly what their writer meant, such as a filter that can match nothing. */
+/*
+ * Finds values that are valid YAML but almost certainly a typing mistake, such as a filter that can match nothing.
+ * Any thread may call.
+ */
 #pragma once
 
 #include "databake/markup/markup.h"
 
 enum value_use {
-	VALUE_WORD, /* a name, an address, a number */
+	VALUE_WORD, /* a name, a URL or a number */
 	VALUE_PATH,
+	VALUE_LAYOUT, /* the path of an OCI layout */
 	VALUE_GLOB,
 };
 
+/* Both strings are static. */
 struct slip {
 	const char *problem; /* follows the key's name in a sentence */
 	const char *hint;
 };
 
-/* `value` is a text. The problem is NULL if it shows no slip. */
+/* `value` must be a scalar. The problem is NULL if nothing is wrong with it. */
 struct slip slip_in(const struct markup_node *value, enum value_use use);

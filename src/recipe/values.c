@@ -112,6 +112,8 @@ static enum value_use use_of(const struct setting *setting, const char *text)
 	if (sets_source_field(setting, offsetof(struct source_options, include)) ||
 	    sets_source_field(setting, offsetof(struct source_options, exclude)))
 		return VALUE_GLOB;
+	if (setting->table == build_option_table && setting->option->offset == offsetof(struct build_options, output))
+		return VALUE_LAYOUT;
 	if (sets_source_field(setting, offsetof(struct source_options, into)) ||
 	    (setting->option->is_path && !strstr(text, "://")))
 		return VALUE_PATH;
@@ -119,13 +121,14 @@ static enum value_use use_of(const struct setting *setting, const char *text)
 }
 
 /* Labels, annotations and headers are free text. */
-static void warn_of_slips(const struct setting *setting, const struct markup_node *value)
+static bool lint(const struct setting *setting, const struct markup_node *value, struct error *err)
 {
-	struct slip slip = slip_in(value, use_of(setting, value->text));
+	struct slip finding = slip_in(value, use_of(setting, value->text));
 
-	if (slip.problem && !pair_separator(setting))
-		report_warning(setting->report, "%s:%zu: `%s` %s: %s", setting->markup->path, value->line,
-			       setting->key->text, slip.problem, slip.hint);
+	if (!finding.problem || pair_separator(setting))
+		return true;
+	refuse(setting, value, finding.problem, err);
+	return error_hint(err, "%s", finding.hint);
 }
 
 static bool apply_one(const struct setting *setting, const struct markup_node *value, struct error *err)
@@ -134,9 +137,8 @@ static bool apply_one(const struct setting *setting, const struct markup_node *v
 	AUTO_FREE char *text = expand(setting, value, err);
 	bool on;
 
-	if (!text)
+	if (!text || !lint(setting, value, err))
 		return false;
-	warn_of_slips(setting, value);
 	if (markup_is_null(value) || (option->is_path && !*text)) {
 		refuse(setting, value, "has no value", err);
 		return error_hint(err,
@@ -157,17 +159,12 @@ static bool apply_pairs(const struct setting *setting, const struct markup_node 
 		const struct markup_item *pair = &mapping->items[i];
 		AUTO_FREE char *text = expand(setting, pair->value, err);
 
-		if (!text)
+		if (!text || !markup_check_spaces(setting->markup, pair->key, err))
 			return false;
 		if (!*pair->key->text || strchr(pair->key->text, *separator))
 			return markup_error(setting->markup, pair->key->line, err,
 					    "a name in `%s` cannot be empty or hold \"%c\"", setting->key->text,
 					    *separator);
-		if (pair->key->plain && markup_has_odd_edge(pair->key->text))
-			report_warning(setting->report,
-				       "%s:%zu: a name in `%s` starts or ends with a no-break or invisible space: "
-				       "delete it, or put the name in single quotes",
-				       setting->markup->path, pair->key->line, setting->key->text);
 
 		AUTO_FREE char *joined = string_format("%s%s%s", pair->key->text, separator, text);
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "databake/base/option.h"
-#include "databake/base/report.h"
 #include "databake/markup/markup.h"
 
 /* One key of a recipe, and the field that it sets. */
@@ -12,8 +11,7 @@ struct setting {
 	const struct option *table, *option;
 	void *target;
 	const char *folder; /* put before a relative path; NULL leaves it as it is */
-	struct report *report;
-	bool verbatim; /* variables stay as they are written */
+	bool verbatim;      /* variables stay as they are written */
 };
 
 bool setting_apply(const struct setting *setting, const struct markup_node *value, struct error *err);

@@ -66,6 +66,10 @@ static bool add_move(struct path_map *map, const struct table_row *row, struct c
 	char *from = row->cells[columns.from], *to = row->cells[columns.to];
 	bool wordy = !strpbrk(from, "./\\") && !strpbrk(to, "./\\");
 
+	if (text_is_utf8(from) && !text_is_utf8(to)) {
+		error_set(err, "the new path is not UTF-8");
+		return error_hint(err, "save the file as UTF-8");
+	}
 	use_slashes(from);
 	use_slashes(to);
 	if (text_ends_with(from, "/")) {

@@ -193,16 +193,17 @@ completes() {
 	assert_equal "$(databake cat oci:layout /—push)" text
 }
 
-@test "a recipe as a SOURCE, and a layout with or without its prefix, are pointed out" {
+@test "a recipe as a SOURCE, and a layout with or without its prefix, are refused with the fix" {
 	echo 'names: [cat]' >classes.yaml
 	echo 'sources: classes.yaml' >pets.yaml
 	run databake build pets.yaml -o out
-	assert_error 0 "pets.yaml is a recipe" -f
+	assert_error 2 "pets.yaml is a recipe" -f
+	assert_equal "$(databake ls "$(databake build -q . --include pets.yaml -o itself)")" pets.yaml
 	databake build -q classes.yaml -o out
 	run databake push out 127.0.0.1:1/pets
 	assert_error 2 "write oci:out"
 	run databake build classes.yaml -o oci:out --dry-run
-	assert_error 0 "a part of its name"
+	assert_error 2 'leave out "oci:"'
 }
 
 @test "a password past the limit is refused" {

@@ -147,7 +147,6 @@ refused() {
 	train_job
 	attach "$OLD" -f train.yaml --trainer-version 2.2 >new.yaml
 	assert_matches "$(query new.yaml '.spec.runtimePatches[].manager')" '^[a-z]+(\.[a-z]+)+/[a-z]+$'
-	assert_equal "$(sed 's/manager: .*/manager: databake/' new.yaml | attach "$OLD" -f -)" "$(<new.yaml)"
 
 	train_job '  podSpecOverrides:' '  - targetJobs: [{name: launcher}, {name: node}]'
 	attach "$OLD" -f train.yaml -i

@@ -63,10 +63,14 @@ run_job() {
 		<<<"$jobs")" '[[["out",false],["raw",true]],[["out",false]]]'
 }
 
+@test "memory in thousandths of a byte is refused" {
+	run databake k8s build-job s3://bucket/train -t "$IMAGE" --shards 2 --memory 512m
+	assert_error 2 "thousandths of a byte" "write 512Mi"
+}
+
 @test "both Jobs get the account, the Secrets and one build id, which is new each time" {
 	print_jobs s3://bucket/train -t "$IMAGE" --service-account baker --env-from-secret aws --env-from-secret hub \
-		--registry-secret push -n ml --parallelism 1 --wait 3d --node-selector pool=io --cpu .5 --memory 500m
-	assert_contains "${stderr-}" "500m counts thousandths of a byte"
+		--registry-secret push -n ml --parallelism 1 --wait 3d --node-selector pool=io --cpu .5 --memory 500Mi
 	assert_equal "$(jq -c 'map([.metadata.namespace, (.spec.template.spec | .serviceAccountName, .nodeSelector.pool,
 		.imagePullSecrets[0].name, .containers[0].envFrom[].secretRef.name)]) | unique' <<<"$jobs")" \
 		'[["ml","baker","io","push","aws","hub"]]'

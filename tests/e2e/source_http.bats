@@ -384,16 +384,24 @@ sha256_of() {
 	assert_refused 1 "line 1" "header row"
 }
 
-@test "a link that ends in a comma and a hash stays whole under a header, or among bare links" {
+@test "a link that ends in a comma and a hash needs quotes, and never splits the other links" {
 	local odd
 	odd="$WEB/table.csv?ids=1,$(sha256_of "$SITE/data.bin")"
 	printf '%s\n' url "$odd" >headed.txt
 	try_build urls:headed.txt
+	assert_refused 1 "line 2" "put quotes"
+	printf '%s\n' url "\"$odd\"" >quoted.txt
+	try_build urls:quoted.txt
 	assert_baked "$SITE/table.csv"
-	mkdir want && cp "$SITE/table.csv" "$SITE/data.bin" want
 	printf '%s\n' "$odd" "$WEB/data.bin?size=1,2" >bare.txt
 	try_build urls:bare.txt
-	assert_baked want
+	assert_refused 1 "line 2" "header row"
+}
+
+@test "a link list in a legacy encoding is refused, so that no name is garbled" {
+	printf 'name,url\ncafé.csv,%s\n' "$WEB/table.csv" | iconv -f UTF-8 -t CP1252 >links.csv
+	try_build urls:links.csv
+	assert_refused 1 "line 2" "save the list as UTF-8"
 }
 
 @test "every dead link is named before any data is read" {

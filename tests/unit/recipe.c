@@ -11,34 +11,22 @@
 
 #define SOURCE "sources:\n  - from: a\n"
 
-struct heard {
-	struct report report;
-	char last[512];
-};
-
-static void hear(struct report *self, enum report_level level, const char *line)
-{
-	assert_int_equal(level, REPORT_WARNING);
-	snprintf(((struct heard *)self)->last, sizeof(((struct heard *)self)->last), "%s", line);
-}
-
-static bool parse(const char *text, struct build_options *options, struct report *report, struct error *err)
+static bool parse(const char *text, struct build_options *options, struct error *err)
 {
 	SCOPED(buffer) copy = { 0 };
 	SCOPED(strings) written = { 0 };
 
 	buffer_add_string(&copy, text);
-	return recipe_parse("dir/r.yaml", &copy, options, &written, report, err);
+	return recipe_parse("dir/r.yaml", &copy, options, &written, err);
 }
 
 static struct build_options load(const char *text)
 {
 	struct build_options options = { 0 };
-	struct heard heard = { { hear } };
 	struct error err = { 0 };
 
-	if (!parse(text, &options, &heard.report, &err) || *heard.last)
-		fail_msg("%s\n%s%s", text, err.message, heard.last);
+	if (!parse(text, &options, &err))
+		fail_msg("%s\n%s", text, err.message);
 	return options;
 }
 
@@ -48,7 +36,7 @@ static void assert_refused(const char *text, int line, const char *part)
 	SCOPED(build_options) options = { 0 };
 	struct error err = { 0 };
 
-	if (parse(text, &options, NULL, &err))
+	if (parse(text, &options, &err))
 		fail_msg("accepted: %.200s", text);
 
 	AUTO_FREE char *said = string_format("%s / %s", err.message, err.hint);
@@ -181,7 +169,7 @@ static void text_stays_as_written(void **state)
 	assert_list(&options.sources.items->headers, "Accept: a/b|X-Y: z");
 }
 
-static void a_slip_is_taken_with_a_warning(void **state)
+static void an_evident_typing_mistake_is_refused_with_its_fix(void **state)
 {
 	static const struct {
 		const char *text;
@@ -192,8 +180,8 @@ static void a_slip_is_taken_with_a_warning(void **state)
 		{ SOURCE "    exclude: “tmp\"\n", 3, "curly quote" },
 		{ SOURCE "    exclude: tmp\u00a0\n", 3, "no-break or invisible" },
 		{ SOURCE "    region: \u200beu\n", 3, "no-break or invisible" },
-		{ "label:\n  a: b\n  \u00a0c: d\n" SOURCE, 3, "no-break or invisible" },
-		{ "label:\n  a\u3000: b\nx-notes\u00a0: {note\u00a0: c}\n" SOURCE, 2, "no-break or invisible" },
+		{ "label:\n  a: b\n  \u00a0c: d\n" SOURCE, 3, "no-break space" },
+		{ "label:\n  a\u3000: b\nx-notes\u00a0: {note\u00a0: c}\n" SOURCE, 2, "no-break space" },
 		{ SOURCE "    exclude: tmp, raw\n", 3, "write [a, b]" },
 		{ SOURCE "    exclude: [tmp，raw]\n", 3, "a comma" },
 		{ SOURCE "    exclude:\n      -tmp\n", 4, "starts with a dash" },
@@ -206,32 +194,26 @@ static void a_slip_is_taken_with_a_warning(void **state)
 		{ SOURCE "    exclude: '*\\raw'\n", 3, "write / between" },
 		{ SOURCE "    into: images\\train\n", 3, "write / between" },
 		{ SOURCE "    into: \"images\\train\"\n", 3, "holds a tab" },
+		{ SOURCE "output: oci:out\n", 3, "leave out \"oci:\"" },
 		{ "sources: C:\\data\n", 1, "write / between" },
 	};
 
 	(void)state;
-	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		AUTO_FREE char *place = string_format("dir/r.yaml:%d: ", cases[i].line);
-		SCOPED(build_options) options = { 0 };
-		struct heard heard = { { hear } };
-		struct error err = { 0 };
-
-		if (!parse(cases[i].text, &options, &heard.report, &err) || strstr(heard.last, place) != heard.last ||
-		    !strstr(heard.last, cases[i].part))
-			fail_msg("%s\nexpected \"%s\" in: %s%s", cases[i].text, cases[i].part, heard.last, err.message);
-	}
+	for (size_t i = 0; i < COUNT_OF(cases); i++)
+		assert_refused(cases[i].text, cases[i].line, cases[i].part);
 }
 
-static void what_looks_like_a_slip_passes_in_quotes_and_in_free_text(void **state)
+static void what_looks_like_a_mistake_passes_in_quotes_and_in_free_text(void **state)
 {
 	SCOPED(build_options)
 	options = load("label: a=b,\\c\n  d\nsources:\n- from: >-\n    a\n  into: 'a\\b'\n  columns: a, b\n"
-		       "  exclude: ['a, b', '-a', 'a\\*', \"Icon\\r\"]\n");
+		       "  exclude: ['a, b', '-a', 'a\\*', \"Icon\\r\"]\n  include:\n  - a\\[1\\].txt\n  - --a\n");
 
 	(void)state;
 	assert_list(&options.labels, "a=b,\\c d");
 	assert_string_equal(options.sources.items->from, "a");
 	assert_string_equal(options.sources.items->into, "a\\b");
+	assert_list(&options.sources.items->include, "a\\[1\\].txt|--a");
 	assert_list(&options.sources.items->exclude, "a, b|-a|a\\*|Icon\r");
 }
 
@@ -414,8 +396,8 @@ int main(void)
 		cmocka_unit_test(every_row_of_the_tables_is_a_key_in_its_own_place),
 		cmocka_unit_test(paths_start_from_the_recipe),
 		cmocka_unit_test(text_stays_as_written),
-		cmocka_unit_test(a_slip_is_taken_with_a_warning),
-		cmocka_unit_test(what_looks_like_a_slip_passes_in_quotes_and_in_free_text),
+		cmocka_unit_test(an_evident_typing_mistake_is_refused_with_its_fix),
+		cmocka_unit_test(what_looks_like_a_mistake_passes_in_quotes_and_in_free_text),
 		cmocka_unit_test(json_may_escape_any_character),
 		cmocka_unit_test(other_spellings_mean_the_same),
 		cmocka_unit_test(false_turns_a_switch_round),

@@ -18,6 +18,7 @@ struct table {
 	struct table_row *items;
 	size_t count, capacity;
 	size_t body; /* the first row that fits, or `count`: those before it are a title */
+	char separator;
 	struct arena arena;
 };
 

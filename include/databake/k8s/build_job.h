@@ -24,6 +24,7 @@ struct k8s_build {
 /* Each suits `check` of a struct option. */
 bool k8s_check_job_name(const char *text, struct error *err);
 bool k8s_check_quantity(const char *text, struct error *err);
+bool k8s_check_memory(const char *text, struct error *err);
 
 /*
  * A new object, {build_id, name, jobs: [the Indexed Job of shards, the Job that assembles]}. A path that only this

@@ -6,6 +6,5 @@
 /*
  * Fills zeroed options, which the caller releases even after a failure. Paths are taken from the recipe's folder and
  * ${NAME} from the environment. Failures are ERROR_USAGE, name the file and line, and never show a variable's value.
- * Values that were hardly meant are taken as they are, with a warning to `report`, which may be NULL.
  */
 bool recipe_load(const char *path, struct build_options *into, struct report *report, struct error *err);

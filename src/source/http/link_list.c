@@ -55,15 +55,8 @@ static bool fits(const struct table_row *row)
 
 	if (url < 0)
 		return is_header(row);
-	/* A blank or a tab after a link is the sign of another separator. */
-	return !strpbrk(row->cells[url], " \t");
-}
-
-static bool fits_without_hash_in_link(const struct table_row *row)
-{
-	int url = find_url(row);
-
-	return fits(row) && (url < 0 || !holds_hash_column(row->cells[url]));
+	/* A blank, a tab or a hash after a link shows that the list uses another separator. */
+	return !strpbrk(row->cells[url], " \t") && !holds_hash_column(row->cells[url]);
 }
 
 /* With no header, a hash is known by its look, and the one other cell is the name. */
@@ -124,6 +117,10 @@ static bool read_row(const struct table_row *row, struct columns columns, struct
 		error_set(err, "what stands in the place of its file's name looks like a part of a link");
 		return error_hint(err, "write one link a line, and a blank in a link as %%20");
 	}
+	if (!text_is_utf8(name)) {
+		error_set(err, "its file name is not UTF-8");
+		return error_hint(err, "save the list as UTF-8");
+	}
 	if (*hash && !remote_parse_sha256(&digest, hash))
 		return error_set(err, "its SHA-256 is not 64 hex digits");
 	struct link link = { .url = string_copy(url), .name = *name ? string_copy(name) : NULL, .line = row->line };
@@ -180,15 +177,28 @@ static size_t count_preamble(const struct table *table, bool *has_header)
 	return *has_header ? through_header : titles;
 }
 
-/* With no header, LINK,SHA256 reads as one link. An odd link that ends so must not split all the others. */
-static bool hides_hashes(const struct table *table)
+/*
+ * Without a header, one hash after a comma makes the comma the separator of the whole list. A row LINK,TEXT may then be
+ * a link and a name, or one link that holds a comma. The same goes for semicolons and bars.
+ */
+static bool check_unambiguous(const struct table *table, const struct table_row *first, const struct links *links,
+			      struct error *err)
 {
-	bool has_header;
-	size_t first = count_preamble(table, &has_header), hidden = 0;
+	const struct link *hashed = NULL, *named = NULL;
 
-	for (size_t i = first; i < table->count && !has_header; i++)
-		hidden += holds_hash_column(cell(&table->items[i], find_url(&table->items[i])));
-	return 2 * hidden > table->count - first;
+	if (!strchr(",;|", table->separator) || !is_url(first->cells[0]))
+		return true;
+	for (const struct link *link = links->items; link < links->items + links->count; link++) {
+		if (link->sha256)
+			hashed = link;
+		else if (link->name && !named)
+			named = link;
+	}
+	if (!hashed || !named)
+		return true;
+	error_set(err, "line %u: \"%c\" may be a part of the link here, or separate columns as on line %u", named->line,
+		  table->separator, hashed->line);
+	return error_hint(err, "start the list with a header row, or separate its columns with tabs");
 }
 
 static bool read_table(const struct table *table, struct links *links, struct error *err)
@@ -206,18 +216,14 @@ static bool read_table(const struct table *table, struct links *links, struct er
 	for (const struct table_row *row = table->items + first; row < table->items + table->count; row++)
 		if (!(has_header && repeats(row, &table->items[first - 1])) && !read_row(row, columns, links, err))
 			return error_wrap(err, "line %u", row->line);
-	return true;
+	return has_header || check_unambiguous(table, &table->items[first], links, err);
 }
 
 bool link_list_parse(const char *text, struct links *links, struct error *err)
 {
-	SCOPED(table) table = { 0 }, split = { 0 };
+	SCOPED(table) table = { 0 };
 
-	if (!table_parse(&table, text, fits, err))
-		return false;
-	if (!hides_hashes(&table))
-		return read_table(&table, links, err);
-	return table_parse(&split, text, fits_without_hash_in_link, err) && read_table(&split, links, err);
+	return table_parse(&table, text, fits, err) && read_table(&table, links, err);
 }
 
 bool link_list_load(const char *path, struct links *links, struct error *err)
