@@ -55,9 +55,9 @@ static bool names_destination(const struct invocation *invocation)
 }
 
 static bool collect_destination(const struct invocation *invocation, const char *recipe,
-				struct build_options *destination, struct error *err)
+				struct build_options *destination, struct strings *written, struct error *err)
 {
-	if ((recipe && !recipe_load(recipe, destination, invocation->report, err)) ||
+	if ((recipe && !recipe_load(recipe, invocation->environment, destination, written, err)) ||
 	    !building_apply_flags(invocation, destination_table, destination, err))
 		return false;
 	if (destination->tags.count || destination->output)
@@ -73,6 +73,7 @@ static bool run(struct invocation *invocation, struct error *err)
 		names_destination(invocation) ? flags->recipe : building_find_recipe(invocation, flags->recipe);
 	SCOPED(build_options) destination = { 0 };
 	SCOPED(strings) occupied = { 0 };
+	SCOPED(strings) written = { 0 };
 	AUTO(lock) *lock = NULL;
 	AUTO_JSON json_t *result = NULL;
 	struct build_environment environment;
@@ -84,8 +85,9 @@ static bool run(struct invocation *invocation, struct error *err)
 	if (flags->wait)
 		text_to_seconds(flags->wait, &flags->request.wait_seconds);
 	if (!building_check_locked(flags->locked, recipe, err) ||
-	    !collect_destination(invocation, recipe, &destination, err) ||
-	    !digest_file_check(flags->digest_file, err) || (recipe && !(lock = lock_open(recipe, flags->locked, err))))
+	    !collect_destination(invocation, recipe, &destination, &written, err) ||
+	    !digest_file_check(flags->digest_file, err) ||
+	    (recipe && !(lock = lock_open(recipe, &written, flags->locked, err))))
 		return false;
 	if (!outputs_check(&destination,
 			   &(struct output_files){ recipe, lock ? lock_path(lock) : NULL, flags->digest_file },

@@ -124,15 +124,16 @@ static bool run(struct invocation *invocation, struct error *err)
 	const struct build_flags *flags = invocation->options;
 	const char *recipe = building_find_recipe(invocation, flags->path);
 	SCOPED(build_options) options = { 0 };
+	SCOPED(strings) written = { 0 };
 	AUTO(lock) *lock = NULL;
 
 	if (!building_check_locked(flags->locked, recipe, err))
 		return false;
-	if (!building_collect_options(invocation, recipe, &options, err) ||
+	if (!building_collect_options(invocation, recipe, &options, &written, err) ||
 	    !check_digest_file(flags->digest_file, &options, err))
 		return false;
 	if (recipe)
-		lock = lock_open(recipe, flags->locked, err);
+		lock = lock_open(recipe, &written, flags->locked, err);
 	return (lock || !recipe) && run_with(invocation, &options, recipe, lock, err);
 }
 

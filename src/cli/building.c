@@ -21,22 +21,23 @@ const char *building_find_recipe(const struct invocation *invocation, const char
 	return NULL;
 }
 
-static bool is_recipe(const char *path)
+static bool is_recipe(const char *path, const struct environment *environment)
 {
 	SCOPED(build_options) options = { 0 };
+	SCOPED(strings) written = { 0 };
 	struct error ignored;
 
 	for (size_t i = 0; i < COUNT_OF(recipe_names); i++)
 		if (strcmp(path_name(path), recipe_names[i]) == 0)
 			return true;
 	return (text_ends_with(path, ".yaml") || text_ends_with(path, ".yml")) &&
-	       recipe_load(path, &options, NULL, &ignored);
+	       recipe_load(path, environment, &options, &written, &ignored);
 }
 
 /* Baking the recipe itself would replace a dataset with an image of one YAML file. */
 static bool refuse_recipe_as_source(const struct invocation *invocation, struct error *err)
 {
-	if (invocation->operands.count != 1 || !is_recipe(invocation->operands.items[0]))
+	if (invocation->operands.count != 1 || !is_recipe(invocation->operands.items[0], invocation->environment))
 		return true;
 	error_of_kind(err, ERROR_USAGE, "%s is a recipe, not a source", path_name(invocation->operands.items[0]));
 	return error_hint(err, "name a recipe with -f; to bake the file itself, name its directory and --include it");
@@ -127,9 +128,10 @@ static bool settle_headers(const struct invocation *invocation, struct build_opt
 }
 
 bool building_collect_options(const struct invocation *invocation, const char *recipe, struct build_options *options,
-			      struct error *err)
+			      struct strings *written, struct error *err)
 {
-	if (recipe ? !recipe_load(recipe, options, invocation->report, err) : !refuse_recipe_as_source(invocation, err))
+	if (recipe ? !recipe_load(recipe, invocation->environment, options, written, err)
+		   : !refuse_recipe_as_source(invocation, err))
 		return false;
 	for (size_t i = 0; i < invocation->operands.count; i++) {
 		if (!refuse_value_as_source(invocation, invocation->operands.items[i], err))

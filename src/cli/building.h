@@ -8,7 +8,7 @@
 const char *building_find_recipe(const struct invocation *invocation, const char *named);
 /* The recipe, which may be NULL, then the operands as sources, then the flags of both of build's tables. */
 bool building_collect_options(const struct invocation *invocation, const char *recipe, struct build_options *options,
-			      struct error *err);
+			      struct strings *written, struct error *err);
 bool building_check_locked(bool locked, const char *recipe, struct error *err);
 bool building_check_wait(const char *value, struct error *err);
 /* Lays the flags of one table over what a recipe has put in `target`. */

@@ -99,7 +99,7 @@ static struct attach_request request_of(const struct invocation *invocation, con
 		.trainer_version = (enum trainer_version)options->trainer_version,
 		.access = { options->pull_secret, common->ca_file, common->plain_http, common->skip_tls_verify },
 		.lazy = options->lazy,
-		.databake_image = k8s_chosen_image(options->databake_image),
+		.databake_image = chosen_databake_image(invocation, options->databake_image),
 		.cache_size = options->cache_size,
 	};
 }

@@ -9,6 +9,7 @@
 #define JOB(field) offsetof(struct job_flags, job.field)
 
 struct job_flags {
+	char *databake_image;
 	struct k8s_job_options job;
 	char *recipe;
 	bool locked;
@@ -28,7 +29,7 @@ static const struct option job_table[] = {
 	{ "name", 0, OPTION_TEXT, JOB(name), "NAME", "The Jobs are NAME-shards and NAME-assemble (default: a new one)",
 	  .check = k8s_check_job_name },
 	{ "namespace", 'n', OPTION_TEXT, JOB(namespace), "NAME", "The Jobs' namespace", .check = k8s_check_label },
-	K8S_DATABAKE_IMAGE_OPTION(struct job_flags, job.databake_image),
+	K8S_DATABAKE_IMAGE_OPTION(struct job_flags, databake_image),
 	{ "registry-secret", 0, OPTION_TEXT, JOB(registry_secret), "NAME",
 	  "Docker-registry Secret to push and pull with", .check = k8s_check_name },
 	{ "env-from-secret", 0, OPTION_LIST, JOB(env_secrets), "NAME",
@@ -91,16 +92,19 @@ static bool run(struct invocation *invocation, struct error *err)
 	const struct common_options *common = &invocation->common;
 	const char *recipe = building_find_recipe(invocation, flags->recipe);
 	SCOPED(build_options) options = { .keep_secrets = true };
+	SCOPED(strings) written = { 0 };
 	AUTO(lock) *lock = NULL;
 
 	if (!building_check_locked(flags->locked, recipe, err) ||
-	    !building_collect_options(invocation, recipe, &options, err) || !check_options(invocation, &options, err) ||
-	    (flags->locked && !(lock = lock_open(recipe, true, err))))
+	    !building_collect_options(invocation, recipe, &options, &written, err) ||
+	    !check_options(invocation, &options, err) ||
+	    (flags->locked && !(lock = lock_open(recipe, &written, true, err))))
 		return false;
 	const struct k8s_build build = {
 		.options = &options,
 		.lock_path = lock ? lock_path(lock) : NULL,
 		.source_date_epoch = getenv("SOURCE_DATE_EPOCH"),
+		.databake_image = chosen_databake_image(invocation, flags->databake_image),
 		.access = { flags->job.registry_secret, common->ca_file, common->plain_http, common->skip_tls_verify },
 	};
 	AUTO_JSON json_t *result = k8s_build_jobs(&flags->job, &build, invocation->report, err);

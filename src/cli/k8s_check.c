@@ -91,7 +91,10 @@ static bool run(struct invocation *invocation, struct error *err)
 
 	if (invocation->operands.count && !dataset)
 		return false;
-	AUTO_JSON json_t *result = k8s_check(invocation->options, dataset, invocation->report, err);
+	struct k8s_check_options *options = invocation->options;
+
+	options->environment = invocation->environment;
+	AUTO_JSON json_t *result = k8s_check(options, dataset, invocation->report, err);
 
 	if (!result)
 		return false;

@@ -19,6 +19,13 @@ json_t *pin_dataset(struct invocation *invocation, const struct dataset_use *use
 	return k8s_pin_image(operand.image, &operand.reference, use, invocation->report, err);
 }
 
+const char *chosen_databake_image(const struct invocation *invocation, const char *flag)
+{
+	const char *image = flag ? flag : environment_get(invocation->environment, "DATABAKE_IMAGE");
+
+	return image && text_is_utf8(image) ? image : NULL;
+}
+
 void print_manifest(const struct invocation *invocation, json_t *result, const struct buffer *manifest)
 {
 	SCOPED(buffer) text = { 0 };

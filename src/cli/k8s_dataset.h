@@ -14,3 +14,5 @@
 json_t *pin_dataset(struct invocation *invocation, const struct dataset_use *use, struct error *err);
 /* Prints a manifest, or for --json `result` with the manifest in it. `manifest` may be in any text encoding. */
 void print_manifest(const struct invocation *invocation, json_t *result, const struct buffer *manifest);
+/* Returns the value of --databake-image, else $DATABAKE_IMAGE, else NULL. */
+const char *chosen_databake_image(const struct invocation *invocation, const char *flag);

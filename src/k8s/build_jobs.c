@@ -304,14 +304,15 @@ json_t *k8s_build_jobs(const struct k8s_job_options *job, const struct k8s_build
 	}
 	AUTO_FREE char *build_id = build->options->build_id ? string_copy(build->options->build_id) : new_build_id();
 	AUTO_FREE char *name = job->name ? string_copy(job->name) : default_name(build->options, build_id);
-	const struct plan plan = {
-		job, build, &cargo, build_id, name, k8s_databake_image(job->databake_image, report)
-	};
+	const struct plan plan = { job,      build, &cargo,
+				   build_id, name,  build->databake_image ? build->databake_image : K8S_DEFAULT_IMAGE };
 	AUTO_JSON json_t *shards = shards_job(&plan, err);
 	AUTO_JSON json_t *assemble = shards ? assemble_job(&plan, err) : NULL;
 
 	if (!assemble)
 		return NULL;
+	if (!build->databake_image)
+		report_warning(report, K8S_DEFAULT_IMAGE_WARNING);
 	warn_of_loopback(build->options, report);
 	return json_pack("{s:s, s:s, s:[O, O]}", "build_id", build_id, "name", name, "jobs", shards, assemble);
 }

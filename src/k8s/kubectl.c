@@ -5,7 +5,7 @@
 #include "databake/base/text.h"
 #include "databake/io/child.h"
 
-#define PATIENCE_SECONDS 60
+#define TIMEOUT_SECONDS 60
 #define ANSWER_LIMIT (64 * MiB)
 
 static void add_flag(struct strings *command, const char *name, const char *value)
@@ -16,7 +16,8 @@ static void add_flag(struct strings *command, const char *name, const char *valu
 
 static struct child *start(const struct survey *survey, const char *const *arguments, struct error *err)
 {
-	const struct child_options options = { .name = "kubectl", .patience = PATIENCE_SECONDS };
+	const struct child_options options = { "kubectl", TIMEOUT_SECONDS,
+					       .environment = survey->options->environment };
 	SCOPED(strings) command = { 0 };
 	SCOPED(buffer) shown = { 0 };
 	struct child *child;

@@ -141,23 +141,6 @@ void k8s_select_nodes(json_t *spec, const struct strings *labels)
 	}
 }
 
-const char *k8s_chosen_image(const char *given)
-{
-	const char *image = given ? given : getenv("DATABAKE_IMAGE");
-
-	return image && *image && text_is_utf8(image) ? image : NULL;
-}
-
-const char *k8s_databake_image(const char *given, struct report *report)
-{
-	const char *image = k8s_chosen_image(given);
-
-	if (image)
-		return image;
-	report_warning(report, K8S_DEFAULT_IMAGE_WARNING);
-	return K8S_DEFAULT_IMAGE;
-}
-
 void k8s_add_volume(json_t *pod, json_t *container, const char *name, const char *folder, bool read_only,
 		    const char *type, json_t *source)
 {

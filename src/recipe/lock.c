@@ -114,14 +114,15 @@ struct lock *lock_parse(const char *path, const struct buffer *text, struct erro
 	return parse_recorded(lock, text, err) ? TAKE(lock) : NULL;
 }
 
-struct lock *lock_open(const char *recipe_path, bool locked, struct error *err)
+struct lock *lock_open(const char *recipe_path, const struct strings *written, bool locked, struct error *err)
 {
 	AUTO(lock) *lock = NEW(struct lock);
-	SCOPED(build_options) options = { 0 };
 
 	lock->path = path_beside(recipe_path);
 	lock->locked = locked;
-	if (recipe_read(recipe_path, &options, &lock->written, err) && read_recorded(lock, err))
+	for (size_t i = 0; i < written->count; i++)
+		strings_add(&lock->written, written->items[i]);
+	if (read_recorded(lock, err))
 		return TAKE(lock);
 	err->kind = ERROR_USAGE;
 	return NULL;

@@ -20,6 +20,7 @@ static const struct option sources_option = { .name = KEY_SOURCES, .offset = off
 
 struct recipe {
 	const struct markup *markup;
+	const struct environment *environment;
 	const char *folder; /* NULL is the working folder */
 	struct build_options *options;
 	struct strings *written;
@@ -80,9 +81,15 @@ static bool read_mapping(const struct recipe *recipe, const struct markup_node *
 	for (size_t i = 0; i < mapping->count; i++) {
 		const struct markup_item *item = &mapping->items[i];
 		/* A source resolves its own paths, from its `folder`. */
-		struct setting setting = { recipe->markup, item->key,
-					   table,          option_of(table, item->key),
-					   target,         top ? recipe->folder : NULL };
+		struct setting setting = {
+			.markup = recipe->markup,
+			.environment = recipe->environment,
+			.key = item->key,
+			.table = table,
+			.option = option_of(table, item->key),
+			.target = target,
+			.folder = top ? recipe->folder : NULL,
+		};
 
 		if (is_extension(table, item->key))
 			continue;
@@ -164,12 +171,12 @@ static void decode_surrogate_pairs(struct buffer *text)
 	}
 }
 
-bool recipe_parse(const char *path, struct buffer *text, struct build_options *into, struct strings *written,
-		  struct error *err)
+bool recipe_parse(const char *path, struct buffer *text, const struct environment *environment,
+		  struct build_options *into, struct strings *written, struct error *err)
 {
 	SCOPED(markup) markup = { .path = path };
 	AUTO_FREE char *folder = folder_of(path);
-	const struct recipe recipe = { &markup, folder, into, written };
+	const struct recipe recipe = { &markup, environment, folder, into, written };
 
 	decode_surrogate_pairs(text);
 	if (!markup_parse(&markup, text, err))
@@ -201,19 +208,13 @@ static bool read_file(const char *path, struct buffer *text, struct error *err)
 	return file_read_text(path, text, RECIPE_SIZE_LIMIT, err);
 }
 
-bool recipe_read(const char *path, struct build_options *into, struct strings *written, struct error *err)
+bool recipe_load(const char *path, const struct environment *environment, struct build_options *into,
+		 struct strings *written, struct error *err)
 {
 	SCOPED(buffer) text = { 0 };
 
 	if (read_file(path, &text, err))
-		return recipe_parse(path, &text, into, written, err);
+		return recipe_parse(path, &text, environment, into, written, err);
 	err->kind = ERROR_USAGE;
 	return false;
-}
-
-bool recipe_load(const char *path, struct build_options *into, struct report *report, struct error *err)
-{
-	SCOPED(strings) written = { 0 };
-
-	return recipe_read(path, into, &written, err);
 }

@@ -36,7 +36,8 @@ static char *expand(const struct setting *setting, const struct markup_node *val
 		return NULL;
 	}
 
-	char *text = setting->verbatim ? string_copy(value->text) : variables_expand(value->text, err);
+	char *text =
+		setting->verbatim ? string_copy(value->text) : variables_expand(value->text, setting->environment, err);
 
 	if (!text)
 		locate(setting, value, err);
@@ -84,10 +85,10 @@ static bool set_switch(const struct setting *setting, const struct markup_node *
 static bool set_path(const struct setting *setting, const struct markup_node *value, const char *text,
 		     struct error *err)
 {
-	const char *home = getenv("HOME"), *in_home = text_after(text, "~/");
+	const char *home = environment_get(setting->environment, "HOME"), *in_home = text_after(text, "~/");
 	AUTO_FREE char *path = NULL;
 
-	if (in_home && home && *home)
+	if (in_home && home)
 		path = path_join(home, in_home);
 	else if (setting->folder && *text != '/')
 		path = path_join(setting->folder, text);

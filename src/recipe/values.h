@@ -1,12 +1,14 @@
 /* From a key's YAML value to an option's field. */
 #pragma once
 
+#include "databake/base/environment.h"
 #include "databake/base/option.h"
 #include "databake/markup/markup.h"
 
 /* One key of a recipe, and the field that it sets. */
 struct setting {
 	const struct markup *markup;
+	const struct environment *environment;
 	const struct markup_node *key;
 	const struct option *table, *option;
 	void *target;

@@ -8,7 +8,8 @@
 #define EXPANSION_LIMIT (1 * MiB)
 
 /* `inside` is what stands between the braces. */
-static bool add_variable(struct buffer *out, const char *inside, struct error *err)
+static bool add_variable(struct buffer *out, const char *inside, const struct environment *environment,
+			 struct error *err)
 {
 	size_t length = strspn(inside, NAME_CHARACTERS);
 	const char *fallback = text_after(inside + length, ":-");
@@ -19,7 +20,7 @@ static bool add_variable(struct buffer *out, const char *inside, struct error *e
 	}
 
 	AUTO_FREE char *name = string_copy_n(inside, length);
-	const char *value = getenv(name);
+	const char *value = environment_get_exact(environment, name);
 
 	if (fallback && (!value || !*value))
 		value = fallback;
@@ -32,7 +33,7 @@ static bool add_variable(struct buffer *out, const char *inside, struct error *e
 	return out->size <= EXPANSION_LIMIT || error_set(err, "the value is over %llu MiB", EXPANSION_LIMIT / MiB);
 }
 
-static bool expand(struct buffer *out, const char *text, struct error *err)
+static bool expand(struct buffer *out, const char *text, const struct environment *environment, struct error *err)
 {
 	while (*text) {
 		if (text_after(text, "$${")) {
@@ -42,7 +43,7 @@ static bool expand(struct buffer *out, const char *text, struct error *err)
 			const char *end = strchr(text, '}');
 			AUTO_FREE char *inside = string_copy_n(text + 2, end ? (size_t)(end - text - 2) : 0);
 
-			if (!add_variable(out, inside, err) || !end)
+			if (!add_variable(out, inside, environment, err) || !end)
 				return false;
 			text = end + 1;
 		} else {
@@ -52,9 +53,9 @@ static bool expand(struct buffer *out, const char *text, struct error *err)
 	return true;
 }
 
-char *variables_expand(const char *text, struct error *err)
+char *variables_expand(const char *text, const struct environment *environment, struct error *err)
 {
 	SCOPED(buffer) out = { 0 };
 
-	return expand(&out, text, err) ? buffer_take(&out) : NULL;
+	return expand(&out, text, environment, err) ? buffer_take(&out) : NULL;
 }

@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!text_decode_file(&text, &err))
 		return 0;
 	try_as_lock(&text);
-	if (recipe_parse("dir/r.yaml", &text, &options, &written, &err)) {
+	if (recipe_parse("dir/r.yaml", &text, NULL, &options, &written, &err)) {
 		/* The lock file pairs the two by position. */
 		if (!written.count || written.count != options.sources.count)
 			abort();

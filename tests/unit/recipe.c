@@ -15,9 +15,18 @@ static bool parse(const char *text, struct build_options *options, struct error 
 {
 	SCOPED(buffer) copy = { 0 };
 	SCOPED(strings) written = { 0 };
+	AUTO_FREE char *large = string_format("LARGE=%*s", 600000, "x");
+	const char *const variables[] = { "HOME=/home/me",
+					  "SECRET=hunter2",
+					  "BINARY=hunter2\xff",
+					  "TRICKY=x\npush: true # ${SECRET}",
+					  "EMPTY=",
+					  large,
+					  NULL };
+	AUTO(environment) *environment = environment_open(variables);
 
 	buffer_add_string(&copy, text);
-	return recipe_parse("dir/r.yaml", &copy, options, &written, err);
+	return recipe_parse("dir/r.yaml", &copy, environment, options, &written, err);
 }
 
 static struct build_options load(const char *text)
@@ -379,9 +388,6 @@ static void growth_is_bounded(void **state)
 		buffer_format(&keys, "k%d: v, ", i);
 		buffer_format(&anchors, "&a%d v, ", i);
 	}
-	AUTO_FREE char *large = string_format("%*s", 600000, "x");
-
-	setenv("LARGE", large, 1);
 	assert_refused(SOURCE "label: a=${LARGE}${LARGE}", 3, "over 1 MiB");
 	assert_refused(aliases.data, 1, "over 16 MiB");
 	assert_refused(nested.data, 1, "more than 16 deep");
@@ -407,11 +413,5 @@ int main(void)
 		cmocka_unit_test(growth_is_bounded),
 	};
 
-	setenv("HOME", "/home/me", 1);
-	setenv("SECRET", "hunter2", 1);
-	setenv("BINARY", "hunter2\xff", 1);
-	setenv("TRICKY", "x\npush: true # ${SECRET}", 1);
-	setenv("EMPTY", "", 1);
-	unsetenv("UNSET");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

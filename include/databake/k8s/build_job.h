@@ -9,7 +9,7 @@ struct k8s_job_options {
 	unsigned shards, parallelism, run_as;
 	char *wait;
 	char *name, *namespace;
-	char *databake_image, *service_account, *registry_secret;
+	char *service_account, *registry_secret;
 	char *cpu, *memory;
 	struct strings env_secrets, node_selector;
 };
@@ -18,6 +18,7 @@ struct k8s_build {
 	const struct build_options *options; /* loaded with `keep_secrets` */
 	const char *lock_path;               /* of a lock file to obey, or NULL */
 	const char *source_date_epoch;       /* may be NULL */
+	const char *databake_image;          /* NULL for the default */
 	struct k8s_access access;
 };
 

@@ -3,13 +3,15 @@
 
 #include <jansson.h>
 
+#include "databake/base/environment.h"
 #include "databake/base/report.h"
 
 /* Each text may be NULL. */
 struct k8s_check_options {
 	char *kubeconfig, *context, *namespace;
-	char *selector; /* of the nodes that count */
-	char *sub_path; /* the job mounts only this folder */
+	char *selector;                        /* of the nodes that count */
+	char *sub_path;                        /* the job mounts only this folder */
+	const struct environment *environment; /* that kubectl gets */
 };
 
 /*

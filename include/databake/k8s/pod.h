@@ -43,10 +43,6 @@ void k8s_select_nodes(json_t *spec, const struct strings *labels);
 		"databake-image", 0, OPTION_TEXT, offsetof(type, field), "IMAGE",                                      \
 			"databake's own container image ($DATABAKE_IMAGE)", .check = k8s_check_image                   \
 	}
-/* `given`, else $DATABAKE_IMAGE, else NULL. */
-const char *k8s_chosen_image(const char *given);
-/* The same, but else the default, with a warning. */
-const char *k8s_databake_image(const char *given, struct report *report);
 
 /* How databake in a container reaches a registry. Each text may be NULL. */
 struct k8s_access {

@@ -9,7 +9,7 @@ struct lock;
  * Reads the lock file beside a recipe, and writes nothing. With `locked` it must exist and be sound. A newer format,
  * or another program's file under that name, is refused either way. Failures are ERROR_USAGE.
  */
-struct lock *lock_open(const char *recipe_path, bool locked, struct error *err);
+struct lock *lock_open(const char *recipe_path, const struct strings *written, bool locked, struct error *err);
 /* NAME.lock for NAME.yaml. Lives as long as the lock. */
 const char *lock_path(const struct lock *lock);
 /*

@@ -1,10 +1,14 @@
-/* A recipe: a build's options and sources, written down in YAML (docs/recipes.md). */
+/* A recipe is a YAML file that holds a build's options and sources (docs/recipes.md). Any thread may call. */
 #pragma once
 
 #include "databake/bake/build.h"
+#include "databake/base/environment.h"
 
 /*
- * Fills zeroed options, which the caller releases even after a failure. Paths are taken from the recipe's folder and
- * ${NAME} from the environment. Failures are ERROR_USAGE, name the file and line, and never show a variable's value.
+ * Reads a recipe into zeroed options. Relative paths start from the recipe's folder, and ${NAME} comes from
+ * `environment`. Adds each source's `from` to `written` as the recipe spells it, for lock_open(). The caller releases
+ * both results, even after a failure. Failures are ERROR_USAGE, name the file and line, and never show a variable's
+ * value.
  */
-bool recipe_load(const char *path, struct build_options *into, struct report *report, struct error *err);
+bool recipe_load(const char *path, const struct environment *environment, struct build_options *into,
+		 struct strings *written, struct error *err);
