@@ -26,9 +26,14 @@ static void *item_at(const struct hash_table *table, size_t slot)
 	return table->items + slot * table->item_size;
 }
 
+static struct hash_key key_of(const struct hash_table *table, const void *item)
+{
+	return table->key_of ? table->key_of(table->context, item) : (struct hash_key){ item, table->item_size };
+}
+
 static struct hash_key key_at(const struct hash_table *table, size_t slot)
 {
-	return table->key_of(table->context, item_at(table, slot));
+	return key_of(table, item_at(table, slot));
 }
 
 static size_t slot_of(const struct hash_table *table, const void *item)
@@ -70,7 +75,7 @@ void *hash_table_find_next(const struct hash_table *table, const void *found)
 
 static void insert(struct hash_table *table, const void *item)
 {
-	uint64_t hash = hash_of(table->key_of(table->context, item));
+	uint64_t hash = hash_of(key_of(table, item));
 	size_t slot = hash % table->capacity;
 
 	while (table->tags[slot])

@@ -7,12 +7,6 @@ static uint64_t hash_of(const char *path, size_t length, bool hides_beneath)
 	return hash64(path, length) << 1 | hides_beneath;
 }
 
-static struct hash_key key_of(const void *context, const void *hash)
-{
-	(void)context;
-	return (struct hash_key){ hash, sizeof(uint64_t) };
-}
-
 static bool has(const struct cover *hidden, uint64_t hash)
 {
 	return hash_table_find(&hidden->hashes, HASH_KEY(hash)) != NULL;
@@ -21,7 +15,7 @@ static bool has(const struct cover *hidden, uint64_t hash)
 void cover_add(struct cover *hidden, const struct node_list *layer)
 {
 	if (!hidden->hashes.count)
-		hidden->hashes = HASH_TABLE(uint64_t, key_of, NULL);
+		hidden->hashes = HASH_SET(uint64_t);
 	for (size_t i = 0; i < layer->count; i++) {
 		const struct node *node = layer->items[i];
 		uint64_t hash = hash_of(node->path, strlen(node->path), node->type != NODE_FOLDER || node->opaque);

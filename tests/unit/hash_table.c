@@ -100,19 +100,15 @@ static void it_holds_what_was_added_and_not_removed(void **state)
 	}
 }
 
-static struct hash_key itself(const void *context, const void *item)
-{
-	(void)context;
-	return (struct hash_key){ item, sizeof(uint32_t) };
-}
-
 static void an_index_takes_under_nine_bytes(void **state)
 {
-	SCOPED(hash_table) table = HASH_TABLE(uint32_t, itself, NULL);
+	SCOPED(hash_table) table = HASH_SET(uint32_t);
 
 	(void)state;
 	for (uint32_t i = 0; i < 100000; i++) {
+		assert_null(hash_table_find(&table, HASH_KEY(i)));
 		hash_table_add(&table, &i);
+		assert_non_null(hash_table_find(&table, HASH_KEY(i)));
 		assert_true(i < 100 || table.capacity * (sizeof(i) + sizeof(*table.tags)) < 9 * table.count);
 	}
 }

@@ -25,6 +25,8 @@ struct hash_table {
 };
 /* An empty table whose items are of `type`. */
 #define HASH_TABLE(type, key_of, context) ((struct hash_table){ sizeof(type), key_of, context })
+/* The same for items that are their own keys. */
+#define HASH_SET(type) HASH_TABLE(type, NULL, NULL)
 
 /* Returns the stored item, or NULL. The pointer is valid until the next addition or removal. */
 void *hash_table_find(const struct hash_table *table, struct hash_key key);

@@ -174,7 +174,7 @@ static void local_close(struct source *self)
 	file_release(&local->root);
 	sieve_release(&local->sieve);
 	pthread_mutex_destroy(&local->lock);
-	free(local->void_stamps.items);
+	hash_table_release(&local->void_stamps);
 	free(local->path);
 	free(local);
 }
@@ -235,6 +235,7 @@ struct source *local_source_open(const struct source_options *options, const str
 					 .check_unchanged = local_check_unchanged,
 					 .is_version_void = local_is_version_void };
 	pthread_mutex_init(&local->lock, NULL);
+	local->void_stamps = HASH_SET(uint64_t);
 	local->options = options;
 	local->context = context;
 	local->device = status.st_dev;

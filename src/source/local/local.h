@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "../sieve.h"
+#include "databake/base/hash_table.h"
 #include "databake/io/file.h"
 
 /* On a share the threads mostly wait, so there are more of them. */
@@ -31,11 +32,8 @@ struct local_source {
 	atomic_bool notes_access;
 	struct sieve sieve;
 	atomic_bool has_void_stamps;
-	pthread_mutex_t lock; /* over the one below */
-	struct {
-		uint64_t *items;
-		size_t count, capacity;
-	} void_stamps; /* of files that were open for writing when they were read; sorted */
+	pthread_mutex_t lock;          /* over the one below */
+	struct hash_table void_stamps; /* of files that were open for writing when they were read */
 };
 
 /* local.c */

@@ -1,6 +1,5 @@
 /* When a local file's times can be trusted to show every change. */
 #include <fcntl.h>
-#include <string.h>
 
 #include "local.h"
 
@@ -37,23 +36,6 @@ static bool has_true_ctime(const struct local_source *local, const struct stat *
 					      (kind == CTIME_MEMORY && !is_later(status->st_atim, status->st_ctim)));
 }
 
-/* With the lock held. */
-static size_t find_void_stamp(const struct local_source *local, uint64_t stamp, bool *found)
-{
-	size_t low = 0, high = local->void_stamps.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (local->void_stamps.items[middle] < stamp)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	*found = low < local->void_stamps.count && local->void_stamps.items[low] == stamp;
-	return low;
-}
-
 bool local_is_version_void(const struct entry *entry)
 {
 	struct local_source *local = (struct local_source *)entry->source;
@@ -61,7 +43,7 @@ bool local_is_version_void(const struct entry *entry)
 
 	if (local->has_void_stamps) {
 		pthread_mutex_lock(&local->lock);
-		find_void_stamp(local, entry->locator, &found);
+		found = hash_table_find(&local->void_stamps, HASH_KEY(entry->locator)) != NULL;
 		pthread_mutex_unlock(&local->lock);
 	}
 	return found;
@@ -70,17 +52,14 @@ bool local_is_version_void(const struct entry *entry)
 static void void_version(struct local_source *local, const struct entry *entry)
 {
 	AUTO_FREE char *name = source_describe(entry);
-	size_t place, count;
+	size_t count;
 	bool found;
 
 	pthread_mutex_lock(&local->lock);
 	count = local->void_stamps.count;
-	place = find_void_stamp(local, entry->locator, &found);
+	found = hash_table_find(&local->void_stamps, HASH_KEY(entry->locator)) != NULL;
 	if (!found) {
-		LIST_PUSH(&local->void_stamps, 0);
-		memmove(local->void_stamps.items + place + 1, local->void_stamps.items + place,
-			(count - place) * sizeof(entry->locator));
-		local->void_stamps.items[place] = entry->locator;
+		hash_table_add(&local->void_stamps, &entry->locator);
 		local->has_void_stamps = true;
 	}
 	pthread_mutex_unlock(&local->lock);
