@@ -57,6 +57,18 @@ bool sieve_takes_back(const struct sieve *sieve, const char *origin)
 	return is_taken_back(sieve, origin, known ? known : strlen(origin), false);
 }
 
+bool sieve_is_secret(const struct sieve *sieve, const char *top, const char *path, bool is_folder)
+{
+	if (!path_is_beneath(path, top))
+		return false;
+	const char *origin = path + strlen(top) + (*top != '\0');
+	size_t length = secrets_match(origin);
+	AUTO_FREE char *secret = length ? string_copy_n(origin, length) : NULL;
+
+	/* DVC's cache holds the data that its links stand for. */
+	return secret && !text_ends_with(secret, ".dvc/cache") && !is_taken_back(sieve, origin, length, is_folder);
+}
+
 enum sieve_verdict sieve_judge(struct sieve *sieve, const char *origin, bool is_folder)
 {
 	bool ignored = ignore_matches(&sieve->rules, origin, is_folder);

@@ -29,6 +29,11 @@ bool sieve_load(struct sieve *sieve, struct reader *content, struct error *err);
 enum sieve_verdict sieve_judge(struct sieve *sieve, const char *origin, bool is_folder);
 /* Whether a `!` rule or an --include names this credentials file, or a well-known secret that holds it. */
 bool sieve_takes_back(const struct sieve *sieve, const char *origin);
+/*
+ * For --follow-symlinks: whether `path`, which a link passes through, is a well-known secret that is left out. `top` is
+ * the source's top in the same tree.
+ */
+bool sieve_is_secret(const struct sieve *sieve, const char *top, const char *path, bool is_folder);
 void sieve_report(struct sieve *sieve, const char *origin, enum sieve_verdict verdict);
 /* Judges and reports. */
 bool sieve_wants(struct sieve *sieve, const char *origin, bool is_folder);

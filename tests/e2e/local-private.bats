@@ -30,6 +30,27 @@ OBJECT=annex/objects/Ab/Cd/$KEY/$KEY
 	assert_equal "$(baked_paths data)" ".aws/config .aws/credentials a"
 }
 
+@test "a followed symlink does not bring in a secret that is left out, unless either is taken back" {
+	for name in app/a .env .aws/config .aws/credentials .config/gcloud/key .config/theme .dvc/cache/ab/cd ../keys/id; do
+		put "data/$name"
+	done
+	ln -s ../.env data/app/.env
+	ln -s .aws data/aws
+	ln -s .config data/config
+	ln -s ../keys data/.ssh
+	ln -s "$PWD/data/.ssh/id" data/key
+	ln -s .dvc/cache/ab/cd data/tracked
+	assert_equal "$(baked_paths data --follow-symlinks 2>said)" ".config/theme app/a config/theme tracked"
+	for name in app/.env aws config/gcloud key; do
+		assert_contains "$(<said)" "left out $name, "
+	done
+	printf '!aws\n!app/.env\n' >data/.databakeignore
+	assert_equal "$(baked_paths data --follow-symlinks --exclude '*config/')" \
+		"app/.env app/a aws/config aws/credentials tracked"
+	echo '!/.aws/config' >data/.databakeignore
+	assert_equal "$(baked_paths data --follow-symlinks --exclude '*config/')" ".aws/config app/a aws/config tracked"
+}
+
 @test "a credentials file that the build would read is left out wherever it lies" {
 	for name in a ci/netrc ci/aws ci/token ci/hf/token ci/docker/certs.d/host/client.key ci/deploy; do
 		put "data/$name" "# nothing"

@@ -217,6 +217,18 @@ build_as_nobody() {
 	assert_error 1 "git annex get"
 }
 
+@test "a followed symlink does not bring in a secret that is left out, unless it is taken back" {
+	mkdir -p "$DATA"/project/{app,.aws,.config/gcloud}
+	(cd "$DATA/project" && touch app/a .env .aws/credentials .config/gcloud/key &&
+		ln -s ../.env app/.env && ln -s .aws aws && ln -s .config config)
+	run databake build -q "$V3/project" -o out --follow-symlinks
+	assert_error 0 "left out app/.env, " "left out aws, " "left out config/gcloud, "
+	assert_equal "$(databake ls -R oci:out | xargs)" "app app/a"
+	echo '!aws' >"$DATA/project/.databakeignore"
+	databake build -q "$V3/project" -o out --follow-symlinks
+	assert_equal "$(databake ls -R oci:out | xargs)" "app app/a aws aws/credentials"
+}
+
 @test "a large file that was just written arrives whole, and gives the digest that it gives later" {
 	head -c 19000001 /dev/urandom >"$DATA/large"
 	first=$(databake build -q "$V3" -o out)

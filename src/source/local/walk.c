@@ -11,6 +11,7 @@
 #include "databake/base/text.h"
 #include "databake/tree/annex.h"
 #include "databake/tree/path.h"
+#include "databake/tree/resolve.h"
 #include "local.h"
 
 #define BATCH_BYTES (64 * KiB)
@@ -35,6 +36,7 @@ struct walk {
 		size_t count, capacity;
 	} known;
 	uid_t user;
+	char *real_top; /* as real_path() gives it; NULL unless symlinks are followed */
 };
 
 /* A name in an open folder. */
@@ -42,6 +44,7 @@ struct place {
 	int folder;
 	const char *name;
 	struct stat status;
+	bool is_link;                       /* even if it was followed */
 	char target[PATH_LENGTH_LIMIT + 2]; /* of a symlink */
 };
 
@@ -80,7 +83,8 @@ static bool inspect(const struct local_source *local, struct place *place)
 	place->status.st_mode = 0;
 	if (fstatat(place->folder, place->name, &place->status, AT_SYMLINK_NOFOLLOW) < 0)
 		return false;
-	if (!S_ISLNK(place->status.st_mode))
+	place->is_link = S_ISLNK(place->status.st_mode);
+	if (!place->is_link)
 		return true;
 	length = readlinkat(place->folder, place->name, place->target, sizeof(place->target) - 1);
 	if (length < 0)
@@ -151,8 +155,55 @@ static bool refuse_output(const struct walk *walk, const char *path, struct erro
 	return error_hint(err, "give the output another name");
 }
 
-static bool look_at(const struct walk *walk, const struct scan_folder *folder, int fd, const char *path,
-		    struct scan_batch *batch, struct error *err)
+/* The path from the machine's root, with no symlink in it and no leading slash. NULL on failure. */
+static char *real_path(const struct local_source *local, const char *origin)
+{
+	AUTO_FREE char *path = path_join(local->path, origin), *real = realpath(path, NULL);
+
+	return real ? string_copy(real + 1) : NULL;
+}
+
+struct lookup {
+	const struct walk *walk;
+	bool met_secret;
+};
+
+static bool look_up(void *context, const char *path, const char *rest, struct path_info *info, struct error *err)
+{
+	struct lookup *lookup = context;
+	AUTO_FREE char *absolute = path_join("/", path);
+	char target[PATH_LENGTH_LIMIT + 1];
+	ssize_t length = readlink(absolute, target, sizeof(target));
+
+	(void)rest, (void)err;
+	/* The kernel has followed this link already, so all that it passes through exists. */
+	info->is_directory = length < 0;
+	info->target = length < 0 ? NULL : string_copy_n(target, (size_t)length);
+	lookup->met_secret |=
+		sieve_is_secret(&lookup->walk->local->sieve, lookup->walk->real_top, path, info->is_directory);
+	return true;
+}
+
+/* Whether following symlinks has led to, or through, a well-known secret that is left out under its own name. */
+static bool reaches_secret(const struct walk *walk, const char *real_folder, const struct place *place)
+{
+	const struct sieve *sieve = &walk->local->sieve;
+	struct lookup lookup = { walk };
+	const struct resolver resolver = { look_up, &lookup, .in_root = true };
+	struct error ignored;
+
+	/* A secret folder is listed only if it was taken back, with all that it holds. */
+	if (!real_folder || sieve_is_secret(sieve, walk->real_top, real_folder, true))
+		return false;
+	AUTO_FREE char *real = place->is_link ? resolve_path(&resolver, real_folder, place->name, &ignored)
+					      : path_join(real_folder, place->name);
+
+	return lookup.met_secret ||
+	       (real && sieve_is_secret(sieve, walk->real_top, real, S_ISDIR(place->status.st_mode)));
+}
+
+static bool look_at(const struct walk *walk, const struct scan_folder *folder, int fd, const char *real_folder,
+		    const char *path, struct scan_batch *batch, struct error *err)
 {
 	struct entry entry = { .origin = path, .type = ENTRY_SYMLINK };
 	struct place place;
@@ -168,7 +219,9 @@ static bool look_at(const struct walk *walk, const struct scan_folder *folder, i
 	known = known_kind_of(walk, status);
 	if (known == KNOWN_OCCUPIED)
 		return refuse_output(walk, path, err);
-	if (known == KNOWN_OWN || (known == KNOWN_CREDENTIALS && !sieve_takes_back(&walk->local->sieve, path))) {
+	bool secret = known == KNOWN_CREDENTIALS || reaches_secret(walk, real_folder, &place);
+
+	if (known == KNOWN_OWN || (secret && !sieve_takes_back(&walk->local->sieve, path))) {
 		scan_leave_out(batch, path, known == KNOWN_OWN ? SIEVE_OWN : SIEVE_SECRET);
 		return true;
 	}
@@ -207,6 +260,7 @@ static bool look_at_names(const struct walk *walk, const struct scan_folder *fol
 		const char **items;
 		size_t count, capacity;
 	} sorted = { 0 };
+	AUTO_FREE char *real_folder = walk->real_top ? real_path(walk->local, folder->origin) : NULL;
 	size_t base;
 	bool ok = true;
 
@@ -219,7 +273,7 @@ static bool look_at_names(const struct walk *walk, const struct scan_folder *fol
 	for (size_t i = 0; ok && i < sorted.count; i++) {
 		buffer_truncate(&path, base);
 		buffer_add_string(&path, sorted.items[i]);
-		ok = cancel_check(err) && look_at(walk, folder, fd, path.data, batch, err);
+		ok = cancel_check(err) && look_at(walk, folder, fd, real_folder, path.data, batch, err);
 	}
 	free(sorted.items);
 	return ok;
@@ -334,12 +388,14 @@ bool local_walk(struct local_source *local, struct error *err)
 	if (fstat(local->root, &status) < 0)
 		return cannot_read(local, "", err);
 	secrets_list_files(&credentials);
+	walk.real_top = local->follow ? real_path(local, "") : NULL;
 	add_known(&walk, context->occupied_paths, KNOWN_OCCUPIED);
 	add_known(&walk, &context->own_paths, KNOWN_OWN);
 	add_known(&walk, &credentials, KNOWN_CREDENTIALS);
 	ok = load_ignore_rules(local, err) &&
 	     scan_tree(&options, (struct scan_folder){ .origin = "", .identity = identity_of(&status) }, err);
 	free(walk.known.items);
+	free(walk.real_top);
 	return ok;
 }
 

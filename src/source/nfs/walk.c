@@ -22,6 +22,7 @@ struct item {
 	const char *path, *origin;
 	const struct link_chain *links;
 	struct nfs_status status;
+	bool secret; /* a followed link has led to or through a well-known secret */
 };
 
 struct walk {
@@ -45,26 +46,37 @@ static const char *keep_text(struct walk *walk, const char *text)
 	return keep(walk, text, strlen(text) + 1);
 }
 
-static bool look_up(void *share, const char *path, const char *rest, struct path_info *info, struct error *err)
+struct lookup {
+	const struct nfs_source *source; /* NULL unless secrets are watched for */
+	struct share *share;
+	bool met_secret;
+};
+
+static bool look_up(void *context, const char *path, const char *rest, struct path_info *info, struct error *err)
 {
+	struct lookup *lookup = context;
 	struct nfs_status status;
 
 	(void)rest;
-	if (!share_stat(share, path, &status, err))
+	if (!share_stat(lookup->share, path, &status, err))
 		return false;
 	info->is_directory = S_ISDIR(status.mode);
+	if (lookup->source)
+		lookup->met_secret |=
+			sieve_is_secret(&lookup->source->sieve, lookup->source->root, path, info->is_directory);
 	if (S_ISLNK(status.mode))
-		info->target = share_read_link(share, path, status.size, err);
+		info->target = share_read_link(lookup->share, path, status.size, err);
 	return info->target || !S_ISLNK(status.mode);
 }
 
-/* The path and status of what `name` in `folder` leads to. */
-static char *resolve(struct share *share, const char *folder, const char *name, struct nfs_status *status,
+/* Returns the path that `name` in `folder` leads to, and gives its status. */
+static char *resolve(struct lookup *lookup, const char *folder, const char *name, struct nfs_status *status,
 		     struct error *err)
 {
-	AUTO_FREE char *path = resolve_path(&(struct resolver){ look_up, share, share_top(share) }, folder, name, err);
+	const struct resolver resolver = { look_up, lookup, share_top(lookup->share) };
+	AUTO_FREE char *path = resolve_path(&resolver, folder, name, err);
 
-	return path && share_stat(share, path, status, err) ? TAKE(path) : NULL;
+	return path && share_stat(lookup->share, path, status, err) ? TAKE(path) : NULL;
 }
 
 static struct entry entry_of(struct walk *walk, const struct item *item, enum entry_type type)
@@ -134,7 +146,7 @@ static bool add_stored(struct walk *walk, struct item link, const char *target, 
 	const char *below = share_top(link.share) + strlen(share_top(export));
 	AUTO_FREE char *name = path_join(below + (*below == '/'), link.path);
 	AUTO_FREE char *folder = string_copy_n(name, (size_t)MAX(path_name(name) - name - 1, 0));
-	AUTO_FREE char *path = resolve(export, folder, path_name(name), &link.status, err);
+	AUTO_FREE char *path = resolve(&(struct lookup){ .share = export }, folder, path_name(name), &link.status, err);
 
 	if (!path && !err->errnum)
 		return err->kind == ERROR_FAILED;
@@ -178,10 +190,16 @@ static struct scan_folder folder_of(struct walk *walk, struct item item)
 				     .detail = keep(walk, &item, sizeof(item)) };
 }
 
-static bool add_item(struct walk *walk, struct item item, struct scan_batch *batch, struct error *err)
+static bool add_item(struct walk *walk, const struct item *folder, struct item item, struct scan_batch *batch,
+		     struct error *err)
 {
 	if (!scan_wants(batch, item.origin, S_ISDIR(item.status.mode)))
 		return true;
+	/* A secret folder is listed only if it was taken back, with all that it holds. */
+	if (item.secret && !folder->secret && !sieve_takes_back(&walk->source->sieve, item.origin)) {
+		scan_leave_out(batch, item.origin, SIEVE_SECRET);
+		return true;
+	}
 	if (S_ISLNK(item.status.mode))
 		return add_link(walk, &item, batch, err);
 	if (S_ISREG(item.status.mode)) {
@@ -219,7 +237,8 @@ static bool add_target(struct walk *walk, const struct item *folder, const struc
 		       struct error *err)
 {
 	struct item item = *link;
-	AUTO_FREE char *path = resolve(item.share, folder->path, path_name(item.path), &item.status, err);
+	struct lookup lookup = { walk->source, item.share };
+	AUTO_FREE char *path = resolve(&lookup, folder->path, path_name(item.path), &item.status, err);
 
 	if (!path)
 		return cannot_follow(walk, link, batch, err);
@@ -230,7 +249,8 @@ static bool add_target(struct walk *walk, const struct item *folder, const struc
 			return !scan_wants(batch, item.origin, true) || error_wrap(err, "follow %s", item.origin);
 	}
 	item.path = path;
-	return add_item(walk, item, batch, err);
+	item.secret = lookup.met_secret;
+	return add_item(walk, folder, item, batch, err);
 }
 
 static bool cannot_list(const struct item *folder, struct error *err)
@@ -278,9 +298,11 @@ static bool list_folder(void *context, const struct scan_folder *scanned, const 
 
 		bool link = S_ISLNK(item.status.mode);
 
+		item.secret = item.links && sieve_is_secret(&walk->source->sieve, walk->source->root, path,
+							    S_ISDIR(item.status.mode));
 		empty = empty && !link && !S_ISREG(item.status.mode) && !S_ISDIR(item.status.mode);
 		if (!cancel_check(err) || !(link && walk->follow ? add_target(walk, folder, &item, batch, err)
-								 : add_item(walk, item, batch, err)))
+								 : add_item(walk, folder, item, batch, err)))
 			return false;
 	}
 	if (empty && *folder->origin) {
@@ -294,7 +316,8 @@ static bool list_folder(void *context, const struct scan_folder *scanned, const 
 static bool load_rules(struct nfs_source *source, struct error *err)
 {
 	struct nfs_status status;
-	AUTO_FREE char *path = resolve(source->share, source->root, SIEVE_FILE, &status, err);
+	AUTO_FREE char *path =
+		resolve(&(struct lookup){ .share = source->share }, source->root, SIEVE_FILE, &status, err);
 
 	if (!path)
 		return err->kind == ERROR_MISSING;
@@ -328,7 +351,7 @@ bool nfs_source_walk(struct nfs_source *source, struct error *err)
 	const char *inside = source->address.path + strlen(share_top(source->share)) - 1;
 	struct item root = { source->share, .origin = "" };
 
-	root.path = source->root = resolve(source->share, "", inside, &root.status, err);
+	root.path = source->root = resolve(&(struct lookup){ .share = source->share }, "", inside, &root.status, err);
 	if (!root.path)
 		return err->kind == ERROR_MISSING && share_hint_at_export(err);
 	if (!walk_from(&walk, root, err))
