@@ -10,7 +10,6 @@
 /* A key that names the host fits better than any pattern, however long the namespace after that. */
 #define FIT_PATTERN 1
 #define FIT_HOST 1024
-#define BASE64 "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 const char *auth_server_name(const char *host)
 {
@@ -36,36 +35,29 @@ const char *auth_text_member(const json_t *object, const char *name)
 	return text && *text ? text : NULL;
 }
 
-json_t *auth_file_parse(struct buffer *content, struct error *err)
+json_t *auth_file_parse(const char *text, struct error *err)
 {
-	AUTO_JSON json_t *file = NULL;
 	json_error_t problem;
-	const json_t *entries;
+	/* Docker merges two "auths", of which we would read, and save again, only the last. */
+	AUTO_JSON json_t *file = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+	const json_t *entries = member(file, "auths");
 
-	if (!text_decode_file(content, err))
-		return NULL;
-	if (strspn(buffer_text(content), " \t\r\n") == content->size)
+	if (json_is_object(file) && (!entries || json_is_object(entries) || json_is_null(entries)))
+		return TAKE(file);
+	if (!text[strspn(text, " \t\r\n")])
 		return json_object();
-	file = json_loadb(content->data, content->size, 0, &problem);
-	entries = member(file, "auths");
-	/* The parser's own words quote the text nearby, which may be a password. */
-	if (!file)
+	/* The parser's own message quotes the text nearby, which may be a password. */
+	if (file)
+		error_set(err, "not an object such as {\"auths\": {\"HOST\": {\"auth\": \"...\"}}}");
+	else if (json_error_code(&problem) == json_error_duplicate_key)
+		error_set(err, "it repeats a key at line %d", problem.line);
+	else
 		error_set(err, "not valid %s at line %d, column %d",
 			  json_error_code(&problem) == json_error_invalid_utf8 ? "UTF-8" : "JSON", problem.line,
 			  problem.column);
-	else if (!json_is_object(file) || (entries && !json_is_object(entries) && !json_is_null(entries)))
-		error_set(err, "not an object such as {\"auths\": {\"HOST\": {\"auth\": \"...\"}}}");
-	else
-		return TAKE(file);
+	error_hint(err, "correct it (each key once, no comments, no comma before a \"}\"), or remove it and run "
+			"`databake login`");
 	return NULL;
-}
-
-int auth_file_repeated_key(const struct buffer *content)
-{
-	json_error_t problem;
-	AUTO_JSON json_t *file = json_loadb(buffer_text(content), content->size, JSON_REJECT_DUPLICATES, &problem);
-
-	return !file && json_error_code(&problem) == json_error_duplicate_key ? problem.line : 0;
 }
 
 /* The old ~/.dockercfg has its entries at the top. */
@@ -151,33 +143,20 @@ const char *auth_file_helper(const json_t *file, const char *host)
 	return auth_text_member(file, "credsStore");
 }
 
-/* Takes the URL-safe alphabet, missing padding and the line breaks of base64(1). */
 static bool decode_base64(struct buffer *out, const char *text)
 {
-	unsigned bits = 0, count = 0;
+	EVP_ENCODE_CTX *decoder = memory_checked(EVP_ENCODE_CTX_new());
+	unsigned char *bytes = buffer_extend(out, strlen(text));
+	int size = 0, rest = 0;
 
-	for (; *text; text++) {
-		const char *digit = strchr(BASE64, *text == '-' ? '+' : *text == '_' ? '/' : *text);
+	EVP_DecodeInit(decoder);
+	bool valid = EVP_DecodeUpdate(decoder, bytes, &size, (const unsigned char *)text, (int)strlen(text)) >= 0 &&
+		     EVP_DecodeFinal(decoder, bytes + size, &rest) == 1;
 
-		if (strchr("= \t\r\n", *text))
-			continue;
-		if (!digit)
-			return false;
-		bits = (bits << 6 | (unsigned)(digit - BASE64)) & 0xffff;
-		if ((count += 6) >= 8)
-			buffer_add_char(out, (char)(bits >> (count -= 8)));
-	}
-	return true;
-}
-
-/* What PowerShell encodes is often UTF-16, or starts with a byte order mark. Docker ignores NULs at the end. */
-static bool decode_pair(struct buffer *pair)
-{
-	struct error ignored;
-
-	if (pair->size > 2 && pair->data[0] && pair->data[1] && (uint8_t)pair->data[0] < 0xFE)
-		buffer_truncate(pair, strlen(pair->data));
-	return text_decode_file(pair, &ignored);
+	EVP_ENCODE_CTX_free(decoder);
+	buffer_truncate(out, (size_t)size + (size_t)rest);
+	/* OpenSSL takes a "-" for the end of the data, as in PEM. */
+	return valid && !strchr(text, '-');
 }
 
 static bool read_entry(const json_t *entry, struct login *login, struct error *err)
@@ -187,9 +166,11 @@ static bool read_entry(const json_t *entry, struct login *login, struct error *e
 	char *colon;
 
 	if (encoded) {
-		if (!decode_base64(&pair, encoded) || !decode_pair(&pair) || !pair.size ||
-		    !(colon = strchr(pair.data, ':')))
-			return error_set(err, "\"auth\" is not the base64 of USER:PASSWORD");
+		if (!decode_base64(&pair, encoded))
+			return error_set(err,
+					 "\"auth\" is not standard base64 (A-Z, a-z, 0-9, + and /, padded with =)");
+		if (!text_decode_file(&pair, err) || !pair.size || !(colon = strchr(pair.data, ':')))
+			return error_set(err, "\"auth\" is not the base64 of USER:PASSWORD in UTF-8");
 		/* `echo user:password | base64` leaves a line end. */
 		while (pair.data[pair.size - 1] == '\n' || pair.data[pair.size - 1] == '\r')
 			buffer_truncate(&pair, pair.size - 1);

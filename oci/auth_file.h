@@ -9,11 +9,8 @@ const char *auth_server_name(const char *host);
 /* A member's text, found without regard to case as Docker finds it. NULL if it is absent or empty. */
 const char *auth_text_member(const json_t *object, const char *name);
 
-/* Takes the bytes of a file as it was saved. An empty one gives an empty object. NULL on failure. */
-json_t *auth_file_parse(struct buffer *content, struct error *err);
-/* For content that has been parsed: the line at which an object repeats a key, of which only the last was kept; or 0.
- */
-int auth_file_repeated_key(const struct buffer *content);
+/* An empty text gives an empty object. NULL on failure. No error quotes the text. */
+json_t *auth_file_parse(const char *text, struct error *err);
 /* The helper that the file names for the host, or NULL. */
 const char *auth_file_helper(const json_t *file, const char *host);
 /* Leaves `login` empty when the file has none for that repository. */
@@ -31,6 +28,8 @@ bool store_credentials_find(struct store_credentials *credentials, const char *h
 			    struct login *login, struct error *err);
 
 /* These run docker-credential-NAME. A helper that has no such login leaves `login` empty. */
-bool helper_get(const char *name, const char *host, struct login *login, struct error *err);
-bool helper_store(const char *name, const char *host, const struct login *login, struct error *err);
-bool helper_erase(const char *name, const char *host, struct error *err);
+bool helper_get(const char *name, const char *host, struct login *login, const struct environment *environment,
+		struct error *err);
+bool helper_store(const char *name, const char *host, const struct login *login, const struct environment *environment,
+		  struct error *err);
+bool helper_erase(const char *name, const char *host, const struct environment *environment, struct error *err);

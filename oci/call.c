@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/net/url.h"
 #include "registry.h"
@@ -52,6 +53,9 @@ static struct http_response *ping_either(struct registry *registry, struct error
 	first = ping(registry, "http", err);
 	if (plain || (first ? first->status != 400 && !first->other_origin : err->errnum == EHOSTUNREACH))
 		return first;
+	/* Frees its connection for the next request. */
+	if (first)
+		http_text(first);
 	second = ping(registry, "https", &second_error);
 	if (!second && (second_error.errnum == EPROTO || second_error.kind == ERROR_TRANSIENT)) {
 		memmove(registry->origin + strlen("http"), registry->origin + strlen("https"),
@@ -78,6 +82,7 @@ static bool connect_locked(struct registry *registry, struct error *err)
 {
 	struct http_retry retry = { .client = registry->store.options.http };
 
+	http_tls_close(TAKE(registry->tls));
 	if (!certs_open(registry->store.reference.host, &registry->store.options, &registry->tls, err))
 		return false;
 	for (;;) {
@@ -104,24 +109,26 @@ static bool connect_locked(struct registry *registry, struct error *err)
 
 bool registry_connect(struct registry *registry, struct error *err)
 {
+	double called_at = clock_seconds();
 	bool connected;
 
 	pthread_mutex_lock(&registry->session_lock);
-	if (!registry->vendor && !registry->unreachable) {
-		if (connect_locked(registry, err)) {
-			const struct vendor *vendor = vendor_of(registry->store.reference.host, &registry->challenge);
+	if (registry->vendor) {
+		connected = true;
+	} else if (called_at < registry->connect_failed_at) {
+		/* The threads that waited for an attempt share its failure, or each would wait for a timeout in turn.
+		 */
+		*err = registry->connect_failure;
+		connected = false;
+	} else if ((connected = connect_locked(registry, err))) {
+		const struct vendor *vendor = vendor_of(registry->store.reference.host, &registry->challenge);
 
-			registry->vendor = vendor;
-			registry->store.limits =
-				(struct store_limits){ vendor->name, vendor->blob_size, vendor->layers };
-		} else {
-			registry->unreachable = NEW(struct error);
-			*registry->unreachable = *err;
-		}
+		registry->vendor = vendor;
+		registry->store.limits = (struct store_limits){ vendor->name, vendor->blob_size, vendor->layers };
+	} else if (err->kind != ERROR_CANCELLED) {
+		registry->connect_failure = *err;
+		registry->connect_failed_at = clock_seconds();
 	}
-	connected = !registry->unreachable;
-	if (!connected)
-		*err = *registry->unreachable;
 	pthread_mutex_unlock(&registry->session_lock);
 	return connected;
 }

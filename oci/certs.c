@@ -7,14 +7,14 @@
 #include "registry.h"
 
 struct certs {
-	struct strings authorities;
+	struct strings ca_files;
 	bool ca_only;
 	char *certificate, *key;
 };
 
 static void certs_release(struct certs *certs)
 {
-	strings_release(&certs->authorities);
+	strings_release(&certs->ca_files);
 	free(certs->certificate);
 	free(certs->key);
 }
@@ -25,7 +25,7 @@ static bool take_file(struct certs *certs, const char *path, struct error *err)
 	AUTO_FREE char *partner = NULL;
 
 	if (text_ends_with(path, ".crt"))
-		strings_add(&certs->authorities, path);
+		strings_add(&certs->ca_files, path);
 	if (certs->ca_only || (!is_key && !text_ends_with(path, ".cert")))
 		return true;
 	partner = string_format("%.*s%s", (int)(strrchr(path, '.') - path), path, is_key ? ".cert" : ".key");
@@ -60,11 +60,11 @@ static bool read_folder(struct certs *certs, const char *root, const char *below
 
 bool certs_open(const char *host, const struct store_options *options, struct http_tls **tls, struct error *err)
 {
-	const char *home = getenv("HOME");
+	const char *home = environment_get(options->environment, "HOME");
 	const char *const folders[][2] = {
-		{ getenv("XDG_CONFIG_HOME"), "containers/certs.d" },
+		{ environment_get(options->environment, "XDG_CONFIG_HOME"), "containers/certs.d" },
 		{ home, ".config/containers/certs.d" },
-		{ getenv("DOCKER_CONFIG"), "certs.d" },
+		{ environment_get(options->environment, "DOCKER_CONFIG"), "certs.d" },
 		{ home, ".docker/certs.d" },
 		{ home, ".config/docker/certs.d" },
 		{ "/etc", "containers/certs.d" },
@@ -75,7 +75,7 @@ bool certs_open(const char *host, const struct store_options *options, struct ht
 	for (size_t i = 0; i < COUNT_OF(folders); i++)
 		if (!read_folder(&certs, folders[i][0], folders[i][1], host, err))
 			return false;
-	if (certs.authorities.count || certs.certificate)
-		*tls = http_tls_open(&certs.authorities, certs.certificate, certs.key);
+	if (certs.ca_files.count || certs.certificate)
+		*tls = http_tls_open(options->http, &certs.ca_files, certs.certificate, certs.key);
 	return true;
 }

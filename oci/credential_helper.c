@@ -10,10 +10,10 @@
 
 /* A helper that knows no such login leaves `answer` empty. */
 static bool run_helper(const char *name, const char *action, const char *request, struct buffer *answer,
-		       struct error *err)
+		       const struct environment *environment, struct error *err)
 {
 	AUTO_FREE char *program = string_format("docker-credential-%s", name);
-	const struct child_options options = { program, HELPER_SECONDS, .attended = true };
+	const struct child_options options = { program, HELPER_SECONDS, .attended = true, .environment = environment };
 	AUTO(child) *helper = NULL;
 
 	if (strchr(name, '/'))
@@ -34,13 +34,14 @@ static bool run_helper(const char *name, const char *action, const char *request
 	return error_set(err, "%s %s failed: %.300s", program, action, text_trim(answer->data));
 }
 
-bool helper_get(const char *name, const char *host, struct login *login, struct error *err)
+bool helper_get(const char *name, const char *host, struct login *login, const struct environment *environment,
+		struct error *err)
 {
 	SCOPED(buffer) answer = { 0 };
 	AUTO_JSON json_t *reply = NULL;
 	const char *secret;
 
-	if (!run_helper(name, "get", auth_server_name(host), &answer, err))
+	if (!run_helper(name, "get", auth_server_name(host), &answer, environment, err))
 		return false;
 	if (!answer.size)
 		return true;
@@ -53,7 +54,8 @@ bool helper_get(const char *name, const char *host, struct login *login, struct 
 	return true;
 }
 
-bool helper_store(const char *name, const char *host, const struct login *login, struct error *err)
+bool helper_store(const char *name, const char *host, const struct login *login, const struct environment *environment,
+		  struct error *err)
 {
 	const char *token = login->identity_token;
 	AUTO_JSON json_t *request =
@@ -64,12 +66,12 @@ bool helper_store(const char *name, const char *host, const struct login *login,
 
 	if (!text)
 		return error_set(err, "a credential helper takes only a login that is valid UTF-8");
-	return run_helper(name, "store", text, &answer, err);
+	return run_helper(name, "store", text, &answer, environment, err);
 }
 
-bool helper_erase(const char *name, const char *host, struct error *err)
+bool helper_erase(const char *name, const char *host, const struct environment *environment, struct error *err)
 {
 	SCOPED(buffer) answer = { 0 };
 
-	return run_helper(name, "erase", auth_server_name(host), &answer, err);
+	return run_helper(name, "erase", auth_server_name(host), &answer, environment, err);
 }

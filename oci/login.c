@@ -35,19 +35,13 @@ void login_release(struct login *login)
 	*login = (struct login){ 0 };
 }
 
-/* CI systems define a variable that has no value as empty. */
-static const char *variable(const char *name)
+static bool add_path(struct strings *paths, const struct environment *environment, const char *name, const char *suffix)
 {
-	const char *value = getenv(name);
+	const char *start = environment_get(environment, name);
 
-	return value && *value ? value : NULL;
-}
-
-static bool add_path(struct strings *paths, const char *name, const char *suffix)
-{
-	if (variable(name))
-		LIST_PUSH(paths, string_format("%s%s", variable(name), suffix));
-	return variable(name) != NULL;
+	if (start)
+		LIST_PUSH(paths, string_format("%s%s", start, suffix));
+	return start != NULL;
 }
 
 /* Where podman and skopeo save a login when there is no XDG_RUNTIME_DIR, as under sudo and in containers. */
@@ -61,51 +55,36 @@ static void add_runtime_default(struct strings *paths)
 }
 
 /* Returns how many of the first are fit for saving a login in. */
-static size_t list_files(struct strings *paths)
+static size_t list_files(struct strings *paths, const struct environment *environment)
 {
 	size_t writable;
 
-	add_path(paths, "REGISTRY_AUTH_FILE", "");
-	if (!add_path(paths, "DOCKER_CONFIG", "/config.json"))
-		add_path(paths, "HOME", "/.docker/config.json");
+	add_path(paths, environment, "REGISTRY_AUTH_FILE", "");
+	if (!add_path(paths, environment, "DOCKER_CONFIG", "/config.json"))
+		add_path(paths, environment, "HOME", "/.docker/config.json");
 	writable = paths->count;
 	/* As a Kubernetes pull secret is named when it is mounted. */
-	add_path(paths, "DOCKER_CONFIG", "/.dockerconfigjson");
-	add_path(paths, "XDG_RUNTIME_DIR", "/containers/auth.json");
-	if (!add_path(paths, "XDG_CONFIG_HOME", "/containers/auth.json"))
-		add_path(paths, "HOME", "/.config/containers/auth.json");
-	add_path(paths, "HOME", "/.dockercfg");
-	if (!variable("XDG_RUNTIME_DIR"))
+	add_path(paths, environment, "DOCKER_CONFIG", "/.dockerconfigjson");
+	add_path(paths, environment, "XDG_RUNTIME_DIR", "/containers/auth.json");
+	if (!add_path(paths, environment, "XDG_CONFIG_HOME", "/containers/auth.json"))
+		add_path(paths, environment, "HOME", "/.config/containers/auth.json");
+	add_path(paths, environment, "HOME", "/.dockercfg");
+	if (!environment_get(environment, "XDG_RUNTIME_DIR"))
 		add_runtime_default(paths);
 	return writable;
 }
 
-/* A file that does not exist reads as an empty one. *repeat is as auth_file_repeated_key() gives it. */
-static json_t *read_file(const char *path, int *repeat, struct error *err)
+/* A file that does not exist reads as an empty one. */
+static json_t *read_file(const char *path, struct error *err)
 {
 	SCOPED(buffer) content = { 0 };
 	json_t *file;
 
-	*repeat = 0;
-	if (!file_read(path, &content, AUTH_FILE_LIMIT, err))
+	if (!file_read_text(path, &content, AUTH_FILE_LIMIT, err))
 		return err->kind == ERROR_MISSING || err->errnum == ENOTDIR ? json_object() : NULL;
-	if (!(file = auth_file_parse(&content, err))) {
+	if (!(file = auth_file_parse(buffer_text(&content), err)))
 		error_wrap(err, "%s", path);
-		error_hint(err, "mend the file (JSON has no comments, and no comma before a \"}\"), or move it away "
-				"and run `databake login`");
-	} else {
-		*repeat = auth_file_repeated_key(&content);
-	}
 	return file;
-}
-
-/* Docker merges two "auths". Saving the file as we read it would lose the first. */
-static bool check_no_repeat(const char *path, int repeat, struct error *err)
-{
-	if (!repeat)
-		return true;
-	error_set(err, "%s repeats a key at line %d, and only its last value is read", path, repeat);
-	return error_hint(err, "join the two, or remove one");
 }
 
 static bool write_file(const char *path, const json_t *file, struct error *err)
@@ -124,7 +103,7 @@ static bool write_file(const char *path, const json_t *file, struct error *err)
 
 static bool is_meant_for(const char *host, const struct store_options *options, bool *meant, struct error *err)
 {
-	const char *given = variable("DATABAKE_REGISTRY");
+	const char *given = environment_get(options->environment, "DATABAKE_REGISTRY");
 	AUTO_FREE char *named = given ? reference_parse_host(given, err) : NULL;
 	const char *only_host = given ? named : options->login_host;
 
@@ -137,13 +116,14 @@ bool login_is_withheld(const char *host, const struct store_options *options)
 	bool meant;
 
 	is_meant_for(host, options, &meant, &(struct error){ 0 });
-	return variable("DATABAKE_PASSWORD") && !meant;
+	return environment_get(options->environment, "DATABAKE_PASSWORD") && !meant;
 }
 
 static bool find_in_environment(struct login *login, const char *host, const struct store_options *options,
 				struct error *err)
 {
-	const char *user = variable("DATABAKE_USERNAME"), *password = variable("DATABAKE_PASSWORD");
+	const char *user = environment_get(options->environment, "DATABAKE_USERNAME");
+	const char *password = environment_get(options->environment, "DATABAKE_PASSWORD");
 	AUTO_FREE char *secret = NULL;
 	bool meant;
 
@@ -159,27 +139,24 @@ static bool find_in_environment(struct login *login, const char *host, const str
 	for (size_t end = strlen(secret); end > 0 && strchr("\r\n", secret[end - 1]);)
 		secret[--end] = '\0';
 	login_set(login, user, secret);
-	login->origin = string_copy("DATABAKE_USERNAME and DATABAKE_PASSWORD");
+	if (!login_is_empty(login))
+		login->origin = string_copy("DATABAKE_USERNAME and DATABAKE_PASSWORD");
 	return true;
 }
 
 static bool find_in_file(struct login *login, const char *path, const char *host, const char *repository,
-			 struct report *report, struct error *err)
+			 const struct store_options *options, struct error *err)
 {
-	int repeat;
-	AUTO_JSON json_t *file = read_file(path, &repeat, err);
+	AUTO_JSON json_t *file = read_file(path, err);
 	const char *helper = auth_file_helper(file, host);
-
-	if (!check_no_repeat(path, repeat, err))
-		report_warning(report, "%s: %s", err->message, err->hint);
 
 	/* Neither a file left by `sudo docker login` nor a missing helper should stop the reading of a public image. */
 	if (!file && err->errnum != EACCES)
 		return false;
-	if (!file || (helper && !helper_get(helper, host, login, err))) {
+	if (!file || (helper && !helper_get(helper, host, login, options->environment, err))) {
 		if (err->kind == ERROR_CANCELLED)
 			return false;
-		report_warning(report, "looking for a login to %s: %s", host, err->message);
+		report_warning(options->report, "looking for a login to %s: %s", host, err->message);
 	}
 	if (!login_is_empty(login)) {
 		login->origin = string_format("docker-credential-%s", helper);
@@ -195,19 +172,17 @@ static bool find_in_file(struct login *login, const char *path, const char *host
 }
 
 /* Docker and GitLab's runners take the text of an auth file from this variable. */
-static void find_in_auth_variable(struct login *login, const char *host, const char *repository, struct report *report)
+static bool find_in_auth_variable(struct login *login, const char *host, const char *repository,
+				  const struct store_options *options, struct error *err)
 {
-	SCOPED(buffer) content = { 0 };
-	AUTO_JSON json_t *file = NULL;
-	struct error err;
+	const char *text = environment_get(options->environment, AUTH_VARIABLE);
+	AUTO_JSON json_t *file = auth_file_parse(text ? text : "", err);
 
-	if (!variable(AUTH_VARIABLE))
-		return;
-	buffer_add_string(&content, variable(AUTH_VARIABLE));
-	if (!(file = auth_file_parse(&content, &err)) || !auth_file_find(file, host, repository, login, &err))
-		report_warning(report, "ignoring " AUTH_VARIABLE ": %s", err.message);
-	else if (!login_is_empty(login))
+	if (!file || !auth_file_find(file, host, repository, login, err))
+		return error_wrap(err, AUTH_VARIABLE);
+	if (!login_is_empty(login))
 		login->origin = string_copy(AUTH_VARIABLE);
+	return true;
 }
 
 bool login_find(struct login *login, const char *host, const char *repository, const struct store_options *options,
@@ -219,36 +194,29 @@ bool login_find(struct login *login, const char *host, const char *repository, c
 		return store_credentials_find(options->credentials, host, repository, login, err);
 	if (!find_in_environment(login, host, options, err))
 		return false;
-	list_files(&paths);
-	for (size_t i = 0; i < paths.count && login_is_empty(login); i++) {
-		login_release(login);
-		if (!find_in_file(login, paths.items[i], host, repository, options->report, err))
+	list_files(&paths, options->environment);
+	for (size_t i = 0; i < paths.count && login_is_empty(login); i++)
+		if (!find_in_file(login, paths.items[i], host, repository, options, err))
 			return false;
-	}
 	/* Last: it often holds a runner's login for pulling, which must not hide one that the job saved to push. */
-	if (login_is_empty(login)) {
-		login_release(login);
-		find_in_auth_variable(login, host, repository, options->report);
-	}
-	return true;
+	return !login_is_empty(login) || find_in_auth_variable(login, host, repository, options, err);
 }
 
-char *login_save(const struct login *login, const char *host, struct error *err)
+char *login_save(const struct login *login, const char *host, const struct environment *environment, struct error *err)
 {
 	SCOPED(strings) paths = { 0 };
 	AUTO_JSON json_t *file = NULL;
 	const char *helper;
-	int repeat;
 
-	if (list_files(&paths) == 0) {
+	if (list_files(&paths, environment) == 0) {
 		error_set(err, "there is nowhere to save the login: none of HOME, DOCKER_CONFIG and REGISTRY_AUTH_FILE "
 			       "is set");
 		return NULL;
 	}
-	if (!(file = read_file(paths.items[0], &repeat, err)) || !check_no_repeat(paths.items[0], repeat, err))
+	if (!(file = read_file(paths.items[0], err)))
 		return NULL;
 	helper = auth_file_helper(file, host);
-	if (helper && !helper_store(helper, host, login, err))
+	if (helper && !helper_store(helper, host, login, environment, err))
 		return NULL;
 	auth_file_add(file, host, helper ? NULL : login);
 	if (!write_file(paths.items[0], file, err))
@@ -256,34 +224,34 @@ char *login_save(const struct login *login, const char *host, struct error *err)
 	return helper ? string_format("docker-credential-%s", helper) : string_copy(paths.items[0]);
 }
 
-static bool remove_from_helper(const char *helper, const char *host, struct strings *places, struct error *err)
+static bool remove_from_helper(const char *helper, const char *host, struct strings *places,
+			       const struct environment *environment, struct error *err)
 {
 	SCOPED(login) login = { 0 };
 
 	/* A helper that is not installed keeps nothing. */
-	if (!helper_get(helper, host, &login, err))
+	if (!helper_get(helper, host, &login, environment, err))
 		return err->kind == ERROR_MISSING;
 	if (login_is_empty(&login))
 		return true;
 	LIST_PUSH(places, string_format("docker-credential-%s", helper));
-	return helper_erase(helper, host, err);
+	return helper_erase(helper, host, environment, err);
 }
 
-bool login_remove(const char *host, struct strings *places, struct error *err)
+bool login_remove(const char *host, struct strings *places, const struct environment *environment, struct error *err)
 {
 	SCOPED(strings) paths = { 0 };
 
-	list_files(&paths);
+	list_files(&paths, environment);
 	for (size_t i = 0; i < paths.count; i++) {
-		int repeat;
-		AUTO_JSON json_t *file = read_file(paths.items[i], &repeat, err);
+		AUTO_JSON json_t *file = read_file(paths.items[i], err);
 		const char *helper = auth_file_helper(file, host);
 
-		if (!file || (helper && !remove_from_helper(helper, host, places, err)))
+		if (!file || (helper && !remove_from_helper(helper, host, places, environment, err)))
 			return false;
 		if (!auth_file_remove(file, host))
 			continue;
-		if (!check_no_repeat(paths.items[i], repeat, err) || !write_file(paths.items[i], file, err))
+		if (!write_file(paths.items[i], file, err))
 			return false;
 		strings_add(places, paths.items[i]);
 	}

@@ -167,7 +167,6 @@ static void registry_release(struct store *self)
 		free(registry->redirects.items[i].url);
 	free(registry->redirects.items);
 	free(registry->origin);
-	free(registry->unreachable);
 	pthread_mutex_destroy(&registry->session_lock);
 	pthread_mutex_destroy(&registry->lock);
 	pthread_mutex_destroy(&registry->referrers_lock);

@@ -54,7 +54,8 @@ struct registry {
 	char *origin;                 /* scheme and host; with `tls` and `vendor`, fixed once connected */
 	struct http_tls *tls;
 	const struct vendor *vendor;
-	struct error *unreachable;
+	struct error connect_failure; /* the last */
+	double connect_failed_at;
 	struct challenge challenge;
 	struct login login;
 	bool login_read, login_given;
@@ -78,7 +79,7 @@ struct registry {
 	pthread_mutex_t referrers_lock; /* held while the fallback tag is rewritten */
 };
 
-/* Finds the scheme and the kind of login, once. */
+/* Finds the URL scheme and the kind of authentication. After a failure, the next call tries again. */
 bool registry_connect(struct registry *registry, struct error *err);
 /* A copy of an address that the registry gave. One behind a TLS proxy may name itself with http: that is mended. */
 char *registry_address(const struct registry *registry, const char *url);

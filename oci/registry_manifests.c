@@ -97,7 +97,7 @@ static bool send_manifest(struct registry *registry, const char *name, const str
 	http_request_header(&call.request, "Content-Type", "%s", manifest->descriptor.media_type);
 	call.request.body = manifest->bytes.data;
 	call.request.body_size = manifest->bytes.size;
-	call.request.reply_patience = 3;
+	call.request.reply_stalls = 3;
 	if (!(response = call_run(&call, NULL, 0, err)))
 		return manifest_refused(&call, err);
 	stored = http_header(response, "Docker-Content-Digest");
@@ -239,18 +239,6 @@ static bool remove_one(void *context, size_t index, struct error *err)
 	return true;
 }
 
-/* After a signal, only the thread that is clearing up may make requests. */
-static bool run_each(size_t count, pool_step *step, struct purge *purge, struct error *err)
-{
-	bool ok = true;
-
-	if (!cancel_in_grace())
-		return pool_each(REQUESTS_AT_ONCE, count, step, purge, err);
-	for (size_t i = 0; ok && i < count; i++)
-		ok = step(purge, i, err);
-	return ok;
-}
-
 /* A DELETE by digest takes every tag of the manifest with it, and few registries take one by tag. */
 void registry_remove(struct store *self, struct removal *removals, size_t count)
 {
@@ -259,9 +247,9 @@ void registry_remove(struct store *self, struct removal *removals, size_t count)
 	struct error err;
 
 	if (purge.registry->delete_refused || !registry_list_tags(self, &purge.tags, &err) ||
-	    !run_each(purge.tags.count, look_at_tag, &purge, &err))
+	    !pool_each(REQUESTS_AT_ONCE, purge.tags.count, look_at_tag, &purge, &err))
 		for (size_t i = 0; i < count; i++)
 			is_shared[i] = true;
-	run_each(count, remove_one, &purge, &err);
+	pool_each(REQUESTS_AT_ONCE, count, remove_one, &purge, &err);
 	strings_release(&purge.tags);
 }

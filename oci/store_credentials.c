@@ -48,11 +48,9 @@ void store_credentials_set_password(struct store_credentials *credentials, const
 
 bool store_credentials_set_config(struct store_credentials *credentials, const char *text, struct error *err)
 {
-	SCOPED(buffer) content = { 0 };
-	json_t *config;
+	json_t *config = auth_file_parse(text, err);
 
-	buffer_add_string(&content, text);
-	if (!(config = auth_file_parse(&content, err)))
+	if (!config)
 		return error_wrap(err, "the Docker config");
 	replace(credentials, NULL, NULL, config);
 	return true;

@@ -11,8 +11,8 @@
 #define REDIRECTS_LIMIT 5
 #define ABORT_TRIES 3
 /* In stall timeouts. A registry may move or hash the whole blob before it answers; a proxy may pass it all on first. */
-#define PATCH_PATIENCE 5
-#define CLOSE_PATIENCE 15
+#define PATCH_STALLS 5
+#define CLOSE_STALLS 15
 
 static bool take_location(struct upload *upload, const struct http_response *response)
 {
@@ -212,7 +212,7 @@ enum outcome session_patch(struct upload *upload, uint64_t length, bool as_chunk
 	/* A stream states no length although we know it: registries that cap chunks take one with a length for a chunk.
 	 */
 	call.request.body_size = as_chunk ? length : SIZE_UNKNOWN;
-	call.request.reply_patience = PATCH_PATIENCE + (unsigned)(length / GiB);
+	call.request.reply_stalls = PATCH_STALLS + (unsigned)(length / GiB);
 	if (as_chunk)
 		http_request_header(&call.request, "Content-Range", "%" PRIu64 "-%" PRIu64, upload->offset,
 				    upload->offset + length - 1);
@@ -230,7 +230,7 @@ enum outcome session_close(struct upload *upload, bool with_blob, struct error *
 
 	call_begin_at(&call, upload->registry, "PUT", url);
 	call.request.body_size = with_blob ? maker->size : 0;
-	call.request.reply_patience = CLOSE_PATIENCE + (unsigned)(maker->size / GiB);
+	call.request.reply_stalls = CLOSE_STALLS + (unsigned)(maker->size / GiB);
 	call.request.stop_waiting = stop_waiting;
 	call.request.context = upload;
 	outcome = send_range(upload, &call, call.request.body_size, false, err);

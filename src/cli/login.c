@@ -74,9 +74,11 @@ static bool ask_on_terminal(struct buffer *secret, struct error *err)
 static bool read_secret(const struct invocation *invocation, const char *host, struct buffer *secret, struct error *err)
 {
 	const struct login_options *options = invocation->options;
-	const char *variable = login_is_withheld(host, &invocation->store) ? NULL : getenv("DATABAKE_PASSWORD");
+	const char *variable = login_is_withheld(host, &invocation->store)
+				       ? NULL
+				       : environment_get(invocation->environment, "DATABAKE_PASSWORD");
 
-	if (!options->password_stdin && variable && *variable)
+	if (!options->password_stdin && variable)
 		buffer_add_string(secret, variable);
 	else if (!(options->password_stdin ? read_stdin(secret, false, err) : ask_on_terminal(secret, err)))
 		return false;
@@ -90,7 +92,8 @@ static bool read_secret(const struct invocation *invocation, const char *host, s
 static bool run_login(struct invocation *invocation, struct error *err)
 {
 	const struct login_options *options = invocation->options;
-	const char *user = options->username ? options->username : getenv("DATABAKE_USERNAME");
+	const char *user =
+		options->username ? options->username : environment_get(invocation->environment, "DATABAKE_USERNAME");
 	AUTO_FREE char *host = reference_parse_host(invocation->operands.items[0], err);
 	AUTO_FREE char *place = NULL;
 	SCOPED(buffer) secret = { 0 };
@@ -113,7 +116,7 @@ static bool run_login(struct invocation *invocation, struct error *err)
 			report_warning(invocation->report, "the password starts or ends with a blank");
 		return error_wrap(err, "login %s", host);
 	}
-	if (!(place = login_save(&login, host, err)))
+	if (!(place = login_save(&login, host, invocation->environment, err)))
 		return error_wrap(err, "login %s", host);
 	if (!needed)
 		report_notice(invocation->report, "%s did not ask for a login, so this one is unchecked", host);

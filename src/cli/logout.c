@@ -10,7 +10,7 @@ static bool run_logout(struct invocation *invocation, struct error *err)
 
 	if (!host)
 		return false;
-	if (!login_remove(host, &places, err))
+	if (!login_remove(host, &places, invocation->environment, err))
 		return error_wrap(err, "logout %s", host);
 	removed = json_array();
 	result = json_pack("{s:s, s:o}", "registry", host, "removed_from", removed);

@@ -77,13 +77,15 @@ static bool run_command(const struct command *command, struct invocation *invoca
 {
 	const struct common_options *common = &invocation->common;
 	AUTO(http_client) *http = NULL;
+	/* A mount lasts as long as it is wanted, and its age says nothing of the work that a failure would lose. */
+	bool single_job = strcmp(command->name, "mount") != 0;
 	bool ok;
 
 	if (!arguments_check_count(command, invocation, err))
 		return false;
 	invocation->report = console_open(common);
 	http = http_client_open(&(struct http_options){ common->ca_file, common->skip_tls_verify, invocation->report,
-							invocation->environment },
+							invocation->environment, single_job },
 				err);
 	invocation->store = (struct store_options){ .report = invocation->report,
 						    .http = http,

@@ -48,7 +48,8 @@ static int spawn(struct child *child, const char *const *arguments, int output, 
 	posix_spawnattr_setsigdefault(&attributes, &all);
 	posix_spawnattr_setflags(&attributes, (short)(POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | session));
 
-	int problem = posix_spawnp(&child->pid, arguments[0], &actions, &attributes, (char *const *)arguments, environ);
+	int problem = posix_spawnp(&child->pid, arguments[0], &actions, &attributes, (char *const *)arguments,
+				   environment_variables(child->options.environment));
 
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
@@ -124,7 +125,7 @@ static bool has_ended(struct child *child)
 	return !child->pid;
 }
 
-static bool within_patience(const struct child *child, double since, struct error *err)
+static bool within_timeout(const struct child *child, double since, struct error *err)
 {
 	if (clock_seconds() - since > child->options.patience)
 		return error_of_kind(err, ERROR_TRANSIENT, "%s: no answer for %g seconds", child->options.name,
@@ -135,7 +136,7 @@ static bool within_patience(const struct child *child, double since, struct erro
 /* Until `fd` is ready or the program has ended. An agent that it started may hold its pipes open for good. */
 static bool await(struct child *child, int fd, short event, struct error *err)
 {
-	for (double since = clock_seconds(); within_patience(child, since, err);) {
+	for (double since = clock_seconds(); within_timeout(child, since, err);) {
 		struct pollfd watched[] = { { fd, event, 0 }, { child->complaints, POLLIN, 0 } };
 
 		poll(watched, COUNT_OF(watched), child->pid ? POLL_MILLISECONDS : 0);
@@ -150,7 +151,7 @@ static bool await(struct child *child, int fd, short event, struct error *err)
 static bool finish(struct child *child, struct error *err)
 {
 	for (double since = clock_seconds(); !has_ended(child); take_complaint(child))
-		if (!within_patience(child, since, err) || !cancel_sleep(0.002, err))
+		if (!within_timeout(child, since, err) || !cancel_sleep(0.002, err))
 			return false;
 	if (child->status == 0)
 		return true;

@@ -63,7 +63,7 @@ struct scratch *scratch_open_default(const struct environment *environment)
 struct scratch *scratch_open(const char *folder, struct error *err)
 {
 	if (!folder)
-		return open_in(default_folder(getenv("TMPDIR")));
+		return scratch_open_default(NULL);
 	return check_folder(folder, err) ? open_in(folder) : NULL;
 }
 

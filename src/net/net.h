@@ -12,15 +12,21 @@ struct channel {
 	CURLM *multi;
 	CURL *easy;
 	char *authority; /* that it was last asked for */
+	/* libcurl does not know which CAs verified a connection, so a channel is reused only with the same ones. */
+	const struct http_tls *tls;
+	struct x509_store_st *trusted; /* a reference; NULL before its first verified request */
 	struct buffer spill;
 	struct buffer unread; /* what its last connection still held when it was closed */
 };
 
 struct http_tls {
-	pthread_mutex_t lock;
+	struct http_client *client;
 	struct strings ca_files;
 	char *certificate, *key;
-	struct x509_store_st *store; /* read on first use */
+
+	pthread_mutex_t lock;          /* for all that follows */
+	struct x509_store_st *trusted; /* read on first use */
+	uint64_t version;              /* of the files that it was read from */
 };
 
 struct netrc_entry {
@@ -38,10 +44,12 @@ struct http_client {
 	struct http_tls *tls;
 	double opened;
 	double stall_seconds;
-	double retry_seconds; /* 0: grows with the length of the run */
+	double retry_seconds; /* 0: the default */
 
-	pthread_mutex_t lock; /* for all that follows */
-	bool curl_ready;
+	pthread_mutex_t lock;               /* for all that follows */
+	const curl_version_info_data *curl; /* set by client_start(), and then constant */
+	size_t busy_channels;
+	pthread_cond_t channel_returned;
 	struct {
 		struct channel **items;
 		size_t count, capacity;
@@ -52,20 +60,31 @@ struct http_client {
 	double next_notice;
 };
 
-struct channel *channel_take(struct http_client *client, const char *authority, struct error *err);
+/* Starts libcurl, unless that has been done. It comes before the other calls of a request. */
+bool client_start(struct http_client *client, struct error *err);
+/* Waits up to `timeout` seconds while all channels are busy. Takes the reference to `trusted`, which may be NULL. */
+struct channel *channel_take(struct http_tls *tls, struct x509_store_st *trusted, const char *authority, double timeout,
+			     struct error *err);
+/* Closes the idle channels of `tls`. */
+void channels_close(const struct http_tls *tls);
 void channel_return(struct http_client *client, struct channel *channel);
 void client_note_answer(struct http_client *client, const char *authority);
 bool client_was_answered(struct http_client *client, const char *authority);
 
-#define IDENTITY_HINT "a client certificate and its key must belong together, and be PEM without a passphrase"
+#define IDENTITY_HINT                                                                                                  \
+	"a client certificate and its key must belong together, and be PEM without a passphrase or indented lines"
 
-/* `extra` may be NULL. The client certificate is offered only when `identify` is set. */
-bool tls_configure(CURL *easy, struct http_client *client, struct http_tls *extra, bool identify, struct error *err);
+/* A new reference to the CAs to trust, as their files are now. NULL on failure. */
+struct x509_store_st *tls_trusted(struct http_tls *tls, struct error *err);
+/* The client certificate is offered only when `identify` is set. */
+bool tls_configure(const struct channel *channel, bool identify, struct error *err);
 
 /* Cuts `text` up as it goes. */
-void netrc_parse(struct netrc *netrc, char *text);
+bool netrc_parse(struct netrc *netrc, char *text, struct error *err);
 void netrc_release(struct netrc *netrc);
-/* Reads the user's file on first use. `user` may be NULL, for any. The entry lasts as long as the client. */
+/* Reads the user's file, unless that has been done. */
+bool netrc_load(struct http_client *client, struct error *err);
+/* After netrc_load(). `user` may be NULL, for any. The entry lasts as long as the client. */
 const struct netrc_entry *netrc_find(struct http_client *client, const char *host, const char *user, bool or_default);
 
 /* One request to one address, which follows no redirect. `request->url` is ignored. */
@@ -88,6 +107,8 @@ bool content_range_parse(struct content_range *range, const char *text);
 /* Fills in the status and headers from raw text, which it cuts up. Returns the body, or NULL when there is no head. */
 const char *response_parse(struct http_response *response, char *text);
 
+/* For how many seconds without progress such a failure is retried. */
+double retry_timeout(const struct http_client *client, const struct error *err);
 /* The seconds that a response asks us to wait, or a negative number. */
 double retry_delay_asked(const struct http_response *response);
 /* http_fetch() within a longer series of attempts. */

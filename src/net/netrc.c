@@ -1,8 +1,10 @@
 /* ~/.netrc. libcurl's own reader would hand a `default` login to any host that a redirect names. */
+#include <errno.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
-#include "databake/net/login_file.h"
+#include "databake/io/file.h"
 #include "net.h"
 
 #define BLANKS " \t\r\n"
@@ -57,7 +59,7 @@ static char **field_named(struct netrc_entry *entry, const char *keyword)
 	return strcasecmp(keyword, "password") == 0 ? &entry->password : NULL;
 }
 
-void netrc_parse(struct netrc *netrc, char *text)
+bool netrc_parse(struct netrc *netrc, char *text, struct error *err)
 {
 	/* An unknown word may be a mistyped `machine`, whose login must not replace that of the host before it. */
 	bool doubtful = false;
@@ -79,10 +81,14 @@ void netrc_parse(struct netrc *netrc, char *text)
 			next_word(&text);
 		} else if (strcasecmp(word, "macdef") == 0) {
 			skip_macro(&text);
+		} else if (strstr(word, NO_BREAK_SPACE)) {
+			error_set(err, "it has a no-break space (U+00A0)");
+			return error_hint(err, "replace it with an ordinary space");
 		} else {
 			doubtful = true;
 		}
 	}
+	return true;
 }
 
 void netrc_release(struct netrc *netrc)
@@ -96,30 +102,36 @@ void netrc_release(struct netrc *netrc)
 	*netrc = (struct netrc){ 0 };
 }
 
-static void read_users_file(struct http_client *client)
+static bool read_users_file(struct http_client *client, struct error *err)
 {
-	const char *named = getenv("NETRC"), *home = getenv("HOME");
-	AUTO_FREE char *path = named && *named ? string_copy(named) : string_format("%s/.netrc", home ? home : "");
+	const char *named = environment_get(client->options.environment, "NETRC");
+	AUTO_FREE char *path = environment_expand_home(client->options.environment, named ? named : "~/.netrc");
 	SCOPED(buffer) text = { 0 };
-	struct error err;
 
-	if (login_file_read(path, &text, NETRC_LIMIT, &err)) {
-		if (text.size)
-			netrc_parse(&client->netrc, text.data);
-	} else if (err.kind != ERROR_MISSING) {
-		report_warning(client->options.report, "ignoring the netrc file: %s", err.message);
-	}
+	netrc_release(&client->netrc);
+	if (!path || access(path, F_OK) != 0)
+		return true;
+	if (file_read_text(path, &text, NETRC_LIMIT, err))
+		return !text.size || netrc_parse(&client->netrc, text.data, err) || error_wrap(err, "%s", path);
+	/* Another user's file, as `sudo` leaves one, must not stop a public download. */
+	if (err->errnum == EACCES)
+		report_warning(client->options.report, "ignoring the netrc file: %s", err->message);
+	return err->errnum == EACCES;
+}
+
+bool netrc_load(struct http_client *client, struct error *err)
+{
+	bool loaded;
+
+	pthread_mutex_lock(&client->lock);
+	loaded = client->netrc_read = client->netrc_read || read_users_file(client, err);
+	pthread_mutex_unlock(&client->lock);
+	return loaded;
 }
 
 const struct netrc_entry *netrc_find(struct http_client *client, const char *host, const char *user, bool or_default)
 {
 	const struct netrc_entry *fallback = NULL;
-
-	pthread_mutex_lock(&client->lock);
-	if (!client->netrc_read)
-		read_users_file(client);
-	client->netrc_read = true;
-	pthread_mutex_unlock(&client->lock);
 
 	for (size_t i = 0; i < client->netrc.count; i++) {
 		const struct netrc_entry *entry = &client->netrc.items[i];

@@ -250,6 +250,8 @@ struct http_response *http_send(struct http_client *client, const struct http_re
 	for (size_t i = 0; i < request->headers.count; i++)
 		if (!http_check_header(request->headers.items[i], err))
 			return NULL;
+	if (request->netrc && !netrc_load(client, err))
+		return NULL;
 	if (!parse_web_address(&journey.first, request->url, err) ||
 	    !parse_web_address(&journey.now, request->shortcut ? request->shortcut : request->url, err))
 		return NULL;

@@ -7,10 +7,10 @@
 #include "databake/base/text.h"
 #include "net.h"
 
-/* Patience without progress is a quarter of the run so far, within these: hours of work deserve a longer wait. */
-#define PATIENCE_LEAST 30.0
-#define PATIENCE_MOST 900.0
-#define PATIENCE_FIRST_CONTACT 1.5
+/* A single job retries for a quarter of its time so far, within these seconds: hours of work deserve a longer wait. */
+#define MIN_RETRY_TIMEOUT 30.0
+#define MAX_RETRY_TIMEOUT 900.0
+#define FIRST_CONTACT_TIMEOUT 1.5
 #define TRIES_LEAST 3
 #define PAUSE_MOST 15.0
 /* A deadline means that a reader is blocked, and should go on soon after the server is back. */
@@ -55,13 +55,15 @@ static double jitter(void)
 	return (double)((uint64_t)(clock_seconds() * 1e9) % 997) / 997;
 }
 
-static double patience(const struct http_client *client, const struct error *err)
+double retry_timeout(const struct http_client *client, const struct error *err)
 {
-	double seconds = MIN(MAX((clock_seconds() - client->opened) / 4, PATIENCE_LEAST), PATIENCE_MOST);
+	double at_stake = client->options.single_job ? clock_seconds() - client->opened : 0;
 
 	if (client->retry_seconds > 0)
 		return client->retry_seconds;
-	return err->errnum == EHOSTUNREACH ? PATIENCE_FIRST_CONTACT : seconds;
+	if (err->errnum == EHOSTUNREACH)
+		return FIRST_CONTACT_TIMEOUT;
+	return MIN(MAX(at_stake / 4, MIN_RETRY_TIMEOUT), MAX_RETRY_TIMEOUT);
 }
 
 static void announce(struct http_client *client, double pause, const struct error *err)
@@ -125,7 +127,7 @@ bool http_retry_wait(struct http_retry *retry, const struct http_response *respo
 		return wait_as_told(retry, asked, err);
 	if (retry->failures++ == 0)
 		retry->since = now;
-	left = retry->since + patience(retry->client, err) - now;
+	left = retry->since + retry_timeout(retry->client, err) - now;
 	if (left <= 0 && retry->failures >= least) {
 		struct error last = *err;
 

@@ -1,20 +1,27 @@
-/* Whom to trust. The authorities are parsed once and shared by all connections: a system bundle takes 50 ms to read. */
+/* CAs and client certificates. The parsed CAs are shared by connections, as a system bundle takes 50 ms to read. */
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "databake/base/digest.h"
 #include "databake/base/text.h"
 #include "databake/io/file.h"
 #include "net.h"
 
 #define BUNDLE_LIMIT (16 * MiB)
 
-struct http_tls *http_tls_open(const struct strings *ca_files, const char *certificate, const char *key)
+static const char *const file_variables[] = { "SSL_CERT_FILE", "CURL_CA_BUNDLE" };
+
+struct http_tls *http_tls_open(struct http_client *client, const struct strings *ca_files, const char *certificate,
+			       const char *key)
 {
 	struct http_tls *tls = NEW(struct http_tls);
 
+	tls->client = client;
 	pthread_mutex_init(&tls->lock, NULL);
 	for (size_t i = 0; i < ca_files->count; i++)
 		strings_add(&tls->ca_files, ca_files->items[i]);
@@ -27,7 +34,8 @@ void http_tls_close(struct http_tls *tls)
 {
 	if (!tls)
 		return;
-	X509_STORE_free(tls->store);
+	channels_close(tls);
+	X509_STORE_free(tls->trusted);
 	strings_release(&tls->ca_files);
 	free(tls->certificate);
 	free(tls->key);
@@ -50,21 +58,6 @@ static bool add_der(X509_STORE *store, const struct buffer *content)
 	return add_certificate(store, d2i_X509(NULL, &bytes, (long)content->size));
 }
 
-/* Lines are trimmed: a certificate copied out of a YAML file is indented. */
-static bool clean_pem(struct buffer *content, struct error *err)
-{
-	struct buffer clean = { 0 };
-
-	if (!text_decode_file(content, err))
-		return false;
-	for (char *text = content->data, *line; text && (line = text_next_line(&text));)
-		if (*(line = text_trim(line)))
-			buffer_format(&clean, "%s\n", line);
-	buffer_release(content);
-	*content = clean;
-	return true;
-}
-
 static bool add_pem(X509_STORE *store, const struct buffer *content)
 {
 	BIO *stream = BIO_new_mem_buf(buffer_text(content), (int)content->size);
@@ -82,47 +75,50 @@ static bool add_file(X509_STORE *store, const char *path, struct error *err)
 
 	if (!file_read(path, &content, BUNDLE_LIMIT, err)) {
 		err->kind = ERROR_FAILED;
-		return error_wrap(err, "read the certificate authorities");
+		return error_wrap(err, "read the CA certificates");
 	}
-	if (add_der(store, &content) || (clean_pem(&content, err) && add_pem(store, &content)))
+	if (add_der(store, &content) || (text_decode_file(&content, err) && add_pem(store, &content)))
 		return true;
 	error_set(err, "%s holds no certificate", path);
-	return error_hint(err, "give the authority's certificate as PEM (\"-----BEGIN CERTIFICATE-----\") or DER");
+	return error_hint(err, "give the CA's certificate as DER, or as PEM (\"-----BEGIN CERTIFICATE-----\") in UTF-8 "
+			       "with no indented lines");
 }
 
 /* libcurl knows the bundle of the system that it was built on. The portable tarball takes it to others. */
-static bool add_bundle(X509_STORE *store, const char *expected)
+static const char *system_bundle(const char *expected)
 {
 	const char *const bundles[] = { expected, "/etc/pki/tls/certs/ca-bundle.crt",
 					"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem",
 					"/etc/ssl/cert.pem" };
-	struct error err;
 
 	for (size_t i = 0; i < COUNT_OF(bundles); i++)
-		if (add_file(store, bundles[i], &err))
-			return true;
-	return false;
+		if (bundles[i] && access(bundles[i], R_OK) == 0)
+			return bundles[i];
+	return NULL;
 }
 
-static void add_system(X509_STORE *store, struct report *report)
+static bool add_system(X509_STORE *store, const struct http_client *client, struct error *err)
 {
-	static const char *const variables[] = { "SSL_CERT_FILE", "CURL_CA_BUNDLE" };
-	const curl_version_info_data *curl = curl_version_info(CURLVERSION_NOW);
-	const char *folder = getenv("SSL_CERT_DIR");
-	struct error err;
+	const struct environment *environment = client->options.environment;
+	const char *bundle = system_bundle(client->curl->cainfo);
+	const char *directory = environment_get(environment, "SSL_CERT_DIR");
 
-	if (!curl->cainfo || !add_bundle(store, curl->cainfo))
+	if (!bundle || !add_file(store, bundle, err))
 		X509_STORE_set_default_paths(store);
-	if (curl->capath)
-		X509_STORE_load_locations(store, NULL, curl->capath);
-	if (folder && *folder)
-		X509_STORE_load_locations(store, NULL, folder);
-	for (size_t i = 0; i < COUNT_OF(variables); i++) {
-		const char *path = getenv(variables[i]);
+	if (client->curl->capath)
+		X509_STORE_load_locations(store, NULL, client->curl->capath);
+	if (directory)
+		X509_STORE_load_locations(store, NULL, directory);
+	for (size_t i = 0; i < COUNT_OF(file_variables); i++) {
+		const char *path = environment_get(environment, file_variables[i]);
 
-		if (path && *path && !add_file(store, path, &err))
-			report_warning(report, "ignoring %s: %s", variables[i], err.message);
+		if (path && !add_file(store, path, err)) {
+			if (!*err->hint)
+				error_hint(err, "correct the variable, or unset it");
+			return error_wrap(err, "%s", file_variables[i]);
+		}
 	}
+	return true;
 }
 
 /* OpenSSL decodes a certificate's extensions on first use. Doing so now leaves the threads only reading them. */
@@ -138,15 +134,16 @@ static void decode_extensions(X509_STORE *store)
 	}
 }
 
-static X509_STORE *read_store(const struct http_client *client, const struct http_tls *tls, struct error *err)
+static X509_STORE *read_store(const struct http_tls *tls, struct error *err)
 {
+	const struct http_client *client = tls->client;
 	X509_STORE *store = X509_STORE_new();
 	bool good = !client->ca_file || add_file(store, client->ca_file, err);
 
 	for (size_t i = 0; good && i < tls->ca_files.count; i++)
 		good = add_file(store, tls->ca_files.items[i], err);
+	good = good && add_system(store, client, err);
 	if (good) {
-		add_system(store, client->options.report);
 		decode_extensions(store);
 		/* As libcurl does: an intermediate that the user names is enough. */
 		X509_STORE_set_flags(store, X509_V_FLAG_TRUSTED_FIRST | X509_V_FLAG_PARTIAL_CHAIN);
@@ -155,6 +152,54 @@ static X509_STORE *read_store(const struct http_client *client, const struct htt
 	}
 	ERR_clear_error();
 	return good ? store : NULL;
+}
+
+/* 0 for NULL, and for a pipe, which can be read only once. */
+static uint64_t version_of(const char *path)
+{
+	struct stat status;
+
+	if (!path || stat(path, &status) != 0 || S_ISFIFO(status.st_mode))
+		return 0;
+
+	const uint64_t facts[] = { status.st_ino, (uint64_t)status.st_size, (uint64_t)status.st_ctim.tv_sec,
+				   (uint64_t)status.st_ctim.tv_nsec };
+
+	return hash64(facts, sizeof(facts));
+}
+
+/* Changes when any of the files that read_store() reads does. */
+static uint64_t version_of_files(const struct http_tls *tls)
+{
+	const struct http_client *client = tls->client;
+	const struct environment *environment = client->options.environment;
+	uint64_t sum = version_of(system_bundle(client->curl->cainfo)) + version_of(client->ca_file) +
+		       version_of(environment_get(environment, "SSL_CERT_DIR"));
+
+	for (size_t i = 0; i < COUNT_OF(file_variables); i++)
+		sum += version_of(environment_get(environment, file_variables[i]));
+	for (size_t i = 0; i < tls->ca_files.count; i++)
+		sum += version_of(tls->ca_files.items[i]);
+	return sum;
+}
+
+X509_STORE *tls_trusted(struct http_tls *tls, struct error *err)
+{
+	uint64_t version = version_of_files(tls);
+	X509_STORE *store;
+
+	pthread_mutex_lock(&tls->lock);
+	/* A file that is half written, or gone, leaves the CAs that were read before. */
+	if ((!tls->trusted || version != tls->version) && (store = read_store(tls, err))) {
+		X509_STORE_free(tls->trusted);
+		tls->trusted = store;
+	}
+	tls->version = version;
+	store = tls->trusted;
+	if (store)
+		X509_STORE_up_ref(store);
+	pthread_mutex_unlock(&tls->lock);
+	return store;
 }
 
 static CURLcode share_store(CURL *easy, void *context, void *store)
@@ -168,11 +213,12 @@ static bool set_pem(CURL *easy, CURLoption option, const char *path, struct erro
 {
 	SCOPED(buffer) content = { 0 };
 
-	if (!file_read(path, &content, BUNDLE_LIMIT, err)) {
+	if (!file_read_text(path, &content, BUNDLE_LIMIT, err)) {
 		err->kind = ERROR_FAILED;
+		error_hint(err, IDENTITY_HINT);
 		return error_wrap(err, "read the client certificate");
 	}
-	if (!clean_pem(&content, err) || !strstr(buffer_text(&content), "-----BEGIN ")) {
+	if (!strstr(buffer_text(&content), "-----BEGIN ")) {
 		error_set(err, "%s holds no PEM", path);
 		return error_hint(err, IDENTITY_HINT);
 	}
@@ -180,10 +226,10 @@ static bool set_pem(CURL *easy, CURLoption option, const char *path, struct erro
 	return true;
 }
 
-bool tls_configure(CURL *easy, struct http_client *client, struct http_tls *extra, bool identify, struct error *err)
+bool tls_configure(const struct channel *channel, bool identify, struct error *err)
 {
-	struct http_tls *tls = extra ? extra : client->tls;
-	X509_STORE *store;
+	const struct http_tls *tls = channel->tls;
+	CURL *easy = channel->easy;
 
 	if (identify && tls->certificate) {
 		if (!set_pem(easy, CURLOPT_SSLCERT_BLOB, tls->certificate, err) ||
@@ -194,22 +240,14 @@ bool tls_configure(CURL *easy, struct http_client *client, struct http_tls *extr
 	}
 	curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
 	curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-	if (client->options.skip_tls_verify) {
+	if (tls->client->options.skip_tls_verify) {
 		curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
 		curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
 		return true;
 	}
-
-	pthread_mutex_lock(&tls->lock);
-	if (!tls->store)
-		tls->store = read_store(client, tls, err);
-	store = tls->store;
-	pthread_mutex_unlock(&tls->lock);
-	if (!store)
-		return false;
 	if (curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, share_store) != CURLE_OK ||
-	    strncmp(curl_version_info(CURLVERSION_NOW)->ssl_version, "OpenSSL", strlen("OpenSSL")) != 0)
+	    strncmp(tls->client->curl->ssl_version, "OpenSSL", strlen("OpenSSL")) != 0)
 		return error_set(err, "HTTPS needs a libcurl that is built with OpenSSL");
-	curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, store);
+	curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, channel->trusted);
 	return true;
 }

@@ -21,7 +21,7 @@
 struct transfer {
 	struct http_response response;
 	struct http_client *client;
-	struct channel *channel;
+	struct channel *channel; /* NULL once it has gone back to the client */
 	struct curl_slist *headers;
 	char *authority;
 	double stall_seconds;
@@ -39,7 +39,6 @@ struct transfer {
 
 	char *wanted; /* the reader's buffer, while it waits */
 	size_t wanted_size, spill_used;
-	bool text_read;
 	struct buffer text;
 };
 
@@ -289,7 +288,7 @@ static bool advance(struct transfer *transfer, struct error *err)
 	const struct http_request *request = transfer->request;
 	bool clearing_up = request && request->despite_cancel, awaits_reply = request && transfer->body_sent;
 	double stall = transfer->stall_seconds, began = clock_seconds(), ask_at = stall / 4;
-	double limit = awaits_reply ? stall * MAX(request->reply_patience, 1) : stall;
+	double limit = awaits_reply ? stall * MAX(request->reply_stalls, 1) : stall;
 
 	if (clearing_up)
 		limit = CLEAR_UP_SECONDS;
@@ -317,9 +316,15 @@ static bool advance(struct transfer *transfer, struct error *err)
 static ssize_t read_response(struct reader *self, void *data, size_t size, struct error *err)
 {
 	struct transfer *transfer = (struct transfer *)self;
-	struct buffer *spill = &transfer->channel->spill;
+	struct buffer *spill;
 	bool moving = true;
 
+	if (!transfer->channel) {
+		error_set(err, "the body has been dropped");
+		name_address(transfer, err);
+		return -1;
+	}
+	spill = &transfer->channel->spill;
 	if (transfer->spill_used < spill->size) {
 		size = MIN(size, spill->size - transfer->spill_used);
 		memcpy(data, spill->data + transfer->spill_used, size);
@@ -343,26 +348,12 @@ static ssize_t read_response(struct reader *self, void *data, size_t size, struc
 	return -1;
 }
 
-const char *http_text(struct http_response *response)
+static void return_channel(struct transfer *transfer)
 {
-	struct transfer *transfer = (struct transfer *)response;
-	double until = clock_seconds() + CLEAR_UP_SECONDS;
-	struct error ignored;
-	char piece[4096];
-	ssize_t got;
-
-	while (!transfer->text_read && transfer->text.size < TEXT_LIMIT && clock_seconds() < until &&
-	       (got = read_response(&response->body, piece, sizeof(piece), &ignored)) > 0)
-		buffer_add(&transfer->text, piece, (size_t)got);
-	transfer->text_read = true;
-	return buffer_text(&transfer->text);
-}
-
-static void close_response(struct reader *self)
-{
-	struct transfer *transfer = (struct transfer *)self;
 	struct channel *channel = transfer->channel;
 
+	if (!channel)
+		return;
 	transfer->request = NULL;
 	/* A connection is kept only when its response was read to the end, which may have arrived already. */
 	for (int i = 0; i < 3 && transfer->head_done && !transfer->done; i++) {
@@ -371,7 +362,30 @@ static void close_response(struct reader *self)
 			break;
 	}
 	curl_multi_remove_handle(channel->multi, channel->easy);
-	channel_return(transfer->client, channel);
+	channel_return(transfer->client, TAKE(transfer->channel));
+}
+
+const char *http_text(struct http_response *response)
+{
+	struct transfer *transfer = (struct transfer *)response;
+	double until = clock_seconds() + CLEAR_UP_SECONDS;
+	struct error ignored;
+	char piece[4096];
+	ssize_t got;
+
+	while (transfer->text.size < TEXT_LIMIT && clock_seconds() < until &&
+	       (got = read_response(&response->body, piece, sizeof(piece), &ignored)) > 0)
+		buffer_add(&transfer->text, piece, (size_t)got);
+	/* The caller may go on to wait for a token, whose request needs a channel. */
+	return_channel(transfer);
+	return buffer_text(&transfer->text);
+}
+
+static void close_response(struct reader *self)
+{
+	struct transfer *transfer = (struct transfer *)self;
+
+	return_channel(transfer);
 	curl_slist_free_all(transfer->headers);
 	strings_release(&transfer->response.headers);
 	buffer_release(&transfer->text);
@@ -425,10 +439,32 @@ static void set_headers(struct transfer *transfer, CURL *easy)
 	curl_easy_setopt(easy, CURLOPT_USERAGENT, "databake/" DATABAKE_VERSION);
 }
 
-static void set_connection(struct transfer *transfer, CURL *easy, const struct url *url)
+/* The value of the first of the NULL-terminated `names` that is set, or "". */
+static const char *first_variable(const struct environment *environment, const char *const *names)
 {
-	const char *upper_case_proxy = getenv("HTTP_PROXY");
+	for (; *names; names++)
+		if (environment_get(environment, *names))
+			return environment_get(environment, *names);
+	return "";
+}
 
+/* Both options are always set, or libcurl would read the process's environment. */
+static void set_proxy(const struct transfer *transfer, CURL *easy, bool https)
+{
+	const struct environment *environment = transfer->client->options.environment;
+	const char *names[] = { https ? "https_proxy" : "http_proxy", https ? "HTTPS_PROXY" : "HTTP_PROXY", "all_proxy",
+				"ALL_PROXY", NULL };
+
+	/* An empty http_proxy hides HTTP_PROXY. */
+	if (!https && environment_get_exact(environment, names[0]))
+		names[1] = names[0];
+	curl_easy_setopt(easy, CURLOPT_PROXY, transfer->request->no_proxy ? "" : first_variable(environment, names));
+	curl_easy_setopt(easy, CURLOPT_NOPROXY,
+			 first_variable(environment, (const char *[]){ "no_proxy", "NO_PROXY", NULL }));
+}
+
+static void set_connection(struct transfer *transfer, CURL *easy)
+{
 	curl_easy_setopt(easy, CURLOPT_URL, transfer->response.url);
 	curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
 	/* Separate connections move more than streams that share one, and a paused HTTP/2 stream buffers megabytes. */
@@ -441,10 +477,6 @@ static void set_connection(struct transfer *transfer, CURL *easy, const struct u
 	/* Ctrl-C must not wait for a name lookup. */
 	curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
-	if (transfer->request->no_proxy)
-		curl_easy_setopt(easy, CURLOPT_PROXY, "");
-	else if (upper_case_proxy && *upper_case_proxy && !getenv("http_proxy") && strcmp(url->scheme, "http") == 0)
-		curl_easy_setopt(easy, CURLOPT_PROXY, upper_case_proxy);
 	curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 	curl_easy_setopt(easy, CURLOPT_CLOSESOCKETFUNCTION, on_close);
 	curl_easy_setopt(easy, CURLOPT_CLOSESOCKETDATA, transfer->channel);
@@ -489,11 +521,17 @@ static bool await_head(struct transfer *transfer, struct error *err)
 struct http_response *transfer_start(struct http_client *client, const struct http_request *request,
 				     const struct url *url, const char *shown, bool identify, struct error *err)
 {
-	struct channel *channel = channel_take(client, url->authority, err);
+	struct http_tls *tls = request->tls ? request->tls : client->tls;
+	bool https = strcmp(url->scheme, "https") == 0;
+	double stall_seconds = request->stall_seconds > 0 ? request->stall_seconds : client->stall_seconds;
+	struct x509_store_st *trusted = NULL;
+	struct channel *channel;
 	AUTO(http_response) *response = NULL;
 	struct transfer *transfer;
 
-	if (!channel)
+	if (!client_start(client, err) ||
+	    (https && !client->options.skip_tls_verify && !(trusted = tls_trusted(tls, err))) ||
+	    !(channel = channel_take(tls, trusted, url->authority, stall_seconds, err)))
 		return NULL;
 	transfer = NEW(struct transfer);
 	response = &transfer->response;
@@ -501,16 +539,17 @@ struct http_response *transfer_start(struct http_client *client, const struct ht
 	response->url = url_format(url);
 	response->shown = string_copy(shown);
 	transfer->authority = string_copy(url->authority);
-	transfer->stall_seconds = request->stall_seconds > 0 ? request->stall_seconds : client->stall_seconds;
+	transfer->stall_seconds = stall_seconds;
 	transfer->client = client;
 	transfer->channel = channel;
 	transfer->request = request;
 	transfer->body_error = err;
 
-	set_connection(transfer, channel->easy, url);
+	set_connection(transfer, channel->easy);
+	set_proxy(transfer, channel->easy, https);
 	set_method(transfer, channel->easy);
 	set_headers(transfer, channel->easy);
-	if (strcmp(url->scheme, "https") == 0 && !tls_configure(channel->easy, client, request->tls, identify, err))
+	if (https && !tls_configure(channel, identify, err))
 		return NULL;
 	curl_multi_add_handle(channel->multi, channel->easy);
 	return await_head(transfer, err) ? TAKE(response) : NULL;

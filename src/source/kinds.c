@@ -12,21 +12,23 @@ static bool is_stdin(const char *from)
 	return strcmp(from, "-") == 0;
 }
 
-/* The first row that fits wins: a web address may be the hub's or a repository's before it is a plain URL. */
+/* The first row that fits wins: a web URL may be a Git repository's before it is a plain download. */
 static const struct kind {
 	const char *prefix;
 	bool (*fits)(const char *from);
 	source_constructor *open;
 } kinds[] = {
-	{ NULL, is_stdin, stdin_source_open },     { "hf://", hub_is_address, hub_source_open },
+	{ NULL, is_stdin, stdin_source_open },     { "hf://", NULL, hub_source_open },
 	{ NULL, git_is_address, git_source_open }, { "http://", NULL, http_source_open },
 	{ "https://", NULL, http_source_open },    { "urls:", NULL, links_source_open },
 	{ "s3://", NULL, s3_source_open },         { "oss://", NULL, s3_source_open },
 	{ "nfs://", NULL, nfs_source_open },       { "odps://", NULL, odps_source_open },
 };
 
-static const struct kind *find_kind(const char *from)
+static const struct kind *find_kind(const char *from, const struct environment *environment)
 {
+	if (hub_is_address(from, environment))
+		from = "hf://";
 	for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
 		if ((kind->prefix && strncasecmp(from, kind->prefix, strlen(kind->prefix)) == 0) ||
 		    (kind->fits && kind->fits(from)))
@@ -46,15 +48,15 @@ static char *git_header_url(const char *from)
 	return location.host ? string_format("https://%s", location.host) : TAKE(location.url);
 }
 
-char *source_header_url(const struct source_options *options)
+char *source_header_url(const struct source_options *options, const struct environment *environment)
 {
-	const struct kind *kind = find_kind(options->from);
+	const struct kind *kind = find_kind(options->from, environment);
 	source_constructor *open = kind ? kind->open : NULL;
 
 	if (open == s3_source_open)
 		return options->endpoint ? remote_base_url(options->endpoint) : string_copy(kind->prefix);
 	if (open == hub_source_open)
-		return hub_endpoint();
+		return hub_endpoint(environment);
 	if (open == git_source_open)
 		return git_header_url(options->from);
 	return open == http_source_open ? string_copy(options->from) : NULL;
@@ -64,7 +66,7 @@ bool source_check_kind(const char *from, struct error *err)
 {
 	size_t scheme = strspn(from, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+");
 
-	if (!scheme || strncmp(from + scheme, "://", 3) != 0 || find_kind(from))
+	if (!scheme || strncmp(from + scheme, "://", 3) != 0 || find_kind(from, NULL))
 		return true;
 	error_of_kind(err, ERROR_USAGE, "%.*s:// is not a kind of source", (int)scheme, from);
 	return error_hint(err, "use a path, -, http(s)://, urls:FILE, git+https://, s3://, oss://, hf://, nfs://, "
@@ -74,7 +76,7 @@ bool source_check_kind(const char *from, struct error *err)
 struct source *source_open(const struct source_options *options, const struct source_context *context,
 			   struct error *err)
 {
-	const struct kind *kind = find_kind(options->from);
+	const struct kind *kind = find_kind(options->from, context->environment);
 
 	if (kind)
 		return kind->open(options, context, err);

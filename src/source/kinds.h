@@ -8,10 +8,9 @@ source_constructor http_source_open, links_source_open, s3_source_open, hub_sour
 source_constructor git_source_open, nfs_source_open, odps_source_open;
 
 bool git_is_address(const char *from);
-bool hub_is_address(const char *from);
 /* The address that a source's --header goes to: "s3://" for the default endpoint, NULL for a list or none. The caller
  * frees it. */
-char *source_header_url(const struct source_options *options);
+char *source_header_url(const struct source_options *options, const struct environment *environment);
 
 /* Takes the descriptor. */
 struct source *pipe_source_of(int fd, const char *name);

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "common/remote.h"
 #include "databake/base/text.h"
 #include "databake/tree/path.h"
 #include "s3/profile.h"
@@ -129,9 +128,10 @@ static const char *const places[][2] = {
 	{ "XDG_RUNTIME_DIR", "/containers/auth.json" },
 };
 
-static void add_matches(struct strings *paths, const char *start, const char *below)
+static void add_matches(const struct environment *environment, struct strings *paths, const char *start,
+			const char *below)
 {
-	AUTO_FREE char *path = start ? remote_home_path(start) : NULL;
+	AUTO_FREE char *path = start ? environment_expand_home(environment, start) : NULL;
 	SCOPED(buffer) pattern = { 0 };
 	glob_t found;
 
@@ -145,39 +145,46 @@ static void add_matches(struct strings *paths, const char *start, const char *be
 	globfree(&found);
 }
 
-static void add_profile_tokens(struct strings *paths)
+static void add_profile_tokens(const struct environment *environment, struct strings *paths)
 {
-	SCOPED(profiles) profiles = { 0 };
+	SCOPED(profiles) profiles = { environment };
 
 	profiles_load(&profiles, &(struct error){ 0 });
 	for (size_t i = 0; i < profiles.count; i++)
 		if (strcmp(profiles.items[i].name, "web_identity_token_file") == 0)
-			add_matches(paths, profiles.items[i].value, "");
+			add_matches(environment, paths, profiles.items[i].value, "");
 }
 
 /* The keys of `ssh -i KEY`, `-iKEY` and `-o IdentityFile=KEY`. */
-static void add_ssh_keys(struct strings *paths)
+static void add_ssh_keys(const struct environment *environment, struct strings *paths)
 {
-	AUTO_FREE char *command = string_copy(remote_variable("GIT_SSH_COMMAND"));
+	AUTO_FREE char *command = string_copy(environment_get(environment, "GIT_SSH_COMMAND"));
 	bool is_key = false;
 
 	for (char *rest = command, *word; (word = strsep(&rest, " \t='\""));) {
 		if (!*word)
 			continue;
-		add_matches(paths, is_key ? word : text_after(word, "-i"), "");
+		add_matches(environment, paths, is_key ? word : text_after(word, "-i"), "");
 		is_key = strcmp(word, "-i") == 0 || text_ends_with(word, "IdentityFile");
 	}
 }
 
-void secrets_list_files(struct strings *paths)
+void secrets_find_files(const struct environment *environment, struct strings *paths)
 {
 	AUTO_FREE char *podman = string_format("/run/containers/%u/auth.json", (unsigned)getuid());
 
 	for (size_t i = 0; i < COUNT_OF(places); i++)
-		add_matches(paths, remote_variable(places[i][0]), places[i][1]);
-	add_matches(paths, podman, "");
-	add_matches(paths, "/etc", "/containers/certs.d/*/*.key");
-	add_matches(paths, "/etc", "/docker/certs.d/*/*.key");
-	add_profile_tokens(paths);
-	add_ssh_keys(paths);
+		add_matches(environment, paths, environment_get(environment, places[i][0]), places[i][1]);
+	add_matches(environment, paths, podman, "");
+	add_matches(environment, paths, "/etc", "/containers/certs.d/*/*.key");
+	add_matches(environment, paths, "/etc", "/docker/certs.d/*/*.key");
+	add_profile_tokens(environment, paths);
+	add_ssh_keys(environment, paths);
+}
+
+void secrets_list_files(struct strings *paths)
+{
+	AUTO(environment) *environment = environment_open((const char *const *)environ);
+
+	secrets_find_files(environment, paths);
 }

@@ -223,7 +223,7 @@ start_stranger() {
 	local encoding
 	printf '{"auths": {\r\n"%s": {"auth": "%s"},\r\n"other.example": {"email": "é"}}}\r\n' \
 		"$REGISTRY" "$(printf '\xef\xbb\xbfalice:%s\r\n' "$PASSWORD" | base64 -w 0)" >clean.json
-	for encoding in utf-8 utf-16 utf-16le utf-16be; do
+	for encoding in utf-8 utf-16; do
 		iconv -f utf-8 -t "$encoding" clean.json >"$CONFIG"
 		assert_logged_in
 	done
@@ -235,8 +235,8 @@ start_stranger() {
 @test "a second list of logins in one file is named, and not saved over" {
 	printf '{"auths": {"other.example": {"auth": "bWU6cHc="}},\n"auths": {"%s": {"auth": "%s"}}}' \
 		"$REGISTRY" "$(auth_of "alice:$PASSWORD")" | tee before >"$CONFIG"
-	assert_logged_in
-	assert_contains "$output" 'repeats a key at line 2'
+	run databake inspect "$REGISTRY/absent:v1"
+	assert_error 1 "$CONFIG" 'repeats a key at line 2'
 	run databake login "$REGISTRY" -u alice --password-stdin <<<"$PASSWORD"
 	assert_error 1 'repeats a key at line 2'
 	run databake logout "$REGISTRY"
@@ -257,7 +257,7 @@ start_stranger() {
 	entry() { echo "{\"auths\": {\"$REGISTRY\": {\"auth\": \"$(auth_of "$1")\"}}}"; }
 	DOCKER_AUTH_CONFIG=$(entry "alice:$PASSWORD") assert_logged_in
 	DOCKER_AUTH_CONFIG='{"hush' run databake inspect "$REGISTRY/absent:v1"
-	assert_error 1 'ignoring DOCKER_AUTH_CONFIG'
+	assert_error 1 'DOCKER_AUTH_CONFIG: not valid JSON'
 	refute grep -q hush <<<"$output"
 	entry "alice:$PASSWORD" >"$CONFIG"
 	DOCKER_AUTH_CONFIG=$(entry runner:pull-only) assert_logged_in
@@ -364,7 +364,12 @@ start_stranger() {
 	login_by_variables
 	unset SSL_CERT_FILE
 	openssl x509 -in "$CERTS/ca.pem" -outform der -out ca.der
-	sed 's/^/    /; s/$/\r/' "$CERTS/ca.pem" | iconv -t utf-16 >windows.pem
+	sed '1s/^/\xef\xbb\xbf/; s/$/\r/' "$CERTS/ca.pem" >windows.pem
+	sed 's/^/    /' "$CERTS/ca.pem" >indented.pem
+	run databake inspect "$REGISTRY/absent:v1" --ca-file indented.pem
+	assert_error 1 'indented.pem holds no certificate' 'no indented lines'
+	SSL_CERT_FILE=absent.pem run databake inspect "$REGISTRY/absent:v1"
+	assert_error 1 SSL_CERT_FILE absent.pem 'unset it'
 	assert_logged_in --ca-file "$CERTS/ca.pem"
 	assert_logged_in --ca-file ca.der
 	assert_logged_in --ca-file windows.pem

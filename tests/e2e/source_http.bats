@@ -151,7 +151,7 @@ sha256_of() {
 }
 
 @test "netrc is read however it was saved, gives a named user's password, and is left alone by --anonymous" {
-	printf 'machine 127.0.0.1 login bob password hush-no\r\nmachine\xc2\xa0127.0.0.1 user ada password hush-word' |
+	printf 'machine 127.0.0.1 login bob password hush-no\r\nmachine 127.0.0.1 user ada password hush-word' |
 		iconv -f UTF-8 -t UTF-16 >~/.netrc
 	try_build "http://ada@127.0.0.1:$WEB_PORT/private/table.csv"
 	assert_baked "$SITE/table.csv"

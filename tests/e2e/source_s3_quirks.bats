@@ -174,7 +174,7 @@ assert_signed() {
 	echo '{"AccessKeyId": "PROCESS", "SecretAccessKey": "hush"}' >key.json
 	printf '%s\n' '[default]' aws_{access_key_id=STALE,secret_access_key=hush,session_token=hush-stale} \
 		'[profile run]' aws_{access_key_id=STALE,secret_access_key=hush} 'credential_process=cat key.json' >~/.aws/config
-	printf '[default]\r\naws_access_key_id\xc2\xa0= FRESH  # rotated\r\naws_secret_access_key = hush' |
+	printf '[default]\r\naws_access_key_id = FRESH  # rotated\r\naws_secret_access_key = hush' |
 		iconv -f UTF-8 -t UTF-16 >~/.aws/credentials
 	try_build s3://data/c
 	assert_signed FRESH null

@@ -8,9 +8,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct error err;
 
 	buffer_add(&content, data, size);
-	if (!(file = auth_file_parse(&content, &err)))
+	if (!(file = auth_file_parse(buffer_text(&content), &err)))
 		return 0;
-	auth_file_repeated_key(&content);
 	auth_file_helper(file, "h");
 	auth_file_find(file, "h", "a/b", &login, &err);
 	auth_file_add(file, "h", NULL);

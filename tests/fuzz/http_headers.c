@@ -27,6 +27,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	response.headers = (struct strings){ 0 };
 	response_parse(&response, text);
 	strings_release(&response.headers);
-	netrc_parse(&netrc, text);
+	netrc_parse(&netrc, text, &(struct error){ 0 });
 	return 0;
 }

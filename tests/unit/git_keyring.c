@@ -24,18 +24,13 @@ static const struct {
 	{ "CI_JOB_TOKEN", "https://git.example.org/a/b.git", JOB_LOGIN },
 };
 
-static void set_only(size_t chosen)
-{
-	for (size_t i = 0; i < COUNT_OF(tokens); i++)
-		unsetenv(tokens[i].variable);
-	setenv(tokens[chosen].variable, "hush\n", 1);
-	setenv("CI_SERVER_URL", "https://git.example.org", 1);
-}
-
-static void assert_login_after_refusal(const char *url, bool anonymous, const char *login)
+static void assert_login_after_refusal(const char *variable, const char *url, bool anonymous, const char *login)
 {
 	const struct strings headers = { 0 };
-	struct keyring *keyring = keyring_open(&headers, anonymous);
+	AUTO_FREE char *token = string_format("%s=hush\n", variable);
+	AUTO(environment) *environment =
+		environment_open((const char *[]){ token, "CI_SERVER_URL=https://git.example.org", NULL });
+	struct keyring *keyring = keyring_open(&headers, anonymous, environment);
 	SCOPED(http_request) request = { .url = string_copy(url) };
 
 	keyring_sign(keyring, &request);
@@ -52,9 +47,8 @@ static void each_token_variable_answers_a_refusal_by_its_own_host(void **state)
 {
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(tokens); i++) {
-		set_only(i);
-		assert_login_after_refusal(tokens[i].url, false, tokens[i].login);
-		assert_login_after_refusal(tokens[i].url, true, NULL);
+		assert_login_after_refusal(tokens[i].variable, tokens[i].url, false, tokens[i].login);
+		assert_login_after_refusal(tokens[i].variable, tokens[i].url, true, NULL);
 	}
 }
 
@@ -68,9 +62,8 @@ static void a_token_goes_to_no_other_origin(void **state)
 					      "https://git.example.org/a/b.git" };
 
 	(void)state;
-	set_only(0);
 	for (size_t i = 0; i < COUNT_OF(others); i++)
-		assert_login_after_refusal(others[i], false, NULL);
+		assert_login_after_refusal("GH_TOKEN", others[i], false, NULL);
 }
 
 int main(void)

@@ -137,7 +137,7 @@ static void netrc_reads_as_people_write_it(void **state)
 	SCOPED(netrc) netrc = { 0 };
 
 	(void)state;
-	netrc_parse(&netrc, text);
+	assert_true(netrc_parse(&netrc, text, &(struct error){ 0 }));
 	assert_int_equal(netrc.count, 2);
 	assert_string_equal(netrc.items[0].machine, "a");
 	assert_string_equal(netrc.items[0].password, "#1");
@@ -151,7 +151,7 @@ static void a_mistyped_machine_lends_its_login_to_no_other(void **state)
 	SCOPED(netrc) netrc = { 0 };
 
 	(void)state;
-	netrc_parse(&netrc, text);
+	assert_true(netrc_parse(&netrc, text, &(struct error){ 0 }));
 	assert_int_equal(netrc.count, 1);
 	assert_string_equal(netrc.items[0].login, "me");
 	assert_string_equal(netrc.items[0].password, "mine");

@@ -11,11 +11,7 @@
 
 static json_t *parse(const char *text)
 {
-	SCOPED(buffer) content = { 0 };
-	struct error err;
-
-	buffer_add_string(&content, text);
-	return auth_file_parse(&content, &err);
+	return auth_file_parse(text, &(struct error){ 0 });
 }
 
 static void assert_password(const char *entries, const char *host, const char *repository, const char *expected)
@@ -98,13 +94,31 @@ static void entries_read_as_people_make_them(void **state)
 	(void)state;
 	assert_password("\"h\": {\"auth\": \"bWU6YTpi\"}", "h", "x", "a:b");
 	assert_password("\"h\": {\"auth\": \"bWU6cHcK\"}", "h", "x", "pw");
-	assert_password("\"h\": {\"auth\": \"bWU6\\ncHc\"}", "h", "x", "pw");
-	/* With a byte order mark; as UTF-16 without and with one; with NULs at the end. */
+	assert_password("\"h\": {\"auth\": \"bWU6\\ncHc=\"}", "h", "x", "pw");
+	/* With the byte order mark of UTF-8, and of UTF-16. */
 	assert_password("\"h\": {\"auth\": \"77u/bWU6cHc=\"}", "h", "x", "pw");
-	assert_password("\"h\": {\"auth\": \"bQBlADoAcAB3AA==\"}", "h", "x", "pw");
 	assert_password("\"h\": {\"auth\": \"//5tAGUAOgBwAHcADQAKAA==\"}", "h", "x", "pw");
-	assert_password("\"h\": {\"auth\": \"bWU6cHcAAA==\"}", "h", "x", "pw");
 	assert_password("\"h\": {\"Username\": \"me\", \"Password\": \"pw\", \"auth\": \"\"}", "h", "x", "pw");
+}
+
+static void an_auth_that_docker_would_not_read_is_an_error(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "bWU6cHc", "not standard base64" },
+		{ "bWU6Pz8_", "not standard base64" },
+		{ "bWU6fn5-", "not standard base64" },
+		{ "bQBlADoAcAB3AA==", "USER:PASSWORD in UTF-8" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		AUTO_JSON json_t *file = json_pack("{s:{s:s}}", "h", "auth", cases[i][0]);
+		SCOPED(login) login = { 0 };
+		struct error err;
+
+		assert_false(auth_file_find(file, "h", "x", &login, &err));
+		assert_non_null(strstr(err.message, cases[i][1]));
+	}
 }
 
 static void an_empty_helper_name_keeps_a_host_out_of_the_store(void **state)
@@ -140,6 +154,7 @@ int main(void)
 		cmocka_unit_test(the_keys_of_a_pull_secret_match_as_for_the_kubelet),
 		cmocka_unit_test(the_closest_key_wins_and_no_other_host_matches),
 		cmocka_unit_test(entries_read_as_people_make_them),
+		cmocka_unit_test(an_auth_that_docker_would_not_read_is_an_error),
 		cmocka_unit_test(an_empty_helper_name_keeps_a_host_out_of_the_store),
 		cmocka_unit_test(bearer_is_picked_from_among_challenges),
 	};

@@ -110,19 +110,19 @@ static void hub_addresses_split_into_repository_revision_and_path(void **state)
 		{ "hf://buckets/a/b", "(none)" },
 	};
 	struct error err;
+	AUTO(environment) *environment = environment_open((const char *[]){ "HF_ENDPOINT=https://hub.test/", NULL });
 
 	(void)state;
-	setenv("HF_ENDPOINT", "https://hub.test/", 1);
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		SCOPED(hub_address) at = { 0 };
-		bool parsed = hub_address_parse(&at, cases[i][0], &err);
+		bool parsed = hub_address_parse(&at, cases[i][0], environment, &err);
 
 		assert_name(parsed ? string_format("%s %s %s %s", at.type, at.id, at.revision, at.path) : NULL,
 			    cases[i][1]);
 	}
-	assert_true(hub_is_address("https://hub.test/datasets/a/b"));
-	assert_false(hub_is_address("https://hub.test.example.org/datasets/a/b"));
-	assert_false(hub_is_address("https://hub.test/api/datasets/a/b/parquet/x/0.parquet"));
+	assert_true(hub_is_address("https://hub.test/datasets/a/b", environment));
+	assert_false(hub_is_address("https://hub.test.example.org/datasets/a/b", environment));
+	assert_false(hub_is_address("https://hub.test/api/datasets/a/b/parquet/x/0.parquet", environment));
 }
 
 int main(void)

@@ -173,7 +173,7 @@ static void assert_endpoint(const char *endpoint, const char *region, const char
 	assert_int_equal(
 		endpoints_settle(&endpoints,
 				 &(struct source_options){ .endpoint = (char *)endpoint, .region = (char *)region },
-				 &err),
+				 NULL, &err),
 		api != NULL);
 	if (api) {
 		assert_string_equal(endpoints.api, api);
@@ -184,10 +184,6 @@ static void assert_endpoint(const char *endpoint, const char *region, const char
 static void a_region_gives_the_endpoint_and_an_endpoint_the_region(void **state)
 {
 	(void)state;
-	unsetenv("ODPS_ENDPOINT");
-	unsetenv("ODPS_TUNNEL_ENDPOINT");
-	unsetenv("ODPS_REGION_NAME");
-	unsetenv("ALIBABA_CLOUD_REGION_ID");
 	assert_endpoint(NULL, "cn-hangzhou", HANGZHOU, "cn-hangzhou");
 	assert_endpoint("service.cn-hangzhou.maxcompute.aliyun.com", NULL, HANGZHOU, "cn-hangzhou");
 	assert_endpoint("http://service.cn-beijing-vpc.maxcompute.aliyun-inc.com/api/", NULL,

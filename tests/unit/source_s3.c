@@ -107,7 +107,7 @@ static void profiles_read_as_the_aws_tools_write_them(void **state)
 static void a_comment_may_follow_a_value(void **state)
 {
 	char text[] = "[a]\nregion = 'x' ; note\nkey = #1#2 # note\nquoted = \"a #b\"\ncredential_process = a ; b\n"
-		      "aws_secret_access_key = my #1 key\n";
+		      "aws_secret_access_key = hush # rotated\n";
 	SCOPED(profiles) profiles = { 0 };
 	struct error err;
 
@@ -117,7 +117,7 @@ static void a_comment_may_follow_a_value(void **state)
 	assert_string_equal(profiles_get(&profiles, "a", "key"), "#1#2");
 	assert_string_equal(profiles_get(&profiles, "a", "quoted"), "a #b");
 	assert_string_equal(profiles_get(&profiles, "a", "credential_process"), "a ; b");
-	assert_string_equal(profiles_get(&profiles, "a", "aws_secret_access_key"), "my #1 key");
+	assert_string_equal(profiles_get(&profiles, "a", "aws_secret_access_key"), "hush");
 }
 
 /* The number is date(1)'s. */
@@ -172,6 +172,8 @@ static void a_profile_gives_the_endpoint_and_how_to_address_it(void **state)
 {
 	char text[] = "[profile lab]\nservices = own\ns3 =\n addressing_style = virtual\n"
 		      "[services own]\ns3 =\n endpoint_url = store.test:9000/\n";
+	AUTO(environment) *ignoring =
+		environment_open((const char *[]){ "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=true", NULL });
 	SCOPED(profiles) profiles = { 0 };
 	SCOPED(route) route = { 0 };
 	struct error err;
@@ -182,9 +184,8 @@ static void a_profile_gives_the_endpoint_and_how_to_address_it(void **state)
 	assert_true(route_parse(&route, "s3://pets", &key, &err));
 	assert_true(route_settle(&route, &(struct source_options){ 0 }, &profiles, "lab", &err));
 	assert_url(&route, "https://pets.store.test:9000/a", "%2B");
-	setenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "true", 1);
+	profiles.environment = ignoring;
 	assert_null(profiles_endpoint(&profiles, "lab", "s3", "AWS_ENDPOINT_URL_S3"));
-	unsetenv("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS");
 }
 
 int main(void)
@@ -200,8 +201,5 @@ int main(void)
 		cmocka_unit_test(a_profile_gives_the_endpoint_and_how_to_address_it),
 	};
 
-	unsetenv("AWS_ENDPOINT_URL");
-	unsetenv("AWS_ENDPOINT_URL_S3");
-	unsetenv("OSS_ENDPOINT");
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,12 +11,19 @@
 #include "databake/base/report.h"
 #include "databake/io/reader.h"
 
+/* Credentials that were copied from a web page often come with this. */
+#define NO_BREAK_SPACE "\xC2\xA0"
+
 /* Copied by http_client_open(); the report outlives the client. */
 struct http_options {
 	const char *ca_file; /* trusted as well as the system's authorities, SSL_CERT_FILE and CURL_CA_BUNDLE */
 	bool skip_tls_verify;
 	struct report *report;
-	const struct environment *environment;
+	const struct environment *environment; /* for the proxy, CA, netrc and timeout variables */
+	/* The client serves one job, such as a build, so the retry timeout grows with the work that is at stake. */
+	bool single_job;
+	/* Of open connections; 0: several thousand. A third as many requests run at once, and further ones wait. */
+	unsigned max_connections;
 };
 
 /* Keeps connections for reuse. Cheap: nothing is set up before the first request. */
@@ -30,8 +37,12 @@ double http_client_stall_seconds(const struct http_client *client);
 /* How long the user wants failures to be retried; 0 when they have not said. */
 double http_client_retry_seconds(const struct http_client *client);
 
-/* More authorities to trust, and a client certificate, for some requests. `certificate` and `key` may be NULL. */
-struct http_tls *http_tls_open(const struct strings *ca_files, const char *certificate, const char *key);
+/*
+ * More CAs to trust, and a client certificate, for some requests, which share their connections with no others. The
+ * files are read again when they change. `certificate` and `key` may be NULL. Close it before the client.
+ */
+struct http_tls *http_tls_open(struct http_client *client, const struct strings *ca_files, const char *certificate,
+			       const char *key);
 void http_tls_close(struct http_tls *tls);
 
 /* Starts zeroed. Owns its url and headers and borrows the rest. */
@@ -54,8 +65,8 @@ struct http_request {
 	bool secret_path; /* messages show only the scheme and host of `url` */
 	struct http_tls *tls;
 
-	double stall_seconds;    /* of silence, connecting included, that end the attempt; 0: the usual minute */
-	unsigned reply_patience; /* the reply may take this many stall timeouts after the last byte was sent; 0: one */
+	double stall_seconds;  /* of silence, connecting included, that end the attempt; 0: the usual minute */
+	unsigned reply_stalls; /* the reply may take this many stall timeouts after the last byte was sent; 0: one */
 	/* May be NULL. Asked now and then while that wait lasts; true ends it with ERROR_TRANSIENT. */
 	bool (*stop_waiting)(void *context);
 	void *context;
@@ -90,7 +101,10 @@ char *http_header_list(const struct http_response *response, const char *name);
 time_t http_header_time(const struct http_response *response, const char *name);
 /* The size of the whole resource: from Content-Range for a 206 or 416, else `length`. May be SIZE_UNKNOWN. */
 uint64_t http_total_size(const struct http_response *response);
-/* Up to 64 KiB of the unread body, for finding out why a request was refused. Owned by the response; never NULL. */
+/*
+ * Up to 64 KiB of the unread body, for finding out why a request was refused. Owned by the response; never NULL. The
+ * rest of the body is dropped, and the connection goes back to the client.
+ */
 const char *http_text(struct http_response *response);
 /*
  * Sets "URL: 404 Not Found: " and `words` or, when those are NULL, the start of the body unless it is markup. The kind

@@ -27,6 +27,6 @@ bool login_find(struct login *login, const char *host, const char *repository, c
 bool login_check(const struct login *login, const char *host, const struct store_options *options, bool *needed,
 		 struct error *err);
 /* Returns where it went, which the caller frees; NULL on failure. */
-char *login_save(const struct login *login, const char *host, struct error *err);
+char *login_save(const struct login *login, const char *host, const struct environment *environment, struct error *err);
 /* Removes it from every place that login_find() reads, and adds those that had it to `places`. */
-bool login_remove(const char *host, struct strings *places, struct error *err);
+bool login_remove(const char *host, struct strings *places, const struct environment *environment, struct error *err);

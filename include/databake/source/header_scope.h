@@ -7,4 +7,6 @@
  * For sources that were given the same headers. Fails if a credential among them could be meant for several servers and
  * `header_host` does not name one. Takes the credentials out of the other servers' sources. Sends no request.
  */
+bool header_scope_apply(struct source_options *sources, size_t count, const struct environment *environment,
+			struct error *err);
 bool header_scope_settle(struct source_options *sources, size_t count, struct error *err);

@@ -5,50 +5,29 @@
 
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "databake/layer/file_time.h"
-#include "databake/net/login_file.h"
 #include "databake/net/url.h"
 
 #define TOKEN_LIMIT MiB
 #define SETTLED_SECONDS 2
 #define CHECK_THREADS 16
 
-const char *remote_variable(const char *name)
-{
-	const char *value = getenv(name);
-
-	return value && *value ? value : NULL;
-}
-
-bool remote_variable_is_true(const char *name)
-{
-	const char *value = remote_variable(name);
-
-	return value && (!strcmp(value, "1") || !strcasecmp(value, "true") || !strcasecmp(value, "yes") ||
-			 !strcasecmp(value, "on"));
-}
-
-char *remote_home_path(const char *path)
-{
-	const char *home = remote_variable("HOME");
-
-	if (!text_after(path, "~/"))
-		return string_copy(path);
-	return home ? string_format("%s%s", home, path + 1) : NULL;
-}
-
 char *remote_read_token(const char *path, struct error *err)
 {
 	SCOPED(buffer) text = { 0 };
 
-	if (!login_file_read(path, &text, TOKEN_LIMIT, err))
+	if (!file_read_text(path, &text, TOKEN_LIMIT, err))
 		return NULL;
 
 	const char *token = text.size ? text_trim(text.data) : "";
 
-	if (!strpbrk(token, "\r\n"))
+	if (strpbrk(token, "\r\n"))
+		error_set(err, "%s has more than one line", path);
+	else if (strstr(token, NO_BREAK_SPACE))
+		error_set(err, "%s has a no-break space (U+00A0)", path);
+	else
 		return string_copy(token);
-	error_set(err, "%s has more than one line", path);
 	error_hint(err, "leave only the token in it");
 	return NULL;
 }

@@ -4,12 +4,6 @@
 #include "databake/net/http.h"
 #include "databake/source/source.h"
 
-/* NULL when it is unset or empty. */
-const char *remote_variable(const char *name);
-/* Whether it is 1, true, yes or on. */
-bool remote_variable_is_true(const char *name);
-/* With a leading "~/" replaced; NULL when that needs a home folder and there is none. The caller frees it. */
-char *remote_home_path(const char *path);
 /* A file that holds one secret, trimmed. An absent one is ERROR_MISSING. The caller frees it. */
 char *remote_read_token(const char *path, struct error *err);
 /* A server's address with a scheme (https, or http on loopback) and no final slash. The caller frees it. */

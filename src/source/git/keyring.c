@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "../common/remote.h"
 #include "databake/base/text.h"
 #include "databake/io/child.h"
 #include "databake/net/url.h"
@@ -21,6 +20,7 @@ struct login {
 struct keyring {
 	pthread_mutex_t lock;
 	const struct strings *headers;
+	const struct environment *environment;
 	bool anonymous;
 	char *home;
 	struct {
@@ -37,12 +37,13 @@ static const struct {
 	{ "https://huggingface.co", "HF_TOKEN" },
 };
 
-struct keyring *keyring_open(const struct strings *headers, bool anonymous)
+struct keyring *keyring_open(const struct strings *headers, bool anonymous, const struct environment *environment)
 {
 	struct keyring *keyring = NEW(struct keyring);
 
 	pthread_mutex_init(&keyring->lock, NULL);
 	keyring->headers = headers;
+	keyring->environment = environment;
 	keyring->anonymous = anonymous;
 	return keyring;
 }
@@ -102,7 +103,8 @@ void keyring_set_home(struct keyring *keyring, const struct git_location *locati
 	if (location->protocol == PROTOCOL_LOCAL)
 		return;
 	bool web = location->protocol == PROTOCOL_HTTP;
-	const char *token = remote_variable("DATABAKE_GIT_TOKEN"), *user = remote_variable("DATABAKE_GIT_USERNAME");
+	const char *token = environment_get(keyring->environment, "DATABAKE_GIT_TOKEN");
+	const char *user = environment_get(keyring->environment, "DATABAKE_GIT_USERNAME");
 
 	keyring->home = web ? string_copy(location->url) : string_format("https://%s", location->host);
 	keyring_add(keyring, location);
@@ -144,13 +146,16 @@ void keyring_sign(struct keyring *keyring, struct http_request *request)
 	pthread_mutex_unlock(&keyring->lock);
 }
 
-static bool find_host_token(struct login *login)
+static bool find_host_token(const struct keyring *keyring, struct login *login)
 {
-	const char *server = remote_variable("CI_SERVER_URL"), *job_token = remote_variable("CI_JOB_TOKEN");
+	const char *server = environment_get(keyring->environment, "CI_SERVER_URL");
+	const char *job_token = environment_get(keyring->environment, "CI_JOB_TOKEN");
 
 	for (size_t i = 0; i < COUNT_OF(host_tokens); i++) {
-		if (remote_variable(host_tokens[i].variable) && url_same_origin(host_tokens[i].origin, login->url)) {
-			login_set(login, TOKEN_USER, remote_variable(host_tokens[i].variable));
+		const char *token = environment_get(keyring->environment, host_tokens[i].variable);
+
+		if (token && url_same_origin(host_tokens[i].origin, login->url)) {
+			login_set(login, TOKEN_USER, token);
 			return true;
 		}
 	}
@@ -161,17 +166,18 @@ static bool find_host_token(struct login *login)
 }
 
 /* Without git, or without a helper that knows the host, there simply is no login. */
-static void ask_credential_helpers(struct login *login, const char *home)
+static void ask_credential_helpers(const struct keyring *keyring, struct login *login)
 {
 	static const char *const arguments[] = {
 		"env", "GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "git", "credential", "fill", NULL,
 	};
+	const struct child_options options = { "git", HELPER_SECONDS, .environment = keyring->environment };
 	struct error ignored;
 	SCOPED(buffer) question = { 0 };
 	SCOPED(buffer) answer = { 0 };
-	AUTO(child) *git = child_start(arguments, &(struct child_options){ "git", HELPER_SECONDS }, &ignored);
+	AUTO(child) *git = child_start(arguments, &options, &ignored);
 
-	buffer_format(&question, "url=%s\n", home);
+	buffer_format(&question, "url=%s\n", keyring->home);
 	if (login->user && !strpbrk(login->user, "\r\n"))
 		buffer_format(&question, "username=%s\n", login->user);
 	if (!git || !child_write(git, question.data, question.size, &ignored) || !child_collect(git, &answer, &ignored))
@@ -194,8 +200,8 @@ bool keyring_search(struct keyring *keyring, const char *url)
 
 	if (!keyring->anonymous && !login->password && !login->searched) {
 		login->searched = true;
-		if (!find_host_token(login) && is_home(keyring, url))
-			ask_credential_helpers(login, keyring->home);
+		if (!find_host_token(keyring, login) && is_home(keyring, url))
+			ask_credential_helpers(keyring, login);
 	}
 	bool found = login->searched && login->password;
 

@@ -11,7 +11,7 @@
 struct keyring;
 
 /* `headers` ("Name: value") are borrowed. An anonymous keyring holds only logins that are written in addresses. */
-struct keyring *keyring_open(const struct strings *headers, bool anonymous);
+struct keyring *keyring_open(const struct strings *headers, bool anonymous, const struct environment *environment);
 void keyring_close(struct keyring *keyring);
 /* Called once, before any request. */
 void keyring_set_home(struct keyring *keyring, const struct git_location *location);

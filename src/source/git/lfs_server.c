@@ -69,8 +69,7 @@ static bool authenticate(struct lfs_server *server, const struct git_location *l
 	const struct git_session *session = server->snapshot->session;
 	AUTO_FREE char *usual = endpoint_beside_ssh(location);
 	SCOPED(buffer) answer = { 0 };
-	AUTO(child) *ssh =
-		ssh_start(&session->settings, location, "git-lfs-authenticate", "download", session->patience, err);
+	AUTO(child) *ssh = ssh_start(session, location, "git-lfs-authenticate", "download", err);
 
 	if (ssh && child_collect(ssh, &answer, err)) {
 		json_auto_t *action = json_loads(buffer_text(&answer), 0, NULL);

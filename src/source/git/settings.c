@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../common/remote.h"
 #include "databake/base/text.h"
 #include "databake/io/file.h"
 
@@ -50,48 +49,50 @@ bool git_settings_add_file(struct git_settings *settings, const char *path, stru
 	return ok;
 }
 
-static bool add_found(struct git_settings *settings, int (*find)(git_buf *), struct error *err)
+/* Adds the file that `variable` names, or else those of the NULL-terminated `defaults`. */
+static bool add_level(struct git_settings *settings, const struct environment *environment, const char *variable,
+		      const char *const *defaults, struct error *err)
 {
-	git_buf path = { 0 };
-	bool ok = find(&path) != 0 || git_settings_add_file(settings, path.ptr, err);
+	const char *named = environment_get_exact(environment, variable);
 
-	git_buf_dispose(&path);
-	return ok;
+	if (named)
+		return strcmp(named, "/dev/null") == 0 || git_settings_add_file(settings, named, err);
+	for (; *defaults; defaults++) {
+		AUTO_FREE char *path = environment_expand_home(environment, *defaults);
+
+		if (path && !git_settings_add_file(settings, path, err))
+			return false;
+	}
+	return true;
 }
 
-static bool add_named(struct git_settings *settings, const char *path, struct error *err)
+static void add_variables(struct git_settings *settings, const struct environment *environment)
 {
-	return strcmp(path, "/dev/null") == 0 || git_settings_add_file(settings, path, err);
-}
-
-static void add_variables(struct git_settings *settings)
-{
-	const char *text = getenv("GIT_CONFIG_COUNT");
+	const char *text = environment_get(environment, "GIT_CONFIG_COUNT");
 	uint64_t count = 0;
 
 	for (unsigned i = 0; text && text_to_u64(text, &count) && i < count; i++) {
 		AUTO_FREE char *key = string_format("GIT_CONFIG_KEY_%u", i);
 		AUTO_FREE char *value = string_format("GIT_CONFIG_VALUE_%u", i);
-		const char *name = getenv(key);
+		const char *name = environment_get(environment, key);
 
 		if (!name)
 			break;
-		add(settings, name, getenv(value));
+		add(settings, name, environment_get_exact(environment, value));
 	}
 }
 
-bool git_settings_add_user(struct git_settings *settings, struct error *err)
+bool git_settings_add_user(struct git_settings *settings, const struct environment *environment, struct error *err)
 {
-	const char *global = getenv("GIT_CONFIG_GLOBAL"), *system = getenv("GIT_CONFIG_SYSTEM");
+	const char *config_home = environment_get(environment, "XDG_CONFIG_HOME");
+	AUTO_FREE char *xdg = string_format("%s/git/config", config_home ? config_home : "~/.config");
 
-	if (!remote_variable_is_true("GIT_CONFIG_NOSYSTEM") &&
-	    !(system ? add_named(settings, system, err) : add_found(settings, git_config_find_system, err)))
+	if (!environment_is_true(environment, "GIT_CONFIG_NOSYSTEM") &&
+	    !add_level(settings, environment, "GIT_CONFIG_SYSTEM", (const char *[]){ "/etc/gitconfig", NULL }, err))
 		return false;
-	if (global ? !add_named(settings, global, err)
-		   : !add_found(settings, git_config_find_xdg, err) ||
-			     !add_found(settings, git_config_find_global, err))
+	if (!add_level(settings, environment, "GIT_CONFIG_GLOBAL", (const char *[]){ xdg, "~/.gitconfig", NULL }, err))
 		return false;
-	add_variables(settings);
+	add_variables(settings, environment);
 	return true;
 }
 

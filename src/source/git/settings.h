@@ -1,7 +1,7 @@
 /* Git configuration, flattened. Starts zeroed; once loaded, any thread may read. */
 #pragma once
 
-#include "databake/base/memory.h"
+#include "databake/base/environment.h"
 
 /* Keys have their section and variable in lower case. */
 struct git_settings {
@@ -9,7 +9,7 @@ struct git_settings {
 };
 
 /* The system's and the user's files, and GIT_CONFIG_COUNT's variables, found as git finds them. */
-bool git_settings_add_user(struct git_settings *settings, struct error *err);
+bool git_settings_add_user(struct git_settings *settings, const struct environment *environment, struct error *err);
 /* An absent file adds nothing. */
 bool git_settings_add_file(struct git_settings *settings, const char *path, struct error *err);
 /* Text from a repository, which may not include other files. `path` is a file that this may write. */

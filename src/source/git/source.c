@@ -18,7 +18,7 @@ static bool list(struct source *self, struct listing *into, struct error *err)
 	struct git_source *source = (struct git_source *)self;
 	struct catalog *catalog = &source->catalog;
 
-	if (!git_settings_add_user(&source->session.settings, err) ||
+	if (!git_settings_add_user(&source->session.settings, source->session.context->environment, err) ||
 	    !catalog_list(catalog, &source->address, into, err))
 		return error_wrap(err, "%s", self->uri);
 	self->revision = string_copy(git_oid_tostr_s(&catalog->modules.items[0]->snapshot->commit));
@@ -103,8 +103,7 @@ struct source *git_source_open(const struct source_options *options, const struc
 	anchor_local_path(&source->address, options);
 	source->session = (struct git_session){
 		.context = context,
-		.keyring = keyring_open(&options->headers, options->anonymous),
-		.patience = http_client_stall_seconds(context->http),
+		.keyring = keyring_open(&options->headers, options->anonymous, context->environment),
 	};
 	source->catalog = (struct catalog){ &source->base, &source->session, options };
 	return &source->base;

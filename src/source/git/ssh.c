@@ -38,13 +38,17 @@ static char *remote_command(const char *program, const char *path, const char *a
 	return buffer_take(&command);
 }
 
-struct child *ssh_start(const struct git_settings *settings, const struct git_location *location, const char *program,
-			const char *argument, double patience, struct error *err)
+struct child *ssh_start(const struct git_session *session, const struct git_location *location, const char *program,
+			const char *argument, struct error *err)
 {
-	const char *custom = getenv("GIT_SSH_COMMAND"), *plain = getenv("GIT_SSH");
+	const struct environment *environment = session->context->environment;
+	const struct child_options options = { "ssh", http_client_stall_seconds(session->context->http),
+					       .explain = explain, .environment = environment };
+	const char *custom = environment_get(environment, "GIT_SSH_COMMAND");
+	const char *plain = environment_get(environment, "GIT_SSH");
 
-	if (!custom || !*custom)
-		custom = git_settings_get(settings, "core.sshcommand");
+	if (!custom)
+		custom = git_settings_get(&session->settings, "core.sshcommand");
 
 	AUTO_FREE char *script = custom ? string_format("%s \"$@\"", custom) : NULL;
 	AUTO_FREE char *command = remote_command(program, location->path, argument);
@@ -53,7 +57,7 @@ struct child *ssh_start(const struct git_settings *settings, const struct git_lo
 	const char *arguments[10] = { "/bin/sh", "-c", script };
 	size_t count = script ? 3 : 0;
 
-	arguments[count++] = !script && plain && *plain ? plain : "ssh";
+	arguments[count++] = !script && plain ? plain : "ssh";
 	if (location->port) {
 		arguments[count++] = "-p";
 		arguments[count++] = location->port;
@@ -62,8 +66,7 @@ struct child *ssh_start(const struct git_settings *settings, const struct git_lo
 	arguments[count++] = command;
 	arguments[count] = NULL;
 
-	struct child *child =
-		child_start(arguments, &(struct child_options){ "ssh", patience, .explain = explain }, err);
+	struct child *child = child_start(arguments, &options, err);
 
 	if (!child)
 		error_hint(err, "install OpenSSH's client, or use the repository's https address");

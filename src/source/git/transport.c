@@ -163,8 +163,7 @@ static int transport_action(git_smart_subtransport_stream **out, git_smart_subtr
 		return 0;
 	}
 	if (peer->location->protocol == PROTOCOL_SSH) {
-		ssh = ssh_start(&peer->session->settings, peer->location, "git-upload-pack", NULL,
-				peer->session->patience, &peer->failure);
+		ssh = ssh_start(peer->session, peer->location, "git-upload-pack", NULL, &peer->failure);
 		if (!ssh)
 			return fail(peer);
 	}

@@ -15,7 +15,6 @@ struct git_session {
 	const struct source_context *context;
 	struct git_settings settings; /* the user's */
 	struct keyring *keyring;
-	double patience; /* seconds that ssh may stay silent */
 };
 
 /* The payload of libgit2's callbacks. One thread at a time. */

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "../common/names.h"
 #include "../common/remote.h"
@@ -108,9 +109,9 @@ static void drop_credentials(struct strings *headers)
 }
 
 /* Braces in a host make several servers of one address. */
-static void add_source(struct servers *servers, struct source_options *source)
+static void add_source(struct servers *servers, struct source_options *source, const struct environment *environment)
 {
-	AUTO_FREE char *url = source_header_url(source);
+	AUTO_FREE char *url = source_header_url(source, environment);
 	SCOPED(strings) urls = { 0 };
 	bool keeps = !source->header_host;
 	struct error ignored;
@@ -127,7 +128,8 @@ static void add_source(struct servers *servers, struct source_options *source)
 		drop_credentials(&source->headers);
 }
 
-bool header_scope_settle(struct source_options *sources, size_t count, struct error *err)
+bool header_scope_apply(struct source_options *sources, size_t count, const struct environment *environment,
+			struct error *err)
 {
 	AUTO_FREE char *credential = string_copy(first_credential(&sources->headers));
 	SCOPED(servers) servers = { .chosen = sources->header_host };
@@ -142,7 +144,14 @@ bool header_scope_settle(struct source_options *sources, size_t count, struct er
 					     "--header applies to every source, so give --header-host too");
 		if (!remote_check_options(&sources[i], err))
 			return false;
-		add_source(&servers, &sources[i]);
+		add_source(&servers, &sources[i], environment);
 	}
 	return check_servers(&servers, credential, err);
+}
+
+bool header_scope_settle(struct source_options *sources, size_t count, struct error *err)
+{
+	AUTO(environment) *environment = environment_open((const char *const *)environ);
+
+	return header_scope_apply(sources, count, environment, err);
 }

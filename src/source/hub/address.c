@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "../common/remote.h"
-#include "../kinds.h"
 #include "databake/base/text.h"
 #include "databake/tree/path.h"
 
@@ -13,9 +12,9 @@
 static const char *const types[] = { "datasets", "models", "spaces" };
 static const char *const file_pages[] = { "tree", "blob", "resolve", "raw", "blame" };
 
-char *hub_endpoint(void)
+char *hub_endpoint(const struct environment *environment)
 {
-	const char *endpoint = remote_variable("HF_ENDPOINT");
+	const char *endpoint = environment_get(environment, "HF_ENDPOINT");
 
 	return remote_base_url(endpoint ? endpoint : "https://huggingface.co");
 }
@@ -39,11 +38,11 @@ static const char *after_file_page(const char *text)
 	return rest;
 }
 
-static const char *after_hub_host(const char *from)
+static const char *after_hub_host(const char *from, const struct environment *environment)
 {
 	static const char *const sites[] = { "https://huggingface.co", "https://www.huggingface.co", "https://hf.co",
 					     "http://huggingface.co", "http://hf.co" };
-	AUTO_FREE char *endpoint = hub_endpoint();
+	AUTO_FREE char *endpoint = hub_endpoint(environment);
 	const char *rest = after_part(from, endpoint);
 
 	for (size_t i = 0; i < COUNT_OF(sites) && !rest; i++)
@@ -51,9 +50,9 @@ static const char *after_hub_host(const char *from)
 	return rest;
 }
 
-bool hub_is_address(const char *from)
+bool hub_is_address(const char *from, const struct environment *environment)
 {
-	const char *rest = after_hub_host(from);
+	const char *rest = after_hub_host(from, environment);
 
 	/* The API's own addresses, such as those of converted Parquet files, are plain downloads. */
 	return rest && !after_part(rest, "api") && !text_ends_with(rest, ".git");
@@ -122,9 +121,11 @@ static bool refuse(struct error *err, const char *why)
 			  "folder or file");
 }
 
-bool hub_address_parse(struct hub_address *address, const char *from, struct error *err)
+bool hub_address_parse(struct hub_address *address, const char *from, const struct environment *environment,
+		       struct error *err)
 {
-	const char *page = after_hub_host(from), *rest = page ? page : strncasecmp(from, "hf://", 5) ? NULL : from + 5;
+	const char *page = after_hub_host(from, environment);
+	const char *rest = page ? page : strncasecmp(from, "hf://", 5) ? NULL : from + 5;
 
 	if (!rest)
 		return refuse(err, "it is not an address on the Hugging Face hub");

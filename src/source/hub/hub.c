@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "../common/coding.h"
 #include "../common/remote.h"
@@ -13,26 +14,27 @@
 /* The hub's CDN refuses to send a very large file in one piece. */
 #define RANGE_LIMIT (4 * GiB)
 
-static char *token_path(void)
+static char *token_path(const struct hub *hub)
 {
-	const char *path = remote_variable("HF_TOKEN_PATH"), *home = remote_variable("HF_HOME");
-	const char *cache = remote_variable("XDG_CACHE_HOME");
+	const char *path = environment_get(hub->environment, "HF_TOKEN_PATH");
+	const char *home = environment_get(hub->environment, "HF_HOME");
+	const char *cache = environment_get(hub->environment, "XDG_CACHE_HOME");
 	AUTO_FREE char *chosen = path   ? string_copy(path)
 				 : home ? string_format("%s/token", home)
 					: string_format("%s/huggingface/token", cache ? cache : "~/.cache");
 
-	return remote_home_path(chosen);
+	return environment_expand_home(hub->environment, chosen);
 }
 
 static bool find_token(struct hub *hub, struct error *err)
 {
-	const char *variable = remote_variable(remote_variable("HF_TOKEN") ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN");
-	AUTO_FREE char *path = token_path(), *token = string_copy(variable);
+	const char *variable = environment_get(hub->environment, "HF_TOKEN") ? "HF_TOKEN" : "HUGGING_FACE_HUB_TOKEN";
+	AUTO_FREE char *path = token_path(hub), *token = string_copy(environment_get(hub->environment, variable));
 
-	if (hub->options->anonymous || remote_variable_is_true("HF_HUB_DISABLE_IMPLICIT_TOKEN"))
+	if (hub->options->anonymous || environment_is_true(hub->environment, "HF_HUB_DISABLE_IMPLICIT_TOKEN"))
 		return true;
-	if (!token && path && !(token = remote_read_token(path, err)))
-		return err->kind == ERROR_MISSING;
+	if (!token && path && access(path, F_OK) == 0 && !(token = remote_read_token(path, err)))
+		return false;
 	const char *trimmed = token ? text_trim(token) : "";
 
 	hub->token = *trimmed ? string_copy(trimmed) : NULL;
@@ -101,7 +103,7 @@ bool hub_pin(struct hub *hub, struct error *err)
 	SCOPED(buffer) url = { 0 }, body = { 0 };
 	uint8_t commit_bytes[SHA1_SIZE];
 
-	if (remote_variable_is_true("HF_HUB_OFFLINE")) {
+	if (environment_is_true(hub->environment, "HF_HUB_OFFLINE")) {
 		error_set(err, "HF_HUB_OFFLINE forbids requests to the hub");
 		return error_hint(err, "unset it, or build from the snapshot's folder in the hub's cache");
 	}

@@ -9,6 +9,7 @@
 
 struct hub {
 	struct http_client *http;
+	const struct environment *environment;
 	const struct source_options *options;
 	struct hub_address address;
 	char *endpoint, *token, *commit;

@@ -209,11 +209,14 @@ struct source *hub_source_open(const struct source_options *options, const struc
 
 	*source = (struct source){ .ops = &ops, .remote = true, .seekable = hub_seekable };
 	self->report = context->report;
-	self->hub = (struct hub){ .http = context->http, .options = options, .endpoint = hub_endpoint() };
+	self->hub = (struct hub){ .http = context->http,
+				  .environment = context->environment,
+				  .options = options,
+				  .endpoint = hub_endpoint(context->environment) };
 	pthread_mutex_init(&self->hub.lock, NULL);
 	if (!remote_check_options(options, err))
 		return NULL;
-	if (!hub_address_parse(&self->hub.address, options->from, err)) {
+	if (!hub_address_parse(&self->hub.address, options->from, context->environment, err)) {
 		source->uri = url_redact(options->from);
 		remote_name_source(source, err);
 		return NULL;

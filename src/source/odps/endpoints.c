@@ -57,17 +57,18 @@ static char *region_of_host(const char *host)
 	return region && strchr(region, '-') ? TAKE(region) : NULL;
 }
 
-static const char *given_or_variable(const char *given, const char *variable)
+static const char *given_or_variable(const char *given, const struct environment *environment, const char *variable)
 {
-	return given && *given ? given : remote_variable(variable);
+	return given && *given ? given : environment_get(environment, variable);
 }
 
-static bool settle_region(struct endpoints *endpoints, const char *given, const char *host, struct error *err)
+static bool settle_region(struct endpoints *endpoints, const char *given, const char *host,
+			  const struct environment *environment, struct error *err)
 {
 	AUTO_FREE char *implied = host ? region_of_host(host) : NULL;
-	const char *region = given_or_variable(given && *given ? given : implied, "ODPS_REGION_NAME");
+	const char *region = given_or_variable(given && *given ? given : implied, environment, "ODPS_REGION_NAME");
 
-	region = given_or_variable(region, "ALIBABA_CLOUD_REGION_ID");
+	region = given_or_variable(region, environment, "ALIBABA_CLOUD_REGION_ID");
 	if (region && region[strspn(region, REGION_LETTERS)])
 		return error_of_kind(err, ERROR_USAGE, "\"%.*s\" is not the name of a region, as cn-hangzhou is",
 				     (int)strcspn(region, ":?#;@"), region);
@@ -78,15 +79,16 @@ static bool settle_region(struct endpoints *endpoints, const char *given, const 
 	return error_hint(err, "add --region, such as cn-hangzhou, or --endpoint; or set ODPS_ENDPOINT");
 }
 
-bool endpoints_settle(struct endpoints *endpoints, const struct source_options *options, struct error *err)
+bool endpoints_settle(struct endpoints *endpoints, const struct source_options *options,
+		      const struct environment *environment, struct error *err)
 {
-	const char *api = given_or_variable(options->endpoint, "ODPS_ENDPOINT");
-	const char *tunnel = given_or_variable(options->tunnel_endpoint, "ODPS_TUNNEL_ENDPOINT");
+	const char *api = given_or_variable(options->endpoint, environment, "ODPS_ENDPOINT");
+	const char *tunnel = given_or_variable(options->tunnel_endpoint, environment, "ODPS_TUNNEL_ENDPOINT");
 	SCOPED(url) api_url = { 0 }, tunnel_url = { 0 };
 
 	if ((api && !parse_given(&api_url, api, "endpoint", err)) ||
 	    (tunnel && !parse_given(&tunnel_url, tunnel, "tunnel endpoint", err)) ||
-	    !settle_region(endpoints, options->region, api_url.host, err))
+	    !settle_region(endpoints, options->region, api_url.host, environment, err))
 		return false;
 	endpoints->api = api ? format_base(&api_url, is_maxcompute_host(api_url.host) ? "/api" : "")
 			     : string_format("https://service.%s.maxcompute.aliyun.com/api", endpoints->region);

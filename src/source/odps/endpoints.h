@@ -10,7 +10,8 @@ struct endpoints {
 	char *region; /* NULL when nothing tells */
 };
 /* From the options and the environment. Failures are ERROR_USAGE. */
-bool endpoints_settle(struct endpoints *endpoints, const struct source_options *options, struct error *err);
+bool endpoints_settle(struct endpoints *endpoints, const struct source_options *options,
+		      const struct environment *environment, struct error *err);
 /* Takes the service's answer for the tunnel, if signed requests and tokens may be sent there. */
 bool endpoints_accept_tunnel(struct endpoints *endpoints, const char *answer, struct error *err);
 void endpoints_release(struct endpoints *endpoints);

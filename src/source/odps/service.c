@@ -275,9 +275,9 @@ struct service *service_open(const char *project, const struct source_options *o
 	service->project = project;
 	service->context = context;
 	if (!options->anonymous)
-		service->credentials = credentials_open(
-			&(struct credential_settings){ context->http, .alibaba = true, .maxcompute = true });
-	if (endpoints_settle(&service->endpoints, options, err))
+		service->credentials = credentials_open(&(struct credential_settings){
+			context->http, context->environment, .alibaba = true, .maxcompute = true });
+	if (endpoints_settle(&service->endpoints, options, context->environment, err))
 		return service;
 	service_close(service);
 	return NULL;

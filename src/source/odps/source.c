@@ -313,9 +313,9 @@ static void odps_close(struct source *source)
 }
 
 /* The flag may be meant for an s3:// beside this source, so only a profile that none could use is an error. */
-static bool check_profile(const char *profile, struct error *err)
+static bool check_profile(const char *profile, const struct environment *environment, struct error *err)
 {
-	SCOPED(profiles) profiles = { 0 };
+	SCOPED(profiles) profiles = { environment };
 
 	return !profile || (profiles_load(&profiles, err) && profiles_require(&profiles, profile, "--profile", err));
 }
@@ -337,7 +337,8 @@ struct source *odps_source_open(const struct source_options *options, const stru
 	self->part_rows = options->part_rows ? options->part_rows : USUAL_PART_ROWS;
 	self->tunnel = (struct tunnel){ NULL, &self->address, options, &self->rendering };
 	pthread_mutex_init(&self->sample_lock, NULL);
-	if (!table_address_parse(&self->address, options->from, err) || !check_profile(options->profile, err))
+	if (!table_address_parse(&self->address, options->from, err) ||
+	    !check_profile(options->profile, context->environment, err))
 		return NULL;
 	source->uri = url_redact(options->from);
 	self->tunnel.service = service_open(self->address.project, options, context, err);

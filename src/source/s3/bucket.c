@@ -447,6 +447,7 @@ static void open_credentials(struct bucket *bucket, const struct profiles *profi
 	const struct route *route = &bucket->route;
 	struct credential_settings settings = {
 		.http = bucket->http,
+		.environment = profiles->environment,
 		.tls = bucket->tls,
 		.profile = profile,
 		.profile_is_given = bucket->options->profile,
@@ -465,13 +466,15 @@ static void open_credentials(struct bucket *bucket, const struct profiles *profi
 struct bucket *bucket_open(struct route *route, const struct source_options *options,
 			   const struct source_context *context, struct error *err)
 {
-	const char *variable = remote_variable("AWS_PROFILE") ? "AWS_PROFILE" : "AWS_DEFAULT_PROFILE";
-	const char *named = options->profile || (route->is_oss && !options->endpoint) ? options->profile
-										      : remote_variable(variable);
+	const char *variable =
+		environment_get(context->environment, "AWS_PROFILE") ? "AWS_PROFILE" : "AWS_DEFAULT_PROFILE";
+	const char *named = options->profile || (route->is_oss && !options->endpoint)
+				    ? options->profile
+				    : environment_get(context->environment, variable);
 	const char *profile = named ? named : "default";
 	AUTO(bucket) *bucket = NEW(struct bucket);
-	SCOPED(profiles) profiles = { 0 };
-	SCOPED(strings) authorities = { 0 };
+	SCOPED(profiles) profiles = { context->environment };
+	SCOPED(strings) ca_files = { 0 };
 
 	*bucket = (struct bucket){ options, context->http, context->report, .route = *route };
 	*route = (struct route){ 0 };
@@ -482,11 +485,11 @@ struct bucket *bucket_open(struct route *route, const struct source_options *opt
 		return NULL;
 	if (!route_settle(&bucket->route, options, &profiles, profile, err))
 		return NULL;
-	const char *bundle = remote_variable("AWS_CA_BUNDLE");
+	const char *bundle = environment_get(context->environment, "AWS_CA_BUNDLE");
 
 	if (bundle || (bundle = profiles_get(&profiles, profile, "ca_bundle"))) {
-		strings_add(&authorities, bundle);
-		bucket->tls = http_tls_open(&authorities, NULL, NULL);
+		strings_add(&ca_files, bundle);
+		bucket->tls = http_tls_open(context->http, &ca_files, NULL, NULL);
 	}
 	if (!options->anonymous)
 		open_credentials(bucket, &profiles, profile);
@@ -498,8 +501,7 @@ void bucket_close(struct bucket *bucket)
 	if (!bucket)
 		return;
 	credentials_close(bucket->credentials);
-	if (bucket->tls)
-		http_tls_close(bucket->tls);
+	http_tls_close(bucket->tls);
 	pthread_mutex_destroy(&bucket->lock);
 	route_release(&bucket->route);
 	free(bucket->first_region);

@@ -24,35 +24,37 @@ struct credentials {
 typedef bool chain_step(const struct credential_settings *settings, struct access_key *key, struct error *err);
 
 /* A value from a Kubernetes secret or a Windows .env file often ends in a line break. */
-static char *copy_variable(const char *name)
+static char *copy_variable(const struct credential_settings *settings, const char *name)
 {
-	AUTO_FREE char *value = string_copy(remote_variable(name));
+	AUTO_FREE char *value = string_copy(environment_get(settings->environment, name));
 	const char *trimmed = value ? text_trim(value) : "";
 
 	return *trimmed ? string_copy(trimmed) : NULL;
 }
 
-static bool from_variables(const char *id, const char *secret, const char *token, struct access_key *key,
-			   struct error *err)
+static bool from_variables(const struct credential_settings *settings, const char *id, const char *secret,
+			   const char *token, struct access_key *key, struct error *err)
 {
-	key->id = copy_variable(id);
+	key->id = copy_variable(settings, id);
 	if (!key->id)
 		return true;
-	key->secret = copy_variable(secret);
-	key->token = copy_variable(token);
+	key->secret = copy_variable(settings, secret);
+	key->token = copy_variable(settings, token);
 	return key->secret || error_set(err, "%s is set, but %s is not", id, secret);
 }
 
 /* We do not read those profiles, and any other key might be that of another account. */
-static bool refuse_alibaba_profile(struct error *err)
+static bool refuse_alibaba_profile(const struct credential_settings *settings, struct error *err)
 {
 	static const char *const variables[] = { "ALIBABA_CLOUD_PROFILE", "ALIBABACLOUD_PROFILE", "ALICLOUD_PROFILE" };
 
 	for (size_t i = 0; i < COUNT_OF(variables); i++) {
-		if (!remote_variable(variables[i]) || remote_variable_is_true("ALIBABA_CLOUD_IGNORE_PROFILE"))
+		const char *profile = environment_get(settings->environment, variables[i]);
+
+		if (!profile || environment_is_true(settings->environment, "ALIBABA_CLOUD_IGNORE_PROFILE"))
 			continue;
 		error_set(err, "%s names the profile \"%s\", and databake does not read Alibaba Cloud's profiles",
-			  variables[i], remote_variable(variables[i]));
+			  variables[i], profile);
 		return error_hint(err, "unset it, and put the key in ALIBABA_CLOUD_ACCESS_KEY_ID and "
 				       "ALIBABA_CLOUD_ACCESS_KEY_SECRET");
 	}
@@ -63,28 +65,30 @@ static bool from_alibaba(const struct credential_settings *settings, struct acce
 {
 	if (!settings->alibaba || settings->profile_is_given)
 		return true;
-	if (!refuse_alibaba_profile(err))
+	if (!refuse_alibaba_profile(settings, err))
 		return false;
-	if (settings->maxcompute && remote_variable("ODPS_STS_ACCESS_KEY_ID"))
-		return from_variables("ODPS_STS_ACCESS_KEY_ID", "ODPS_STS_ACCESS_KEY_SECRET", "ODPS_STS_TOKEN", key,
+	if (settings->maxcompute && environment_get(settings->environment, "ODPS_STS_ACCESS_KEY_ID"))
+		return from_variables(settings, "ODPS_STS_ACCESS_KEY_ID", "ODPS_STS_ACCESS_KEY_SECRET",
+				      "ODPS_STS_TOKEN", key, err);
+	if (!settings->maxcompute && environment_get(settings->environment, "OSS_ACCESS_KEY_ID"))
+		return from_variables(settings, "OSS_ACCESS_KEY_ID", "OSS_ACCESS_KEY_SECRET", "OSS_SESSION_TOKEN", key,
 				      err);
-	if (!settings->maxcompute && remote_variable("OSS_ACCESS_KEY_ID"))
-		return from_variables("OSS_ACCESS_KEY_ID", "OSS_ACCESS_KEY_SECRET", "OSS_SESSION_TOKEN", key, err);
-	return from_variables("ALIBABA_CLOUD_ACCESS_KEY_ID", "ALIBABA_CLOUD_ACCESS_KEY_SECRET",
+	return from_variables(settings, "ALIBABA_CLOUD_ACCESS_KEY_ID", "ALIBABA_CLOUD_ACCESS_KEY_SECRET",
 			      "ALIBABA_CLOUD_SECURITY_TOKEN", key, err) &&
 	       (key->id || provider_alibaba_uri(settings, key, err));
 }
 
-static bool from_aws_variables(struct access_key *key, struct error *err)
+static bool from_aws_variables(const struct credential_settings *settings, struct access_key *key, struct error *err)
 {
-	const char *token = remote_variable("AWS_SESSION_TOKEN") ? "AWS_SESSION_TOKEN" : "AWS_SECURITY_TOKEN";
+	const char *token = environment_get(settings->environment, "AWS_SESSION_TOKEN") ? "AWS_SESSION_TOKEN"
+											: "AWS_SECURITY_TOKEN";
 
-	return from_variables("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", token, key, err);
+	return from_variables(settings, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", token, key, err);
 }
 
 static bool from_environment(const struct credential_settings *settings, struct access_key *key, struct error *err)
 {
-	return !settings->aws_keys || settings->profile_is_given || from_aws_variables(key, err);
+	return !settings->aws_keys || settings->profile_is_given || from_aws_variables(settings, key, err);
 }
 
 /* A token in the other file is another key's. */
@@ -121,7 +125,7 @@ static bool from_named_source(const struct credential_settings *settings, const 
 			      struct error *err)
 {
 	if (source && !strcmp(source, "Environment"))
-		return from_aws_variables(key, err);
+		return from_aws_variables(settings, key, err);
 	if (source && !strcmp(source, "EcsContainer"))
 		return provider_container(settings, key, err);
 	if (source && !strcmp(source, "Ec2InstanceMetadata"))
@@ -169,7 +173,7 @@ static bool from_profile_if(const struct credential_settings *settings, const ch
 			    struct error *err)
 {
 	const char *name = settings->profile;
-	SCOPED(profiles) profiles = { 0 };
+	SCOPED(profiles) profiles = { settings->environment };
 
 	if (!settings->aws_keys)
 		return true;
@@ -192,9 +196,9 @@ static bool from_profile(const struct credential_settings *settings, struct acce
 
 static bool from_web_identity(const struct credential_settings *settings, struct access_key *key, struct error *err)
 {
-	const char *file = remote_variable("AWS_WEB_IDENTITY_TOKEN_FILE");
-	struct role role = { .arn = remote_variable("AWS_ROLE_ARN"),
-			     .session_name = remote_variable("AWS_ROLE_SESSION_NAME") };
+	const char *file = environment_get(settings->environment, "AWS_WEB_IDENTITY_TOKEN_FILE");
+	struct role role = { .arn = environment_get(settings->environment, "AWS_ROLE_ARN"),
+			     .session_name = environment_get(settings->environment, "AWS_ROLE_SESSION_NAME") };
 
 	if (!file || !settings->aws_roles || settings->profile_is_given)
 		return true;

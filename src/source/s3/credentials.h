@@ -8,6 +8,7 @@
 /* All borrowed: they outlive the credentials. */
 struct credential_settings {
 	struct http_client *http;
+	const struct environment *environment;
 	struct http_tls *tls;
 	const char *profile;   /* needed with `aws_keys` or `aws_roles` */
 	bool profile_is_given; /* by an option, which outranks the environment's keys */

@@ -1,11 +1,13 @@
 #include "profile.h"
 
-#include "../common/remote.h"
-#include "databake/base/text.h"
-#include "databake/net/login_file.h"
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
+
+#include "databake/base/text.h"
+#include "databake/io/file.h"
+#include "databake/net/http.h"
 
 #define FILE_LIMIT (16 * MiB)
 
@@ -31,12 +33,12 @@ static char *unquote(char *text)
 	return text + 1;
 }
 
-/* A comment needs a value and a blank before it. A command's is left to the shell; a secret may hold one. */
+/* A comment needs a value and a blank before it. In a command it is left to the shell. */
 static char *clean_value(const char *name, char *text)
 {
 	char *unquoted = unquote(text);
 
-	if (unquoted != text || !*text || !strcmp(name, "credential_process") || !strcmp(name, "aws_secret_access_key"))
+	if (unquoted != text || !*text || !strcmp(name, "credential_process"))
 		return unquoted;
 	for (char *mark = text + 1; (mark = strpbrk(mark, "#;")); mark++) {
 		if (isblank((unsigned char)mark[-1])) {
@@ -102,6 +104,10 @@ bool profiles_parse(struct profiles *profiles, char *text, struct error *err)
 		line = text_trim(line);
 		if (!*line || *line == '#' || *line == ';')
 			continue;
+		if (strstr(line, NO_BREAK_SPACE)) {
+			error_set(err, "line %zu has a no-break space (U+00A0)", number);
+			return error_hint(err, "replace it with an ordinary space");
+		}
 		if (!(*line == '[' ? parse_section(profiles, line, &at) : parse_setting(profiles, line, indent, &at)))
 			return error_set(err, "line %zu is neither a [profile] nor a `name = value` beneath one",
 					 number);
@@ -111,13 +117,15 @@ bool profiles_parse(struct profiles *profiles, char *text, struct error *err)
 
 static bool load_file(struct profiles *profiles, const char *variable, const char *usual, struct error *err)
 {
-	AUTO_FREE char *path = remote_home_path(remote_variable(variable) ? remote_variable(variable) : usual);
+	const char *named = environment_get(profiles->environment, variable);
+	AUTO_FREE char *path = environment_expand_home(profiles->environment, named ? named : usual);
 	SCOPED(buffer) text = { 0 };
 
-	if (!path)
+	/* A directory that may not be entered, such as root's home in a pod, has no file for us. */
+	if (!path || access(path, F_OK) != 0)
 		return true;
-	if (!login_file_read(path, &text, FILE_LIMIT, err))
-		return err->kind == ERROR_MISSING;
+	if (!file_read_text(path, &text, FILE_LIMIT, err))
+		return false;
 	return !text.size || profiles_parse(profiles, text.data, err) || error_wrap(err, "%s", path);
 }
 
@@ -178,7 +186,9 @@ bool profiles_switch(const struct profiles *profiles, const char *profile, const
 {
 	const char *value = profiles_get(profiles, profile, name);
 
-	return remote_variable(variable) ? remote_variable_is_true(variable) : value && !strcasecmp(value, "true");
+	if (environment_get(profiles->environment, variable))
+		return environment_is_true(profiles->environment, variable);
+	return value && !strcasecmp(value, "true");
 }
 
 static const char *configured_endpoint(const struct profiles *profiles, const char *profile, const char *service)
@@ -199,11 +209,12 @@ const char *profiles_endpoint(const struct profiles *profiles, const char *profi
 	if (profiles_switch(profiles, profile, "ignore_configured_endpoint_urls",
 			    "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS"))
 		return NULL;
-	if (variable && remote_variable(variable))
-		return remote_variable(variable);
-	if (variable && remote_variable("AWS_ENDPOINT_URL"))
-		return remote_variable("AWS_ENDPOINT_URL");
-	return configured_endpoint(profiles, profile, service);
+
+	const char *given = variable ? environment_get(profiles->environment, variable) : NULL;
+
+	if (variable && !given)
+		given = environment_get(profiles->environment, "AWS_ENDPOINT_URL");
+	return given ? given : configured_endpoint(profiles, profile, service);
 }
 
 void profiles_release(struct profiles *profiles)

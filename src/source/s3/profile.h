@@ -2,6 +2,7 @@
 #pragma once
 
 #include "databake/base/buffer.h"
+#include "databake/base/environment.h"
 
 struct profile_setting {
 	const char *profile;
@@ -9,8 +10,9 @@ struct profile_setting {
 	const char *value;
 };
 
-/* Starts zeroed. */
+/* Starts zeroed, but for `environment`. */
 struct profiles {
+	const struct environment *environment;
 	struct profile_setting *items;
 	size_t count, capacity;
 	size_t from_config; /* how many of them, at the start */

@@ -115,7 +115,7 @@ struct aws_service {
 static char *service_url(const struct credential_settings *settings, const struct aws_service *service,
 			 const char *region, struct error *err)
 {
-	SCOPED(profiles) profiles = { 0 };
+	SCOPED(profiles) profiles = { settings->environment };
 
 	if (!profiles_load(&profiles, err))
 		return NULL;
@@ -190,14 +190,15 @@ bool provider_assume_role(const struct credential_settings *settings, const stru
 }
 
 /* The cache file is named by the SHA-1 of the session's name or, without one, of the start URL. */
-static char *sso_token(const char *cache_key)
+static char *sso_token(const struct credential_settings *settings, const char *cache_key)
 {
 	uint8_t hash[SHA_DIGEST_LENGTH];
 	char hex[2 * SHA_DIGEST_LENGTH + 1];
 
 	SHA1((const uint8_t *)cache_key, strlen(cache_key), hash);
 	text_to_hex(hex, hash, sizeof(hash));
-	AUTO_FREE char *name = string_format("~/.aws/sso/cache/%s.json", hex), *path = remote_home_path(name);
+	AUTO_FREE char *name = string_format("~/.aws/sso/cache/%s.json", hex);
+	AUTO_FREE char *path = environment_expand_home(settings->environment, name);
 	json_auto_t *cache = path ? json_load_file(path, 0, NULL) : NULL;
 
 	return copy_member(cache, (const char *[]){ "accessToken", NULL });
@@ -216,7 +217,7 @@ bool provider_sso(const struct credential_settings *settings, const struct profi
 
 	if (!start || !region)
 		return error_set(err, "[%s] needs sso_start_url and sso_region", section);
-	AUTO_FREE char *token = sso_token(session ? session : start);
+	AUTO_FREE char *token = sso_token(settings, session ? session : start);
 	AUTO_FREE char *service = service_url(settings, &sso, region, err);
 
 	if (!service)
@@ -235,7 +236,7 @@ bool provider_process(const struct credential_settings *settings, const char *co
 {
 	const struct child_options options = { "its credential_process",
 					       PROCESS_STALLS * http_client_stall_seconds(settings->http),
-					       .attended = true };
+					       .attended = true, .environment = settings->environment };
 	AUTO(child) *process = child_start((const char *[]){ "/bin/sh", "-c", command, NULL }, &options, err);
 	SCOPED(buffer) output = { 0 };
 
@@ -258,15 +259,16 @@ static bool check_container_url(const char *text, struct error *err)
 
 bool provider_container(const struct credential_settings *settings, struct access_key *key, struct error *err)
 {
-	const char *relative = remote_variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
-	const char *full = remote_variable("AWS_CONTAINER_CREDENTIALS_FULL_URI");
-	const char *file = remote_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
+	const char *relative = environment_get(settings->environment, "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
+	const char *full = environment_get(settings->environment, "AWS_CONTAINER_CREDENTIALS_FULL_URI");
+	const char *file = environment_get(settings->environment, "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE");
 	SCOPED(http_request) request = { .no_proxy = true };
 
 	if (!relative && !full)
 		return true;
 	AUTO_FREE char *token =
-		file ? remote_read_token(file, err) : string_copy(remote_variable("AWS_CONTAINER_AUTHORIZATION_TOKEN"));
+		file ? remote_read_token(file, err)
+		     : string_copy(environment_get(settings->environment, "AWS_CONTAINER_AUTHORIZATION_TOKEN"));
 
 	request.url = relative ? string_format("http://" CONTAINER_HOST "%s", relative) : string_copy(full);
 	if (token)
@@ -280,14 +282,15 @@ bool provider_container(const struct credential_settings *settings, struct acces
 static int ask_instance(const struct credential_settings *settings, const char *path, const char *token,
 			struct buffer *reply)
 {
-	const char *given = remote_variable("AWS_EC2_METADATA_SERVICE_ENDPOINT");
+	const char *given = environment_get(settings->environment, "AWS_EC2_METADATA_SERVICE_ENDPOINT");
+	const char *timeout = environment_get(settings->environment, "AWS_METADATA_SERVICE_TIMEOUT");
 	AUTO_FREE char *base = remote_base_url(given ? given : "http://" INSTANCE_HOST);
 	SCOPED(http_request) request = { .no_proxy = true, .no_redirects = true };
 	uint64_t seconds = 1;
 	struct error ignored;
 
-	if (remote_variable("AWS_METADATA_SERVICE_TIMEOUT"))
-		text_to_u64(remote_variable("AWS_METADATA_SERVICE_TIMEOUT"), &seconds);
+	if (timeout)
+		text_to_u64(timeout, &seconds);
 	request.stall_seconds = (double)MAX(seconds, 1);
 	request.url = string_format("%s/latest/%s", base, path);
 	if (!token) {
@@ -310,7 +313,7 @@ bool provider_instance(const struct credential_settings *settings, struct access
 	static const char roles[] = "meta-data/iam/security-credentials/";
 	SCOPED(buffer) token = { 0 }, role = { 0 }, reply = { 0 };
 
-	if (remote_variable_is_true("AWS_EC2_METADATA_DISABLED"))
+	if (environment_is_true(settings->environment, "AWS_EC2_METADATA_DISABLED"))
 		return true;
 	/* Without a token the older protocol is tried: its reply also gets through to containers one hop away. */
 	ask_instance(settings, "api/token", NULL, &token);
@@ -329,7 +332,7 @@ bool provider_alibaba_uri(const struct credential_settings *settings, struct acc
 {
 	SCOPED(http_request) request = { .no_proxy = true };
 
-	request.url = string_copy(remote_variable("ALIBABA_CLOUD_CREDENTIALS_URI"));
+	request.url = string_copy(environment_get(settings->environment, "ALIBABA_CLOUD_CREDENTIALS_URI"));
 	return !request.url || call_for_key(settings, &request, key, err) ||
 	       error_wrap(err, "ALIBABA_CLOUD_CREDENTIALS_URI");
 }

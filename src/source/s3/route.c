@@ -93,9 +93,11 @@ bool route_use_virtual_host(struct route *route)
 bool route_settle(struct route *route, const struct source_options *options, const struct profiles *profiles,
 		  const char *profile, struct error *err)
 {
+	const struct environment *environment = profiles->environment;
 	const char *style = profiles_get(profiles, profile, "s3.addressing_style");
 	const char *endpoint =
-		route->is_oss ? FIRST_SET(options->endpoint, route->endpoint.host ? NULL : getenv("OSS_ENDPOINT"),
+		route->is_oss ? FIRST_SET(options->endpoint,
+					  route->endpoint.host ? NULL : environment_get(environment, "OSS_ENDPOINT"),
 					  options->profile ? profiles_endpoint(profiles, profile, "s3", NULL) : NULL)
 			      : FIRST_SET(options->endpoint,
 					  profiles_endpoint(profiles, profile, "s3", "AWS_ENDPOINT_URL_S3"));
@@ -104,11 +106,12 @@ bool route_settle(struct route *route, const struct source_options *options, con
 		return false;
 	route->is_given = route->endpoint.host;
 	AUTO_FREE char *implied = route->is_given ? region_of_oss_host(route->endpoint.host) : NULL;
-	const char *region =
-		route->is_oss ? FIRST_SET(options->region, implied, getenv("OSS_REGION"),
-					  getenv("ALIBABA_CLOUD_REGION_ID"), "cn-hangzhou")
-			      : FIRST_SET(options->region, implied, getenv("AWS_REGION"), getenv("AWS_DEFAULT_REGION"),
-					  profiles_get(profiles, profile, "region"), "us-east-1");
+	const char *region = route->is_oss
+				     ? FIRST_SET(options->region, implied, environment_get(environment, "OSS_REGION"),
+						 environment_get(environment, "ALIBABA_CLOUD_REGION_ID"), "cn-hangzhou")
+				     : FIRST_SET(options->region, implied, environment_get(environment, "AWS_REGION"),
+						 environment_get(environment, "AWS_DEFAULT_REGION"),
+						 profiles_get(profiles, profile, "region"), "us-east-1");
 
 	if (!consists_of(region, NAME_LETTERS) || strchr(region, '.'))
 		return error_of_kind(err, ERROR_USAGE, "\"%.*s\" is not the name of a region",
