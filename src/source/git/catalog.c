@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-#include "../follow.h"
 #include "../sieve.h"
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/source/listing.h"
 #include "databake/tree/annex.h"
 #include "databake/tree/path.h"
+#include "databake/tree/resolve.h"
 
 /* Trees that name one another many times over let a few hundred bytes describe billions of paths. */
 #define PATHS_BETWEEN_CHECKS 1000000
@@ -198,17 +198,19 @@ static char *link_target(const struct node *node, struct error *err)
 	return buffer_take(&target);
 }
 
-static bool read_link(void *catalog, const char *path, char **target, struct error *err)
+static bool look_up(void *catalog, const char *path, const char *rest, struct path_info *info, struct error *err)
 {
 	struct node node;
 
+	(void)rest;
 	if (!locate(catalog, path, &node, err))
 		return false;
+	info->is_directory = is_folder(&node);
 	if (node.mode != GIT_FILEMODE_LINK)
 		return true;
-	*target = link_target(&node, err);
-	if (!*target || !annex_is_link(*target))
-		return *target != NULL;
+	info->target = link_target(&node, err);
+	if (!info->target || !annex_is_link(info->target))
+		return info->target != NULL;
 	error_set(err, "%s is a git-annex link, not the data that it stands for", path);
 	return error_hint(err, "run `git annex get` or `datalad get .` in a clone, and bake from there");
 }
@@ -281,10 +283,10 @@ static bool describe_file(struct catalog *catalog, const struct node *node, stru
 	return true;
 }
 
-static bool visit(struct walk *walk, struct node node, const char *origin, const struct trail *trail,
+static bool visit(struct walk *walk, struct node node, const char *origin, const struct link_chain *links,
 		  struct error *err);
 
-static bool visit_folder(struct walk *walk, struct node node, const char *origin, const struct trail *trail,
+static bool visit_folder(struct walk *walk, struct node node, const char *origin, const struct link_chain *links,
 			 struct error *err)
 {
 	git_tree *tree;
@@ -301,23 +303,23 @@ static bool visit_folder(struct walk *walk, struct node node, const char *origin
 		AUTO_FREE char *path = path_join(node.path, git_tree_entry_name(entry));
 		AUTO_FREE char *name = path_join(origin, git_tree_entry_name(entry));
 
-		ok = visit(walk, child_of(&node, entry, path), name, trail, err);
+		ok = visit(walk, child_of(&node, entry, path), name, links, err);
 	}
 	git_tree_free(tree);
 	return ok;
 }
 
-static bool visit_target(struct walk *walk, const struct node *link, const char *origin, const struct trail *before,
-			 struct error *err)
+static bool visit_target(struct walk *walk, const struct node *link, const char *origin,
+			 const struct link_chain *before, struct error *err)
 {
-	AUTO_FREE char *path = follow_path("", link->path, NULL, read_link, walk->catalog, err);
-	struct trail trail = { link->path, before };
+	AUTO_FREE char *path = resolve_path(&(struct resolver){ look_up, walk->catalog }, "", link->path, err);
+	struct link_chain links = { link->path, before };
 	struct node node;
 
 	bool found = path && locate(walk->catalog, path, &node, err);
 
-	if (found && (!is_folder(&node) || trail_check(&trail, path, err)))
-		return visit(walk, node, origin, &trail, err);
+	if (found && (!is_folder(&node) || link_chain_check(&links, path, err)))
+		return visit(walk, node, origin, &links, err);
 	return !sieve_wants(&walk->sieve, origin, found) || error_wrap(err, "follow %s", origin);
 }
 
@@ -365,7 +367,8 @@ static bool is_annexed(const struct node *link)
 	return target && annex_is_link(target);
 }
 
-static bool visit(struct walk *walk, struct node node, const char *origin, const struct trail *trail, struct error *err)
+static bool visit(struct walk *walk, struct node node, const char *origin, const struct link_chain *links,
+		  struct error *err)
 {
 	bool follow = node.mode == GIT_FILEMODE_LINK && walk->catalog->options->follow_symlinks && !is_annexed(&node);
 
@@ -374,10 +377,10 @@ static bool visit(struct walk *walk, struct node node, const char *origin, const
 	if (strlen(origin) > PATH_LENGTH_LIMIT)
 		return error_set(err, "%s: the path is longer than %d bytes", origin, PATH_LENGTH_LIMIT);
 	if (follow)
-		return visit_target(walk, &node, origin, trail, err);
+		return visit_target(walk, &node, origin, links, err);
 	if (!sieve_wants(&walk->sieve, origin, is_folder(&node)))
 		return true;
-	return is_folder(&node) ? visit_folder(walk, node, origin, trail, err) : visit_leaf(walk, &node, origin, err);
+	return is_folder(&node) ? visit_folder(walk, node, origin, links, err) : visit_leaf(walk, &node, origin, err);
 }
 
 static bool load_rules(struct walk *walk, struct node top, struct error *err)
@@ -388,7 +391,8 @@ static bool load_rules(struct walk *walk, struct node top, struct error *err)
 		return false;
 
 	bool present = tree && git_tree_entry_byname(tree, SIEVE_FILE);
-	AUTO_FREE char *path = present ? follow_path(top.path, SIEVE_FILE, NULL, read_link, walk->catalog, err) : NULL;
+	AUTO_FREE char *path =
+		present ? resolve_path(&(struct resolver){ look_up, walk->catalog }, top.path, SIEVE_FILE, err) : NULL;
 	struct node node;
 
 	git_tree_free(tree);
@@ -422,7 +426,8 @@ static char *respell(struct catalog *catalog, const char *typed, struct error *e
 	for (const char *part = typed; part; part = path_strip(part, 1)) {
 		AUTO_FREE char *name = string_copy_n(part, strcspn(part, "/")), *composed = path_compose(name);
 		AUTO_FREE char *folder =
-			composed ? follow_path("", buffer_text(&path), NULL, read_link, catalog, err) : NULL;
+			composed ? resolve_path(&(struct resolver){ look_up, catalog }, "", buffer_text(&path), err)
+				 : NULL;
 		git_tree *tree = NULL;
 		struct node node;
 
@@ -452,7 +457,7 @@ bool catalog_list(struct catalog *catalog, const struct git_address *address, st
 	add_module(catalog, "", snapshot);
 
 	AUTO_FREE char *named = respell(catalog, address->path ? address->path : snapshot->path, err);
-	AUTO_FREE char *path = named ? follow_path("", named, NULL, read_link, catalog, err) : NULL;
+	AUTO_FREE char *path = named ? resolve_path(&(struct resolver){ look_up, catalog }, "", named, err) : NULL;
 
 	if (!path || !locate(catalog, path, &top, err))
 		return false;
