@@ -18,7 +18,7 @@ static const struct memory_limits memory_limits = {
 };
 
 /* Sleeps, but not past mount_cache_close(). False once that has begun. */
-static bool rest(struct mount_cache *cache)
+static bool await_next_flush(struct mount_cache *cache)
 {
 	pthread_mutex_lock(&cache->lock);
 	if (!cache->closing)
@@ -36,7 +36,7 @@ static bool keep_flushing(void *context, void *item, struct error *err)
 	(void)item, (void)err;
 	/* It outlives the mount that started it. */
 	cancel_enter(cancel_root());
-	while (rest(cache))
+	while (await_next_flush(cache))
 		disk_flush(cache->disk);
 	return true;
 }
@@ -61,7 +61,7 @@ bool cache_prepare_disk(struct mount_cache *cache, struct error *err)
 			return true;
 	}
 	if (err->errnum == ENOSPC || err->errnum == EDQUOT || err->kind == ERROR_TRANSIENT) {
-		disk_trouble(disk, err);
+		disk_report_failure(disk, err);
 		return true;
 	}
 	return err->errnum && error_hint(err, "name a folder that you can write to with --cache-dir");

@@ -18,9 +18,9 @@ struct index_view disk_view(const struct disk *disk)
 
 bool disk_has(struct disk *disk, struct index_view *view, uint64_t tag)
 {
-	struct place place = chunk_index_find(view, tag);
+	struct chunk_location location = chunk_index_find(view, tag);
 
-	return place.segment && faccessat(disk->folder, segment_name(place.segment).text, F_OK, 0) == 0;
+	return location.segment && faccessat(disk->folder, segment_name(location.segment).text, F_OK, 0) == 0;
 }
 
 static void note_use(struct disk *disk, uint32_t id, uint32_t owner, size_t bytes)
@@ -35,13 +35,13 @@ static void note_use(struct disk *disk, uint32_t id, uint32_t owner, size_t byte
 bool disk_get(struct disk *disk, const struct chunk *chunk, uint32_t owner)
 {
 	struct index_view view = disk_view(disk);
-	struct place place = chunk_index_find(&view, chunk->tag);
+	struct chunk_location location = chunk_index_find(&view, chunk->tag);
 	/* Not kept open, or an evicted segment would keep its blocks. */
-	AUTO_FD int fd = place.segment ? disk_open_file(disk, segment_name(place.segment).text, O_RDONLY) : -1;
+	AUTO_FD int fd = location.segment ? disk_open_file(disk, segment_name(location.segment).text, O_RDONLY) : -1;
 
-	if (fd < 0 || pread(fd, chunk->data, chunk->size, (off_t)place.offset) != (ssize_t)chunk->size)
+	if (fd < 0 || pread(fd, chunk->data, chunk->size, (off_t)location.offset) != (ssize_t)chunk->size)
 		return false;
-	note_use(disk, place.segment, owner, chunk->size);
+	note_use(disk, location.segment, owner, chunk->size);
 	return true;
 }
 
@@ -63,19 +63,19 @@ static uint32_t last_seen(const struct disk *disk, const struct chunk *chunks, s
 struct batch {
 	const struct chunk *chunks;
 	size_t count, bytes;
-	struct place place;
+	struct chunk_location location;
 	const struct admission *admission;
 };
 
-static bool take_turn(struct disk *disk, const struct batch *batch, struct error *err)
+static bool lock_disk(struct disk *disk, const struct batch *batch, struct error *err)
 {
 	return batch->admission->may_wait ? disk_await(disk, err) : disk_begin(disk, err);
 }
 
-/* Cuts the batch down to what the chosen segment has room for. */
+/* Cuts the batch down to what the chosen segment has space for. */
 static bool reserve(struct disk *disk, struct batch *batch, uint32_t owner, struct error *err)
 {
-	if (!take_turn(disk, batch, err))
+	if (!lock_disk(disk, batch, err))
 		return false;
 	struct segment *segment = disk_admit(disk, batch->admission, ROUND_UP(batch->chunks[0].size, ALIGNMENT), err);
 
@@ -86,7 +86,7 @@ static bool reserve(struct disk *disk, struct batch *batch, uint32_t owner, stru
 		       ROUND_UP(batch->bytes + batch->chunks[taken].size, ALIGNMENT) <= segment->size - segment->filled)
 			batch->bytes += batch->chunks[taken++].size;
 		batch->count = taken;
-		batch->place = (struct place){ segment->id, segment->filled };
+		batch->location = (struct chunk_location){ segment->id, segment->filled };
 		segment->filled += ROUND_UP(batch->bytes, ALIGNMENT);
 		segment->owner = owner;
 		segment->used_clock = disk->ledger.clock;
@@ -100,7 +100,7 @@ static bool reserve(struct disk *disk, struct batch *batch, uint32_t owner, stru
 
 static bool write_batch(struct disk *disk, const struct batch *batch, struct error *err)
 {
-	struct cache_name name = segment_name(batch->place.segment);
+	struct cache_name name = segment_name(batch->location.segment);
 	AUTO_FD int fd = disk_open_file(disk, name.text, O_WRONLY);
 	struct iovec parts[FETCH_PARTS_MAX];
 
@@ -111,7 +111,7 @@ static bool write_batch(struct disk *disk, const struct batch *batch, struct err
 	}
 	for (size_t i = 0; i < batch->count; i++)
 		parts[i] = (struct iovec){ batch->chunks[i].data, batch->chunks[i].size };
-	ssize_t wrote = fd < 0 ? -1 : pwritev(fd, parts, (int)batch->count, (off_t)batch->place.offset);
+	ssize_t wrote = fd < 0 ? -1 : pwritev(fd, parts, (int)batch->count, (off_t)batch->location.offset);
 
 	if (wrote >= 0)
 		errno = ENOSPC;
@@ -121,14 +121,14 @@ static bool write_batch(struct disk *disk, const struct batch *batch, struct err
 /* Two processes that write one bucket at once can lose an entry, so this takes the lock too. */
 static bool announce(struct disk *disk, const struct batch *batch, struct error *err)
 {
-	struct place place = batch->place;
+	struct chunk_location location = batch->location;
 
-	if (!take_turn(disk, batch, err))
+	if (!lock_disk(disk, batch, err))
 		return false;
 	struct index_view view = disk_view(disk);
 
-	for (size_t i = 0; i < batch->count; place.offset += batch->chunks[i++].size)
-		chunk_index_add(&view, &disk->ledger, batch->chunks[i].tag, place);
+	for (size_t i = 0; i < batch->count; location.offset += batch->chunks[i++].size)
+		chunk_index_add(&view, &disk->ledger, batch->chunks[i].tag, location);
 	chunk_index_flush(&view);
 	bool saved = disk_save(disk, err);
 
@@ -165,7 +165,7 @@ bool disk_put(struct disk *disk, const struct chunk *chunks, size_t count, uint3
 			continue;
 		if (!written || !announce(disk, &batch, &err)) {
 			if (err.errnum)
-				disk_trouble(disk, &err);
+				disk_report_failure(disk, &err);
 			return false;
 		}
 		done += batch.count;

@@ -12,12 +12,12 @@
 #include "databake/io/file.h"
 
 #define PAUSE_SECONDS 1.0
-#define LOCK_PATIENCE_SECONDS 2.0
-#define LOCK_NAP_LEAST_MICROSECONDS 50
-#define LOCK_NAP_MOST_MICROSECONDS 5000
+#define LOCK_TIMEOUT_SECONDS 2.0
+#define LOCK_NAP_MIN_MICROSECONDS 50
+#define LOCK_NAP_MAX_MICROSECONDS 5000
 #define AWAIT_SECONDS 0.05
 /* A few stray hits must not keep a whole segment from ageing. */
-#define EARNEST_FRACTION 8
+#define USED_FRACTION 8
 
 struct disk *disk_new(const struct cache_options *options, bool may_create, struct error *err)
 {
@@ -30,9 +30,9 @@ struct disk *disk_new(const struct cache_options *options, bool may_create, stru
 	/* A daemon leaves its working folder, and may have to open this one again. */
 	disk->path = file_absolute(options->folder);
 	disk->report = options->report;
-	disk->limit = disk->asked_limit = MIN(options->size, LEDGER_SIZE_MOST);
+	disk->limit = disk->asked_limit = MIN(options->size, LEDGER_SIZE_MAX);
 	disk->may_create = may_create;
-	disk->folder = disk->ledger_fd = disk->index_fd = disk->presence_fd = -1;
+	disk->folder = disk->ledger_fd = disk->index_fd = disk->shared_locks_fd = -1;
 	pthread_mutex_init(&disk->lock, NULL);
 	pthread_mutex_init(&disk->use_lock, NULL);
 	return disk;
@@ -40,7 +40,7 @@ struct disk *disk_new(const struct cache_options *options, bool may_create, stru
 
 void disk_free(struct disk *disk)
 {
-	const int fds[] = { disk->folder, disk->ledger_fd, disk->index_fd, disk->presence_fd };
+	const int fds[] = { disk->folder, disk->ledger_fd, disk->index_fd, disk->shared_locks_fd };
 
 	for (size_t i = 0; i < COUNT_OF(fds); i++)
 		file_release(&fds[i]);
@@ -68,7 +68,7 @@ void disk_add_owner(struct disk *disk, uint32_t owner)
 {
 	pthread_mutex_lock(&disk->lock);
 	LIST_PUSH(&disk->owners, owner);
-	disk_lock_byte(disk->presence_fd, F_RDLCK, LOCK_OWNERS + owner);
+	disk_lock_byte(disk->shared_locks_fd, F_RDLCK, LOCK_OWNERS + owner);
 	pthread_mutex_unlock(&disk->lock);
 }
 
@@ -85,7 +85,7 @@ void disk_remove_owner(struct disk *disk, uint32_t owner)
 	}
 	disk->owners.items[last] = disk->owners.items[--disk->owners.count];
 	if (mounts == 1) {
-		disk_lock_byte(disk->presence_fd, F_UNLCK, LOCK_OWNERS + owner);
+		disk_lock_byte(disk->shared_locks_fd, F_UNLCK, LOCK_OWNERS + owner);
 		disk->all_in_use_until = 0;
 	}
 	pthread_mutex_unlock(&disk->lock);
@@ -111,7 +111,7 @@ static bool install(_Atomic int *slot, int fd)
 /* Before anything is made in the folder. The size lets the index be read even if the lock is never had. */
 static bool check_version(struct disk *disk, struct error *err)
 {
-	ssize_t size = pread(disk->presence_fd, disk->encoded, sizeof(disk->encoded), 0);
+	ssize_t size = pread(disk->shared_locks_fd, disk->encoded, sizeof(disk->encoded), 0);
 
 	if (size <= 0)
 		return true;
@@ -129,7 +129,7 @@ static bool attach(struct disk *disk, struct error *err)
 		return false;
 	if (!install(&disk->folder, open(disk->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)))
 		return error_errno(err, "open the folder");
-	if (!install(&disk->presence_fd, disk_open_file(disk, LEDGER_NAME, O_RDWR | create)))
+	if (!install(&disk->shared_locks_fd, disk_open_file(disk, LEDGER_NAME, O_RDWR | create)))
 		return error_errno(err, "open " LEDGER_NAME);
 	if (!check_version(disk, err))
 		return false;
@@ -138,7 +138,7 @@ static bool attach(struct disk *disk, struct error *err)
 	if (!install(&disk->ledger_fd, disk_open_file(disk, LEDGER_NAME, O_RDWR)))
 		return error_errno(err, "open " LEDGER_NAME);
 	for (size_t i = 0; i < disk->owners.count; i++)
-		disk_lock_byte(disk->presence_fd, F_RDLCK, LOCK_OWNERS + disk->owners.items[i]);
+		disk_lock_byte(disk->shared_locks_fd, F_RDLCK, LOCK_OWNERS + disk->owners.items[i]);
 	disk->limit_settled = false;
 	disk->stale = true;
 	return true;
@@ -161,7 +161,7 @@ static uint64_t default_limit(const struct disk *disk)
 	bytes += disk->ledger.blob_bytes;
 	for (size_t i = 0; i < disk->ledger.count; i++)
 		bytes += disk->ledger.segments[i].size;
-	return MIN(MAX(bytes / 2, CACHE_SIZE_LEAST), LEDGER_SIZE_MOST);
+	return MIN(MAX(bytes / 2, CACHE_SIZE_LEAST), LEDGER_SIZE_MAX);
 }
 
 /* A running mount's --cache-size is a promise, which a later mount may tighten but not loosen. */
@@ -190,12 +190,12 @@ static bool settle_limit(struct disk *disk, struct error *err)
 			  text_of_size(pinned).text);
 		return error_hint(err, "give a larger --cache-size, or another --cache-dir");
 	}
-	disk_make_room(disk, 0);
+	disk_make_space(disk, 0);
 	if (!disk->limit_settled && ledger->limit < disk->asked_limit)
 		report_warning(disk->report, "the cache %s stays at %s, the --cache-size of a mount that is using it",
 			       disk->path, text_of_size(ledger->limit).text);
 	if (disk->asked_limit)
-		disk_lock_byte(disk->presence_fd, F_RDLCK, LOCK_LIMITS + (int64_t)disk->asked_limit);
+		disk_lock_byte(disk->shared_locks_fd, F_RDLCK, LOCK_LIMITS + (int64_t)disk->asked_limit);
 	disk->limit_settled = true;
 	return chunk_index_resize(disk->index_fd, ledger, err);
 }
@@ -209,12 +209,12 @@ static void note_uses(struct disk *disk)
 	for (struct segment *segment = ledger->segments; segment < ledger->segments + ledger->count; segment++) {
 		struct segment_use *use = &disk->uses[SEGMENT_CLOCK(segment->id) % RECENT_SEGMENTS];
 
-		if (use->id != segment->id || !use->news)
+		if (use->id != segment->id || !use->changed)
 			continue;
-		use->news = false;
+		use->changed = false;
 		segment->owner = use->owner;
 		segment->used_time = now;
-		if (use->bytes >= segment->filled / EARNEST_FRACTION) {
+		if (use->bytes >= segment->filled / USED_FRACTION) {
 			segment->used_clock = ledger->clock;
 			use->bytes = 0;
 		}
@@ -248,13 +248,13 @@ static bool load(struct disk *disk, struct error *err)
 /* The kernel's own wait has no limit, and Ctrl-Z or a paused container can stop a process that has the lock. */
 static bool lock_ledger(struct disk *disk, struct error *err)
 {
-	for (unsigned nap = LOCK_NAP_LEAST_MICROSECONDS; !disk_lock_byte(disk->ledger_fd, F_WRLCK, LOCK_LEDGER);
-	     nap = MIN(2 * nap, LOCK_NAP_MOST_MICROSECONDS)) {
+	for (unsigned nap = LOCK_NAP_MIN_MICROSECONDS; !disk_lock_byte(disk->ledger_fd, F_WRLCK, LOCK_LEDGER);
+	     nap = MIN(2 * nap, LOCK_NAP_MAX_MICROSECONDS)) {
 		if (errno != EAGAIN && errno != EACCES)
 			return error_errno(err, "lock " LEDGER_NAME);
 		if (disk->locked_out_since == 0)
 			disk->locked_out_since = clock_seconds();
-		if (clock_seconds() - disk->locked_out_since > LOCK_PATIENCE_SECONDS) {
+		if (clock_seconds() - disk->locked_out_since > LOCK_TIMEOUT_SECONDS) {
 			error_of_kind(err, ERROR_TRANSIENT, "another process keeps it locked");
 			err->errnum = EAGAIN;
 			return error_hint(err, "try again, or resume or end the databake process that is stopped");
@@ -300,17 +300,17 @@ void disk_end(struct disk *disk)
 void disk_flush(struct disk *disk)
 {
 	struct error ignored;
-	bool news = false;
+	bool changed = false;
 
 	for (size_t i = 0; i < CACHE_COUNTS; i++)
-		news |= disk->counts[i] != 0;
-	if (news && disk_begin(disk, &ignored)) {
+		changed |= disk->counts[i] != 0;
+	if (changed && disk_begin(disk, &ignored)) {
 		disk_save(disk, &ignored);
 		disk_end(disk);
 	}
 }
 
-void disk_trouble(struct disk *disk, const struct error *err)
+void disk_report_failure(struct disk *disk, const struct error *err)
 {
 	disk->resume_at = clock_seconds() + PAUSE_SECONDS;
 	disk->stale = true;

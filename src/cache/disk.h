@@ -1,4 +1,9 @@
-/* The cache's folder, as one process sees it. Any thread may call. */
+/*
+ * A disk is the cache's folder as one process sees it: a ledger, an index, segments of chunks, and whole blobs. Other
+ * processes change it too, so the ledger is locked and loaded for each change.
+ *
+ * The mount cache owns it. Nothing that is read from it is trusted. Any thread may call.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -10,19 +15,19 @@
 
 #define LEDGER_NAME "databake.ledger"
 #define INDEX_NAME "databake.index"
-#define RECENT_SEGMENTS (2 * LEDGER_SEGMENTS_MOST)
+#define RECENT_SEGMENTS (2 * LEDGER_SEGMENTS_MAX)
 
 /* Bytes of the ledger's file that are locked to tell other processes something. The kernel drops them at a death. */
 #define LOCK_LEDGER 0
-#define LOCK_OWNERS (1LL << 32)  /* plus a layer's owner number: shared, while it is mounted lazily */
-#define LOCK_FILLERS (2LL << 32) /* plus the same for a whole blob: exclusive, while it is verified or pulled */
-#define LOCK_LIMITS (1LL << 52)  /* plus a --cache-size: shared, while the mount that gave it runs */
+#define LOCK_OWNERS (1LL << 32) /* plus a layer's owner number: shared, while it is mounted lazily */
+#define LOCK_PULLS (2LL << 32)  /* plus the same for a whole blob: exclusive, while it is verified or pulled */
+#define LOCK_LIMITS (1LL << 52) /* plus a --cache-size: shared, while the mount that gave it runs */
 
 /* What this process has read from a segment since the ledger was last told. */
 struct segment_use {
 	uint32_t id, owner;
 	uint64_t bytes;
-	bool news;
+	bool changed;
 };
 
 struct disk {
@@ -32,7 +37,8 @@ struct disk {
 	bool may_create;
 	/* -1 until the folder has been set up, which a full disk can put off. */
 	_Atomic int folder, ledger_fd, index_fd;
-	_Atomic int presence_fd; /* holds our shared locks: those of `ledger_fd` itself could not be seen through it */
+	_Atomic int
+		shared_locks_fd; /* holds our shared locks: those of `ledger_fd` itself could not be seen through it */
 	_Atomic uint64_t limit;
 	_Atomic uint64_t counts[CACHE_COUNTS]; /* not yet in the ledger */
 	_Atomic double resume_at;              /* nothing is stored before then, after a failure */
@@ -52,7 +58,7 @@ struct disk {
 		uint32_t *items;
 		size_t count, capacity;
 	} owners;
-	char encoded[LEDGER_BYTES_MOST];
+	char encoded[LEDGER_BYTES_MAX];
 };
 
 /* Does no I/O. */
@@ -72,7 +78,7 @@ void disk_end(struct disk *disk);
 /* Passes this process's counts on to the ledger. */
 void disk_flush(struct disk *disk);
 /* Warns once for a series of failures, and pauses storing. */
-void disk_trouble(struct disk *disk, const struct error *err);
+void disk_report_failure(struct disk *disk, const struct error *err);
 
 /* F_RDLCK, F_WRLCK or F_UNLCK on one byte, without waiting. */
 bool disk_lock_byte(int fd, short type, int64_t byte);
@@ -115,22 +121,22 @@ uint64_t disk_pinned_bytes(const struct disk *disk);
 bool disk_remove_blob(struct disk *disk, const struct cache_file *blob);
 bool disk_remove_segment(struct disk *disk, struct segment *segment);
 
-/* room.c: what is evicted. Between disk_begin() and disk_end(). */
+/* eviction.c: what is evicted. Between disk_begin() and disk_end(). */
 
 /* What the cache takes when it is empty. */
 uint64_t disk_overhead(const struct disk *disk);
 /* Evicts one file of layers that nobody has mounted. False when there is none. */
 bool disk_evict_unused(struct disk *disk);
-/* Evicts until that many more bytes fit. False when what is pinned leaves no room. */
-bool disk_make_room(struct disk *disk, uint64_t bytes);
+/* Evicts until that many more bytes fit. False when what is pinned leaves no space. */
+bool disk_make_space(struct disk *disk, uint64_t bytes);
 
 struct admission {
 	bool metadata;
-	bool spare_room_only; /* nothing that is in use may be evicted for it */
+	bool free_space_only; /* nothing that is in use may be evicted for it */
 	bool may_wait;        /* no reader waits meanwhile, so it can wait for the lock */
 	uint32_t last_seen;   /* the clock when it was stored before, or 0 */
 };
-/* A segment with room for `bytes`, which may be new. NULL on failure; the errnum is 0 when only room is lacking. */
+/* A segment with space for `bytes`, which may be new. NULL on failure; the errnum is 0 when only space is lacking. */
 struct segment *disk_admit(struct disk *disk, const struct admission *admission, uint64_t bytes, struct error *err);
 
 /* chunks.c: what lazy mounts keep. A tag is a hash of what a chunk is. */

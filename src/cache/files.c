@@ -80,7 +80,7 @@ bool cache_files_list(const struct disk *disk, struct cache_files *files, struct
 		if (!recognise(&file, entry->d_name) ||
 		    fstatat(disk->folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
 			continue;
-		file.size = MIN((uint64_t)status.st_size, LEDGER_SIZE_MOST);
+		file.size = MIN((uint64_t)status.st_size, LEDGER_SIZE_MAX);
 		file.allocated = (uint64_t)status.st_blocks * 512;
 		file.used_time = status.st_mtime;
 		LIST_PUSH(files, file);
@@ -103,7 +103,7 @@ int disk_open_file(const struct disk *disk, const char *name, int flags)
 
 uint64_t file_footprint(uint64_t size)
 {
-	/* With room for the filesystem's map of the file, even if that is in many pieces. */
+	/* With space for the filesystem's map of the file, even if that is in many pieces. */
 	return ROUND_UP(size + size / 1024, DISK_BLOCK) + DISK_BLOCK;
 }
 
@@ -171,8 +171,8 @@ bool disk_reconcile(struct disk *disk, struct error *err)
 	ledger->count = ledger->blob_bytes = 0;
 	for (const struct cache_file *file = files.items; file < files.items + files.count; file++) {
 		if (!file->segment) {
-			ledger->blob_bytes = MIN(ledger->blob_bytes + file_footprint(file->size), LEDGER_SIZE_MOST);
-		} else if (ledger->count < LEDGER_SEGMENTS_MOST) {
+			ledger->blob_bytes = MIN(ledger->blob_bytes + file_footprint(file->size), LEDGER_SIZE_MAX);
+		} else if (ledger->count < LEDGER_SEGMENTS_MAX) {
 			ledger->segments[ledger->count++] = account_for(known, file);
 			ledger->clock = MAX(ledger->clock, SEGMENT_CLOCK(file->segment));
 		} else {

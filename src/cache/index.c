@@ -12,7 +12,7 @@
 #define OFFSET_UNIT 512
 /* Four entries for each 32 KiB chunk: buckets then rarely overflow, and evicted chunks are remembered for a while. */
 #define CACHE_BYTES_PER_INDEX_BYTE 512
-#define BYTES_LEAST (64 * KiB)
+#define BYTES_MIN (64 * KiB)
 
 struct index_entry {
 	le64 tag;
@@ -26,7 +26,7 @@ static_assert(sizeof(struct bucket) * INDEX_GROUP == INDEX_PAGE, "the cache's fo
 
 uint64_t chunk_index_bytes(uint64_t limit)
 {
-	uint64_t bytes = BYTES_LEAST;
+	uint64_t bytes = BYTES_MIN;
 
 	while (bytes < limit / CACHE_BYTES_PER_INDEX_BYTE)
 		bytes *= 2;
@@ -64,14 +64,15 @@ static struct bucket *bucket_for(struct index_view *view, uint64_t tag)
 	return (struct bucket *)(view->page + within);
 }
 
-struct place chunk_index_find(struct index_view *view, uint64_t tag)
+struct chunk_location chunk_index_find(struct index_view *view, uint64_t tag)
 {
 	const struct bucket *bucket = bucket_for(view, tag);
 
 	for (const struct index_entry *entry = bucket->entries; entry < bucket->entries + WAYS; entry++)
 		if (LE_GET(entry->tag) == tag)
-			return (struct place){ (uint32_t)LE_GET(entry->segment), LE_GET(entry->offset) * OFFSET_UNIT };
-	return (struct place){ 0 };
+			return (struct chunk_location){ (uint32_t)LE_GET(entry->segment),
+							LE_GET(entry->offset) * OFFSET_UNIT };
+	return (struct chunk_location){ 0 };
 }
 
 static uint64_t worth(struct ledger *ledger, const struct index_entry *entry)
@@ -101,13 +102,13 @@ static struct index_entry *entry_for(struct ledger *ledger, struct bucket *bucke
 	return least;
 }
 
-void chunk_index_add(struct index_view *view, struct ledger *ledger, uint64_t tag, struct place place)
+void chunk_index_add(struct index_view *view, struct ledger *ledger, uint64_t tag, struct chunk_location location)
 {
 	struct index_entry *entry = entry_for(ledger, bucket_for(view, tag), tag);
 
 	LE_SET(entry->tag, tag);
-	LE_SET(entry->segment, place.segment);
-	LE_SET(entry->offset, place.offset / OFFSET_UNIT);
+	LE_SET(entry->segment, location.segment);
+	LE_SET(entry->offset, location.offset / OFFSET_UNIT);
 	view->changed = true;
 }
 
@@ -122,13 +123,14 @@ static void rehash_page(int fd, struct ledger *ledger, off_t offset)
 	read_buckets(fd, page, sizeof(page), offset);
 	for (size_t i = 0; i < (size_t)INDEX_GROUP * WAYS; i++) {
 		struct index_entry *entry = &page[i / WAYS].entries[i % WAYS];
-		struct place place = { (uint32_t)LE_GET(entry->segment), LE_GET(entry->offset) * OFFSET_UNIT };
+		struct chunk_location location = { (uint32_t)LE_GET(entry->segment),
+						   LE_GET(entry->offset) * OFFSET_UNIT };
 		off_t home = bucket_offset(bytes, LE_GET(entry->tag));
 
-		if (!place.segment || (home >= offset && home < offset + (off_t)sizeof(page)))
+		if (!location.segment || (home >= offset && home < offset + (off_t)sizeof(page)))
 			continue;
-		if (ledger_find(ledger, place.segment))
-			chunk_index_add(&elsewhere, ledger, LE_GET(entry->tag), place);
+		if (ledger_find(ledger, location.segment))
+			chunk_index_add(&elsewhere, ledger, LE_GET(entry->tag), location);
 		*entry = (struct index_entry){ 0 };
 		changed = true;
 	}

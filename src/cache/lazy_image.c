@@ -151,7 +151,7 @@ static void store_parts(void *context, const struct fetch_request *request, stru
 	const struct lazy_layer *layer = context;
 	/* Pages are fetched for a chunk that is claimed meanwhile, and that a reader may want. */
 	struct admission admission = { .metadata = checked_blob_is_metadata(layer->blob, request->part, request->first),
-				       .spare_room_only = request->purpose == FETCH_FOR_DISK,
+				       .free_space_only = request->purpose == FETCH_FOR_DISK,
 				       .may_wait = request->purpose == FETCH_FOR_DISK && request->part == PART_CHUNK };
 	struct chunk chunks[FETCH_PARTS_MAX];
 

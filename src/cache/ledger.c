@@ -53,7 +53,7 @@ static bool parse_segments(struct ledger *ledger, const struct stored_ledger *st
 					     LE_GET(from->size),
 					     LE_GET(from->filled) };
 		if (segment->id <= previous || SEGMENT_CLOCK(segment->id) > ledger->clock ||
-		    SEGMENT_CLASS(segment->id) >= SEGMENT_CLASSES || segment->size > LEDGER_SIZE_MOST ||
+		    SEGMENT_CLASS(segment->id) >= SEGMENT_CLASSES || segment->size > LEDGER_SIZE_MAX ||
 		    segment->filled > segment->size)
 			return false;
 		previous = segment->id;
@@ -71,15 +71,15 @@ bool ledger_parse(struct ledger *ledger, const void *data, size_t size, struct e
 			  (unsigned)LE_GET(stored->version), CACHE_VERSION);
 		return error_hint(err, "upgrade databake, or name another folder with --cache-dir");
 	}
-	if (ours && size >= sizeof(*stored) && LE_GET(stored->count) <= LEDGER_SEGMENTS_MOST &&
+	if (ours && size >= sizeof(*stored) && LE_GET(stored->count) <= LEDGER_SEGMENTS_MAX &&
 	    size >= stored_size(LE_GET(stored->count)) && LE_GET(stored->crc) == checksum(stored)) {
 		ledger->clock = (uint32_t)LE_GET(stored->clock);
 		ledger->limit = LE_GET(stored->limit);
 		ledger->blob_bytes = LE_GET(stored->blob_bytes);
 		for (size_t i = 0; i < CACHE_COUNTS; i++)
 			ledger->counts[i] = LE_GET(stored->counts[i]);
-		if (ledger->clock < LEDGER_CLOCK_MOST && ledger->limit >= CACHE_SIZE_LEAST &&
-		    ledger->limit <= LEDGER_SIZE_MOST && ledger->blob_bytes <= LEDGER_SIZE_MOST &&
+		if (ledger->clock < LEDGER_CLOCK_MAX && ledger->limit >= CACHE_SIZE_LEAST &&
+		    ledger->limit <= LEDGER_SIZE_MAX && ledger->blob_bytes <= LEDGER_SIZE_MAX &&
 		    parse_segments(ledger, stored))
 			return true;
 	}

@@ -1,4 +1,7 @@
-/* The cache's account of itself: its size, its segments and its counts. docs/cache.md has the format. */
+/*
+ * The ledger is the disk cache's record of its size, its segments and its counts. docs/cache.md has the format. These
+ * functions do no I/O, and need the disk's lock.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -6,16 +9,16 @@
 #include "databake/base/buffer.h"
 
 #define CACHE_VERSION 1
-#define LEDGER_SEGMENTS_MOST 2048
-#define LEDGER_BYTES_MOST (128 + 32 * LEDGER_SEGMENTS_MOST)
-#define LEDGER_CLOCK_MOST (1U << 30)
+#define LEDGER_SEGMENTS_MAX 2048
+#define LEDGER_BYTES_MAX (128 + 32 * LEDGER_SEGMENTS_MAX)
+#define LEDGER_CLOCK_MAX (1U << 30)
 /* Far above any disk, and low enough that no sum of sizes overflows. */
-#define LEDGER_SIZE_MOST (1ULL << 50)
+#define LEDGER_SIZE_MAX (1ULL << 50)
 
 enum segment_class {
 	SEGMENT_METADATA,
 	SEGMENT_KEPT,
-	SEGMENT_PASSING, /* what was read when the cache was full of data in use */
+	SEGMENT_TRANSIENT, /* what was read when the cache was full of data in use */
 	SEGMENT_CLASSES,
 };
 
@@ -23,7 +26,7 @@ enum segment_class {
 struct segment {
 	uint32_t id;         /* the clock when it was made, times 4, plus its class */
 	uint32_t owner;      /* of the layer that last used it */
-	uint32_t used_clock; /* when it was last read in earnest */
+	uint32_t used_clock; /* when it was last read in good part */
 	uint32_t used_time;  /* when it was last touched at all, in Unix seconds */
 	uint64_t size, filled;
 };
@@ -45,12 +48,12 @@ struct ledger {
 	uint64_t counts[CACHE_COUNTS];
 	uint32_t clock; /* ticks with each new segment */
 	size_t count;
-	struct segment segments[LEDGER_SEGMENTS_MOST]; /* oldest first */
+	struct segment segments[LEDGER_SEGMENTS_MAX]; /* oldest first */
 };
 
 /* A newer version is ERROR_FAILED, and anything else that is not a ledger ERROR_DAMAGED. Bytes after it are ignored. */
 bool ledger_parse(struct ledger *ledger, const void *data, size_t size, struct error *err);
-/* `data` has room for LEDGER_BYTES_MOST. Returns how much was used. */
+/* `data` has space for LEDGER_BYTES_MAX. Returns how much was used. */
 size_t ledger_encode(const struct ledger *ledger, void *data);
 /* NULL when there is none. */
 struct segment *ledger_find(struct ledger *ledger, uint32_t id);

@@ -75,20 +75,20 @@ void lazy_image_prefetch(struct lazy_image *image)
 {
 	struct prefetch *prefetch = image->prefetch = NEW(struct prefetch);
 	/* Sizes are only claims, so no more is planned than could be kept. */
-	uint64_t room = cache_size(image->cache), metadata_room = room;
+	uint64_t space = cache_size(image->cache), metadata_space = space;
 
 	for (struct lazy_layer *layer = image->layers; layer < image->layers + image->layer_count; layer++) {
-		uint64_t bytes = MIN(layer->ranged.size - layer->data_end, metadata_room);
+		uint64_t bytes = MIN(layer->ranged.size - layer->data_end, metadata_space);
 
 		add_pieces(prefetch, layer, 0, MIN(layer->ranged.size, 1));
 		add_pieces(prefetch, layer, layer->data_end, layer->data_end + bytes);
-		metadata_room -= bytes;
+		metadata_space -= bytes;
 	}
 	for (struct lazy_layer *layer = image->layers; layer < image->layers + image->layer_count; layer++) {
-		uint64_t bytes = MIN(layer->data_end, room);
+		uint64_t bytes = MIN(layer->data_end, space);
 
 		add_pieces(prefetch, layer, 0, bytes);
-		room -= bytes;
+		space -= bytes;
 	}
 	prefetch->image = image;
 	prefetch->unfinished = prefetch->pieces.count;

@@ -84,7 +84,7 @@ bool lazy_layer_is_on_disk(const struct lazy_layer *layer, struct index_view *vi
 
 bool lazy_layer_read_at(struct ranged *ranged, void *data, size_t size, uint64_t offset, struct error *err);
 
-/* ahead.c */
+/* read_ahead.c */
 
 /*
  * Notes a read of data, and asks for what is likely to be read next. `file` has no length where it is not known.

@@ -1,6 +1,6 @@
 /*
  * The kernel cannot verify what it reads, so a blob is verified each time it is mounted. That one pass also resumes a
- * pull that was killed and mends damage, so no blob needs a mark of being complete.
+ * pull that was killed and repairs damage, so no blob needs a mark of being complete.
  */
 #include "pull.h"
 
@@ -27,7 +27,7 @@ struct pull {
 	unsigned threads; /* for each blob */
 };
 
-struct filling {
+struct blob_pull {
 	const struct pull *pull;
 	const struct layer_info *layer;
 	int fd;
@@ -39,27 +39,28 @@ struct filling {
 /* The table is fetched and proven first, and from then on is read from the file. */
 static struct reader *open_remote(void *context, struct byte_range range, double deadline, struct error *err)
 {
-	const struct filling *filling = context;
-	const struct layer_info *layer = filling->layer;
+	const struct blob_pull *blob_pull = context;
+	const struct layer_info *layer = blob_pull->layer;
 
 	(void)deadline;
 	if (layer->check.chunk && range.offset >= layer->check.offset)
-		return reader_of_file(filling->fd, range.offset, range.length);
-	return store_read_blob(filling->pull->image->store, &layer->blob, range.offset, range.length, err);
+		return reader_of_file(blob_pull->fd, range.offset, range.length);
+	return store_read_blob(blob_pull->pull->image->store, &layer->blob, range.offset, range.length, err);
 }
 
 /* Takes `input`, which may be NULL, and reads it to its end, into the file if `write` is set. Moves *offset on. */
-static bool pass(const struct filling *filling, struct reader *input, bool write, uint64_t *offset, struct error *err)
+static bool pass(const struct blob_pull *blob_pull, struct reader *input, bool write, uint64_t *offset,
+		 struct error *err)
 {
 	AUTO(reader) *owned = input;
 	AUTO_FREE char *buffer = memory_resize(NULL, 1, BUFFER);
 	ssize_t got = -1;
 
 	while (owned && (got = reader_fill(owned, buffer, BUFFER, err)) > 0) {
-		if (write && !file_write_at(filling->fd, buffer, (size_t)got, *offset, err))
-			return error_wrap(err, "the cache %s", filling->pull->disk->path);
+		if (write && !file_write_at(blob_pull->fd, buffer, (size_t)got, *offset, err))
+			return error_wrap(err, "the cache %s", blob_pull->pull->disk->path);
 		*offset += (uint64_t)got;
-		REPORT_ADD(filling->pull->image->report, done_bytes, got);
+		REPORT_ADD(blob_pull->pull->image->report, done_bytes, got);
 	}
 	return got == 0;
 }
@@ -86,94 +87,95 @@ static bool has_digest(int fd, const struct descriptor *blob)
 }
 
 /* Another image may have this blob mounted, so a manifest with a wrong table must not get it written over. */
-static bool may_mend(struct filling *filling, unsigned tries, struct error *err)
+static bool may_repair(struct blob_pull *blob_pull, unsigned tries, struct error *err)
 {
 	if (err->kind != ERROR_DAMAGED || tries >= DAMAGE_TRIES)
 		return false;
-	if (!filling->damaged && has_digest(filling->fd, &filling->layer->blob))
+	if (!blob_pull->damaged && has_digest(blob_pull->fd, &blob_pull->layer->blob))
 		return error_of_kind(err, ERROR_DAMAGED, "the manifest is damaged: its check table is not this blob's");
-	filling->damaged = true;
+	blob_pull->damaged = true;
 	return cancel_check(err);
 }
 
 static bool fill_piece(void *context, size_t index, struct error *err)
 {
-	struct filling *filling = context;
-	uint64_t offset = index * filling->piece, end = MIN(offset + filling->piece, filling->layer->check.offset);
+	struct blob_pull *blob_pull = context;
+	uint64_t offset = index * blob_pull->piece,
+		 end = MIN(offset + blob_pull->piece, blob_pull->layer->check.offset);
 
 	for (unsigned tries = 0;; tries++) {
-		struct checked_blob *from = tries ? filling->remote : filling->local;
+		struct checked_blob *from = tries ? blob_pull->remote : blob_pull->local;
 
-		if (pass(filling, checked_blob_read(from, offset, end - offset, err), tries > 0, &offset, err))
+		if (pass(blob_pull, checked_blob_read(from, offset, end - offset, err), tries > 0, &offset, err))
 			return true;
-		if (!may_mend(filling, tries, err))
+		if (!may_repair(blob_pull, tries, err))
 			return false;
 	}
 }
 
 /* Proves the table against the blob's digest or, where there is none, the whole blob. */
-static bool prove(struct filling *filling, struct error *err)
+static bool prove(struct blob_pull *blob_pull, struct error *err)
 {
-	if (filling->local)
-		checked_blob_close(filling->local);
-	filling->local = checked_blob_of_file(filling->layer, filling->fd, NULL, err);
-	return filling->local && checked_blob_ensure_table(filling->local, NULL, err) &&
-	       checked_blob_close_chain(filling->local, err);
+	if (blob_pull->local)
+		checked_blob_close(blob_pull->local);
+	blob_pull->local = checked_blob_of_file(blob_pull->layer, blob_pull->fd, NULL, err);
+	return blob_pull->local && checked_blob_ensure_table(blob_pull->local, NULL, err) &&
+	       checked_blob_close_chain(blob_pull->local, err);
 }
 
-static bool fill_blob(struct filling *filling, struct error *err)
+static bool fill_blob(struct blob_pull *blob_pull, struct error *err)
 {
-	const struct layer_info *layer = filling->layer;
+	const struct layer_info *layer = blob_pull->layer;
 	uint64_t covered = layer->check.chunk ? layer->check.offset : 0;
 	unsigned tries = 0;
 
-	if (!(filling->remote = checked_blob_open(layer, (struct blob_origin){ open_remote, filling }, err)))
+	if (!(blob_pull->remote = checked_blob_open(layer, (struct blob_origin){ open_remote, blob_pull }, err)))
 		return false;
-	for (; !prove(filling, err); tries++) {
+	for (; !prove(blob_pull, err); tries++) {
 		uint64_t offset = covered;
 
-		if (!may_mend(filling, tries, err) ||
-		    !pass(filling,
-			  store_read_blob(filling->pull->image->store, &layer->blob, offset, SIZE_UNKNOWN, err), true,
+		if (!may_repair(blob_pull, tries, err) ||
+		    !pass(blob_pull,
+			  store_read_blob(blob_pull->pull->image->store, &layer->blob, offset, SIZE_UNKNOWN, err), true,
 			  &offset, err))
 			return false;
 	}
 	if (!tries)
-		REPORT_ADD(filling->pull->image->report, done_bytes, layer->blob.size - covered);
+		REPORT_ADD(blob_pull->pull->image->report, done_bytes, layer->blob.size - covered);
 	if (!covered)
 		return true;
-	filling->piece = ROUND_UP(PIECE, layer->check.chunk);
-	return pool_each(filling->pull->threads, (covered + filling->piece - 1) / filling->piece, fill_piece, filling,
-			 err);
+	blob_pull->piece = ROUND_UP(PIECE, layer->check.chunk);
+	return pool_each(blob_pull->pull->threads, (covered + blob_pull->piece - 1) / blob_pull->piece, fill_piece,
+			 blob_pull, err);
 }
 
-static void filling_release(struct filling *filling)
+static void blob_pull_release(struct blob_pull *blob_pull)
 {
-	if (filling->local)
-		checked_blob_close(filling->local);
-	if (filling->remote)
-		checked_blob_close(filling->remote);
-	file_release(&filling->fd);
+	if (blob_pull->local)
+		checked_blob_close(blob_pull->local);
+	if (blob_pull->remote)
+		checked_blob_close(blob_pull->remote);
+	file_release(&blob_pull->fd);
 }
 
 static bool pull_blob(void *context, size_t index, struct error *err)
 {
 	const struct pull *pull = context;
 	const struct digest *digest = &pull->image->layers[index].blob.digest;
-	SCOPED(filling)
-	filling = { pull, &pull->image->layers[index], disk_open_file(pull->disk, blob_name(digest).text, O_RDWR) };
-	AUTO_FD int turn = filling.fd < 0 ? -1 : disk_open_file(pull->disk, LEDGER_NAME, O_RDWR);
+	SCOPED(blob_pull)
+	blob_pull = { pull, &pull->image->layers[index], disk_open_file(pull->disk, blob_name(digest).text, O_RDWR) };
+	AUTO_FD int turn = blob_pull.fd < 0 ? -1 : disk_open_file(pull->disk, LEDGER_NAME, O_RDWR);
 
 	if (turn < 0)
 		return error_errno(err, "write to the cache %s", pull->disk->path);
 	/* Mounts that start together pull a blob once. */
-	while (!disk_lock_byte(turn, F_WRLCK, LOCK_FILLERS + owner_of(digest))) {
+	while (!disk_lock_byte(turn, F_WRLCK, LOCK_PULLS + owner_of(digest))) {
 		if (errno != EAGAIN && errno != EACCES)
 			return error_errno(err, "lock the cache %s", pull->disk->path);
 		if (!cancel_sleep(WAIT_SECONDS, err))
 			return false;
 	}
-	return fill_blob(&filling, err) || error_wrap(err, "blob %s", digest_format(digest).text);
+	return fill_blob(&blob_pull, err) || error_wrap(err, "blob %s", digest_format(digest).text);
 }
 
 bool pull_blobs(struct disk *disk, const struct cached_image *image, struct error *err)

@@ -1,4 +1,4 @@
-/* Filling whole blobs in the cache. */
+/* This downloads whole blobs into the disk cache, on threads of its own, for a full mount. */
 #pragma once
 
 #include "disk.h"

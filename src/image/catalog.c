@@ -28,7 +28,7 @@ static bool has_stem(const struct strings *sorted, const char *tag)
 	return stem && bsearch(&stem, sorted->items, sorted->count, sizeof(char *), by_text);
 }
 
-static bool judge_by_name(void *context, size_t index, struct error *err)
+static bool hide_by_name(void *context, size_t index, struct error *err)
 {
 	struct catalog *catalog = context;
 	const char *tag = catalog->sorted.items[index];
@@ -51,14 +51,14 @@ static bool is_sibling_of_stem(struct store *store, const char *tag, const struc
 }
 
 /* A tag that cannot be read is kept, so that whoever opens it tells why. */
-static bool judge_by_content(void *context, size_t index, struct error *err)
+static bool hide_by_content(void *context, size_t index, struct error *err)
 {
 	struct catalog *catalog = context;
 	const char *tag = catalog->sorted.items[index];
 	SCOPED(document) manifest = { 0 };
 	bool *hidden = &catalog->hidden[index];
 
-	judge_by_name(context, index, err);
+	hide_by_name(context, index, err);
 	if (*hidden && !store_get_manifest(catalog->store, tag, &manifest, err))
 		*hidden = err->kind == ERROR_MISSING;
 	else if (*hidden)
@@ -69,7 +69,7 @@ static bool judge_by_content(void *context, size_t index, struct error *err)
 	return true;
 }
 
-static bool choose_tags(struct store *store, pool_step *judge, struct strings *tags, struct error *err)
+static bool choose_tags(struct store *store, pool_step *hide, struct strings *tags, struct error *err)
 {
 	struct catalog catalog = { store };
 	struct strings *all = &catalog.sorted;
@@ -78,7 +78,7 @@ static bool choose_tags(struct store *store, pool_step *judge, struct strings *t
 	if (all->count)
 		qsort(all->items, all->count, sizeof(char *), by_text);
 	catalog.hidden = memory_zeroed(all->count, sizeof(*catalog.hidden));
-	ok = ok && pool_each(store_workers(store), all->count, judge, &catalog, err);
+	ok = ok && pool_each(store_workers(store), all->count, hide, &catalog, err);
 	for (size_t i = 0; ok && i < all->count; i++)
 		if (!catalog.hidden[i])
 			strings_add(tags, all->items[i]);
@@ -89,12 +89,12 @@ static bool choose_tags(struct store *store, pool_step *judge, struct strings *t
 
 bool catalog_tags(struct store *store, struct strings *tags, struct error *err)
 {
-	return choose_tags(store, judge_by_content, tags, err);
+	return choose_tags(store, hide_by_content, tags, err);
 }
 
 bool catalog_guess_tags(struct store *store, struct strings *tags, struct error *err)
 {
-	return choose_tags(store, judge_by_name, tags, err);
+	return choose_tags(store, hide_by_name, tags, err);
 }
 
 void catalog_borrow_provenance(json_t *description, struct store *store, const char *tag)

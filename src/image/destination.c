@@ -59,7 +59,9 @@ static bool look_inside(const struct destination *self, bool *filled, struct err
 	return true;
 }
 
-/* Holds the hidden folder only if the destination is still absent. A run may have been killed just after it made that.
+/*
+ * Keeps the work folder only if the destination is still absent. One that lies beside an existing destination was left
+ * by a run that was killed just after publishing, and is removed.
  */
 static bool claim_beside(struct destination *self, struct report *report, struct error *err)
 {

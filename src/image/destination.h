@@ -1,7 +1,10 @@
 /*
- * A folder that gets an image's files. Work goes on in a hidden folder: beside the destination if that is absent, else
- * in it, as it may be a mount point. There the tree is first named as whole, and then moved one name at a time. So
- * whenever a run is killed, the destination is absent, is empty, or has with that tree all of the files.
+ * A destination is the folder that an image is extracted to. The files are written in a hidden work folder: beside the
+ * destination if that is absent, else inside it, as it may be a mount point. The finished tree is first renamed there,
+ * to mark it as complete, and is then moved into place one name at a time. So after a kill the destination is absent or
+ * empty, or it and the finished tree together hold every file.
+ *
+ * The caller owns it, and uses it from one thread unless a function says otherwise.
  */
 #pragma once
 

@@ -106,7 +106,7 @@ enum verdict {
 	UNSURE,
 };
 
-static enum verdict judge(const struct pairing *pair)
+static enum verdict compare_pair(const struct pairing *pair)
 {
 	const struct node *a = pair->a, *b = pair->b;
 
@@ -187,7 +187,7 @@ bool dataset_diff(struct image *before, struct image *after, struct report *repo
 	if (!load_side(&a, err) || !load_side(&b, err))
 		return false;
 	for (struct pairing pair = { .before = &a, .after = &b }; next_pair(&pair);)
-		if (pair.a && pair.b && judge(&pair) == UNSURE)
+		if (pair.a && pair.b && compare_pair(&pair) == UNSURE)
 			bytes += note_unsure(&a, pair.a) + note_unsure(&b, pair.b);
 	report_phase(report, "comparing", bytes);
 	if (!hash_unsure(&a, err) || !hash_unsure(&b, err))
@@ -197,7 +197,7 @@ bool dataset_diff(struct image *before, struct image *after, struct report *repo
 			visit(context, CHANGE_ADDED, pair.b);
 		else if (!pair.b)
 			visit(context, CHANGE_REMOVED, pair.a);
-		else if (judge(&pair) != SAME)
+		else if (compare_pair(&pair) != SAME)
 			visit(context, CHANGE_CHANGED, pair.b);
 	}
 	return true;

@@ -1,4 +1,7 @@
-/* Which layers a comparison of two images must read, by their manifests alone. Any thread may call. */
+/*
+ * This chooses the layers that a comparison of two images must read, by their manifests alone. It does no I/O. Any
+ * thread may call.
+ */
 #pragma once
 
 #include "databake/image/image.h"

@@ -19,7 +19,7 @@
 #define COPY_BUFFER (256 * KiB)
 
 struct extractor {
-	struct sweep_sink sink;
+	struct scan_sink sink;
 	struct image *image;
 	struct report *report;
 	struct destination destination;
@@ -58,7 +58,7 @@ static bool fill_file(struct extractor *self, int fd, const struct node *file, u
 		ok = reader_exactly(content, buffer, step, err) &&
 		     (file_write_all(fd, buffer, step, err) || error_wrap(err, "%s", file->path));
 	}
-	if (ok && file->size <= SWEEP_PIECE && futimens(fd, ONLY_MTIME(extracted_time(self->image, file))) != 0)
+	if (ok && file->size <= SCAN_PIECE && futimens(fd, ONLY_MTIME(extracted_time(self->image, file))) != 0)
 		ok = time_not_set(self, file, err);
 	/* NFS reports a full disk only here. */
 	if (close(fd) != 0 && ok)
@@ -74,7 +74,7 @@ static struct short_text staged_name(const struct node *file)
 	return name;
 }
 
-static bool stage_file(struct sweep_sink *sink, const struct node *file, struct reader *content, struct error *err)
+static bool stage_file(struct scan_sink *sink, const struct node *file, struct reader *content, struct error *err)
 {
 	struct extractor *self = (struct extractor *)sink;
 
@@ -82,7 +82,7 @@ static bool stage_file(struct sweep_sink *sink, const struct node *file, struct 
 			 file->size, content, err);
 }
 
-static bool write_file(struct sweep_sink *sink, const struct node *file, uint64_t offset, uint64_t length,
+static bool write_file(struct scan_sink *sink, const struct node *file, uint64_t offset, uint64_t length,
 		       struct reader *content, struct error *err)
 {
 	struct extractor *self = (struct extractor *)sink;
@@ -90,8 +90,8 @@ static bool write_file(struct sweep_sink *sink, const struct node *file, uint64_
 
 	if (!cancel_check(err))
 		return false;
-	int fd = file->size > SWEEP_PIECE ? openat(tree, file->path, O_WRONLY | O_CLOEXEC)
-					  : create_file(tree, file->path, file);
+	int fd = file->size > SCAN_PIECE ? openat(tree, file->path, O_WRONLY | O_CLOEXEC)
+					 : create_file(tree, file->path, file);
 
 	return fill_file(self, fd, file, offset, length, content, err);
 }
@@ -137,7 +137,7 @@ static void warn_if_too_large(const struct extractor *self, const struct node_li
 			       self->destination.path, text_of_size(available).text);
 }
 
-static bool prepare_tree(struct sweep_sink *sink, const struct node_list *tree, struct error *err)
+static bool prepare_tree(struct scan_sink *sink, const struct node_list *tree, struct error *err)
 {
 	struct extractor *self = (struct extractor *)sink;
 	SCOPED(node_list) staged = { 0 };
@@ -156,7 +156,7 @@ static bool prepare_tree(struct sweep_sink *sink, const struct node_list *tree, 
 			report_warning(self->report, "skipped %s: it is a device, pipe or socket", node->path);
 		if (is_staged(self, node))
 			LIST_PUSH(&staged, node);
-		else if (node->type == NODE_FILE && node->size > SWEEP_PIECE &&
+		else if (node->type == NODE_FILE && node->size > SCAN_PIECE &&
 			 !fill_file(self, create_file(self->destination.tree, node->path, node), node, 0, 0, NULL, err))
 			return false;
 	}
@@ -184,7 +184,7 @@ static bool set_times(struct extractor *self, const struct node_list *tree, stru
 		struct stat status;
 
 		if (node->type == NODE_SPECIAL ||
-		    (node->type == NODE_FILE && (node->size <= SWEEP_PIECE || self->destination.filled)))
+		    (node->type == NODE_FILE && (node->size <= SCAN_PIECE || self->destination.filled)))
 			continue;
 		if (!cancel_check(err))
 			return false;
@@ -201,13 +201,13 @@ static bool set_times(struct extractor *self, const struct node_list *tree, stru
 	return true;
 }
 
-static bool write_or_compare(struct extractor *self, struct sweep *sweep, struct error *err)
+static bool write_or_compare(struct extractor *self, struct scan *scan, struct error *err)
 {
 	if (!self->destination.filled) {
-		sweep->sink = &self->sink;
-		return sweep_run_checked(sweep, err) && make_symlinks(self, &sweep->tree, err);
+		scan->sink = &self->sink;
+		return scan_run_checked(scan, err) && make_symlinks(self, &scan->tree, err);
 	}
-	if (!extracted_check(sweep, &self->destination, err))
+	if (!extracted_check(scan, &self->destination, err))
 		return false;
 	report_notice(self->report, "%s has this image's files already", self->destination.path);
 	return true;
@@ -219,14 +219,14 @@ bool dataset_extract(struct image *image, const char *folder, struct report *rep
 	struct extractor self = { .sink = { "extracting", stage_file, prepare_tree, write_file },
 				  .image = image,
 				  .report = report };
-	SCOPED(sweep) sweep = { .image = image, .report = report };
-	bool ok = destination_open(&self.destination, folder, report, err) && write_or_compare(&self, &sweep, err) &&
-		  set_times(&self, &sweep.tree, err) && destination_publish(&self.destination, err);
+	SCOPED(scan) scan = { .image = image, .report = report };
+	bool ok = destination_open(&self.destination, folder, report, err) && write_or_compare(&self, &scan, err) &&
+		  set_times(&self, &scan.tree, err) && destination_publish(&self.destination, err);
 
 	destination_close(&self.destination);
 	/* This may fail, as the top of a volume is often another user's. */
 	if (ok)
 		utimensat(AT_FDCWD, folder, ONLY_MTIME(FILE_TIME_FIXED), 0);
-	*totals = sweep.totals;
+	*totals = scan.totals;
 	return ok;
 }

@@ -24,7 +24,7 @@ struct member {
 };
 
 struct comparison {
-	struct sweep_sink sink;
+	struct scan_sink sink;
 	const struct image *image;
 	const struct destination *destination;
 	const struct node_list *tree;
@@ -36,7 +36,7 @@ struct comparison {
 		size_t count, capacity;
 	} members;
 	bool refused;
-	struct error refusal; /* the sweep would blame a layer for it */
+	struct error refusal; /* kept here, as the scan would put a layer's name before it */
 };
 
 static bool refuse(struct comparison *self, const char *path, const char *fault, struct error *err)
@@ -66,7 +66,7 @@ static int open_file(const struct comparison *self, const struct node *file, str
 	return fd;
 }
 
-static bool compare_content(struct sweep_sink *sink, const struct node *file, uint64_t offset, uint64_t length,
+static bool compare_content(struct scan_sink *sink, const struct node *file, uint64_t offset, uint64_t length,
 			    struct reader *content, struct error *err)
 {
 	struct comparison *self = (struct comparison *)sink;
@@ -87,7 +87,7 @@ static bool compare_content(struct sweep_sink *sink, const struct node *file, ui
 	return fd >= 0;
 }
 
-static bool hash_member(struct sweep_sink *sink, const struct node *file, struct reader *content, struct error *err)
+static bool hash_member(struct scan_sink *sink, const struct node *file, struct reader *content, struct error *err)
 {
 	struct comparison *self = (struct comparison *)sink;
 	struct member member = { file->id, file->layer };
@@ -131,8 +131,7 @@ static bool same_attributes(const struct comparison *self, const struct node *fi
 	       status->st_mtime == extracted_time(self->image, file);
 }
 
-/* SMB shares and mounted buckets give every file one mode, or their own time. A new file shows whether this one does.
- */
+/* SMB shares and mounted buckets do not keep modes or times. A new file shows whether this filesystem does. */
 static bool drops_attributes(struct comparison *self, const struct node *file)
 {
 	struct stat status;
@@ -210,7 +209,7 @@ static bool check_node(void *context, size_t index, struct error *err)
 	return node->type == NODE_FILE ? check_file(self, node, &status, err) : check_symlink(self, root, node, err);
 }
 
-static bool check_tree(struct sweep_sink *sink, const struct node_list *tree, struct error *err)
+static bool check_tree(struct scan_sink *sink, const struct node_list *tree, struct error *err)
 {
 	struct comparison *self = (struct comparison *)sink;
 	const struct destination *destination = self->destination;
@@ -223,7 +222,7 @@ static bool check_tree(struct sweep_sink *sink, const struct node_list *tree, st
 	       pool_each(machine_cores(), tree->count, check_node, self, err);
 }
 
-/* Tar layers are listed only by reading them whole, so their sibling spares that for a folder of other files. */
+/* Listing a tar layer takes a whole download. The sibling's listing can refuse a folder of other files without one. */
 static bool check_by_sibling(struct comparison *self, struct image *image, struct error *err)
 {
 	SCOPED(node_list) owner = { 0 };
@@ -239,17 +238,17 @@ static bool check_by_sibling(struct comparison *self, struct image *image, struc
 	return check_names(self, &top, self->destination->folder, "", err);
 }
 
-bool extracted_check(struct sweep *sweep, const struct destination *destination, struct error *err)
+bool extracted_check(struct scan *scan, const struct destination *destination, struct error *err)
 {
 	struct comparison self = { .sink = { "comparing", hash_member, check_tree, compare_content },
-				   .image = sweep->image,
+				   .image = scan->image,
 				   .destination = destination,
 				   .lock = PTHREAD_MUTEX_INITIALIZER };
 
-	sweep->sink = &self.sink;
-	bool same = check_by_sibling(&self, sweep->image, err) && sweep_run_checked(sweep, err);
+	scan->sink = &self.sink;
+	bool same = check_by_sibling(&self, scan->image, err) && scan_run_checked(scan, err);
 
-	sweep->sink = NULL;
+	scan->sink = NULL;
 	if (self.refused)
 		*err = self.refusal;
 	free(self.members.items);

@@ -77,10 +77,10 @@ static bool read_layers(struct image *image, struct error *err)
 		if (!layer_info_from_json(&image->layers[i], json_array_get(layers, i), err))
 			return error_wrap(err, "layer %zu", i + 1);
 	}
-	if (!(image->allowance = allowance_open(image->layers, count, err)))
+	if (!(image->limits = image_limits_open(image->layers, count, err)))
 		return false;
 	for (size_t i = 0; i < count; i++)
-		image->readers[i] = layer_reader_new(image->store, &image->layers[i], i, image->allowance);
+		image->readers[i] = layer_reader_new(image->store, &image->layers[i], i, image->limits);
 	image->layer_count = count;
 	return true;
 }
@@ -104,14 +104,14 @@ struct image *image_open(struct store *store, const char *name, struct error *er
 
 bool image_open_sibling(const struct image *image, struct image **sibling, struct error *err)
 {
-	SCOPED(document) native = { 0 };
+	SCOPED(document) sibling_root = { 0 };
 	bool found;
 
 	*sibling = NULL;
-	if (!manifest_get_native(image->store, &image->root, &native, &found, err))
+	if (!manifest_get_native(image->store, &image->root, &sibling_root, &found, err))
 		return false;
 	if (found)
-		*sibling = image_of_document(image->store, &native, err);
+		*sibling = image_of_document(image->store, &sibling_root, err);
 	return !found || *sibling;
 }
 
@@ -156,7 +156,7 @@ void image_close(struct image *image)
 		image_close(image->sibling);
 	for (size_t i = 0; i < image->layer_count; i++)
 		layer_reader_close(image->readers[i]);
-	allowance_close(image->allowance);
+	image_limits_close(image->limits);
 	free(image->readers);
 	free(image->layers);
 	document_release(&image->manifest);

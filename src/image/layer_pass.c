@@ -16,7 +16,7 @@ struct pass {
 	struct {
 		struct span *items;
 		size_t count, capacity;
-	} proven;
+	} verified;
 };
 
 static void pass_release(struct pass *pass)
@@ -25,7 +25,7 @@ static void pass_release(struct pass *pass)
 		filesystem_close(pass->filesystem);
 	if (pass->blob)
 		checked_blob_close(pass->blob);
-	free(pass->proven.items);
+	free(pass->verified.items);
 }
 
 struct fetch {
@@ -43,7 +43,7 @@ static ssize_t fetch_read(struct reader *reader, void *data, size_t size, struct
 	ssize_t got = reader_read(self->input, data, size, err);
 
 	if (got == 0 && !self->unread)
-		LIST_PUSH(&self->pass->proven, self->span);
+		LIST_PUSH(&self->pass->verified, self->span);
 	if (got > 0) {
 		self->unread -= (uint64_t)got;
 		REPORT_ADD(self->pass->progress, done_bytes, (uint64_t)got);
@@ -85,10 +85,10 @@ static bool read_gaps(struct pass *pass, struct error *err)
 {
 	uint64_t covered = pass->layer->info.check.offset, done = 0;
 
-	LIST_PUSH(&pass->proven, ((struct span){ covered, covered }));
-	qsort(pass->proven.items, pass->proven.count, sizeof(struct span), by_start);
-	for (size_t i = 0, count = pass->proven.count; i < count; i++) {
-		struct span next = pass->proven.items[i];
+	LIST_PUSH(&pass->verified, ((struct span){ covered, covered }));
+	qsort(pass->verified.items, pass->verified.count, sizeof(struct span), by_start);
+	for (size_t i = 0, count = pass->verified.count; i < count; i++) {
+		struct span next = pass->verified.items[i];
 
 		if (next.start > done) {
 			AUTO(reader) *gap = checked_blob_read(pass->blob, done, next.start - done, err);

@@ -1,4 +1,7 @@
-/* Shared by the parts of a layer_reader: names in layer_reader.c, content in layer_content.c and layer_pass.c. */
+/*
+ * The files of a layer reader share this state: layer_reader.c reads names, and layer_content.c and layer_pass.c read
+ * content.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -10,7 +13,7 @@ struct layer_reader {
 	struct store *store;
 	struct layer_info info;
 	uint32_t position;
-	struct allowance *allowance; /* of its image, or NULL */
+	struct image_limits *limits; /* of its image, or NULL */
 
 	pthread_mutex_t lock; /* guards the setting of the rest */
 	struct checked_blob *blob;

@@ -33,7 +33,7 @@ bool layer_is_empty(const struct layer_info *layer)
 }
 
 struct layer_reader *layer_reader_new(struct store *store, const struct layer_info *layer, size_t position,
-				      struct allowance *allowance)
+				      struct image_limits *limits)
 {
 	struct layer_reader *self = NEW(struct layer_reader);
 
@@ -42,7 +42,7 @@ struct layer_reader *layer_reader_new(struct store *store, const struct layer_in
 	if (layer_kind(layer) != LAYER_FILESYSTEM)
 		self->info.check.chunk = 0;
 	self->position = position;
-	self->allowance = allowance;
+	self->limits = limits;
 	pthread_mutex_init(&self->lock, NULL);
 	return self;
 }
@@ -58,19 +58,15 @@ void layer_reader_close(struct layer_reader *layer)
 	free(layer);
 }
 
-bool blob_blame(const struct descriptor *blob, struct error *err)
+bool layer_blame(const struct layer_info *layer, struct error *err)
 {
 	/* To those who ask for a path, ERROR_MISSING would say that the image has no such file. */
 	if (err->kind == ERROR_MISSING)
 		err->kind = ERROR_DAMAGED;
-	AUTO_FREE char *name = string_format("layer %.*s", SHORT_DIGEST_LENGTH, digest_format(&blob->digest).text);
+	AUTO_FREE char *name =
+		string_format("layer %.*s", SHORT_DIGEST_LENGTH, digest_format(&layer->blob.digest).text);
 
 	return !strstr(err->message, name) && error_wrap(err, "%s", name);
-}
-
-bool layer_blame(const struct layer_info *layer, struct error *err)
-{
-	return blob_blame(&layer->blob, err);
 }
 
 bool layer_reader_blame(const struct layer_reader *layer, struct error *err)
@@ -127,15 +123,15 @@ static bool open_filesystem(struct layer_reader *layer, struct report *progress,
 	if (!checked_blob_ensure_table(layer->blob, progress, err))
 		return false;
 	layer->filesystem = layer_filesystem(&layer->info, checked_blob_ranged(layer->blob), err);
-	if (layer->filesystem && layer->allowance)
-		filesystem_share_blocks(layer->filesystem, allowance_blocks(layer->allowance), &layer->info);
+	if (layer->filesystem && layer->limits)
+		filesystem_share_blocks(layer->filesystem, image_limits_blocks(layer->limits), &layer->info);
 	return layer->filesystem && prefetch_metadata(layer, SMALL_METADATA, err);
 }
 
 static bool charge_names(struct layer_reader *layer, const struct node_list *names, struct error *err)
 {
-	return !layer->allowance ||
-	       allowance_charge(layer->allowance, layer->position, (struct layer_cost){ .names = names->bytes }, err);
+	return !layer->limits ||
+	       image_limits_charge(layer->limits, layer->position, (struct layer_cost){ .names = names->bytes }, err);
 }
 
 /* Whoever loads a layer goes on to read all its files. */
@@ -143,12 +139,12 @@ static bool charge_content(struct layer_reader *layer, struct error *err)
 {
 	struct layer_cost cost = { 0 };
 
-	if (!layer->allowance)
+	if (!layer->limits)
 		return true;
 	for (size_t i = 0; i < layer->listing.count; i++)
 		if (layer->listing.items[i]->type == NODE_FILE)
 			cost.content += MIN(layer->listing.items[i]->size, UINT64_MAX - cost.content);
-	return allowance_charge(layer->allowance, layer->position, cost, err);
+	return image_limits_charge(layer->limits, layer->position, cost, err);
 }
 
 static bool scan_tar(struct layer_reader *layer, const struct tar_scan *scan, struct report *progress,
@@ -282,7 +278,7 @@ const struct node_list *layer_reader_load(struct layer_reader *layer, const stru
 	return ok ? &layer->listing : NULL;
 }
 
-void layer_reader_rest(struct layer_reader *layer)
+void layer_reader_free_caches(struct layer_reader *layer)
 {
 	if (!layer->filesystem)
 		return;

@@ -1,10 +1,15 @@
-/* One layer in a store, whatever its format. Any thread may call. Errors name the layer. */
+/*
+ * A layer reader finds, lists and reads the files of one layer in a store, whatever its format. It opens the layer at
+ * the first use.
+ *
+ * The caller owns it, and it borrows the store. Errors name the layer. Any thread may call.
+ */
 #pragma once
 
-#include "allowance.h"
 #include "databake/image/image.h"
 #include "databake/layer/checked_blob.h"
 #include "databake/layer/tar_reader.h"
+#include "image_limits.h"
 #include "nodes.h"
 
 enum layer_kind {
@@ -18,9 +23,9 @@ bool layer_is_packed(const struct layer_info *layer);
 
 struct layer_reader;
 
-/* Does no I/O. Borrows the store, and the allowance or NULL. `position` is the layer's place in its manifest. */
+/* Does no I/O. Borrows the store, and the limits or NULL. `position` is the layer's place in its manifest. */
 struct layer_reader *layer_reader_new(struct store *store, const struct layer_info *layer, size_t position,
-				      struct allowance *allowance);
+				      struct image_limits *limits);
 void layer_reader_close(struct layer_reader *layer);
 DEFINE_AUTO(layer_reader, layer_reader_close)
 /* Puts the layer's name before the error, and returns false. */
@@ -43,9 +48,8 @@ bool layer_reader_list(struct layer_reader *layer, struct node *folder, bool rec
  */
 const struct node_list *layer_reader_load(struct layer_reader *layer, const struct tar_scan *scan,
 					  struct report *progress, struct error *err);
-/* Frees the caches of a loaded filesystem layer, while nothing else uses it. Loading it again readies it for reading.
- */
-void layer_reader_rest(struct layer_reader *layer);
+/* Frees the caches of a filesystem layer that no thread is using. Load it again before the next read. */
+void layer_reader_free_caches(struct layer_reader *layer);
 /* Borrowed. */
 struct checked_blob *layer_reader_blob(struct layer_reader *layer, struct error *err);
 

@@ -43,7 +43,7 @@ bool manifest_get_child(struct store *store, const json_t *descriptor, struct do
 	       error_of_kind(err, ERROR_DAMAGED, "manifest %s is not of the size that its index gives", name.text);
 }
 
-bool manifest_get_native(struct store *store, const struct document *root, struct document *native, bool *found,
+bool manifest_get_native(struct store *store, const struct document *root, struct document *sibling_root, bool *found,
 			 struct error *err)
 {
 	const char *name = manifest_annotation(root->json, ANNOTATION_NATIVE_DIGEST);
@@ -52,7 +52,7 @@ bool manifest_get_native(struct store *store, const struct document *root, struc
 	*found = false;
 	if (!name || !digest_parse(&digest, name))
 		return true;
-	*found = store_get_manifest(store, name, native, err);
+	*found = store_get_manifest(store, name, sibling_root, err);
 	return *found || err->kind == ERROR_MISSING;
 }
 

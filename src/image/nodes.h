@@ -1,4 +1,4 @@
-/* Listings, as other modules need them. */
+/* These functions hand the listings of layers to other modules. */
 #pragma once
 
 #include "databake/layer/node.h"

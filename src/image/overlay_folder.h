@@ -1,4 +1,7 @@
-/* The folders of an overlay that are in use, by number. Any thread may call. */
+/*
+ * A folder table maps inode numbers to the folders of an overlay that are in use. It owns them, and frees each when its
+ * last hold is forgotten. A hold fails when the memory budget is spent. Any thread may call.
+ */
 #pragma once
 
 #include <pthread.h>

@@ -1,4 +1,6 @@
-/* Shared by the parts of an overlay: lookups in overlay.c, and listings in overlay_list.c. */
+/*
+ * The files of an overlay share this state: overlay.c looks names up and reads files, and overlay_list.c lists folders.
+ */
 #pragma once
 
 #include "overlay_folder.h"

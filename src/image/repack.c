@@ -15,7 +15,7 @@
 #include "databake/tree/path.h"
 #include "layer_reader.h"
 #include "manifests.h"
-#include "sweep.h"
+#include "scan.h"
 
 #define COPY_STEP (128 * KiB)
 
@@ -26,8 +26,8 @@ struct packed_file {
 };
 
 struct repacker {
-	struct sweep_sink sink;
-	struct sweep sweep;
+	struct scan_sink sink;
+	struct scan scan;
 	struct packer *packer;
 	struct cover cover;
 	size_t lowest_covering; /* the layers from this one up are in the cover */
@@ -39,13 +39,13 @@ struct repacker {
 
 static void repacker_release(struct repacker *self)
 {
-	sweep_release(&self->sweep);
+	scan_release(&self->scan);
 	packer_close(self->packer);
 	cover_release(&self->cover);
 	free(self->files.items);
 }
 
-static bool pack_part(struct sweep_sink *sink, const struct node *file, uint64_t offset, uint64_t length,
+static bool pack_part(struct scan_sink *sink, const struct node *file, uint64_t offset, uint64_t length,
 		      struct reader *content, struct error *err)
 {
 	struct repacker *self = (struct repacker *)sink;
@@ -65,13 +65,13 @@ static bool pack_part(struct sweep_sink *sink, const struct node *file, uint64_t
 	return true;
 }
 
-static bool pack_unless_hidden(struct sweep_sink *sink, const struct node *file, struct reader *content,
+static bool pack_unless_hidden(struct scan_sink *sink, const struct node *file, struct reader *content,
 			       struct error *err)
 {
 	struct repacker *self = (struct repacker *)sink;
 
 	while (self->lowest_covering > file->layer + 1)
-		cover_add(&self->cover, self->sweep.layers[--self->lowest_covering].nodes);
+		cover_add(&self->cover, self->scan.layers[--self->lowest_covering].nodes);
 	return cover_hides(&self->cover, file->path) || pack_part(sink, file, 0, file->size, content, err);
 }
 
@@ -97,10 +97,10 @@ static const struct packed_file *find_packed(const struct repacker *self, size_t
 }
 
 /* A hard link may outlive the name that its content came under. */
-static bool pack_passed_over(struct sweep_sink *sink, const struct node_list *tree, struct error *err)
+static bool pack_passed_over(struct scan_sink *sink, const struct node_list *tree, struct error *err)
 {
 	struct repacker *self = (struct repacker *)sink;
-	const struct image *image = self->sweep.image;
+	const struct image *image = self->scan.image;
 	size_t sorted = self->files.count;
 	SCOPED(node_list) files = { 0 };
 	AUTO(reader) *stream = NULL;
@@ -133,7 +133,7 @@ static bool check_limits(const struct node *node, struct error *err)
 
 static bool pack_names(struct repacker *self, struct packed *result, struct error *err)
 {
-	const struct node_list *tree = &self->sweep.tree;
+	const struct node_list *tree = &self->scan.tree;
 	AUTO_FREE uint32_t *numbers = memory_zeroed(tree->count + 1, sizeof(*numbers));
 	SCOPED(tree) members = { 0 };
 
@@ -146,7 +146,7 @@ static bool pack_names(struct repacker *self, struct packed *result, struct erro
 			return false;
 		numbers[members.entries.count] = file ? file->number : 0;
 		if (!tree_add_node(&members, node))
-			report_warning(self->sweep.report, "skipped %s: it is a device, pipe or socket", node->path);
+			report_warning(self->scan.report, "skipped %s: it is a device, pipe or socket", node->path);
 	}
 	return self->packer->finish(self->packer, members.entries.items, numbers, members.entries.count, result, err);
 }
@@ -158,14 +158,14 @@ static bool pack_image(struct image *image, const struct dataset_file *target, i
 	AUTO(compressor) *compressor = compressor_open(target->compression);
 	SCOPED(repacker)
 	self = { .sink = { "packing", pack_unless_hidden, pack_passed_over, pack_part, .in_order = true },
-		 .sweep = { .image = image, .report = report, .sink = &self.sink },
+		 .scan = { .image = image, .report = report, .sink = &self.sink },
 		 .packer = target->packer(&(struct pack_options){ fd, compressor, crew }),
 		 .lowest_covering = image->layer_count };
 	struct packed packed;
 
-	if (!sweep_run_checked(&self.sweep, err) || !pack_names(&self, &packed, err))
+	if (!scan_run_checked(&self.scan, err) || !pack_names(&self, &packed, err))
 		return false;
-	*totals = self.sweep.totals;
+	*totals = self.scan.totals;
 	totals->stored_bytes = packed.size;
 	/* A network filesystem may tell of a full disk only now. */
 	return fsync(fd) == 0 || errno == EINVAL || error_errno(err, "write");

@@ -16,7 +16,7 @@ struct stored_layer {
 	pthread_mutex_t lock;    /* guards the rest */
 	const struct node *last; /* the file that a reader of the whole layer ends with */
 	bool finished;
-	size_t loans;
+	size_t open_files;
 
 	struct reader *idle; /* a tar stream that has reached the member `idle_id` */
 	uint64_t idle_id;
@@ -55,7 +55,7 @@ void stored_layer_allow_scratch(struct stored_layer *layer, struct scratch *scra
 }
 
 /* A file's content. A tar stream goes back to the layer afterwards. */
-struct loan {
+struct open_file {
 	struct reader reader;
 	struct stored_layer *layer;
 	struct reader *stream;
@@ -63,18 +63,18 @@ struct loan {
 	bool failed;
 };
 
-static ssize_t loan_read(struct reader *reader, void *data, size_t size, struct error *err)
+static ssize_t open_file_read(struct reader *reader, void *data, size_t size, struct error *err)
 {
-	struct loan *self = (struct loan *)reader;
+	struct open_file *self = (struct open_file *)reader;
 	ssize_t got = reader_read(self->stream, data, size, err);
 
 	self->failed |= got < 0;
 	return got;
 }
 
-static void loan_close(struct reader *reader)
+static void open_file_close(struct reader *reader)
 {
-	AUTO_FREE struct loan *self = (struct loan *)reader;
+	AUTO_FREE struct open_file *self = (struct open_file *)reader;
 	struct stored_layer *layer = self->layer;
 
 	pthread_mutex_lock(&layer->lock);
@@ -85,8 +85,8 @@ static void loan_close(struct reader *reader)
 	if (self->stream)
 		reader_close(self->stream);
 	/* A build keeps every layer of its base open, and their caches would add up. */
-	if (!--layer->loans && layer->finished) {
-		layer_reader_rest(layer->reader);
+	if (!--layer->open_files && layer->finished) {
+		layer_reader_free_caches(layer->reader);
 		layer->finished = false;
 	}
 	pthread_mutex_unlock(&layer->lock);
@@ -188,18 +188,18 @@ struct reader *stored_layer_read(struct stored_layer *layer, const char *path, s
 	bool ok = file && (!layer->is_stream || choose_way(layer, listing, file, &stream, err));
 	const struct scratch_file *spool = layer->spool;
 
-	layer->loans += ok;
+	layer->open_files += ok;
 	pthread_mutex_unlock(&layer->lock);
 	if (!ok)
 		return NULL;
-	struct loan *loan = NEW(struct loan);
+	struct open_file *opened = NEW(struct open_file);
 
 	stream = spool ? reader_of_file(spool->fd, file->offset, file->size)
 		       : layer_reader_read_on(layer->reader, stream, file, err);
-	*loan = (struct loan){ { loan_read, loan_close }, layer, stream, file->id, .failed = !stream };
+	*opened = (struct open_file){ { open_file_read, open_file_close }, layer, stream, file->id, .failed = !stream };
 	if (stream)
-		return &loan->reader;
-	loan_close(&loan->reader);
+		return &opened->reader;
+	open_file_close(&opened->reader);
 	return NULL;
 }
 

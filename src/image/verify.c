@@ -1,13 +1,13 @@
 #include "layer_reader.h"
 #include "manifests.h"
-#include "sweep.h"
+#include "scan.h"
 
 struct verifier {
 	struct store *store;
 	struct report *report;
 	struct strings *problems;
 	/* Both architectures share their layers, as do both tags of the default format. Those are read once. */
-	struct sweep first, sibling;
+	struct scan first, sibling;
 	size_t manifests;
 };
 
@@ -35,19 +35,19 @@ static bool same_layers(const struct image *a, const struct image *b)
 static bool verify_manifest(struct verifier *verifier, struct document *manifest, struct error *err)
 {
 	AUTO(image) *image = image_of_document(verifier->store, manifest, err);
-	SCOPED(sweep) own = { .image = image, .report = verifier->report, .problems = verifier->problems };
+	SCOPED(scan) own = { .image = image, .report = verifier->report, .problems = verifier->problems };
 
 	if (!image)
 		return false;
-	const struct sweep *sweep = same_layers(image, verifier->first.image) ? &verifier->first : &own;
+	const struct scan *scan = same_layers(image, verifier->first.image) ? &verifier->first : &own;
 
 	if (verifier->sibling.layers && same_layers(image, verifier->sibling.image))
-		sweep = &verifier->sibling;
-	if (sweep == &own && !sweep_run(&own, err))
+		scan = &verifier->sibling;
+	if (scan == &own && !scan_run(&own, err))
 		return false;
 	AUTO_JSON json_t *config = manifest_get_config(verifier->store, &image->manifest, err);
 
-	return config && sweep_check_manifest(sweep, &image->manifest, config, err);
+	return config && scan_check_manifest(scan, &image->manifest, config, err);
 }
 
 static bool verify_index(struct verifier *verifier, const struct document *index, unsigned depth, struct error *err)
@@ -57,7 +57,7 @@ static bool verify_index(struct verifier *verifier, const struct document *index
 
 	if (!layer_check_version(index->json, err))
 		return false;
-	if (!sweep_check_counts(&verifier->first, index, err) && !sweep_note_problem(verifier->problems, err))
+	if (!scan_check_counts(&verifier->first, index, err) && !scan_note_problem(verifier->problems, err))
 		return false;
 	json_array_foreach(manifest_children(index), i, descriptor)
 	{
@@ -69,7 +69,7 @@ static bool verify_index(struct verifier *verifier, const struct document *index
 			  (manifest_children(&child) ? verify_index(verifier, &child, depth + 1, err)
 						     : verify_manifest(verifier, &child, err));
 
-		if (!ok && !sweep_note_problem(verifier->problems, err))
+		if (!ok && !scan_note_problem(verifier->problems, err))
 			return false;
 	}
 	return true;
@@ -81,7 +81,7 @@ static bool verify_root(struct verifier *verifier, const struct image *image, st
 		return verify_index(verifier, &image->root, 0, err);
 	AUTO_JSON json_t *config = manifest_get_config(verifier->store, &image->manifest, err);
 
-	return config && sweep_check_manifest(&verifier->first, &image->manifest, config, err);
+	return config && scan_check_manifest(&verifier->first, &image->manifest, config, err);
 }
 
 static bool compare_tags(struct verifier *verifier, struct error *err)
@@ -93,18 +93,18 @@ static bool compare_tags(struct verifier *verifier, struct error *err)
 		return error_of_kind(err, ERROR_DAMAGED,
 				     "the image has %zu layers, but the sibling that it names has %zu", count, other);
 	for (size_t i = 0; i < count; i++)
-		if (!sweep_check_twins(&verifier->first, &verifier->sibling, i, err) &&
-		    !sweep_note_problem(verifier->problems, err))
+		if (!scan_check_sibling(&verifier->first, &verifier->sibling, i, err) &&
+		    !scan_note_problem(verifier->problems, err))
 			return false;
 	return true;
 }
 
 static bool verify_sibling(struct verifier *verifier, struct error *err)
 {
-	struct sweep *sibling = &verifier->sibling;
+	struct scan *sibling = &verifier->sibling;
 
-	if (sibling->hash_files && (!sweep_run(sibling, err) ||
-				    (!compare_tags(verifier, err) && !sweep_note_problem(verifier->problems, err))))
+	if (sibling->hash_files &&
+	    (!scan_run(sibling, err) || (!compare_tags(verifier, err) && !scan_note_problem(verifier->problems, err))))
 		return false;
 	return verify_index(verifier, &sibling->image->root, 0, err);
 }
@@ -113,7 +113,7 @@ static bool open_sibling(const struct verifier *verifier, const struct image *im
 			 struct error *err)
 {
 	if (!image_open_sibling(image, sibling, err))
-		return sweep_note_problem(verifier->problems, err);
+		return scan_note_problem(verifier->problems, err);
 	if (!*sibling && manifest_annotation(image->root.json, ANNOTATION_NATIVE_DIGEST))
 		report_notice(verifier->report, "the image's %s sibling is not here, so it was not checked",
 			      sibling_suffix_of_index(&image->root));
@@ -128,16 +128,16 @@ bool dataset_verify(struct image *image, struct report *report, struct strings *
 
 	if (!open_sibling(&verifier, image, &sibling, err))
 		return false;
-	verifier.first = (struct sweep){ image, report, .problems = problems,
-					 .hash_files = sibling && !same_layers(image, sibling) };
+	verifier.first = (struct scan){ image, report, .problems = problems,
+					.hash_files = sibling && !same_layers(image, sibling) };
 	verifier.sibling = verifier.first;
 	verifier.sibling.image = sibling;
-	bool ok = sweep_run(&verifier.first, err) &&
-		  (verify_root(&verifier, image, err) || sweep_note_problem(problems, err)) &&
-		  (!sibling || verify_sibling(&verifier, err) || sweep_note_problem(problems, err));
+	bool ok = scan_run(&verifier.first, err) &&
+		  (verify_root(&verifier, image, err) || scan_note_problem(problems, err)) &&
+		  (!sibling || verify_sibling(&verifier, err) || scan_note_problem(problems, err));
 
 	*totals = verifier.first.totals;
-	sweep_release(&verifier.sibling);
-	sweep_release(&verifier.first);
+	scan_release(&verifier.sibling);
+	scan_release(&verifier.first);
 	return ok;
 }

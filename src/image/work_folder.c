@@ -69,8 +69,8 @@ static void empty_trash(const struct work_folder *work)
 }
 
 /*
- * It loses its name first. So a kill leaves no part of it under that name, and where locks do not reach other machines,
- * a run that is still using it fails and cannot publish what is left.
+ * The folder is renamed before it is emptied. So a kill leaves no part of it under its old name, and where locks do not
+ * reach other machines, a run that is still using it fails and cannot publish what is left.
  */
 void work_folder_discard(const struct work_folder *work, const char *name)
 {

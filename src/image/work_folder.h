@@ -1,4 +1,7 @@
-/* The hidden folder of an extraction. Its name is fixed, so the next run finds what a killed one left. One thread. */
+/*
+ * A work folder is the hidden folder in which an extraction is put together. Its name is fixed, so the next run finds
+ * what a killed one left. The caller owns it, and uses it from one thread.
+ */
 #pragma once
 
 #include "databake/base/report.h"

@@ -137,7 +137,7 @@ static bool read_exactly(struct reader *input, void *data, size_t size, struct e
 	return owned && reader_exactly(owned, data, size, err);
 }
 
-/* Reads a local chunk, and keeps the states inside it. These take a fiftieth of its room, and so last far longer. */
+/* Reads a local chunk, and keeps the states inside it. These take a fiftieth of its space, and so last far longer. */
 static struct cache_entry *load_with_steps(struct checked_blob *blob, uint64_t index, struct error *err)
 {
 	struct byte_range range = checked_blob_locate(blob, PART_CHUNK, index);

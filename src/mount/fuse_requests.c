@@ -66,7 +66,7 @@ static void on_init(void *data, struct fuse_conn_info *connection)
 	/* A dataset is listed in order to be read, so every listing brings its attributes and saves the lookups. */
 	connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
 	connection->max_background = connection->congestion_threshold = CACHE_THREADS * 3 / 4;
-	context->greeted = true;
+	context->initialized = true;
 }
 
 /* A link count of 1 tells find(1) that a folder's subfolders are not counted. */
@@ -205,13 +205,13 @@ struct listing_page {
 	fuse_req_t request;
 	bool plus; /* with attributes; the kernel then holds each entry */
 	char *data;
-	size_t size, room;
+	size_t size, capacity;
 };
 
 static bool page_add(struct listing_page *page, const char *name, const struct fuse_entry_param *entry, uint64_t next)
 {
 	char *end = page->data + page->size;
-	size_t left = page->room - page->size;
+	size_t left = page->capacity - page->size;
 	size_t size = page->plus ? fuse_add_direntry_plus(page->request, end, left, name, entry, (off_t)next)
 				 : fuse_add_direntry(page->request, end, left, name, &entry->attr, (off_t)next);
 
@@ -232,12 +232,12 @@ static bool visit_entry(void *context, const char *name, const struct overlay_en
 	return fits;
 }
 
-static void list(fuse_req_t request, fuse_ino_t folder, size_t room, off_t position, bool plus)
+static void list(fuse_req_t request, fuse_ino_t folder, size_t capacity, off_t position, bool plus)
 {
 	static const char *const dots[] = { ".", ".." };
 	struct overlay *overlay = served_by(request)->overlay;
-	AUTO_FREE char *data = memory_resize(NULL, room, 1);
-	struct listing_page page = { request, plus, data, 0, room };
+	AUTO_FREE char *data = memory_resize(NULL, capacity, 1);
+	struct listing_page page = { request, plus, data, 0, capacity };
 	struct error err;
 
 	for (size_t i = position; i < COUNT_OF(dots); i++) {
@@ -253,17 +253,18 @@ static void list(fuse_req_t request, fuse_ino_t folder, size_t room, off_t posit
 		reply_failure(request, &err);
 }
 
-static void on_readdir(fuse_req_t request, fuse_ino_t folder, size_t room, off_t position, struct fuse_file_info *file)
+static void on_readdir(fuse_req_t request, fuse_ino_t folder, size_t capacity, off_t position,
+		       struct fuse_file_info *file)
 {
 	(void)file;
-	list(request, folder, room, position, false);
+	list(request, folder, capacity, position, false);
 }
 
-static void on_readdirplus(fuse_req_t request, fuse_ino_t folder, size_t room, off_t position,
+static void on_readdirplus(fuse_req_t request, fuse_ino_t folder, size_t capacity, off_t position,
 			   struct fuse_file_info *file)
 {
 	(void)file;
-	list(request, folder, room, position, true);
+	list(request, folder, capacity, position, true);
 }
 
 static void on_statfs(fuse_req_t request, fuse_ino_t number)

@@ -12,7 +12,7 @@
 struct fuse_context {
 	struct served_image served;
 	struct warmer *warmer;           /* may be NULL */
-	atomic_bool greeted;             /* the kernel's first request has come */
+	atomic_bool initialized;         /* the kernel's first request has come */
 	bool skips_open, skips_opendir;  /* the kernel can do without them */
 	_Atomic double unmounting_until; /* `umount` has announced itself */
 

@@ -14,7 +14,7 @@
 /* A thread that waits for a request wakes only for a signal. This one is ignored by default, so it harms nothing else.
  */
 #define WAKING_SIGNAL SIGURG
-#define GREETING_MICROSECONDS 200
+#define INIT_MICROSECONDS 200
 #define WAKING_MICROSECONDS 2000
 
 struct fuse_server {
@@ -115,8 +115,8 @@ static bool start_workers(struct fuse_server *server, struct error *err)
 	server->workers = pool_start_within(server->context.served.threads, CACHE_THREADS, serve, server);
 	if (!add_worker(server))
 		return pool_finish(TAKE(server->workers), err);
-	while (!server->ended && !server->context.greeted)
-		usleep(GREETING_MICROSECONDS);
+	while (!server->ended && !server->context.initialized)
+		usleep(INIT_MICROSECONDS);
 	return !server->ended || error_set(err, "the kernel hung up on the new mount at %s", server->point->path);
 }
 

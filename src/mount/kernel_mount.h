@@ -1,4 +1,7 @@
-/* Mounts whole blobs with the kernel's own filesystems. It needs root. */
+/*
+ * This mounts whole blobs with the kernel's own EROFS or SquashFS, which needs root. It borrows the descriptors, and
+ * leaves nothing behind when it fails. Any thread may call.
+ */
 #pragma once
 
 #include "mount_point.h"

@@ -45,9 +45,9 @@ static void *keep_logging(void *argument)
 {
 	struct mount_log *log = argument;
 	AUTO_FREE char *line = NULL;
-	size_t room = 0;
+	size_t capacity = 0;
 
-	while (getline(&line, &room, log->messages) > 0) {
+	while (getline(&line, &capacity, log->messages) > 0) {
 		const char *bare = text_after(line, "databake: ");
 
 		if (!append_to_log(log->folder, log->label, bare ? bare : line))

@@ -16,7 +16,7 @@
 #include "databake/io/file.h"
 #include "databake/tree/path.h"
 
-#define HELPER_PATIENCE 60
+#define HELPER_TIMEOUT 60
 #define BUSY_TRIES 6
 #define BUSY_SECONDS 0.1
 #define EXIT_MILLISECONDS 30000
@@ -59,7 +59,7 @@ static bool is_dead(const char *path)
 static bool unmount_as_user(const char *path, bool detach, struct error *err)
 {
 	const char *arguments[] = { "fusermount3", detach ? "-uz" : "-u", "--", path, NULL };
-	AUTO(child) *helper = child_start(arguments, &(struct child_options){ "fusermount3", HELPER_PATIENCE }, err);
+	AUTO(child) *helper = child_start(arguments, &(struct child_options){ "fusermount3", HELPER_TIMEOUT }, err);
 	SCOPED(buffer) output = { 0 };
 
 	return helper && child_collect(helper, &output, err);

@@ -1,4 +1,7 @@
-/* The folder that an image is mounted at, and what the kernel's table of mounts says of it. */
+/*
+ * A mount point is the folder that an image is mounted at, with what the kernel's table of mounts says of it. Its mount
+ * owns it, and uses it from one thread at a time.
+ */
 #pragma once
 
 #include <sys/ioctl.h>

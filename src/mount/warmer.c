@@ -18,17 +18,22 @@
 #define THREADS 4
 #define BATCH 512
 #define IN_FLIGHT 64
-/* Counted in files. Someone who looks at a few earns nothing, and little is left to do once readers stop. */
+/*
+ * The credit is the number of files that the warmer may still load. Each miss adds to it. It starts below zero, so a
+ * look at a few files loads none, and it is capped, so little is left to do once readers stop.
+ */
 #define CREDIT_PER_MISS 128
 #define FIRST_CREDIT (-64 * CREDIT_PER_MISS)
 #define CREDIT_LIMIT (4 * BATCH)
-/* Readers would crowd out the cheaper way. The wait is bounded, as the warmer may need the page that a miss has locked.
+/*
+ * A reader that misses waits this long, so that the warmer, which costs less for each file, gets the CPU. The wait is
+ * bounded, as the warmer may need the page that the miss has locked.
  */
 #define YIELD_SECONDS 0.01
 #define LISTING_BUFFER (32 * KiB)
 
 /* A folder that is held, and how far it has been listed. */
-struct place {
+struct cursor {
 	uint64_t folder, position;
 	char *path; /* in the mount */
 };
@@ -42,18 +47,18 @@ struct warmer {
 	pthread_mutex_t lock; /* guards the two counts, and the setting of `finished` */
 	pthread_cond_t earned, spent;
 	int credit;
-	size_t resting; /* threads that wait for credit, or have ended */
+	size_t idle; /* threads that wait for credit, or have ended */
 
-	pthread_mutex_t walk_lock; /* guards the places */
+	pthread_mutex_t walk_lock; /* guards the cursors */
 	struct {
-		struct place *items;
+		struct cursor *items;
 		size_t count, capacity;
-	} places;
+	} cursors;
 };
 
 /* A run of one folder's names. It ends when it is full or meets a folder, which is then listed first. */
 struct batch {
-	struct place from, subfolder; /* it owns the path of the first */
+	struct cursor from, subfolder; /* it owns the path of the first */
 	struct strings files;
 	uint64_t until;
 	size_t name_count;
@@ -85,7 +90,7 @@ static bool visit_entry(void *context, const char *name, const struct overlay_en
 
 	self->until = next;
 	if (entry->type == NODE_FOLDER)
-		self->subfolder = (struct place){ entry->number, 0, path_join(self->from.path, name) };
+		self->subfolder = (struct cursor){ entry->number, 0, path_join(self->from.path, name) };
 	else if (entry->type == NODE_FILE && entry->size && entry->size <= TINY_FILE)
 		strings_add(&self->files, name);
 	return ++self->name_count < BATCH && !self->subfolder.path;
@@ -146,24 +151,24 @@ static bool load_files(struct batch *batch)
 
 static void leave_folder(struct warmer *self)
 {
-	struct place *place = &self->places.items[--self->places.count];
+	struct cursor *cursor = &self->cursors.items[--self->cursors.count];
 
-	overlay_forget(self->served->overlay, place->folder, 1);
-	free(place->path);
+	overlay_forget(self->served->overlay, cursor->folder, 1);
+	free(cursor->path);
 }
 
 /* Under the walk's lock. */
 static bool fill_batch(struct warmer *self, struct batch *batch)
 {
-	struct place *place = &self->places.items[self->places.count - 1];
+	struct cursor *cursor = &self->cursors.items[self->cursors.count - 1];
 	struct error ignored;
 
-	batch->from = (struct place){ place->folder, place->position, string_copy(place->path) };
-	bool ok = overlay_list(self->served->overlay, place->folder, place->position, visit_entry, batch, &ignored);
+	batch->from = (struct cursor){ cursor->folder, cursor->position, string_copy(cursor->path) };
+	bool ok = overlay_list(self->served->overlay, cursor->folder, cursor->position, visit_entry, batch, &ignored);
 
-	place->position = batch->until;
+	cursor->position = batch->until;
 	if (batch->subfolder.path)
-		LIST_PUSH(&self->places, batch->subfolder);
+		LIST_PUSH(&self->cursors, batch->subfolder);
 	else if (batch->name_count < BATCH)
 		leave_folder(self);
 	return ok;
@@ -175,7 +180,7 @@ static bool warm_batch(struct warmer *self, size_t *names)
 	SCOPED(batch) batch = { 0 };
 
 	pthread_mutex_lock(&self->walk_lock);
-	bool filled = self->places.count && fill_batch(self, &batch);
+	bool filled = self->cursors.count && fill_batch(self, &batch);
 
 	pthread_mutex_unlock(&self->walk_lock);
 	*names = batch.name_count;
@@ -186,14 +191,14 @@ static bool await_credit(struct warmer *self, size_t spent)
 {
 	pthread_mutex_lock(&self->lock);
 	self->credit -= (int)spent;
-	self->resting++;
+	self->idle++;
 	if (self->credit <= 0 || self->finished)
 		pthread_cond_broadcast(&self->spent);
 	while (self->credit <= 0 && !self->finished)
 		pthread_cond_wait(&self->earned, &self->lock);
 	bool goes_on = !self->finished;
 
-	self->resting -= goes_on;
+	self->idle -= goes_on;
 	pthread_mutex_unlock(&self->lock);
 	return goes_on;
 }
@@ -230,7 +235,7 @@ struct warmer *warmer_start(const struct served_image *served, const char *folde
 	pthread_mutex_init(&self->walk_lock, NULL);
 	pthread_cond_init(&self->earned, NULL);
 	pthread_cond_init(&self->spent, NULL);
-	LIST_PUSH(&self->places, ((struct place){ OVERLAY_ROOT, 0, string_copy(folder) }));
+	LIST_PUSH(&self->cursors, ((struct cursor){ OVERLAY_ROOT, 0, string_copy(folder) }));
 	self->pool = pool_start_within(served->threads, THREADS, keep_warming, self);
 	while (self->thread_count < THREADS && pool_submit_now(self->pool, NULL))
 		self->thread_count++;
@@ -256,7 +261,7 @@ void warmer_pause(struct warmer *warmer)
 {
 	pthread_mutex_lock(&warmer->lock);
 	warmer->credit = FIRST_CREDIT;
-	while (warmer->resting < warmer->thread_count && warmer->credit <= 0)
+	while (warmer->idle < warmer->thread_count && warmer->credit <= 0)
 		pthread_cond_wait(&warmer->spent, &warmer->lock);
 	pthread_mutex_unlock(&warmer->lock);
 }
@@ -269,9 +274,9 @@ void warmer_stop(struct warmer *warmer)
 
 void warmer_close(struct warmer *warmer)
 {
-	while (warmer->places.count)
+	while (warmer->cursors.count)
 		leave_folder(warmer);
-	free(warmer->places.items);
+	free(warmer->cursors.items);
 	pthread_cond_destroy(&warmer->earned);
 	pthread_cond_destroy(&warmer->spent);
 	pthread_mutex_destroy(&warmer->walk_lock);

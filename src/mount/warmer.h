@@ -1,6 +1,9 @@
 /*
- * Hands tiny files to the kernel before they are asked for. Each such file otherwise costs two round trips, which take
- * far longer than its bytes. The warmer goes through the tree once, and only as fast as readers keep missing.
+ * A warmer loads tiny files into the kernel's page cache before they are asked for. Each such file otherwise costs two
+ * round trips, which take far longer than its bytes. It goes through the tree once, and only as fast as readers keep
+ * missing.
+ *
+ * The FUSE server owns it. A failure only ends its work.
  */
 #pragma once
 

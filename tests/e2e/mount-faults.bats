@@ -258,7 +258,7 @@ signal.pause()' "$port"
 	assert_between "$(cache_on_disk)" 3000000 5000000
 }
 
-@test "a full cache disk fails no read, and is used once it has room" {
+@test "a full cache disk fails no read, and is used once it has space" {
 	need_root
 	mkdir cache
 	mount -t tmpfs -o size=3m none cache

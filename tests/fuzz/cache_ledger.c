@@ -32,7 +32,7 @@ static void use_index(struct ledger *ledger, const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	static struct ledger ledger, again;
-	static uint8_t encoded[LEDGER_BYTES_MOST];
+	static uint8_t encoded[LEDGER_BYTES_MAX];
 	AUTO_FREE uint8_t *copy = memcpy(memory_zeroed(1, size + 1), data, size);
 	size_t length = size < HEADER ? SIZE_MAX : HEADER + 32 * le_get(data + 20, 4);
 	struct error err;

@@ -69,12 +69,12 @@ extern const struct file_read_ops lazy_file_reads;
 void lazy_image_prefetch(struct lazy_image *image);
 struct cache_counters lazy_image_counters(const struct lazy_image *image);
 
-/* Whether cache_pull() has room for the image, within the cache's size and on its disk, beside what is mounted. */
+/* Whether cache_pull() has space for the image, within the cache's size and on its disk, beside what is mounted. */
 bool cache_fits(struct mount_cache *cache, const struct cached_image *image);
 /*
- * Makes the cache hold these blobs whole, verifies every byte, mends what is damaged, and gives a read-only descriptor
- * for each, which the caller closes. A blob is neither evicted nor pruned while that open file lasts, in any process or
- * in a loop device that was given the descriptor. Shows progress. Lack of room has the errnum ENOSPC.
+ * Makes the cache hold these blobs whole, verifies every byte, repairs what is damaged, and gives a read-only
+ * descriptor for each, which the caller closes. A blob is neither evicted nor pruned while that open file lasts, in any
+ * process or in a loop device that was given the descriptor. Shows progress. Lack of space has the errnum ENOSPC.
  */
 bool cache_pull(struct mount_cache *cache, const struct cached_image *image, int *fds, struct error *err);
 

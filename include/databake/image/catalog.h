@@ -1,4 +1,7 @@
-/* How the tags of a store belong together. Any thread may call. */
+/*
+ * The catalog tells which tags of a store name datasets, and which only serve another tag. The caller owns the lists
+ * that it fills. It fails if the store cannot list its tags. Any thread may call.
+ */
 #pragma once
 
 #include "databake/oci/store.h"

@@ -1,4 +1,9 @@
-/* An image in a store, and the files in its layers. Any thread may call. */
+/*
+ * An image is a manifest in a store, with the means to find, list and read the files of its layers.
+ *
+ * The caller owns the image, and the store outlives it. Whatever reads a layer can fail, and the error then names the
+ * layer. Any thread may call.
+ */
 #pragma once
 
 #include "databake/layer/filesystem.h"
@@ -12,7 +17,7 @@ struct image {
 	struct layer_info *layers;
 	size_t layer_count;
 	struct layer_reader **readers; /* private */
-	struct allowance *allowance;   /* private */
+	struct image_limits *limits;   /* private */
 	struct image *sibling;         /* private */
 };
 
@@ -34,7 +39,6 @@ bool layer_is_empty(const struct layer_info *layer);
 struct filesystem *layer_filesystem(const struct layer_info *layer, struct ranged *bytes, struct error *err);
 /* Puts the layer's name before the error, unless it is there, and returns false. */
 bool layer_blame(const struct layer_info *layer, struct error *err);
-bool blob_blame(const struct descriptor *blob, struct error *err); /* the same, by its descriptor */
 
 /*
  * These three see the layers stacked, as a mount does, and open only those that can matter. What they give may borrow

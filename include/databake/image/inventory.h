@@ -1,6 +1,8 @@
 /*
- * The datasets of registries, repositories and layouts. Among several, one that cannot be read is a warning and is
- * counted, so that it does not hide the others. One thread at a time.
+ * An inventory lists the datasets of registries, repositories and layouts. Among several, one that cannot be read is a
+ * warning and is counted, so that it does not hide the others.
+ *
+ * The caller owns it, and uses it from one thread at a time.
  */
 #pragma once
 

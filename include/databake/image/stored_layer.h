@@ -1,4 +1,7 @@
-/* A layer that databake wrote, in any format, as a build reads it back. Any thread may call. */
+/*
+ * A stored layer is one that databake wrote, in any format, and that a build reads back. The caller owns it, and the
+ * store outlives it. Any read can fail. Any thread may call.
+ */
 #pragma once
 
 #include "databake/layer/layer.h"

@@ -1,4 +1,7 @@
-/* Whether pods can mount an image, and the name that they are to use. One thread at a time for an image. */
+/*
+ * These are the commands that work on a whole image: verify, extract, pack, diff, copy and describe. Each borrows its
+ * arguments, runs its own threads, and shows progress through `report`, which may be NULL. Any thread may call.
+ */
 #pragma once
 
 #include "databake/image/image.h"

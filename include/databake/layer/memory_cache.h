@@ -72,7 +72,7 @@ void cache_partition_evict(struct cache_partition *partition, enum lru_list list
 
 /* Gives a published entry, or NULL. It does not wait. */
 struct cache_entry *cache_entry_find(struct cache_partition *partition, struct cache_key key);
-/* Gives an entry with room for `size` bytes, which no other thread sees until it is published. */
+/* Gives an entry with space for `size` bytes, which no other thread sees until it is published. */
 struct cache_entry *cache_entry_new(struct cache_partition *partition, struct cache_key key, size_t size);
 /*
  * Gives an entry that is published, or that a thread of the same loader has failed, or else a new one that is *claimed:
@@ -83,7 +83,7 @@ struct cache_entry *cache_entry_get(struct cache_partition *partition, struct ca
 /* The same with no waiting: it gives NULL unless it claims. */
 struct cache_entry *cache_entry_claim(struct cache_partition *partition, struct cache_key key,
 				      const struct cache_loader *loader);
-/* Gives a claimed entry room for its data, unless it has that. */
+/* Gives a claimed entry space for its data, unless it has that. */
 void cache_entry_allocate(struct cache_entry *entry, size_t size);
 /* The entries are of one partition, and the caller still holds them afterwards. */
 void cache_entries_publish(struct cache_entry *const *entries, size_t count, enum lru_list list);

@@ -3,16 +3,16 @@
 
 /* Tar headers and folders lie between files, and the kernel's own reads arrive out of order. */
 #define GAP (64 * KiB)
-#define DISORDER_MOST (2 * MiB)
+#define DISORDER_MAX (2 * MiB)
 /* What reading a file counts as, beyond its bytes: its header and padding. */
 #define FILE_WEIGHT KiB
 /* Fewer files in a row, or fewer bytes, can be chance. */
 #define FILES_IN_ORDER 4
 #define BYTES_IN_ORDER (256 * KiB)
 #define LONG_RUN (8 * MiB)
-/* For all readers together. It must fit LRU_UNREAD with room to spare. */
+/* For all readers together. It must fit LRU_UNREAD with a margin. */
 #define WINDOWS_TOTAL (40 * MiB)
-#define REQUEST_LEAST (64 * KiB)
+#define REQUEST_MIN (64 * KiB)
 #define REQUESTS_PER_WINDOW 4
 #define ACTIVE_SECONDS 2.0
 
@@ -33,7 +33,7 @@ static struct stream *stream_for(struct lazy_image *image, uint64_t position, si
 	struct stream *idlest = image->streams;
 
 	for (struct stream *stream = image->streams; stream < image->streams + STREAMS; stream++) {
-		uint64_t disorder = MIN(stream->bytes, DISORDER_MOST);
+		uint64_t disorder = MIN(stream->bytes, DISORDER_MAX);
 
 		if (stream->serial && position <= stream->next + GAP + disorder &&
 		    position + size + disorder >= stream->next)
@@ -73,7 +73,7 @@ static void submit(struct lazy_image *image, struct job job)
 
 static void ask_ahead(struct lazy_image *image, struct stream *stream, uint64_t window, uint64_t limit)
 {
-	uint64_t piece = MIN(MAX(window / REQUESTS_PER_WINDOW, REQUEST_LEAST), FETCH_BYTES_MAX);
+	uint64_t piece = MIN(MAX(window / REQUESTS_PER_WINDOW, REQUEST_MIN), FETCH_BYTES_MAX);
 	uint64_t from = MAX(stream->ahead, stream->next);
 
 	for (uint64_t end; from < limit && (end = MIN(from + piece, limit)) <= stream->next + window; from = end) {
@@ -146,7 +146,7 @@ static void load_first_metadata(struct lazy_layer *layer, struct error *err)
 static bool is_still_ahead(struct lazy_image *image, const struct job *job, uint64_t position)
 {
 	pthread_mutex_lock(&image->lock);
-	bool ahead = job->stream->serial == job->serial && position + DISORDER_MOST >= job->stream->next;
+	bool ahead = job->stream->serial == job->serial && position + DISORDER_MAX >= job->stream->next;
 
 	pthread_mutex_unlock(&image->lock);
 	return ahead && !cancel_requested();

@@ -1,4 +1,4 @@
-#include "allowance.h"
+#include "image_limits.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@ struct account {
 	unsigned repeats;
 };
 
-struct allowance {
+struct image_limits {
 	struct memory_cache *blocks;
 
 	pthread_mutex_t lock; /* guards the rest */
@@ -47,33 +47,33 @@ static bool open_accounts(struct account *accounts, const struct layer_info *lay
 	return true;
 }
 
-struct allowance *allowance_open(const struct layer_info *layers, size_t count, struct error *err)
+struct image_limits *image_limits_open(const struct layer_info *layers, size_t count, struct error *err)
 {
 	AUTO_FREE struct account *accounts = memory_zeroed(count + 1, sizeof(*accounts));
 
 	if (!open_accounts(accounts, layers, count, err))
 		return NULL;
-	struct allowance *allowance = NEW(struct allowance);
+	struct image_limits *limits = NEW(struct image_limits);
 
-	allowance->blocks = memory_cache_open((struct memory_limits){ .bytes[LRU_BLOCKS] = BLOCK_CACHE_SIZE });
-	allowance->accounts = TAKE(accounts);
-	pthread_mutex_init(&allowance->lock, NULL);
-	return allowance;
+	limits->blocks = memory_cache_open((struct memory_limits){ .bytes[LRU_BLOCKS] = BLOCK_CACHE_SIZE });
+	limits->accounts = TAKE(accounts);
+	pthread_mutex_init(&limits->lock, NULL);
+	return limits;
 }
 
-void allowance_close(struct allowance *allowance)
+void image_limits_close(struct image_limits *limits)
 {
-	if (!allowance)
+	if (!limits)
 		return;
-	memory_cache_close(allowance->blocks);
-	pthread_mutex_destroy(&allowance->lock);
-	free(allowance->accounts);
-	free(allowance);
+	memory_cache_close(limits->blocks);
+	pthread_mutex_destroy(&limits->lock);
+	free(limits->accounts);
+	free(limits);
 }
 
-struct memory_cache *allowance_blocks(const struct allowance *allowance)
+struct memory_cache *image_limits_blocks(const struct image_limits *limits)
 {
-	return allowance->blocks;
+	return limits->blocks;
 }
 
 /* Returns by how much. */
@@ -85,19 +85,19 @@ static double raise_to(uint64_t *charged, uint64_t cost)
 	return (double)(*charged - before);
 }
 
-bool allowance_charge(struct allowance *allowance, size_t layer, struct layer_cost cost, struct error *err)
+bool image_limits_charge(struct image_limits *limits, size_t layer, struct layer_cost cost, struct error *err)
 {
-	struct account *account = &allowance->accounts[layer], *first = &allowance->accounts[account->first];
+	struct account *account = &limits->accounts[layer], *first = &limits->accounts[account->first];
 
-	pthread_mutex_lock(&allowance->lock);
-	allowance->blob_bytes += (double)first->uncounted;
+	pthread_mutex_lock(&limits->lock);
+	limits->blob_bytes += (double)first->uncounted;
 	first->uncounted = 0;
-	allowance->names += raise_to(&account->cost.names, cost.names);
-	allowance->content += raise_to(&account->cost.content, cost.content);
-	bool names_fit = allowance->names <= NAMES_FOR_ANY_IMAGE + NAMES_PER_BLOB_BYTE * allowance->blob_bytes;
-	bool content_fits = allowance->content <= CONTENT_FOR_ANY_IMAGE + CONTENT_PER_BLOB_BYTE * allowance->blob_bytes;
+	limits->names += raise_to(&account->cost.names, cost.names);
+	limits->content += raise_to(&account->cost.content, cost.content);
+	bool names_fit = limits->names <= NAMES_FOR_ANY_IMAGE + NAMES_PER_BLOB_BYTE * limits->blob_bytes;
+	bool content_fits = limits->content <= CONTENT_FOR_ANY_IMAGE + CONTENT_PER_BLOB_BYTE * limits->blob_bytes;
 
-	pthread_mutex_unlock(&allowance->lock);
+	pthread_mutex_unlock(&limits->lock);
 	/* Not ERROR_DAMAGED, after which a check would go on to the next layer. */
 	return (names_fit && content_fits) ||
 	       error_set(err, "the image lists far more %s than its size can hold", names_fit ? "content" : "names");

@@ -18,15 +18,15 @@ static bool is_among(const struct digest *blob, const struct layer_info *layers,
 	return false;
 }
 
-static bool no_room(struct error *err)
+static bool no_space(struct error *err)
 {
 	err->errnum = ENOSPC;
 	return error_hint(err, "mount with --lazy, or with a larger --cache-size or another --cache-dir");
 }
 
 /* *slack is how far the cache may grow before the disk is full. */
-static bool check_room(struct disk *disk, const struct layer_info *layers, size_t count, uint64_t *slack,
-		       struct error *err)
+static bool check_space(struct disk *disk, const struct layer_info *layers, size_t count, uint64_t *slack,
+			struct error *err)
 {
 	uint64_t wanted = 0, pinned = disk_overhead(disk), free_space;
 	SCOPED(cache_files) files = { 0 };
@@ -36,8 +36,8 @@ static bool check_room(struct disk *disk, const struct layer_info *layers, size_
 	free_space = *slack;
 	for (size_t i = 0; i < count; i++)
 		if (!is_among(&layers[i].blob.digest, layers, i))
-			wanted = MIN(wanted + file_footprint(MIN(layers[i].blob.size, LEDGER_SIZE_MOST)),
-				     2 * LEDGER_SIZE_MOST);
+			wanted = MIN(wanted + file_footprint(MIN(layers[i].blob.size, LEDGER_SIZE_MAX)),
+				     2 * LEDGER_SIZE_MAX);
 	for (size_t i = 0; i < files.count; i++) {
 		const struct cache_file *file = &files.items[i];
 
@@ -48,14 +48,14 @@ static bool check_room(struct disk *disk, const struct layer_info *layers, size_
 		*slack += file->allocated;
 	}
 	if (wanted + pinned > disk->ledger.limit) {
-		error_set(err, "the image takes %s, and the cache %s has room for %s", text_of_size(wanted).text,
+		error_set(err, "the image takes %s, and the cache %s has space for %s", text_of_size(wanted).text,
 			  disk->path, text_of_size(disk->ledger.limit - MIN(pinned, disk->ledger.limit)).text);
-		return no_room(err);
+		return no_space(err);
 	}
 	if (wanted > free_space) {
-		error_set(err, "the image takes %s, and the disk of the cache %s has room for %s",
+		error_set(err, "the image takes %s, and the disk of the cache %s has space for %s",
 			  text_of_size(wanted).text, disk->path, text_of_size(free_space).text);
-		return no_room(err);
+		return no_space(err);
 	}
 	return true;
 }
@@ -67,7 +67,7 @@ bool cache_fits(struct mount_cache *cache, const struct cached_image *image)
 
 	if (!disk_await(cache->disk, &ignored))
 		return false;
-	bool fits = check_room(cache->disk, image->layers, image->layer_count, &slack, &ignored);
+	bool fits = check_space(cache->disk, image->layers, image->layer_count, &slack, &ignored);
 
 	disk_end(cache->disk);
 	return fits;
@@ -95,15 +95,15 @@ static bool pin(struct disk *disk, const struct descriptor *blob, int *fd, struc
 	       error_set(err, "%s/%s is mounted, and has another size than the manifest says", disk->path, name.text);
 }
 
-/* Where the disk is smaller than the cache's size, it is the disk that old content must make room on. */
+/* Where the disk is smaller than the cache's size, it is the disk that old content must make space on. */
 static bool add_blob(struct disk *disk, const struct descriptor *blob, uint64_t slack, struct error *err)
 {
 	struct cache_name name = blob_name(&blob->digest);
 	uint64_t footprint = file_footprint(blob->size), limit = disk->ledger.limit;
 
-	if (!disk_make_room(disk, footprint + limit - MIN(limit, slack)) && !disk_make_room(disk, footprint)) {
+	if (!disk_make_space(disk, footprint + limit - MIN(limit, slack)) && !disk_make_space(disk, footprint)) {
 		error_set(err, "the cache %s is full", disk->path);
-		return no_room(err);
+		return no_space(err);
 	}
 	AUTO_FD int fd = disk_open_file(disk, name.text, O_WRONLY | O_CREAT | O_EXCL);
 
@@ -113,12 +113,12 @@ static bool add_blob(struct disk *disk, const struct descriptor *blob, uint64_t 
 	return true;
 }
 
-/* What is there is pinned first, so that making room for the rest cannot evict it. */
+/* What is there is pinned first, so that making space for the rest cannot evict it. */
 static bool pin_all(struct disk *disk, const struct layer_info *layers, size_t count, int *fds, struct error *err)
 {
 	uint64_t slack;
 
-	if (!disk_reconcile(disk, err) || !check_room(disk, layers, count, &slack, err))
+	if (!disk_reconcile(disk, err) || !check_space(disk, layers, count, &slack, err))
 		return false;
 	for (size_t i = 0; i < count; i++)
 		if (!pin(disk, &layers[i].blob, &fds[i], err))

@@ -10,24 +10,24 @@
 #include "databake/io/file.h"
 #include "disk.h"
 
-#define SEGMENT_LEAST (256 * KiB)
+#define SEGMENT_MIN (256 * KiB)
 #define SEGMENT_LARGE GiB
-#define SEGMENT_MOST (1024 * GiB)
-#define PASSING_FRACTION 32
+#define SEGMENT_MAX (1024 * GiB)
+#define TRANSIENT_FRACTION 32
 #define SOONER_FACTOR 4
 #define FOLDER_GROWTH (32 * KiB)
 #define IN_USE_SECONDS 1.0
 
 static uint64_t segment_size(uint64_t limit)
 {
-	uint64_t most = MIN(MAX(SEGMENT_LARGE, limit / (LEDGER_SEGMENTS_MOST / 2)), SEGMENT_MOST);
+	uint64_t max = MIN(MAX(SEGMENT_LARGE, limit / (LEDGER_SEGMENTS_MAX / 2)), SEGMENT_MAX);
 
-	return ROUND_UP(MAX(MIN(limit / 256, most), SEGMENT_LEAST), 32 * KiB);
+	return ROUND_UP(MAX(MIN(limit / 256, max), SEGMENT_MIN), 32 * KiB);
 }
 
 uint64_t disk_overhead(const struct disk *disk)
 {
-	return file_footprint(chunk_index_bytes(disk->ledger.limit)) + file_footprint(LEDGER_BYTES_MOST) +
+	return file_footprint(chunk_index_bytes(disk->ledger.limit)) + file_footprint(LEDGER_BYTES_MAX) +
 	       disk->folder_bytes + FOLDER_GROWTH;
 }
 
@@ -41,14 +41,13 @@ static uint64_t class_bytes(const struct ledger *ledger, enum segment_class clas
 	return bytes;
 }
 
-static bool has_room(const struct disk *disk, uint64_t bytes)
+static bool has_space(const struct disk *disk, uint64_t bytes)
 {
 	const struct ledger *ledger = &disk->ledger;
 
 	for (enum segment_class class = 0; class < SEGMENT_CLASSES; class ++)
 		bytes += class_bytes(ledger, class);
-	return ledger->count < LEDGER_SEGMENTS_MOST &&
-	       bytes + disk_overhead(disk) + ledger->blob_bytes <= ledger->limit;
+	return ledger->count < LEDGER_SEGMENTS_MAX && bytes + disk_overhead(disk) + ledger->blob_bytes <= ledger->limit;
 }
 
 static struct segment *newest(struct ledger *ledger, enum segment_class class)
@@ -59,7 +58,7 @@ static struct segment *newest(struct ledger *ledger, enum segment_class class)
 	return NULL;
 }
 
-static struct segment *stalest(struct ledger *ledger, enum segment_class class)
+static struct segment *least_recently_used(struct ledger *ledger, enum segment_class class)
 {
 	struct segment *found = NULL;
 
@@ -119,7 +118,7 @@ bool disk_evict_unused(struct disk *disk)
 
 static bool evict_from(struct disk *disk, enum segment_class class)
 {
-	struct segment *segment = stalest(&disk->ledger, class);
+	struct segment *segment = least_recently_used(&disk->ledger, class);
 
 	return segment && disk_remove_segment(disk, segment);
 }
@@ -127,17 +126,17 @@ static bool evict_from(struct disk *disk, enum segment_class class)
 static bool evict_in_use(struct disk *disk)
 {
 	const struct ledger *ledger = &disk->ledger;
-	uint64_t passing_share = MAX(ledger->limit / PASSING_FRACTION, 2 * segment_size(ledger->limit));
+	uint64_t transient_share = MAX(ledger->limit / TRANSIENT_FRACTION, 2 * segment_size(ledger->limit));
 
-	return (class_bytes(ledger, SEGMENT_PASSING) >= passing_share && evict_from(disk, SEGMENT_PASSING)) ||
+	return (class_bytes(ledger, SEGMENT_TRANSIENT) >= transient_share && evict_from(disk, SEGMENT_TRANSIENT)) ||
 	       (class_bytes(ledger, SEGMENT_METADATA) > ledger->limit / 2 && evict_from(disk, SEGMENT_METADATA)) ||
-	       evict_from(disk, SEGMENT_KEPT) || evict_from(disk, SEGMENT_PASSING) || evict_older(disk, NULL, true) ||
+	       evict_from(disk, SEGMENT_KEPT) || evict_from(disk, SEGMENT_TRANSIENT) || evict_older(disk, NULL, true) ||
 	       evict_from(disk, SEGMENT_METADATA);
 }
 
-bool disk_make_room(struct disk *disk, uint64_t bytes)
+bool disk_make_space(struct disk *disk, uint64_t bytes)
 {
-	while (!has_room(disk, bytes))
+	while (!has_space(disk, bytes))
 		if (!disk_evict_unused(disk) && !evict_in_use(disk))
 			return false;
 	return true;
@@ -145,20 +144,20 @@ bool disk_make_room(struct disk *disk, uint64_t bytes)
 
 static bool comes_back_sooner(struct ledger *ledger, uint32_t last_seen)
 {
-	const struct segment *rival = stalest(ledger, SEGMENT_KEPT);
+	const struct segment *rival = least_recently_used(ledger, SEGMENT_KEPT);
 
 	return rival && last_seen && last_seen <= ledger->clock && rival->used_clock < last_seen &&
 	       (uint64_t)(ledger->clock - last_seen) * SOONER_FACTOR < ledger->clock - rival->used_clock;
 }
 
-/* Where data goes that the newest kept segment has no room for. */
+/* Where data goes that the newest kept segment has no space for. */
 static enum segment_class choose_class(struct disk *disk, const struct admission *admission, uint64_t footprint)
 {
-	while (!has_room(disk, footprint))
+	while (!has_space(disk, footprint))
 		if (!disk_evict_unused(disk) &&
-		    (admission->spare_room_only || !comes_back_sooner(&disk->ledger, admission->last_seen) ||
+		    (admission->free_space_only || !comes_back_sooner(&disk->ledger, admission->last_seen) ||
 		     !evict_from(disk, SEGMENT_KEPT)))
-			return SEGMENT_PASSING;
+			return SEGMENT_TRANSIENT;
 	return SEGMENT_KEPT;
 }
 
@@ -167,7 +166,7 @@ static struct segment *add_segment(struct disk *disk, enum segment_class class, 
 	struct ledger *ledger = &disk->ledger;
 
 	/* Ids must rise, so the cache starts anew when they run out. */
-	if (ledger->clock + 1 >= LEDGER_CLOCK_MOST) {
+	if (ledger->clock + 1 >= LEDGER_CLOCK_MAX) {
 		while (ledger->count)
 			if (!disk_remove_segment(disk, ledger->segments))
 				ledger_remove(ledger, ledger->segments);
@@ -204,9 +203,9 @@ struct segment *disk_admit(struct disk *disk, const struct admission *admission,
 	if (class == SEGMENT_KEPT)
 		class = choose_class(disk, admission, file_footprint(size));
 	error_set(err, "the cache is full");
-	if (size > disk->ledger.limit / 4 || (class == SEGMENT_PASSING && admission->spare_room_only))
+	if (size > disk->ledger.limit / 4 || (class == SEGMENT_TRANSIENT && admission->free_space_only))
 		return NULL;
-	if (class == SEGMENT_PASSING && (segment = open_segment(&disk->ledger, class, bytes)))
+	if (class == SEGMENT_TRANSIENT && (segment = open_segment(&disk->ledger, class, bytes)))
 		return segment;
-	return disk_make_room(disk, file_footprint(size)) ? add_segment(disk, class, size, err) : NULL;
+	return disk_make_space(disk, file_footprint(size)) ? add_segment(disk, class, size, err) : NULL;
 }

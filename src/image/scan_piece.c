@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "layer_reader.h"
-#include "sweep.h"
+#include "scan.h"
 
 #define TAR_MAGIC "ustar"
 #define TAR_MAGIC_OFFSET 257
@@ -26,16 +26,16 @@ static void add_ranges(struct pieces *pieces, struct piece piece)
 	uint64_t end = piece.end;
 
 	for (piece.kind = PIECE_RANGE; piece.start < end; piece.start = piece.end) {
-		piece.end = MIN(piece.start + SWEEP_PIECE, end);
+		piece.end = MIN(piece.start + SCAN_PIECE, end);
 		LIST_PUSH(pieces, piece);
 	}
 }
 
-static bool plan_members(struct sweep *sweep, size_t layer, struct pieces *pieces, struct error *err)
+static bool plan_members(struct scan *scan, size_t layer, struct pieces *pieces, struct error *err)
 {
-	const struct node_list *files = &sweep->layers[layer].files;
+	const struct node_list *files = &scan->layers[layer].files;
 	struct piece piece = { .kind = PIECE_MEMBERS, .layer = layer };
-	uint64_t end = 0, covered = sweep->image->layers[layer].check.offset;
+	uint64_t end = 0, covered = scan->image->layers[layer].check.offset;
 
 	for (size_t i = 0; i < files->count; i++) {
 		const struct node *file = files->items[i];
@@ -45,10 +45,10 @@ static bool plan_members(struct sweep *sweep, size_t layer, struct pieces *piece
 		if (!file->contiguous || file->offset < end)
 			return disagree(err, file->path);
 		end = ROUND_UP(file->offset + file->size, LAYER_BLOCK);
-		if (end - piece.start < SWEEP_PIECE)
+		if (end - piece.start < SCAN_PIECE)
 			continue;
 		piece.file = file;
-		piece.end = MIN(end, file->offset + SWEEP_PIECE);
+		piece.end = MIN(end, file->offset + SCAN_PIECE);
 		LIST_PUSH(pieces, piece);
 		add_ranges(pieces, (struct piece){ .layer = layer, .start = piece.end, .end = end, .file = file });
 		piece.start = end;
@@ -62,7 +62,7 @@ static bool plan_members(struct sweep *sweep, size_t layer, struct pieces *piece
 static void plan_files(const struct node_list *files, size_t layer, struct pieces *pieces)
 {
 	for (size_t first = 0, end = 0; first < files->count; first = end) {
-		for (uint64_t bytes = 0; end < files->count && end - first < FILES_PER_PIECE && bytes < SWEEP_PIECE;
+		for (uint64_t bytes = 0; end < files->count && end - first < FILES_PER_PIECE && bytes < SCAN_PIECE;
 		     end++)
 			bytes += files->items[end]->size;
 		LIST_PUSH(pieces, ((struct piece){ .kind = PIECE_FILES, .layer = layer, .start = first, .end = end }));
@@ -82,37 +82,37 @@ static bool is_also_tar(const struct layer_info *info, struct checked_blob *blob
 	return true;
 }
 
-bool sweep_plan_layer(struct sweep *sweep, size_t layer, struct pieces *pieces, struct error *err)
+bool scan_plan_layer(struct scan *scan, size_t layer, struct pieces *pieces, struct error *err)
 {
-	const struct layer_info *info = &sweep->image->layers[layer];
-	struct layer_reader *reader = sweep->image->readers[layer];
-	struct swept_layer *swept = &sweep->layers[layer];
+	const struct layer_info *info = &scan->image->layers[layer];
+	struct layer_reader *reader = scan->image->readers[layer];
+	struct scanned_layer *scanned = &scan->layers[layer];
 	struct checked_blob *blob = layer_reader_blob(reader, err);
 	bool is_tar;
 
 	if (!blob || !is_also_tar(info, blob, &is_tar, err))
 		return blob && layer_reader_blame(reader, err);
-	node_list_add_files(&swept->files, swept->nodes);
-	if (sweep->hash_files)
-		swept->digests = memory_zeroed(swept->files.count + 1, sizeof(*swept->digests));
+	node_list_add_files(&scanned->files, scanned->nodes);
+	if (scan->hash_files)
+		scanned->digests = memory_zeroed(scanned->files.count + 1, sizeof(*scanned->digests));
 	LIST_PUSH(pieces, ((struct piece){ .kind = PIECE_CHAIN, .layer = layer }));
 	if (is_tar) {
-		swept->in_tar = memory_zeroed(swept->nodes->count, sizeof(*swept->in_tar));
-		if (sweep->hash_files)
-			plan_files(&swept->files, layer, pieces);
-		return plan_members(sweep, layer, pieces, err) || layer_reader_blame(reader, err);
+		scanned->in_tar = memory_zeroed(scanned->nodes->count, sizeof(*scanned->in_tar));
+		if (scan->hash_files)
+			plan_files(&scanned->files, layer, pieces);
+		return plan_members(scan, layer, pieces, err) || layer_reader_blame(reader, err);
 	}
 	if (info->check.chunk)
 		LIST_PUSH(pieces, ((struct piece){ .kind = PIECE_PACKED, .layer = layer }));
 	else
-		plan_files(&swept->files, layer, pieces);
+		plan_files(&scanned->files, layer, pieces);
 	return true;
 }
 
-static bool deliver(const struct sweep *sweep, const struct node *file, uint64_t offset, uint64_t length,
+static bool deliver(const struct scan *scan, const struct node *file, uint64_t offset, uint64_t length,
 		    struct reader *content, struct error *err)
 {
-	return !sweep->sink || !file->shown || sweep->sink->write(sweep->sink, file, offset, length, content, err);
+	return !scan->sink || !file->shown || scan->sink->write(scan->sink, file, offset, length, content, err);
 }
 
 static bool same_member(const struct node *node, const struct tar_member *member)
@@ -128,7 +128,7 @@ static bool same_member(const struct node *node, const struct tar_member *member
 }
 
 /* The filesystem's node for a member, if they agree and the tar has not had that path before. */
-static const struct node *match_member(struct swept_layer *layer, const struct tar_member *member)
+static const struct node *match_member(struct scanned_layer *layer, const struct tar_member *member)
 {
 	size_t at = node_list_position(layer->nodes, member->node.path);
 	const struct node *node = at < layer->nodes->count ? layer->nodes->items[at] : NULL;
@@ -138,7 +138,7 @@ static const struct node *match_member(struct swept_layer *layer, const struct t
 	return node;
 }
 
-static bool read_members(struct sweep *sweep, const struct piece *piece, struct reader *bytes, struct error *err)
+static bool read_members(struct scan *scan, const struct piece *piece, struct reader *bytes, struct error *err)
 {
 	AUTO(tar_reader) *tar = tar_reader_open(bytes, err);
 	struct tar_member member;
@@ -146,12 +146,12 @@ static bool read_members(struct sweep *sweep, const struct piece *piece, struct 
 
 	while (tar && (status = tar_reader_next(tar, &member, err)) > 0) {
 		member.node.offset += piece->start;
-		const struct node *node = match_member(&sweep->layers[piece->layer], &member);
+		const struct node *node = match_member(&scan->layers[piece->layer], &member);
 
 		if (!node)
 			return disagree(err, member.node.path);
 		if (node->type == NODE_FILE &&
-		    !deliver(sweep, node, 0, MIN(node->size, SWEEP_PIECE), member.content, err))
+		    !deliver(scan, node, 0, MIN(node->size, SCAN_PIECE), member.content, err))
 			return false;
 		if (node == piece->file)
 			return true;
@@ -159,26 +159,26 @@ static bool read_members(struct sweep *sweep, const struct piece *piece, struct 
 	return status == 0 && (!piece->file || disagree(err, piece->file->path));
 }
 
-static bool read_bytes(struct sweep *sweep, const struct piece *piece, struct checked_blob *blob, struct error *err)
+static bool read_bytes(struct scan *scan, const struct piece *piece, struct checked_blob *blob, struct error *err)
 {
 	AUTO(reader) *bytes = checked_blob_read(blob, piece->start, piece->end - piece->start, err);
 	const struct node *file = piece->file;
 
-	if (!bytes || (piece->kind == PIECE_MEMBERS && !read_members(sweep, piece, bytes, err)))
+	if (!bytes || (piece->kind == PIECE_MEMBERS && !read_members(scan, piece, bytes, err)))
 		return false;
 	if (piece->kind == PIECE_RANGE && file) {
 		uint64_t offset = piece->start - file->offset;
 
-		if (!deliver(sweep, file, offset, MIN(file->size - offset, SWEEP_PIECE), bytes, err))
+		if (!deliver(scan, file, offset, MIN(file->size - offset, SCAN_PIECE), bytes, err))
 			return false;
 	}
-	REPORT_ADD(sweep->report, done_bytes, piece->end - piece->start);
+	REPORT_ADD(scan->report, done_bytes, piece->end - piece->start);
 	return reader_drain(bytes, err);
 }
 
 struct file_batch {
-	const struct sweep *sweep;
-	const struct swept_layer *layer;
+	const struct scan *scan;
+	const struct scanned_layer *layer;
 	size_t first;
 };
 
@@ -187,25 +187,25 @@ static bool read_file(void *context, size_t index, struct reader *content, struc
 	const struct file_batch *batch = context;
 	struct node *file = batch->layer->files.items[batch->first + index];
 
-	if (batch->sweep->hash_files) {
+	if (batch->scan->hash_files) {
 		struct digest *digest = &batch->layer->digests[batch->first + index];
 
 		file->sha256 = digest;
 		return hash_content(content, digest, err);
 	}
-	return deliver(batch->sweep, file, 0, file->size, content, err) && reader_drain(content, err);
+	return deliver(batch->scan, file, 0, file->size, content, err) && reader_drain(content, err);
 }
 
-bool sweep_read_piece(struct sweep *sweep, const struct piece *piece, struct error *err)
+bool scan_read_piece(struct scan *scan, const struct piece *piece, struct error *err)
 {
-	struct layer_reader *layer = sweep->image->readers[piece->layer];
+	struct layer_reader *layer = scan->image->readers[piece->layer];
 	struct checked_blob *blob = layer_reader_blob(layer, err);
-	struct file_batch batch = { sweep, &sweep->layers[piece->layer], piece->start };
+	struct file_batch batch = { scan, &scan->layers[piece->layer], piece->start };
 
 	if (!blob)
 		return false;
 	if (piece->kind == PIECE_PACKED)
-		return layer_reader_pass(layer, &batch.layer->files, read_file, &batch, sweep->report, err);
+		return layer_reader_pass(layer, &batch.layer->files, read_file, &batch, scan->report, err);
 	if (piece->kind == PIECE_FILES) {
 		bool ok = layer_reader_visit(layer, batch.layer->files.items + piece->start, piece->end - piece->start,
 					     read_file, &batch, err);
@@ -214,6 +214,6 @@ bool sweep_read_piece(struct sweep *sweep, const struct piece *piece, struct err
 		return ok;
 	}
 	return (piece->kind == PIECE_CHAIN ? checked_blob_close_chain(blob, err)
-					   : read_bytes(sweep, piece, blob, err)) ||
+					   : read_bytes(scan, piece, blob, err)) ||
 	       layer_reader_blame(layer, err);
 }
