@@ -39,28 +39,27 @@ struct blob_pull {
 /* The table is fetched and proven first, and from then on is read from the file. */
 static struct reader *open_remote(void *context, struct byte_range range, double deadline, struct error *err)
 {
-	const struct blob_pull *blob_pull = context;
-	const struct layer_info *layer = blob_pull->layer;
+	const struct blob_pull *self = context;
+	const struct layer_info *layer = self->layer;
 
 	(void)deadline;
 	if (layer->check.chunk && range.offset >= layer->check.offset)
-		return reader_of_file(blob_pull->fd, range.offset, range.length);
-	return store_read_blob(blob_pull->pull->image->store, &layer->blob, range.offset, range.length, err);
+		return reader_of_file(self->fd, range.offset, range.length);
+	return store_read_blob(self->pull->image->store, &layer->blob, range.offset, range.length, err);
 }
 
 /* Takes `input`, which may be NULL, and reads it to its end, into the file if `write` is set. Moves *offset on. */
-static bool pass(const struct blob_pull *blob_pull, struct reader *input, bool write, uint64_t *offset,
-		 struct error *err)
+static bool pass(const struct blob_pull *self, struct reader *input, bool write, uint64_t *offset, struct error *err)
 {
 	AUTO(reader) *owned = input;
 	AUTO_FREE char *buffer = memory_resize(NULL, 1, BUFFER);
 	ssize_t got = -1;
 
 	while (owned && (got = reader_fill(owned, buffer, BUFFER, err)) > 0) {
-		if (write && !file_write_at(blob_pull->fd, buffer, (size_t)got, *offset, err))
-			return error_wrap(err, "the cache %s", blob_pull->pull->disk->path);
+		if (write && !file_write_at(self->fd, buffer, (size_t)got, *offset, err))
+			return error_wrap(err, "the cache %s", self->pull->disk->path);
 		*offset += (uint64_t)got;
-		REPORT_ADD(blob_pull->pull->image->report, done_bytes, got);
+		REPORT_ADD(self->pull->image->report, done_bytes, got);
 	}
 	return got == 0;
 }
@@ -87,75 +86,72 @@ static bool has_digest(int fd, const struct descriptor *blob)
 }
 
 /* Another image may have this blob mounted, so a manifest with a wrong table must not get it written over. */
-static bool may_repair(struct blob_pull *blob_pull, unsigned tries, struct error *err)
+static bool may_repair(struct blob_pull *self, unsigned tries, struct error *err)
 {
 	if (err->kind != ERROR_DAMAGED || tries >= DAMAGE_TRIES)
 		return false;
-	if (!blob_pull->damaged && has_digest(blob_pull->fd, &blob_pull->layer->blob))
+	if (!self->damaged && has_digest(self->fd, &self->layer->blob))
 		return error_of_kind(err, ERROR_DAMAGED, "the manifest is damaged: its check table is not this blob's");
-	blob_pull->damaged = true;
+	self->damaged = true;
 	return cancel_check(err);
 }
 
 static bool fill_piece(void *context, size_t index, struct error *err)
 {
-	struct blob_pull *blob_pull = context;
-	uint64_t offset = index * blob_pull->piece,
-		 end = MIN(offset + blob_pull->piece, blob_pull->layer->check.offset);
+	struct blob_pull *self = context;
+	uint64_t offset = index * self->piece, end = MIN(offset + self->piece, self->layer->check.offset);
 
 	for (unsigned tries = 0;; tries++) {
-		struct checked_blob *from = tries ? blob_pull->remote : blob_pull->local;
+		struct checked_blob *from = tries ? self->remote : self->local;
 
-		if (pass(blob_pull, checked_blob_read(from, offset, end - offset, err), tries > 0, &offset, err))
+		if (pass(self, checked_blob_read(from, offset, end - offset, err), tries > 0, &offset, err))
 			return true;
-		if (!may_repair(blob_pull, tries, err))
+		if (!may_repair(self, tries, err))
 			return false;
 	}
 }
 
 /* Proves the table against the blob's digest or, where there is none, the whole blob. */
-static bool prove(struct blob_pull *blob_pull, struct error *err)
+static bool prove(struct blob_pull *self, struct error *err)
 {
-	if (blob_pull->local)
-		checked_blob_close(blob_pull->local);
-	blob_pull->local = checked_blob_of_file(blob_pull->layer, blob_pull->fd, NULL, err);
-	return blob_pull->local && checked_blob_ensure_table(blob_pull->local, NULL, err) &&
-	       checked_blob_close_chain(blob_pull->local, err);
+	if (self->local)
+		checked_blob_close(self->local);
+	self->local = checked_blob_of_file(self->layer, self->fd, NULL, err);
+	return self->local && checked_blob_ensure_table(self->local, NULL, err) &&
+	       checked_blob_close_chain(self->local, err);
 }
 
-static bool fill_blob(struct blob_pull *blob_pull, struct error *err)
+static bool fill_blob(struct blob_pull *self, struct error *err)
 {
-	const struct layer_info *layer = blob_pull->layer;
+	const struct layer_info *layer = self->layer;
 	uint64_t covered = layer->check.chunk ? layer->check.offset : 0;
 	unsigned tries = 0;
 
-	if (!(blob_pull->remote = checked_blob_open(layer, (struct blob_origin){ open_remote, blob_pull }, err)))
+	if (!(self->remote = checked_blob_open(layer, (struct blob_origin){ open_remote, self }, err)))
 		return false;
-	for (; !prove(blob_pull, err); tries++) {
+	for (; !prove(self, err); tries++) {
 		uint64_t offset = covered;
 
-		if (!may_repair(blob_pull, tries, err) ||
-		    !pass(blob_pull,
-			  store_read_blob(blob_pull->pull->image->store, &layer->blob, offset, SIZE_UNKNOWN, err), true,
-			  &offset, err))
+		if (!may_repair(self, tries, err) ||
+		    !pass(self, store_read_blob(self->pull->image->store, &layer->blob, offset, SIZE_UNKNOWN, err),
+			  true, &offset, err))
 			return false;
 	}
 	if (!tries)
-		REPORT_ADD(blob_pull->pull->image->report, done_bytes, layer->blob.size - covered);
+		REPORT_ADD(self->pull->image->report, done_bytes, layer->blob.size - covered);
 	if (!covered)
 		return true;
-	blob_pull->piece = ROUND_UP(PIECE, layer->check.chunk);
-	return pool_each(blob_pull->pull->threads, (covered + blob_pull->piece - 1) / blob_pull->piece, fill_piece,
-			 blob_pull, err);
+	self->piece = ROUND_UP(PIECE, layer->check.chunk);
+	return pool_each(self->pull->threads, (covered + self->piece - 1) / self->piece, fill_piece, self, err);
 }
 
-static void blob_pull_release(struct blob_pull *blob_pull)
+static void blob_pull_release(struct blob_pull *self)
 {
-	if (blob_pull->local)
-		checked_blob_close(blob_pull->local);
-	if (blob_pull->remote)
-		checked_blob_close(blob_pull->remote);
-	file_release(&blob_pull->fd);
+	if (self->local)
+		checked_blob_close(self->local);
+	if (self->remote)
+		checked_blob_close(self->remote);
+	file_release(&self->fd);
 }
 
 static bool pull_blob(void *context, size_t index, struct error *err)
@@ -163,8 +159,8 @@ static bool pull_blob(void *context, size_t index, struct error *err)
 	const struct pull *pull = context;
 	const struct digest *digest = &pull->image->layers[index].blob.digest;
 	SCOPED(blob_pull)
-	blob_pull = { pull, &pull->image->layers[index], disk_open_file(pull->disk, blob_name(digest).text, O_RDWR) };
-	AUTO_FD int turn = blob_pull.fd < 0 ? -1 : disk_open_file(pull->disk, LEDGER_NAME, O_RDWR);
+	self = { pull, &pull->image->layers[index], disk_open_file(pull->disk, blob_name(digest).text, O_RDWR) };
+	AUTO_FD int turn = self.fd < 0 ? -1 : disk_open_file(pull->disk, LEDGER_NAME, O_RDWR);
 
 	if (turn < 0)
 		return error_errno(err, "write to the cache %s", pull->disk->path);
@@ -175,7 +171,7 @@ static bool pull_blob(void *context, size_t index, struct error *err)
 		if (!cancel_sleep(WAIT_SECONDS, err))
 			return false;
 	}
-	return fill_blob(&blob_pull, err) || error_wrap(err, "blob %s", digest_format(digest).text);
+	return fill_blob(&self, err) || error_wrap(err, "blob %s", digest_format(digest).text);
 }
 
 bool pull_blobs(struct disk *disk, const struct cached_image *image, struct error *err)

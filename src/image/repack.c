@@ -8,11 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cover.h"
 #include "databake/base/cancel.h"
 #include "databake/io/file.h"
 #include "databake/io/machine.h"
 #include "databake/tree/path.h"
+#include "hidden_paths.h"
 #include "layer_reader.h"
 #include "manifests.h"
 #include "scan.h"
@@ -29,8 +29,8 @@ struct repacker {
 	struct scan_sink sink;
 	struct scan scan;
 	struct packer *packer;
-	struct cover cover;
-	size_t lowest_covering; /* the layers from this one up are in the cover */
+	struct hidden_paths hidden;
+	size_t lowest_hiding; /* the layers from this one up have been added to `hidden` */
 	struct {
 		struct packed_file *items;
 		size_t count, capacity;
@@ -41,7 +41,7 @@ static void repacker_release(struct repacker *self)
 {
 	scan_release(&self->scan);
 	packer_close(self->packer);
-	cover_release(&self->cover);
+	hidden_paths_release(&self->hidden);
 	free(self->files.items);
 }
 
@@ -70,9 +70,9 @@ static bool pack_unless_hidden(struct scan_sink *sink, const struct node *file, 
 {
 	struct repacker *self = (struct repacker *)sink;
 
-	while (self->lowest_covering > file->layer + 1)
-		cover_add(&self->cover, self->scan.layers[--self->lowest_covering].nodes);
-	return cover_hides(&self->cover, file->path) || pack_part(sink, file, 0, file->size, content, err);
+	while (self->lowest_hiding > file->layer + 1)
+		hidden_paths_add(&self->hidden, self->scan.layers[--self->lowest_hiding].nodes);
+	return hidden_paths_contain(&self->hidden, file->path) || pack_part(sink, file, 0, file->size, content, err);
 }
 
 static int by_content(const void *left, const void *right)
@@ -160,7 +160,7 @@ static bool pack_image(struct image *image, const struct dataset_file *target, i
 	self = { .sink = { "packing", pack_unless_hidden, pack_passed_over, pack_part, .in_order = true },
 		 .scan = { .image = image, .report = report, .sink = &self.sink },
 		 .packer = target->packer(&(struct pack_options){ fd, compressor, crew }),
-		 .lowest_covering = image->layer_count };
+		 .lowest_hiding = image->layer_count };
 	struct packed packed;
 
 	if (!scan_run_checked(&self.scan, err) || !pack_names(&self, &packed, err))

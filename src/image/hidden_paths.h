@@ -8,12 +8,12 @@
 #include "databake/layer/node.h"
 
 /* Starts zeroed. */
-struct cover {
+struct hidden_paths {
 	struct hash_table hashes;
 };
 
 /* Adds all that this layer hides. */
-void cover_add(struct cover *hidden, const struct node_list *layer);
+void hidden_paths_add(struct hidden_paths *hidden, const struct node_list *layer);
 /* Whether a lower layer's file at `path` is hidden. Rarely, a collision of hashes gives a false yes. */
-bool cover_hides(const struct cover *hidden, const char *path);
-void cover_release(struct cover *hidden);
+bool hidden_paths_contain(const struct hidden_paths *hidden, const char *path);
+void hidden_paths_release(struct hidden_paths *hidden);

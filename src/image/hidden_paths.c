@@ -1,4 +1,4 @@
-#include "cover.h"
+#include "hidden_paths.h"
 
 #include <string.h>
 
@@ -7,12 +7,12 @@ static uint64_t hash_of(const char *path, size_t length, bool hides_beneath)
 	return hash64(path, length) << 1 | hides_beneath;
 }
 
-static bool has(const struct cover *hidden, uint64_t hash)
+static bool has(const struct hidden_paths *hidden, uint64_t hash)
 {
 	return hash_table_find(&hidden->hashes, HASH_KEY(hash)) != NULL;
 }
 
-void cover_add(struct cover *hidden, const struct node_list *layer)
+void hidden_paths_add(struct hidden_paths *hidden, const struct node_list *layer)
 {
 	if (!hidden->hashes.count)
 		hidden->hashes = HASH_SET(uint64_t);
@@ -25,7 +25,7 @@ void cover_add(struct cover *hidden, const struct node_list *layer)
 	}
 }
 
-bool cover_hides(const struct cover *hidden, const char *path)
+bool hidden_paths_contain(const struct hidden_paths *hidden, const char *path)
 {
 	size_t length = strlen(path);
 
@@ -37,7 +37,7 @@ bool cover_hides(const struct cover *hidden, const char *path)
 	return has(hidden, hash_of(path, length, false));
 }
 
-void cover_release(struct cover *hidden)
+void hidden_paths_release(struct hidden_paths *hidden)
 {
 	hash_table_release(&hidden->hashes);
 }
