@@ -161,6 +161,32 @@ assert_holds() {
 	assert_baked want
 }
 
+@test "data that only starts with a tag, or has pages in its cells, is no page" {
+	mkdir want
+	echo '<p>Great movie</p>,positive' >want/reviews.csv
+	echo '<h1>Great movie</h1>,positive' >want/headings.csv
+	echo '<title>Anarchism</title>' >want/titles.txt
+	echo '<base> 0' >want/vocab.txt
+	printf '<b>\t0\n<html>\t1\n' >want/vocab.tsv
+	printf '<DOC>\n<html><body>One</body></html>\n</DOC>\n' >want/corpus.trec
+	printf 'id,page\n1,"\n<!DOCTYPE html>\n<html></html>"\n' >want/pages.csv
+	cp want/* "$SITE/labelled"
+	(cd want && printf "$WEB/plain/%s\n" * && echo "$WEB/html/pages.csv") | grep -v plain/pages >links.txt
+	try_build urls:links.txt
+	assert_baked want
+}
+
+@test "a page is refused after a style sheet or a PHP warning" {
+	local name page='<html><body>Sign in</body></html>'
+	printf '<style>%3000s</style>%s' "" "$page" >"$SITE/labelled/styled.bin"
+	printf '<br /><b>Warning</b>: no such key<br />\n<!DOCTYPE html>%s' "$page" >"$SITE/labelled/warned.pkl"
+	printf 'Warning: Undefined array key "id" on line 3\n%s' "$page" >"$SITE/labelled/warned.csv"
+	for name in plain/styled.bin plain/warned.pkl html/warned.csv; do
+		try_build "$WEB/$name"
+		assert_refused 1 "HTML page"
+	done
+}
+
 @test "a page that comes only after the listing is refused, though the headers stay the same" {
 	seq 2000 >"$SITE/labelled/late.csv"
 	start_standin web_faults "$WEB_PORT" chunked page

@@ -10,11 +10,13 @@
 #define BLANKS " \t\r\n\f"
 #define GUARDED_SIZE 1024
 
-/* What only a page starts with; what a page without its outer tags starts with; and what data may start with too. */
+/* Only a page starts with one of these. */
 static const char page_tags[] = " html head body frameset ";
-static const char head_tags[] = " meta script title iframe noscript link base ";
-static const char body_tags[] = " a b br center div font form h1 h2 h3 h4 header hr img main nav p pre section span "
-				"strong style table ul ";
+/* A redirect or error notice that lacks the outer tags starts with one of these. */
+static const char notice_tags[] = " meta script iframe noscript h1 ";
+/* A page may start with one of these, but so may data, such as a table of reviews or a tokenizer's vocabulary. */
+static const char other_tags[] = " a b base br center div font form h2 h3 h4 header hr img link main nav p pre section "
+				 "span strong style table title ul ";
 /* Files that may well start with a tag of HTML. */
 static const char markup_extensions[] = ".xml.svg.md.mdx.markdown.rst.sgm.sgml.vue.svelte.jsx.tsx.";
 
@@ -57,6 +59,28 @@ static const char *skip_prolog(const char *text, bool *is_xml)
 	}
 }
 
+/* Whether a whole page follows other output, such as a PHP warning. A page in a quoted CSV cell or JSON string is data.
+ */
+static bool page_follows(const char *text)
+{
+	bool quoted = false, at_boundary = true;
+
+	for (const char *c = text; *c; c++) {
+		if (!strncasecmp(c, "<!doctype html", 14))
+			return at_boundary && !quoted;
+		/* A vocabulary may list <html> as a token, with a number after it. */
+		if (!strncasecmp(c, "<html", 5)) {
+			const char *end = strchr(c, '>');
+
+			return at_boundary && !quoted && end && end[1 + strspn(end + 1, BLANKS)] == '<';
+		}
+		quoted ^= *c == '"';
+		if (*c != ' ')
+			at_boundary = strchr(">\r\n", *c);
+	}
+	return false;
+}
+
 enum page_verdict disguise_judge_page(const void *start, size_t size, bool says_html, const char *name)
 {
 	AUTO_FREE char *text = text_of(start, size);
@@ -66,7 +90,7 @@ enum page_verdict disguise_judge_page(const void *start, size_t size, bool says_
 	if (!*first)
 		return memchr(start, 0, size) && !*text ? PAGE_NO : PAGE_UNDECIDED;
 	if (*first != '<')
-		return PAGE_NO;
+		return says_html && page_follows(first) ? PAGE_YES : PAGE_NO;
 	if (!strncasecmp(word, "!doctype", 8))
 		word += 8 + strspn(word + 8, BLANKS);
 	size_t length = strcspn(word, BLANKS "/>");
@@ -79,17 +103,22 @@ enum page_verdict disguise_judge_page(const void *start, size_t size, bool says_
 	if (is_xml || name_has_extension(name, markup_extensions))
 		return PAGE_NO;
 	/* Scripts label any download text/html, so the label counts only together with a tag. */
-	bool is_unexpected =
-		says_html || (name_has_extension(name, plain_extensions) && !name_has_extension(name, ".txt.text."));
+	if (!strcasestr(notice_tags, tag) && !strcasestr(other_tags, tag))
+		return says_html && page_follows(first) ? PAGE_YES : PAGE_NO;
+	if (says_html || page_follows(first))
+		return PAGE_YES;
+	/* A row of a table goes on after its tags. */
+	bool is_all_markup = first[strcspn(first, "\r\n") - 1] == '>' || text_ends_with(text_trim(text), ">");
 
-	return strcasestr(head_tags, tag) || (is_unexpected && strcasestr(body_tags, tag)) ? PAGE_YES : PAGE_NO;
+	return strcasestr(notice_tags, tag) && is_all_markup ? PAGE_YES : PAGE_UNDECIDED;
 }
 
 bool disguise_refuse_page(const char *name, struct error *err)
 {
 	error_set(err, "the server sent an HTML page in place of %s", name);
-	return error_hint(err, "open the address in a browser: it may want a login or consent, or not be the download "
-			       "link; to bake web pages themselves, add --allow-html");
+	return error_hint(err,
+			  "open the URL in a browser: it may ask you to sign in or consent, or not be the download "
+			  "link; to bake web pages themselves, add --allow-html");
 }
 
 struct guard {

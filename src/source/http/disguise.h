@@ -6,7 +6,7 @@
 enum page_verdict {
 	PAGE_NO,
 	PAGE_YES,
-	PAGE_UNDECIDED, /* these bytes end before the first tag */
+	PAGE_UNDECIDED, /* more bytes might show a page */
 };
 
 /* Judges the first bytes of a reply for the file `name`. `says_html` is what its Content-Type claims. */
