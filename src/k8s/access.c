@@ -14,43 +14,41 @@
 /* An object's annotations may take 256 KiB in all, and `kubectl apply` keeps a second copy among them. */
 #define CA_LIMIT (64 * KiB)
 
-static bool add_der(struct buffer *pem, const struct buffer *content)
+/* Copies the certificates among the PEM blocks of `content`, and never a private key. Fails at a damaged block. */
+static bool copy_pem(BIO *out, const struct buffer *content)
 {
-	const unsigned char *bytes = (const unsigned char *)buffer_text(content);
-	X509 *certificate = d2i_X509(NULL, &bytes, (long)content->size);
-	BIO *stream = memory_checked(BIO_new(BIO_s_mem()));
-	char *text = NULL;
+	BIO *in = memory_checked(BIO_new_mem_buf(buffer_text(content), (int)content->size));
+	char *name, *header;
+	unsigned char *data;
+	long size;
 
-	if (certificate && PEM_write_bio_X509(stream, certificate)) {
-		long size = BIO_get_mem_data(stream, &text);
-
-		buffer_add(pem, text, (size_t)size);
+	while (PEM_read_bio(in, &name, &header, &data, &size)) {
+		if (text_ends_with(name, "CERTIFICATE"))
+			PEM_write_bio(out, name, "", data, size);
+		OPENSSL_free(name);
+		OPENSSL_free(header);
+		OPENSSL_clear_free(data, (size_t)size);
 	}
-	BIO_free(stream);
-	X509_free(certificate);
-	ERR_clear_error();
-	return pem->size;
+	BIO_free(in);
+	return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
 }
 
-void k8s_pick_certificates(struct buffer *pem, char *text)
+/* Adds the certificates of a DER or PEM file to `pem`. */
+static bool add_certificates(struct buffer *pem, const struct buffer *content)
 {
-	size_t whole = 0;
-	bool inside = false;
+	const unsigned char *bytes = (const unsigned char *)buffer_text(content);
+	X509 *der = d2i_X509(NULL, &bytes, (long)content->size);
+	BIO *out = memory_checked(BIO_new(BIO_s_mem()));
+	bool whole = der ? PEM_write_bio_X509(out, der) : copy_pem(out, content);
+	char *text = NULL;
+	long size = BIO_get_mem_data(out, &text);
 
-	for (char *line; (line = text_next_line(&text));) {
-		line = text_trim(line);
-		if (text_after(line, "-----BEGIN ")) {
-			buffer_truncate(pem, whole);
-			inside = text_ends_with(line, " CERTIFICATE-----");
-		}
-		if (inside && *line)
-			buffer_format(pem, "%s\n", line);
-		if (text_after(line, "-----END ")) {
-			whole = pem->size;
-			inside = false;
-		}
-	}
-	buffer_truncate(pem, whole);
+	if (size > 0)
+		buffer_add(pem, text, (size_t)size);
+	BIO_free(out);
+	X509_free(der);
+	ERR_clear_error();
+	return whole;
 }
 
 static json_t *read_certificates(const char *path, struct error *err)
@@ -60,16 +58,18 @@ static json_t *read_certificates(const char *path, struct error *err)
 
 	if (!file_read(path, &content, CA_FILE_LIMIT, err))
 		return NULL;
-	if (!add_der(&pem, &content) && text_decode_file(&content, err))
-		k8s_pick_certificates(&pem, content.data);
-	if (pem.size && pem.size <= CA_LIMIT && text_is_utf8(pem.data))
-		return json_string(pem.data);
+	bool whole = add_certificates(&pem, &content);
+
 	if (pem.size > CA_LIMIT)
 		error_set(err, "%s holds more than the %llu KiB of certificates that a pod can carry", path,
 			  CA_LIMIT / KiB);
-	else
+	else if (!whole || !text_is_utf8(buffer_text(&pem)))
+		error_set(err, "%s holds a damaged PEM block", path);
+	else if (!pem.size)
 		error_set(err, "%s holds no certificate", path);
-	error_hint(err, "give --ca-file just the authority that signed the registry's certificate, as PEM or DER");
+	else
+		return json_string(pem.data);
+	error_hint(err, "give --ca-file just the CA that signed the registry's certificate, as DER or as PEM in ASCII");
 	return NULL;
 }
 

@@ -202,6 +202,8 @@ refused() {
 	make_authority
 	yes -- "$(<ca.pem)" | head -c 70000 >many.pem
 	refused 1 "more than the 64 KiB" "$OLD" "${LAZY[@]}" --ca-file many.pem
+	{ cat ca.pem && head -n 3 ca.pem; } >cut.pem
+	refused 1 "cut.pem" "$OLD" "${LAZY[@]}" --ca-file cut.pem
 }
 
 @test "a runtime takes the sidecar that a TrainJob cannot, but only in a file without one" {

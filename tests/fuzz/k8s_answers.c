@@ -15,18 +15,7 @@ static void try_as_name(const char *text)
 	k8s_check_quantity(text, &err);
 }
 
-static void try_as_certificates(const char *text)
-{
-	AUTO_FREE char *copy =
-		string_format("%s\n-----BEGIN PRIVATE KEY-----\nsecret\n-----END PRIVATE KEY-----\n", text);
-	SCOPED(buffer) pem = { 0 };
-
-	k8s_pick_certificates(&pem, copy);
-	if (strstr(buffer_text(&pem), "secret") && !strstr(text, "secret"))
-		abort();
-}
-
-/* What kubectl lists of nodes, names, certificates, and the search for secrets in what a Job would carry. */
+/* What kubectl lists of nodes, names, and the search for secrets in what a Job would carry. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_FREE char *text = string_copy_n((const char *)data, size);
@@ -36,7 +25,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!holds_secret_address(with_secret))
 		abort();
 	try_as_name(text);
-	try_as_certificates(text);
 	is_secret_header(text);
 	free(needed_variable(text));
 	node_groups_parse(&groups, text, size % 2);

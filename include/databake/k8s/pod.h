@@ -50,8 +50,6 @@ struct k8s_access {
 	const char *ca_file;     /* on this machine */
 	bool plain_http, skip_tls_verify;
 };
-/* Fills an empty `pem` with the certificates in `text`, which it cuts up. A private key among them stays out. */
-void k8s_pick_certificates(struct buffer *pem, char *text);
 #define K8S_CA_ANNOTATION "io.databake.ca/" /* then the prefix */
 #define K8S_LOGIN_SUFFIX "-login"
 #define K8S_CA_SUFFIX "-ca"
