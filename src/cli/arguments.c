@@ -12,7 +12,7 @@ const struct option common_option_table[] = {
 	{ "verbose", 'v', OPTION_SWITCH, COMMON(verbose), NULL, "Show each step" },
 	{ "plain-http", 0, OPTION_SWITCH, COMMON(plain_http), NULL,
 	  "Reach the registry without TLS (the default on loopback)" },
-	{ "ca-file", 0, OPTION_TEXT, COMMON(ca_file), "F", "Also trust the certificate authorities in this PEM file" },
+	{ "ca-file", 0, OPTION_TEXT, COMMON(ca_file), "F", "Also trust the CAs in this PEM file" },
 	{ "skip-tls-verify", 0, OPTION_SWITCH, COMMON(skip_tls_verify), NULL, "Accept any TLS certificate" },
 	{ "help", 'h', OPTION_SWITCH, COMMON(help), NULL, "Show this help" },
 	{ "version", 0, OPTION_SWITCH, COMMON(version), NULL, "Show the version" },
@@ -46,7 +46,7 @@ struct flag arguments_find_flag(const struct command *command, const char *name,
 
 static bool refuse_unknown(const struct parser *parser, const char *dashes, const char *text, struct error *err)
 {
-	/* With the blank after a flag left out, an address becomes a part of its name. */
+	/* With the space after a flag left out, a URL becomes a part of its name. */
 	AUTO_FREE char *name = string_copy_n(text, strcspn(text, "=:?#;@ "));
 
 	error_of_kind(err, ERROR_USAGE, "unknown flag %s%s", dashes, name);

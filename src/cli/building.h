@@ -1,4 +1,7 @@
-/* What `build`, `assemble` and `k8s build-job` share. */
+/*
+ * The steps that `build`, `assemble` and `k8s build-job` share: they combine a recipe with the flags, and report the
+ * result. Only the main thread calls them.
+ */
 #pragma once
 
 #include "cli.h"
@@ -6,7 +9,8 @@
 
 /* The recipe that is named or, with no operands, the working folder's. NULL when there is none. */
 const char *building_find_recipe(const struct invocation *invocation, const char *named);
-/* The recipe, which may be NULL, then the operands as sources, then the flags of both of build's tables. */
+/* Fills `options` from the recipe, which may be NULL, then adds the operands as sources and applies the flags.
+ * `written` is as for recipe_load(). */
 bool building_collect_options(const struct invocation *invocation, const char *recipe, struct build_options *options,
 			      struct strings *written, struct error *err);
 bool building_check_locked(bool locked, const char *recipe, struct error *err);

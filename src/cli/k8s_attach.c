@@ -53,7 +53,7 @@ static const struct option attach_table[] = {
 	  .check = k8s_check_label },
 	{ "container", 0, OPTION_LIST, FIELD(containers), "NAME",
 	  "Mount it in this container (default: the operator's own, or else all)", .check = k8s_check_label },
-	{ "pull-secret", 0, OPTION_TEXT, FIELD(pull_secret), "SECRET", "The Secret with the registry's login",
+	{ "pull-secret", 0, OPTION_TEXT, FIELD(pull_secret), "SECRET", "The Secret with the registry's credentials",
 	  .check = k8s_check_name },
 	{ "replace", 0, OPTION_SWITCH, FIELD(replace), NULL, "Reuse the volume even if it holds another repository" },
 	{ "native", 0, OPTION_SWITCH, FIELD(native), NULL, K8S_NATIVE_HELP },

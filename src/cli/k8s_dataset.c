@@ -12,7 +12,7 @@ json_t *pin_dataset(struct invocation *invocation, const struct dataset_use *use
 
 	if (!parse_image_name(&written, text, err) || !k8s_check_image(text, err))
 		return NULL;
-	if (written.pinned && !use->native)
+	if (written.pinned && !use->sibling)
 		return k8s_pinned(&written, written.tag, &written.digest);
 	if (!operand_open(&operand, text, invocation, err))
 		return NULL;

@@ -1,4 +1,7 @@
-/* The IMAGE operand of the commands that put a dataset into a manifest. */
+/*
+ * The steps that the `k8s` commands share: they pin the IMAGE operand to a digest, and print a manifest. Only the main
+ * thread calls them.
+ */
 #pragma once
 
 #include "databake/k8s/dataset.h"
@@ -7,7 +10,7 @@
 #define K8S_IMAGE_HELP                                                                                                 \
 	"IMAGE is HOST/REPO[:TAG][@DIGEST]. A tag is looked up and pinned. With a digest, only --native asks the "     \
 	"registry."
-#define K8S_NATIVE_HELP "Use the EROFS tag, for nodes with containerd's EROFS snapshotter"
+#define K8S_NATIVE_HELP "Use the EROFS sibling, for nodes with containerd's EROFS snapshotter"
 
 /* A new object with the pinned `reference` and its `digest`. Fails where the registry shows that the use cannot work.
  */

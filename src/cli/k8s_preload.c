@@ -14,7 +14,7 @@ struct preload_options {
 static const struct option preload_table[] = {
 	{ "node-selector", 0, OPTION_LIST, FIELD(node_selector), "KEY=VALUE", "Only on nodes with this label",
 	  .check = k8s_check_node_label },
-	{ "pull-secret", 0, OPTION_TEXT, FIELD(pull_secret), "SECRET", "The Secret with the registry's login",
+	{ "pull-secret", 0, OPTION_TEXT, FIELD(pull_secret), "SECRET", "The Secret with the registry's credentials",
 	  .check = k8s_check_name },
 	{ "native", 0, OPTION_SWITCH, FIELD(native), NULL, K8S_NATIVE_HELP },
 	{ "name", 0, OPTION_TEXT, FIELD(name), "NAME", "The DaemonSet's name (default: REPO-HASH-preload)",
@@ -28,7 +28,7 @@ static const struct option preload_table[] = {
 static bool run_preload(struct invocation *invocation, struct error *err)
 {
 	const struct preload_options *options = invocation->options;
-	AUTO_JSON json_t *result = pin_dataset(invocation, &(struct dataset_use){ .native = options->native }, err);
+	AUTO_JSON json_t *result = pin_dataset(invocation, &(struct dataset_use){ .sibling = options->native }, err);
 	SCOPED(buffer) manifest = { 0 };
 
 	if (!result)

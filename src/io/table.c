@@ -12,7 +12,7 @@
 struct scanner {
 	const char *at;
 	unsigned line;
-	char separator; /* ' ' stands for any run of blanks and tabs */
+	char separator; /* ' ' stands for any run of spaces and tabs */
 };
 
 static bool is_line_end(char c)
@@ -121,7 +121,7 @@ static bool scan_row(struct scanner *scanner, struct table *table, struct buffer
 		if (!scan_cell(scanner, cell, err))
 			return false;
 		if (cell->size && column >= TABLE_COLUMN_LIMIT) {
-			/* Its start still shows which separator the text uses. */
+			/* The cells so far are kept, so that choose_separator() can still score this row. */
 			add_row(table, row, cells);
 			error_of_kind(err, ERROR_USAGE, "line %u: more than %d columns", row.line, TABLE_COLUMN_LIMIT);
 			return error_hint(err, "save it again with only the columns that are needed");

@@ -1,4 +1,4 @@
-/* A pull secret and a node's authorities serve only the kubelet: databake in a container needs its own copies. */
+/* A pull secret and a node's CAs serve only the kubelet: databake in a container needs its own copies. */
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "databake/io/file.h"
 #include "databake/k8s/pod.h"
 
-#define LOGIN_FOLDER "/etc/databake/login"
+#define CREDENTIALS_FOLDER "/etc/databake/login"
 #define CA_FOLDER "/etc/databake/ca"
 #define CA_NAME "ca.crt"
 #define CA_FILE_LIMIT (16 * MiB)
@@ -78,16 +78,16 @@ static void add_flag(json_t *container, const char *flag)
 	json_array_append_new(k8s_list_at(container, "args"), json_string(flag));
 }
 
-bool k8s_hand_access(json_t *pod, json_t *container, const char *prefix, const struct k8s_access *access,
-		     struct error *err)
+bool k8s_add_registry_access(json_t *pod, json_t *container, const char *prefix, const struct k8s_access *access,
+			     struct error *err)
 {
-	AUTO_FREE char *login = string_format("%s" K8S_LOGIN_SUFFIX, prefix);
+	AUTO_FREE char *credentials = string_format("%s" K8S_CREDENTIALS_SUFFIX, prefix);
 	AUTO_FREE char *ca = string_format("%s" K8S_CA_SUFFIX, prefix);
 
 	if (access->pull_secret) {
 		json_array_append_new(k8s_list_at(container, "env"),
-				      json_pack("{s:s, s:s}", "name", "DOCKER_CONFIG", "value", LOGIN_FOLDER));
-		k8s_add_volume(pod, container, login, LOGIN_FOLDER, true, "secret",
+				      json_pack("{s:s, s:s}", "name", "DOCKER_CONFIG", "value", CREDENTIALS_FOLDER));
+		k8s_add_volume(pod, container, credentials, CREDENTIALS_FOLDER, true, "secret",
 			       json_pack("{s:s}", "secretName", access->pull_secret));
 	}
 	if (access->ca_file) {

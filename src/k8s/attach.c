@@ -234,7 +234,7 @@ static bool attach_to_all(struct attachment *attachment, const json_t *objects, 
 			return false;
 	}
 	for (i = 0; i < containers->count; i++) {
-		if (!strings_contain(&attachment->containers_met, containers->items[i])) {
+		if (!strings_contain(&attachment->containers_found, containers->items[i])) {
 			error_of_kind(attachment->err, ERROR_USAGE, "no pod has a container named \"%s\"",
 				      containers->items[i]);
 			return error_hint(attachment->err,
@@ -255,8 +255,8 @@ json_t *k8s_attach(json_t *documents, const struct attach_request *request, stru
 		    attach_to_all(&attachment, objects, attached);
 
 	reference_release(&attachment.reference);
-	strings_release(&attachment.containers_met);
-	strings_release(&attachment.said);
+	strings_release(&attachment.containers_found);
+	strings_release(&attachment.warnings_given);
 	json_decref(attachment.runtimes);
 	return done ? TAKE(attached) : NULL;
 }

@@ -1,4 +1,7 @@
-/* The parts of k8s_attach(). Values are borrowed from the documents unless a comment says otherwise. */
+/*
+ * The internals of k8s_attach(). An attachment is the state of one call. JSON values are borrowed from the documents
+ * unless a comment says otherwise. One thread at a time.
+ */
 #pragma once
 
 #include <string.h>
@@ -11,16 +14,16 @@
 
 /* Where a lazy dataset lies in its volume. */
 #define SIDECAR_FOLDER "files"
-/* Kubeflow Trainer's replicated jobs that train. In both, the container is named as the first. */
+/* Kubeflow Trainer's replicated jobs that train. In both, the container is named "node". */
 #define TRAINER_NODE "node"
 #define TRAINER_LAUNCHER "launcher"
 
 struct attachment {
 	const struct attach_request *request;
 	struct reference reference;
-	struct strings containers_met; /* of those that the request names */
-	struct strings said;
-	json_t *runtimes;      /* owned: for the name of each in the file, whether its launcher trains too */
+	struct strings containers_found; /* of those that the request names */
+	struct strings warnings_given;
+	json_t *runtimes;      /* owned: maps each Trainer runtime in the file to whether its launcher trains */
 	size_t pods, left_out; /* of one object: those that have the dataset, and the others */
 	struct report *report;
 	struct error *err;
@@ -65,7 +68,7 @@ const char *pod_volume_name(struct attachment *attachment, const json_t *spec);
 bool mounts_attach(struct attachment *attachment, const struct pod *pod, const char *name, bool was_lazy);
 bool mounts_use_path(const json_t *spec, const char *name, const char *path);
 /* Fills in the paths that `request` leaves open from the first mount of its volume in `spec`, which they borrow. */
-void mounts_imitate(const json_t *spec, struct attach_request *request);
+void mounts_copy_paths(const json_t *spec, struct attach_request *request);
 /* Whether the pod is to get a mount, given the containers that the request names. */
 bool mounts_are_wanted(const struct attachment *attachment, const struct pod *pod);
 

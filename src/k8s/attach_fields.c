@@ -102,8 +102,8 @@ void attach_warn(struct attachment *attachment, const char *format, ...)
 	va_start(arguments, format);
 	AUTO_FREE char *line = string_vformat(format, arguments);
 	va_end(arguments);
-	if (strings_contain(&attachment->said, line))
+	if (strings_contain(&attachment->warnings_given, line))
 		return;
-	strings_add(&attachment->said, line);
+	strings_add(&attachment->warnings_given, line);
 	report_warning(attachment->report, "%s", line);
 }

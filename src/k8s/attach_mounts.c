@@ -76,7 +76,7 @@ static const char *path_in_dataset(const char *sub_path, bool lazy)
 	return inner ? inner : "";
 }
 
-void mounts_imitate(const json_t *spec, struct attach_request *request)
+void mounts_copy_paths(const json_t *spec, struct attach_request *request)
 {
 	AUTO_JSON json_t *containers = containers_of(spec, request->name);
 	const json_t *mount = NULL;
@@ -130,8 +130,8 @@ static json_t *choose_containers(struct attachment *attachment, const struct pod
 		if (pod->template && find_container(pod->spec, wanted) == sidecar_of(pod->spec, name))
 			continue;
 		choose(pod, wanted, chosen);
-		if (find_container(pod->spec, wanted) && !strings_contain(&attachment->containers_met, wanted))
-			strings_add(&attachment->containers_met, wanted);
+		if (find_container(pod->spec, wanted) && !strings_contain(&attachment->containers_found, wanted))
+			strings_add(&attachment->containers_found, wanted);
 	}
 	if (names->count)
 		return chosen;

@@ -195,7 +195,7 @@ bool pod_attach(struct attachment *attachment, const struct pod *pod)
 		return put_dataset(attachment, pod);
 	if (!(imitation.name = pod_volume_name(attachment, pod->model)))
 		return false;
-	mounts_imitate(pod->model, &imitation);
+	mounts_copy_paths(pod->model, &imitation);
 	attachment->request = &imitation;
 	done = put_dataset(attachment, pod);
 	attachment->request = given;

@@ -31,7 +31,7 @@ const char *sidecar_reference(const json_t *sidecar)
 	return text ? text : "";
 }
 
-/* The kubelet evicts a pod that passes its limit, so that leaves room for what the filesystem rounds up. */
+/* The kubelet evicts a pod that passes its limit, so the limit leaves space for what the filesystem rounds up. */
 static json_t *disk_for_cache(uint64_t size)
 {
 	return json_sprintf("%lluMi", (size + size / 10) / MiB + 64);
@@ -69,19 +69,20 @@ static void add_cache(json_t *parts, json_t *container, const char *name, uint64
 			      json_sprintf(CACHE_FLAG "%llu", (unsigned long long)size));
 }
 
-/* Without --pull-secret, the pod's only one is the likely login. As for the kubelet, it need not exist. */
+/* Without --pull-secret, the pod's only one is likely to fit. The kubelet lets it be absent, so the sidecar does too.
+ */
 static const char *inherited_secret(struct attachment *attachment, const struct pod *pod, const char *name)
 {
 	const json_t *secrets = json_object_get(pod->spec, "imagePullSecrets");
 	const char *first = field_text(json_array_get(secrets, 0), "name");
-	AUTO_FREE char *login = string_format("%s" K8S_LOGIN_SUFFIX, name);
+	AUTO_FREE char *credentials = string_format("%s" K8S_CREDENTIALS_SUFFIX, name);
 
-	if (!*first || field_named(sidecar_of(pod->spec, name), "volumeMounts", login))
+	if (!*first || field_named(sidecar_of(pod->spec, name), "volumeMounts", credentials))
 		return NULL;
 	if (json_array_size(secrets) == 1)
 		return first;
-	attach_warn(attachment, "the pod has several pull secrets and the sidecar gets none: if the dataset needs a "
-				"login, name its secret with --pull-secret");
+	attach_warn(attachment, "the pod has several pull secrets and the sidecar gets none: if the dataset needs "
+				"credentials, name their secret with --pull-secret");
 	return NULL;
 }
 
@@ -91,17 +92,17 @@ static bool add_requested(struct attachment *attachment, const struct pod *pod, 
 {
 	const struct attach_request *request = attachment->request;
 	struct k8s_access access = request->access;
-	AUTO_FREE char *login = string_format("%s" K8S_LOGIN_SUFFIX, name);
+	AUTO_FREE char *credentials = string_format("%s" K8S_CREDENTIALS_SUFFIX, name);
 
 	if (request->cache_size || !sidecar_of(pod->spec, name))
 		add_cache(parts, container, name, request->cache_size ? request->cache_size : ATTACH_CACHE_SIZE);
 	if (!access.pull_secret)
 		access.pull_secret = inherited_secret(attachment, pod, name);
-	if (!k8s_hand_access(parts, container, name, &access, attachment->err))
+	if (!k8s_add_registry_access(parts, container, name, &access, attachment->err))
 		return false;
 	if (!request->access.pull_secret)
 		json_object_set_new(
-			json_object_get(field_named(json_object_get(parts, "spec"), "volumes", login), "secret"),
+			json_object_get(field_named(json_object_get(parts, "spec"), "volumes", credentials), "secret"),
 			"optional", json_true());
 	return true;
 }
@@ -151,7 +152,7 @@ static void merge(const struct pod *pod, json_t *sidecar, const json_t *parts, c
 				   annotations);
 }
 
-/* Doing without TLS was chosen for one registry. Another's login must not travel that way. */
+/* Doing without TLS was chosen for one registry. Another's credentials must not travel that way. */
 static void forget_insecure_flags(json_t *sidecar, const struct reference *next)
 {
 	json_t *arguments = json_object_get(sidecar, "args");
@@ -174,7 +175,7 @@ static bool name_clash(const char *what, const char *name, struct error *err)
 	return error_hint(err, "choose another name with --name");
 }
 
-static bool check_room(const struct pod *pod, const char *name, const json_t *parts, struct error *err)
+static bool check_names_free(const struct pod *pod, const char *name, const json_t *parts, struct error *err)
 {
 	AUTO_FREE char *own = string_format("%s" SIDECAR_SUFFIX, name);
 	const json_t *sidecar = sidecar_of(pod->spec, name);
@@ -204,7 +205,8 @@ bool sidecar_put(struct attachment *attachment, const struct pod *pod, const cha
 	AUTO_FREE char *cache = string_format("%s" CACHE_SUFFIX, name);
 	json_t *sidecar = sidecar_of(pod->spec, name);
 
-	if (!add_requested(attachment, pod, name, parts, container) || !check_room(pod, name, parts, attachment->err))
+	if (!add_requested(attachment, pod, name, parts, container) ||
+	    !check_names_free(pod, name, parts, attachment->err))
 		return false;
 	if (!sidecar) {
 		/* First, so that the other init containers can read the data, and so that it stops last. */
@@ -220,7 +222,7 @@ bool sidecar_put(struct attachment *attachment, const struct pod *pod, const cha
 		attach_warn(attachment, K8S_DEFAULT_IMAGE_WARNING);
 	merge(pod, sidecar, parts, container);
 
-	/* The scheduler then picks a node with room for the cache. */
+	/* The scheduler then picks a node with space for the cache. */
 	json_t *disk = json_object_get(
 		json_object_get(field_named(json_object_get(parts, "spec"), "volumes", cache), "emptyDir"),
 		"sizeLimit");
@@ -246,7 +248,7 @@ static bool is_mounted(const json_t *spec, const char *key, const char *volume)
 
 void sidecar_remove(const struct pod *pod, const char *name)
 {
-	static const char *const suffixes[] = { CACHE_SUFFIX, K8S_LOGIN_SUFFIX, K8S_CA_SUFFIX };
+	static const char *const suffixes[] = { CACHE_SUFFIX, K8S_CREDENTIALS_SUFFIX, K8S_CA_SUFFIX };
 	AUTO_FREE char *own = string_format("%s" SIDECAR_SUFFIX, name);
 	AUTO_FREE char *annotation = string_format(K8S_CA_ANNOTATION "%s", name);
 	AUTO_JSON json_t *sidecar = json_incref(field_named(pod->spec, "initContainers", own));

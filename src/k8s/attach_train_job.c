@@ -21,7 +21,8 @@ struct patches {
 	enum trainer_version version;
 };
 
-/* Follows the keys of a NULL-ended list. With `make` it adds what is absent; NULL if something else is in the way. */
+/* Follows the keys of a NULL-terminated list. With `make` it adds what is absent; NULL if something else is in the way.
+ */
 static json_t *descend(json_t *value, const char *const *keys, bool make, struct error *err)
 {
 	for (; value && *keys; keys++) {
@@ -65,7 +66,8 @@ static json_t *shared_entry(json_t *entry, const char *job, struct error *err)
 	return NULL;
 }
 
-/* An override that concerns the job alone will do. A patch belongs to its manager. */
+/* Before Trainer 2.2, any entry that targets only this job can be extended. From 2.2 on, only the entry with our
+ * `manager` can. */
 static json_t *entry_to_extend(const struct patches *patches, const char *job, struct error *err)
 {
 	bool managed = patches->version == TRAINER_2_2;
@@ -132,7 +134,8 @@ static json_t *patch_job(struct attachment *attachment, const struct patches *pa
 	return pod.spec && pod_attach(attachment, &pod) ? pod.spec : NULL;
 }
 
-/* The runtime decides, but is seldom in the file. */
+/* Whether the launcher trains too. The runtime decides that, but is seldom in the file, so its name and the patches
+ * count as well. */
 static bool has_launcher(const struct attachment *attachment, const json_t *spec, const struct patches *patches)
 {
 	const char *runtime = field_text(json_object_get(spec, "runtimeRef"), "name");

@@ -13,7 +13,7 @@
 #define NAME_LIMIT (K8S_LABEL_LIMIT - sizeof("-shards-4095") + 1)
 #define BUILD_LABEL "io.databake.build"
 #define FILE_ANNOTATION "io.databake."
-#define JOB_SIZE_LIMIT (CARGO_LIMIT - 4 * KiB)
+#define JOB_SIZE_LIMIT (CONFIGMAP_LIMIT - 4 * KiB)
 #define SHARD_RETRIES 3
 #define ASSEMBLE_RETRIES 1
 #define EXIT_BAD_USAGE 2
@@ -21,7 +21,7 @@
 struct plan {
 	const struct k8s_job_options *job;
 	const struct k8s_build *build;
-	const struct cargo *cargo;
+	const struct configmap *configmap;
 	const char *build_id, *name, *image;
 };
 
@@ -188,7 +188,7 @@ static json_t *new_job(const struct plan *plan, const char *role, json_t *spec, 
 
 	json_object_set_new(spec, "podFailurePolicy", failure_policy());
 	json_object_set_new(spec, "template", pod);
-	if (!k8s_hand_access(pod, container_of(pod), "registry", &plan->build->access, err))
+	if (!k8s_add_registry_access(pod, container_of(pod), "registry", &plan->build->access, err))
 		return NULL;
 	if (json_dumpb(job, NULL, 0, JSON_COMPACT) <= JOB_SIZE_LIMIT)
 		return TAKE(job);
@@ -211,8 +211,8 @@ static json_t *shards_job(const struct plan *plan, struct error *err)
 	if (epoch && *epoch)
 		json_array_append_new(k8s_list_at(container_of(pod), "env"),
 				      json_pack("{s:s, s:s}", "name", "SOURCE_DATE_EPOCH", "value", epoch));
-	mount_files(pod, plan->cargo->files);
-	json_object_foreach(plan->cargo->claims, claim, writes)
+	mount_files(pod, plan->configmap->files);
+	json_object_foreach(plan->configmap->claims, claim, writes)
 	{
 		mount_claim(pod, claim, json_is_true(writes));
 	}
@@ -231,16 +231,16 @@ static json_t *shards_job(const struct plan *plan, struct error *err)
 static json_t *assemble_job(const struct plan *plan, struct error *err)
 {
 	const struct build_options *options = plan->build->options;
-	const struct cargo *cargo = plan->cargo;
+	const struct configmap *configmap = plan->configmap;
 	/* It holds its share of a node for the whole build, and must not crowd out a shard. */
 	json_t *pod = new_pod(plan, "assemble", "50m", "128Mi");
 
 	add_argument(pod, "--shards=%u", plan->job->shards);
 	for (size_t i = 0; i < options->tags.count; i++)
 		add_argument(pod, "--tag=%s", options->tags.items[i]);
-	if (cargo->output_claim) {
-		add_argument(pod, "--output=%s", cargo->output);
-		mount_claim(pod, cargo->output_claim, true);
+	if (configmap->output_claim) {
+		add_argument(pod, "--output=%s", configmap->output);
+		mount_claim(pod, configmap->output_claim, true);
 	}
 	if (options->push && options->output)
 		add_argument(pod, "--push");
@@ -292,19 +292,19 @@ static void warn_of_loopback(const struct build_options *options, struct report 
 json_t *k8s_build_jobs(const struct k8s_job_options *job, const struct k8s_build *build, struct report *report,
 		       struct error *err)
 {
-	SCOPED(cargo) cargo = { 0 };
+	SCOPED(configmap) configmap = { 0 };
 
-	if (!check_build(job, build, err) || !cargo_pack(&cargo, build, err))
+	if (!check_build(job, build, err) || !configmap_build(&configmap, build, err))
 		return NULL;
-	if (cargo.variable && !job->env_secrets.count) {
+	if (configmap.variable && !job->env_secrets.count) {
 		error_of_kind(err, ERROR_USAGE, "${%s} is filled in by the pods, and nothing sets it there",
-			      cargo.variable);
+			      configmap.variable);
 		error_hint(err, "put it in a Secret, and name that with --env-from-secret");
 		return NULL;
 	}
 	AUTO_FREE char *build_id = build->options->build_id ? string_copy(build->options->build_id) : new_build_id();
 	AUTO_FREE char *name = job->name ? string_copy(job->name) : default_name(build->options, build_id);
-	const struct plan plan = { job,      build, &cargo,
+	const struct plan plan = { job,      build, &configmap,
 				   build_id, name,  build->databake_image ? build->databake_image : K8S_DEFAULT_IMAGE };
 	AUTO_JSON json_t *shards = shards_job(&plan, err);
 	AUTO_JSON json_t *assemble = shards ? assemble_job(&plan, err) : NULL;

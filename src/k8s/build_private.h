@@ -1,4 +1,4 @@
-/* The parts of k8s_build_jobs(). */
+/* The internals of k8s_build_jobs(). Any thread may call. */
 #pragma once
 
 #include "databake/k8s/build_job.h"
@@ -8,21 +8,25 @@
 #define CLAIM_FOLDER "/claims"
 #define SCRATCH_FOLDER "/scratch"
 /* `kubectl apply` copies a whole object into an annotation, and those may take 256 KiB in all. */
-#define CARGO_LIMIT (128 * KiB)
+#define CONFIGMAP_LIMIT (128 * KiB)
 
-/* A build as the pods see it. Starts zeroed. */
-struct cargo {
+/*
+ * The configuration of a build as the pods see it: the recipe, the files that it names and the claims that it mounts.
+ * The pods get the files as they would from a ConfigMap, but through annotations of the Job (see mount_files()). It
+ * starts zeroed and owns its members.
+ */
+struct configmap {
 	json_t *recipe;
 	json_t *files;               /* path beneath RECIPE_FOLDER to text, the recipe's own included */
 	json_t *claims;              /* name to whether it is written to */
 	char *output, *output_claim; /* NULL unless the image goes to a layout */
 	char *variable;              /* one that the pods' environment must give, or NULL */
 };
-bool cargo_pack(struct cargo *cargo, const struct k8s_build *build, struct error *err);
-void cargo_release(struct cargo *cargo);
+bool configmap_build(struct configmap *configmap, const struct k8s_build *build, struct error *err);
+void configmap_release(struct configmap *configmap);
 
-/* Whether an address anywhere in `text` has a login or a query that may be a secret, and is not a ${VARIABLE}. */
-bool holds_secret_address(const char *text);
+/* Whether a URL anywhere in `text` has credentials or a query that may be a secret, and is not a ${VARIABLE}. */
+bool holds_secret_url(const char *text);
 bool is_secret_header(const char *header);
 /* The first ${NAME} with no default, as a new text, or NULL. */
 char *needed_variable(const char *text);

@@ -54,8 +54,8 @@ static bool has_secret_query(const char *query)
 	return false;
 }
 
-/* The "@" after a login, or NULL. Where no port follows a colon, a password does, and it may hold a slash. */
-static const char *login_end(const char *rest)
+/* The "@" after the credentials, or NULL. Where no port follows a colon, a password does, and it may hold a slash. */
+static const char *credentials_end(const char *rest)
 {
 	size_t authority = strcspn(rest, "/");
 	const char *colon = *rest == '[' ? NULL : memchr(rest, ':', authority);
@@ -64,10 +64,11 @@ static const char *login_end(const char *rest)
 	return memrchr(rest, '@', has_password ? strlen(rest) : authority);
 }
 
-/* On the web a user alone is often a token. Elsewhere it is a name, and a query holds options. */
-static bool is_secret_address(const char *rest, bool web)
+/* In an HTTP URL, a user without a password is often a token, and a query may be a signature. In other URLs, neither is
+ * secret. */
+static bool is_secret_url(const char *rest, bool web)
 {
-	const char *at = login_end(rest), *query = rest + strcspn(rest, "?#");
+	const char *at = credentials_end(rest), *query = rest + strcspn(rest, "?#");
 	const char *colon = at ? memchr(rest, ':', (size_t)(at - rest)) : NULL, *secret = colon ? colon : rest;
 
 	if (at && (web || colon) && !has_variable(secret, (size_t)(at - secret)))
@@ -75,7 +76,7 @@ static bool is_secret_address(const char *rest, bool web)
 	return web && *query == '?' && has_secret_query(query + 1);
 }
 
-bool holds_secret_address(const char *text)
+bool holds_secret_url(const char *text)
 {
 	for (const char *mark = text; (mark = strstr(mark, "://")); mark += 3) {
 		size_t before = (size_t)(mark - text);
@@ -89,8 +90,8 @@ bool holds_secret_address(const char *text)
 			length++;
 		AUTO_FREE char *rest = string_copy_n(mark + 3, length);
 
-		/* The rest of a query that holds another address would be taken for that one's path. */
-		if (is_secret_address(rest, web) || (web && mark[3 + length] == ':' && strchr(rest, '?')))
+		/* The rest of a query that holds another URL would be taken for that one's path. */
+		if (is_secret_url(rest, web) || (web && mark[3 + length] == ':' && strchr(rest, '?')))
 			return true;
 	}
 	return false;
@@ -99,6 +100,6 @@ bool holds_secret_address(const char *text)
 bool is_secret_header(const char *header)
 {
 	if (is_among(header, strcspn(header, ": "), plain_headers))
-		return holds_secret_address(header);
+		return holds_secret_url(header);
 	return !next_variable(header);
 }

@@ -26,8 +26,8 @@ unsigned release_of(const char *text)
 	return RELEASE(parts[0], parts[1], parts[2]);
 }
 
-void survey_note(struct survey *survey, const char *check, enum verdict verdict, const struct node_group *nodes,
-		 const char *hint, const char *format, ...)
+void add_finding(struct cluster_check *state, const char *check, enum finding_status status,
+		 const struct node_group *nodes, const char *hint, const char *format, ...)
 {
 	va_list arguments;
 	json_t *finding;
@@ -38,16 +38,16 @@ void survey_note(struct survey *survey, const char *check, enum verdict verdict,
 	va_end(arguments);
 	AUTO_JSON json_t *message = json_of_name(text);
 
-	json_array_foreach(survey->findings, i, finding)
+	json_array_foreach(state->findings, i, finding)
 	{
 		if (nodes && json_equal(json_object_get(finding, "message"), message)) {
 			json_array_extend(json_object_get(finding, "nodes"), nodes->names);
 			return;
 		}
 	}
-	json_array_append_new(survey->findings, json_pack("{s:s, s:s, s:O, s:s?, s:o}", "check", check, "status",
-							  statuses[verdict], "message", message, "hint", hint, "nodes",
-							  nodes ? json_copy(nodes->names) : json_array()));
+	json_array_append_new(state->findings, json_pack("{s:s, s:s, s:O, s:s?, s:o}", "check", check, "status",
+							 statuses[status], "message", message, "hint", hint, "nodes",
+							 nodes ? json_copy(nodes->names) : json_array()));
 }
 
 /* It meets the restricted Pod Security level and names its resources, so that policies and quotas let it pass. */
@@ -74,13 +74,13 @@ static json_t *trial_pod(bool with_volume)
 }
 
 /* The pod as the API server would store it. */
-static json_t *dry_run(const struct survey *survey, bool with_volume, struct error *err)
+static json_t *dry_run(const struct cluster_check *state, bool with_volume, struct error *err)
 {
 	static const char *const arguments[] = { "create",        "--dry-run=server", "--validate=false",
 						 "--output=json", "--filename=-",     NULL };
 	AUTO_JSON json_t *pod = trial_pod(with_volume);
 
-	return kubectl_json(survey, arguments, pod, err);
+	return kubectl_json(state, arguments, pod, err);
 }
 
 static bool has_image_volume(const json_t *pod)
@@ -96,48 +96,48 @@ static bool has_image_volume(const json_t *pod)
 	return false;
 }
 
-static void explain_refusal(struct survey *survey, unsigned release, const struct error *refusal)
+static void explain_refusal(struct cluster_check *state, unsigned release, const struct error *refusal)
 {
 	struct error ignored;
-	AUTO_JSON json_t *plain = dry_run(survey, false, &ignored);
+	AUTO_JSON json_t *plain = dry_run(state, false, &ignored);
 
 	if (plain)
-		survey_note(survey, "gate", VERDICT_PROBLEM, NULL, "have the policy allow volumes of type `image`",
+		add_finding(state, "gate", FINDING_PROBLEM, NULL, "have the policy allow volumes of type `image`",
 			    "the API server takes a pod only without an image volume: %s", refusal->message);
 	else if (release >= KUBERNETES_GATE_LOCKED)
-		survey_note(survey, "gate", VERDICT_OK, NULL, NULL, "the ImageVolume gate cannot be off from 1.36 on");
+		add_finding(state, "gate", FINDING_OK, NULL, NULL, "the ImageVolume gate cannot be off from 1.36 on");
 	else
-		survey_note(survey, "gate", VERDICT_UNCHECKED, NULL,
+		add_finding(state, "gate", FINDING_UNCHECKED, NULL,
 			    "name a namespace in which you may create pods, with --namespace",
 			    "the API server's ImageVolume gate, which is %s by default in this version: %s",
 			    release >= KUBERNETES_GATE_ON ? "on" : "off", refusal->message);
 }
 
-static void check_gate(struct survey *survey, const char *version)
+static void check_gate(struct cluster_check *state, const char *version)
 {
 	unsigned release = release_of(version);
 	struct error refusal;
 
 	if (release && release < KUBERNETES_WITH_GATE) {
-		survey_note(survey, "gate", VERDICT_PROBLEM, NULL,
+		add_finding(state, "gate", FINDING_PROBLEM, NULL,
 			    release < KUBERNETES_WITH_SIDECARS ? "upgrade to 1.35 or later"
 							       : "upgrade to 1.35 or later, " LAZY_HINT,
 			    "Kubernetes %s has no image volumes, which came in 1.31", version);
 		return;
 	}
-	AUTO_JSON json_t *pod = dry_run(survey, true, &refusal);
+	AUTO_JSON json_t *pod = dry_run(state, true, &refusal);
 
 	if (!pod)
-		explain_refusal(survey, release, &refusal);
+		explain_refusal(state, release, &refusal);
 	else if (has_image_volume(pod))
-		survey_note(survey, "gate", VERDICT_OK, NULL, NULL, "the API server (%s) keeps image volumes", version);
+		add_finding(state, "gate", FINDING_OK, NULL, NULL, "the API server (%s) keeps image volumes", version);
 	else
-		survey_note(survey, "gate", VERDICT_PROBLEM, NULL,
+		add_finding(state, "gate", FINDING_PROBLEM, NULL,
 			    "set --feature-gates=ImageVolume=true on the API server and the kubelets, " LAZY_HINT,
 			    "the ImageVolume gate is off: the API server (%s) drops image volumes without an error",
 			    version);
-	if (release && release < KUBERNETES_WITH_SUB_PATH && survey->options->sub_path)
-		survey_note(survey, "sub-path", VERDICT_PROBLEM, NULL, "mount the whole dataset",
+	if (release && release < KUBERNETES_WITH_SUB_PATH && state->options->sub_path)
+		add_finding(state, "sub-path", FINDING_PROBLEM, NULL, "mount the whole dataset",
 			    "Kubernetes %s takes no subPath on an image volume, which came in 1.33", version);
 }
 
@@ -161,30 +161,29 @@ const char *erofs_type_of(const json_t *dataset)
 	return layer_type_with(dataset, "erofs");
 }
 
-static void check_image(struct survey *survey)
+static void check_image(struct cluster_check *state)
 {
-	size_t layers = json_array_size(json_object_get(survey->dataset, "layers"));
+	size_t layers = json_array_size(json_object_get(state->dataset, "layers"));
 
-	if (layer_type_with(survey->dataset, "squashfs"))
-		survey_note(survey, "image", VERDICT_PROBLEM, NULL, "name the tag without -squashfs, " LAZY_HINT,
+	if (layer_type_with(state->dataset, "squashfs"))
+		add_finding(state, "image", FINDING_PROBLEM, NULL, "name the tag without -squashfs, " LAZY_HINT,
 			    "no container runtime mounts SquashFS layers");
-	if (erofs_type_of(survey->dataset))
-		survey_note(survey, "image", VERDICT_UNCHECKED, NULL,
+	if (erofs_type_of(state->dataset))
+		add_finding(state, "image", FINDING_UNCHECKED, NULL,
 			    "look for snapshotter = \"erofs\" in `containerd config dump` on a node",
 			    "containerd's EROFS snapshotter, which these layers need: Kubernetes does not show it");
 	if (layers > OVERLAYFS_LAYER_LIMIT)
-		survey_note(survey, "image", VERDICT_PROBLEM, NULL, "build with a larger --layer-size, " LAZY_HINT,
+		add_finding(state, "image", FINDING_PROBLEM, NULL, "build with a larger --layer-size, " LAZY_HINT,
 			    "the image has %zu layers, and the kernel stacks at most %d", layers,
 			    OVERLAYFS_LAYER_LIMIT);
 }
 
-static json_int_t count_of(const json_t *findings, enum verdict verdict)
+static json_int_t count_of(const json_t *findings, enum finding_status status)
 {
 	json_int_t count = 0;
 
 	for (size_t i = 0; i < json_array_size(findings); i++)
-		count +=
-			!strcmp(json_string_value(k8s_field(json_array_get(findings, i), "status")), statuses[verdict]);
+		count += !strcmp(json_string_value(k8s_field(json_array_get(findings, i), "status")), statuses[status]);
 	return count;
 }
 
@@ -192,8 +191,8 @@ json_t *k8s_check(const struct k8s_check_options *options, const json_t *dataset
 		  struct error *err)
 {
 	AUTO_JSON json_t *findings = json_array();
-	struct survey survey = { options, dataset, report, findings };
-	AUTO_JSON json_t *server = kubectl_raw(&survey, "/version", err);
+	struct cluster_check state = { options, dataset, report, findings };
+	AUTO_JSON json_t *server = kubectl_raw(&state, "/version", err);
 	const char *version = json_string_value(json_object_get(server, "gitVersion"));
 
 	if (!version) {
@@ -204,13 +203,13 @@ json_t *k8s_check(const struct k8s_check_options *options, const json_t *dataset
 		error_wrap(err, "ask the cluster");
 		return NULL;
 	}
-	check_gate(&survey, version);
-	check_image(&survey);
-	check_nodes(&survey);
-	check_schemas(&survey);
+	check_gate(&state, version);
+	check_image(&state);
+	check_nodes(&state);
+	check_schemas(&state);
 	if (!cancel_check(err))
 		return NULL;
 	return json_pack("{s:s, s:I, s:I, s:I, s:O}", "server_version", version, "problems",
-			 count_of(findings, VERDICT_PROBLEM), "warnings", count_of(findings, VERDICT_WARNING),
-			 "unchecked", count_of(findings, VERDICT_UNCHECKED), "findings", findings);
+			 count_of(findings, FINDING_PROBLEM), "warnings", count_of(findings, FINDING_WARNING),
+			 "unchecked", count_of(findings, FINDING_UNCHECKED), "findings", findings);
 }

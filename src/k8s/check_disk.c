@@ -1,4 +1,4 @@
-/* Whether a node has room for two versions of the dataset, as it needs while jobs move from one to the next. */
+/* Whether a node has space for two versions of the dataset, as it needs while jobs move from one to the next. */
 #include "check_private.h"
 #include "databake/base/text.h"
 
@@ -30,45 +30,45 @@ static double bytes_of_version(const json_t *dataset, const struct node_group *g
 	return text_after(group->runtime, "cri-o://") ? unpacked : stored + unpacked;
 }
 
-static void check_inodes(struct survey *survey, const struct node_group *group, double inodes)
+static void check_inodes(struct cluster_check *state, const struct node_group *group, double inodes)
 {
-	double files = number_at(survey->dataset, "files");
+	double files = number_at(state->dataset, "files");
 
-	if (inodes > 0 && !erofs_type_of(survey->dataset) && 2 * files > inodes * USABLE_INODES)
-		survey_note(survey, "disk", VERDICT_PROBLEM, group,
-			    "use the -erofs tag, or `databake k8s attach --lazy`",
+	if (inodes > 0 && !erofs_type_of(state->dataset) && 2 * files > inodes * USABLE_INODES)
+		add_finding(state, "disk", FINDING_PROBLEM, group,
+			    "use the -erofs sibling, or `databake k8s attach --lazy`",
 			    "two versions of %s files need more inodes than the %s of the image disk",
 			    text_of_count((uint64_t)files).text, text_of_count((uint64_t)inodes).text);
 }
 
-void check_disk(struct survey *survey, const struct node_group *group, const json_t *stats)
+void check_disk(struct cluster_check *state, const struct node_group *group, const json_t *stats)
 {
 	const json_t *images = k8s_field(stats, "node.runtime.imageFs");
 	bool measured = number_at(images, "capacityBytes") > 0;
 	double capacity = measured ? number_at(images, "capacityBytes") : (double)group->disk;
-	double usable = capacity * USABLE_BYTES, need = bytes_of_version(survey->dataset, group);
+	double usable = capacity * USABLE_BYTES, need = bytes_of_version(state->dataset, group);
 	double spare = number_at(images, "availableBytes") - (capacity - usable);
 	const char *disk = measured ? "image disk" : "ephemeral storage";
 
 	if (capacity <= 0)
-		survey_note(survey, "disk", VERDICT_UNCHECKED, group, NULL,
-			    "room for two versions, which take %s: the disk's size is not reported",
+		add_finding(state, "disk", FINDING_UNCHECKED, group, NULL,
+			    "space for two versions, which take %s: the disk's size is not reported",
 			    shown(2 * need).text);
 	else if (need > usable)
-		survey_note(survey, "disk", VERDICT_PROBLEM, group, SMALLER_HINT,
+		add_finding(state, "disk", FINDING_PROBLEM, group, SMALLER_HINT,
 			    "the dataset does not fit: it takes %s, and images may fill %s of the %s", shown(need).text,
 			    shown(usable).text, disk);
 	else if (2 * need > usable)
-		survey_note(survey, "disk", VERDICT_PROBLEM, group, SMALLER_HINT,
+		add_finding(state, "disk", FINDING_PROBLEM, group, SMALLER_HINT,
 			    "one version fits but two do not: each takes %s, and images may fill %s of the %s",
 			    shown(need).text, shown(usable).text, disk);
 	else if (measured && need > spare)
-		survey_note(survey, "disk", VERDICT_WARNING, group, "unless it is there already, free some space",
+		add_finding(state, "disk", FINDING_WARNING, group, "unless it is there already, free some space",
 			    "the dataset takes %s, and the kubelet starts to delete images after %s more",
 			    shown(need).text, shown(MAX(spare, 0.0)).text);
 	else
-		survey_note(survey, "disk", VERDICT_OK, group, NULL,
+		add_finding(state, "disk", FINDING_OK, group, NULL,
 			    "two versions fit: each takes %s, and images may fill %s of the %s", shown(need).text,
 			    shown(usable).text, disk);
-	check_inodes(survey, group, number_at(images, "inodes"));
+	check_inodes(state, group, number_at(images, "inodes"));
 }

@@ -83,42 +83,42 @@ static const struct runtime {
 };
 #define CONTAINERD (&runtimes[0])
 
-static void check_erofs(struct survey *survey, const struct node_group *group, unsigned release, const char *type)
+static void check_erofs(struct cluster_check *state, const struct node_group *group, unsigned release, const char *type)
 {
 	unsigned kernel = release_of(group->kernel);
-	bool small_blocks = json_is_true(json_object_get(survey->dataset, "default_layers"));
+	bool small_blocks = json_is_true(json_object_get(state->dataset, "default_layers"));
 
 	if (release < RELEASE(2, 2, 0) && strcmp(type, OLD_EROFS_TYPE) != 0)
-		survey_note(survey, "erofs", VERDICT_PROBLEM, group, "build with --erofs-media-type " OLD_EROFS_TYPE,
+		add_finding(state, "erofs", FINDING_PROBLEM, group, "build with --erofs-media-type " OLD_EROFS_TYPE,
 			    "containerd 2.1 refuses layers of type %s", type);
 	else if (release >= RELEASE(2, 4, 0) && strcmp(type, MEDIA_EROFS) != 0)
-		survey_note(survey, "erofs", VERDICT_PROBLEM, group, "build without --erofs-media-type",
+		add_finding(state, "erofs", FINDING_PROBLEM, group, "build without --erofs-media-type",
 			    "containerd 2.4 and later refuse layers of type %s", type);
 	else if (release >= RELEASE(2, 3, 0) && release <= RELEASE(2, 3, 4))
-		survey_note(survey, "erofs", VERDICT_PROBLEM, group, "upgrade to containerd 2.4",
+		add_finding(state, "erofs", FINDING_PROBLEM, group, "upgrade to containerd 2.4",
 			    "image volumes fail on the EROFS snapshotter of containerd 2.3.0 to 2.3.4");
 	if (kernel && kernel < RELEASE(6, 4, 0) && small_blocks)
-		survey_note(survey, "erofs", VERDICT_PROBLEM, group, PLAIN_TAG_HINT,
+		add_finding(state, "erofs", FINDING_PROBLEM, group, PLAIN_TAG_HINT,
 			    "Linux %s cannot mount these EROFS layers, which need 6.4", group->kernel);
 }
 
-static void check_layers(struct survey *survey, const struct node_group *group, const struct runtime *runtime,
+static void check_layers(struct cluster_check *state, const struct node_group *group, const struct runtime *runtime,
 			 unsigned release)
 {
-	const char *erofs = erofs_type_of(survey->dataset);
-	size_t layers = json_array_size(json_object_get(survey->dataset, "layers"));
+	const char *erofs = erofs_type_of(state->dataset);
+	size_t layers = json_array_size(json_object_get(state->dataset, "layers"));
 
 	if (erofs && runtime == CONTAINERD)
-		check_erofs(survey, group, release, erofs);
+		check_erofs(state, group, release, erofs);
 	else if (erofs)
-		survey_note(survey, "erofs", VERDICT_PROBLEM, group, PLAIN_TAG_HINT, "CRI-O mounts no EROFS layers");
+		add_finding(state, "erofs", FINDING_PROBLEM, group, PLAIN_TAG_HINT, "CRI-O mounts no EROFS layers");
 	if (runtime != CONTAINERD && layers > CRI_O_LAYER_LIMIT)
-		survey_note(survey, "image", VERDICT_WARNING, group, "build with a larger --layer-size",
+		add_finding(state, "image", FINDING_WARNING, group, "build with a larger --layer-size",
 			    "the image has %zu layers, and CRI-O has failed on more than %d", layers,
 			    CRI_O_LAYER_LIMIT);
 }
 
-static void check_runtime(struct survey *survey, const struct node_group *group)
+static void check_runtime(struct cluster_check *state, const struct node_group *group)
 {
 	const struct runtime *runtime = NULL;
 	const char *version = NULL;
@@ -130,27 +130,27 @@ static void check_runtime(struct survey *survey, const struct node_group *group)
 	unsigned release = version ? release_of(version) : 0;
 
 	if (!release) {
-		survey_note(survey, "runtime", VERDICT_UNCHECKED, group,
+		add_finding(state, "runtime", FINDING_UNCHECKED, group,
 			    "containerd 2.1 and CRI-O 1.31 are known to work",
 			    "whether the runtime \"%s\" has image volumes", group->runtime);
 		return;
 	}
 	if (release < runtime->with_volumes) {
-		survey_note(survey, "runtime", VERDICT_PROBLEM, group, runtime->upgrade,
+		add_finding(state, "runtime", FINDING_PROBLEM, group, runtime->upgrade,
 			    "%s %s is too old for image volumes", runtime->name, version);
 		return;
 	}
-	survey_note(survey, "runtime", VERDICT_OK, group, NULL, "%s %s has image volumes", runtime->name, version);
+	add_finding(state, "runtime", FINDING_OK, group, NULL, "%s %s has image volumes", runtime->name, version);
 	if (release < runtime->with_sub_path)
-		survey_note(survey, "sub-path", survey->options->sub_path ? VERDICT_PROBLEM : VERDICT_WARNING, group,
+		add_finding(state, "sub-path", state->options->sub_path ? FINDING_PROBLEM : FINDING_WARNING, group,
 			    runtime->upgrade, "%s %s ignores subPath on an image volume, and mounts the whole dataset",
 			    runtime->name, version);
-	check_layers(survey, group, runtime, release);
+	check_layers(state, group, runtime, release);
 }
 
-/* The first node answers for its group. */
-static json_t *ask_kubelet(struct survey *survey, const struct node_group *group, const char *page, bool within_limit,
-			   struct error *err)
+/* Only the first node of a group is asked. */
+static json_t *ask_kubelet(struct cluster_check *state, const struct node_group *group, const char *page,
+			   bool within_limit, struct error *err)
 {
 	SCOPED(buffer) path = { 0 };
 
@@ -161,10 +161,10 @@ static json_t *ask_kubelet(struct survey *survey, const struct node_group *group
 	buffer_add_string(&path, "/api/v1/nodes/");
 	text_add_percent_encoded(&path, json_string_value(json_array_get(group->names, 0)), "");
 	buffer_format(&path, "/proxy/%s", page);
-	return kubectl_raw(survey, path.data, err);
+	return kubectl_raw(state, path.data, err);
 }
 
-static void check_kubelet(struct survey *survey, const struct node_group *group, bool within_limit)
+static void check_kubelet(struct cluster_check *state, const struct node_group *group, bool within_limit)
 {
 	unsigned release = release_of(group->kubelet);
 	struct error err;
@@ -172,11 +172,11 @@ static void check_kubelet(struct survey *survey, const struct node_group *group,
 	if (release >= KUBERNETES_GATE_LOCKED)
 		return;
 	if (release && release < KUBERNETES_WITH_GATE) {
-		survey_note(survey, "kubelet", VERDICT_PROBLEM, group, "upgrade the nodes to 1.35 or later",
+		add_finding(state, "kubelet", FINDING_PROBLEM, group, "upgrade the nodes to 1.35 or later",
 			    "kubelet %s has no image volumes, which came in 1.31", group->kubelet);
 		return;
 	}
-	AUTO_JSON json_t *config = ask_kubelet(survey, group, "configz", within_limit, &err);
+	AUTO_JSON json_t *config = ask_kubelet(state, group, "configz", within_limit, &err);
 	const json_t *gate = k8s_field(config, "kubeletconfig.featureGates.ImageVolume");
 	const json_t *all =
 		k8s_field(config, release >= KUBERNETES_WITH_SUB_PATH ? "kubeletconfig.featureGates.AllBeta"
@@ -184,53 +184,53 @@ static void check_kubelet(struct survey *survey, const struct node_group *group,
 	const json_t *setting = gate ? gate : all;
 
 	if (!config) {
-		report_detail(survey->report, "%s", err.message);
-		survey_note(
-			survey, "kubelet", VERDICT_UNCHECKED, group,
+		report_detail(state->report, "%s", err.message);
+		add_finding(
+			state, "kubelet", FINDING_UNCHECKED, group,
 			"that takes the right to get nodes/proxy; --verbose shows the answer",
 			"the kubelet's ImageVolume gate, which is %s by default in %s: its settings could not be read",
 			release >= KUBERNETES_GATE_ON ? "on" : "off", group->kubelet);
 	} else if (setting ? json_is_true(setting) : release >= KUBERNETES_GATE_ON) {
-		survey_note(survey, "kubelet", VERDICT_OK, group, NULL, "the kubelet's ImageVolume gate is on");
+		add_finding(state, "kubelet", FINDING_OK, group, NULL, "the kubelet's ImageVolume gate is on");
 	} else {
-		survey_note(survey, "kubelet", VERDICT_PROBLEM, group,
+		add_finding(state, "kubelet", FINDING_PROBLEM, group,
 			    "add `featureGates: {ImageVolume: true}` to its configuration",
 			    "the kubelet's ImageVolume gate is off");
 	}
 }
 
-static void check_group(struct survey *survey, const struct node_group *group, bool within_limit)
+static void check_group(struct cluster_check *state, const struct node_group *group, bool within_limit)
 {
 	struct error err;
 
-	check_runtime(survey, group);
-	check_kubelet(survey, group, within_limit);
-	if (!survey->dataset)
+	check_runtime(state, group);
+	check_kubelet(state, group, within_limit);
+	if (!state->dataset)
 		return;
-	AUTO_JSON json_t *stats = ask_kubelet(survey, group, "stats/summary", within_limit, &err);
+	AUTO_JSON json_t *stats = ask_kubelet(state, group, "stats/summary", within_limit, &err);
 
-	check_disk(survey, group, stats);
+	check_disk(state, group, stats);
 }
 
-void check_nodes(struct survey *survey)
+void check_nodes(struct cluster_check *state)
 {
-	const char *selector = survey->options->selector;
+	const char *selector = state->options->selector;
 	AUTO_FREE char *flag = selector ? string_format("--selector=%s", selector) : NULL;
 	SCOPED(buffer) listing = { 0 };
 	SCOPED(node_groups) groups = { 0 };
 	struct error err;
 
-	if (!kubectl_run(survey, (const char *[]){ "get", "nodes", node_columns, flag, NULL }, NULL, &listing, &err)) {
-		survey_note(survey, "nodes", VERDICT_UNCHECKED, NULL, "that takes the right to list nodes",
+	if (!kubectl_run(state, (const char *[]){ "get", "nodes", node_columns, flag, NULL }, NULL, &listing, &err)) {
+		add_finding(state, "nodes", FINDING_UNCHECKED, NULL, "that takes the right to list nodes",
 			    "the nodes' runtimes, kubelets and disks: %s", err.message);
 		return;
 	}
 	node_groups_parse(&groups, listing.data, selector != NULL);
 	if (!groups.count)
-		survey_note(survey, "nodes", VERDICT_UNCHECKED, NULL,
+		add_finding(state, "nodes", FINDING_UNCHECKED, NULL,
 			    "if the cluster scales from zero, ask while a job runs",
 			    "the nodes' runtimes, kubelets and disks: no node %s",
 			    selector ? "fits the selector" : "takes jobs");
 	for (size_t i = 0; i < groups.count; i++)
-		check_group(survey, &groups.items[i], i < ASKED_KUBELET_LIMIT);
+		check_group(state, &groups.items[i], i < ASKED_KUBELET_LIMIT);
 }

@@ -1,4 +1,7 @@
-/* The parts of k8s_check(). One thread at a time. */
+/*
+ * The internals of k8s_check(). A cluster_check is the state of one call, and collects its findings. One thread at a
+ * time.
+ */
 #pragma once
 
 #include "databake/base/buffer.h"
@@ -16,14 +19,14 @@
 /* Reads "v1.34.2-eks-1", "2.1.9+ds1" or "6.8". */
 unsigned release_of(const char *text);
 
-enum verdict {
-	VERDICT_OK,
-	VERDICT_WARNING,
-	VERDICT_PROBLEM,
-	VERDICT_UNCHECKED,
+enum finding_status {
+	FINDING_OK,
+	FINDING_WARNING,
+	FINDING_PROBLEM,
+	FINDING_UNCHECKED,
 };
 
-struct survey {
+struct cluster_check {
 	const struct k8s_check_options *options;
 	const json_t *dataset;
 	struct report *report;
@@ -45,19 +48,20 @@ void node_groups_parse(struct node_groups *groups, char *listing, bool selected)
 void node_groups_release(struct node_groups *groups);
 
 /* `nodes` and `hint` may be NULL. Groups of nodes that get the same message share one finding. */
-void survey_note(struct survey *survey, const char *check, enum verdict verdict, const struct node_group *nodes,
-		 const char *hint, const char *format, ...) PRINTF_LIKE(6, 7);
+void add_finding(struct cluster_check *state, const char *check, enum finding_status status,
+		 const struct node_group *nodes, const char *hint, const char *format, ...) PRINTF_LIKE(6, 7);
 
 /* `arguments` ends with NULL; `input` may be NULL. The error is what kubectl complained of. */
-bool kubectl_run(const struct survey *survey, const char *const *arguments, const json_t *input, struct buffer *output,
-		 struct error *err);
-json_t *kubectl_json(const struct survey *survey, const char *const *arguments, const json_t *input, struct error *err);
+bool kubectl_run(const struct cluster_check *state, const char *const *arguments, const json_t *input,
+		 struct buffer *output, struct error *err);
+json_t *kubectl_json(const struct cluster_check *state, const char *const *arguments, const json_t *input,
+		     struct error *err);
 /* GETs a path of the API server. */
-json_t *kubectl_raw(const struct survey *survey, const char *path, struct error *err);
+json_t *kubectl_raw(const struct cluster_check *state, const char *path, struct error *err);
 
-void check_nodes(struct survey *survey);
+void check_nodes(struct cluster_check *state);
 /* `stats` is the summary of one of the group's kubelets, or NULL. */
-void check_disk(struct survey *survey, const struct node_group *group, const json_t *stats);
-void check_schemas(struct survey *survey);
+void check_disk(struct cluster_check *state, const struct node_group *group, const json_t *stats);
+void check_schemas(struct cluster_check *state);
 /* The media type of the dataset's layers where those are EROFS, else NULL. */
 const char *erofs_type_of(const json_t *dataset);

@@ -46,7 +46,7 @@ static bool is_job(const char *kind)
 	return false;
 }
 
-static void check_kind(struct survey *survey, const char *api_version, const json_t *schema)
+static void check_kind(struct cluster_check *state, const char *api_version, const json_t *schema)
 {
 	const json_t *identity = json_array_get(json_object_get(schema, "x-kubernetes-group-version-kind"), 0);
 	const char *kind = json_string_value(json_object_get(identity, "kind"));
@@ -55,45 +55,45 @@ static void check_kind(struct survey *survey, const char *api_version, const jso
 	if (is_job(kind))
 		count_volumes(schema, &counts);
 	if (counts.pruning)
-		survey_note(
-			survey, "crd", VERDICT_PROBLEM, NULL,
+		add_finding(
+			state, "crd", FINDING_PROBLEM, NULL,
 			strcmp(api_version, "kubeflow.org/v1") == 0
 				? "upgrade the operator, not only its CRD: Kubeflow's training operator to 1.9 or later"
 				: "upgrade the operator, not only its CRD",
 			"the CRD of %s (%s) prunes `image` from volumes, so a job would get an empty folder", kind,
 			api_version);
 	else if (counts.all)
-		survey_note(survey, "crd", VERDICT_OK, NULL, NULL, "the CRD of %s (%s) keeps image volumes", kind,
+		add_finding(state, "crd", FINDING_OK, NULL, NULL, "the CRD of %s (%s) keeps image volumes", kind,
 			    api_version);
 }
 
-static void check_api(struct survey *survey, const char *api_version)
+static void check_api(struct cluster_check *state, const char *api_version)
 {
 	AUTO_FREE char *path = string_format("/openapi/v3/apis/%s", api_version);
 	struct error err;
-	AUTO_JSON json_t *document = kubectl_raw(survey, path, &err);
+	AUTO_JSON json_t *document = kubectl_raw(state, path, &err);
 	const char *name;
 	json_t *schema;
 
 	if (!document)
-		survey_note(survey, "crd", VERDICT_UNCHECKED, NULL, NULL, "the CRDs of %s: %s", api_version,
+		add_finding(state, "crd", FINDING_UNCHECKED, NULL, NULL, "the CRDs of %s: %s", api_version,
 			    err.message);
 	json_object_foreach(k8s_field(document, "components.schemas"), name, schema)
 	{
-		check_kind(survey, api_version, schema);
+		check_kind(state, api_version, schema);
 	}
 }
 
-void check_schemas(struct survey *survey)
+void check_schemas(struct cluster_check *state)
 {
 	struct error err;
-	AUTO_JSON json_t *index = kubectl_raw(survey, "/openapi/v3", &err);
-	size_t before = json_array_size(survey->findings);
+	AUTO_JSON json_t *index = kubectl_raw(state, "/openapi/v3", &err);
+	size_t before = json_array_size(state->findings);
 	const char *path;
 	json_t *entry;
 
 	if (!index)
-		survey_note(survey, "crd", VERDICT_UNCHECKED, NULL, NULL, "whether a CRD prunes `image`: %s",
+		add_finding(state, "crd", FINDING_UNCHECKED, NULL, NULL, "whether a CRD prunes `image`: %s",
 			    err.message);
 	json_object_foreach(json_object_get(index, "paths"), path, entry)
 	{
@@ -103,10 +103,10 @@ void check_schemas(struct survey *survey)
 			const char *rest = text_after(api_version, groups[i]);
 
 			if (rest && *rest == '/')
-				check_api(survey, api_version);
+				check_api(state, api_version);
 		}
 	}
-	if (json_array_size(survey->findings) == before)
-		survey_note(survey, "crd", VERDICT_OK, NULL, NULL,
+	if (json_array_size(state->findings) == before)
+		add_finding(state, "crd", FINDING_OK, NULL, NULL,
 			    "no CRD of Kubeflow, JobSet, Ray or Volcano restricts a job's volumes");
 }

@@ -21,26 +21,26 @@ static bool has_layers_of(const struct image *image, const char *format)
 	return image->layer_count && strstr(image->layers[0].blob.media_type, format);
 }
 
-static json_t *pin_native(struct image *image, const struct reference *reference, struct error *err)
+static json_t *pin_sibling(struct image *image, const struct reference *reference, struct error *err)
 {
 	const struct document *root = &image->root;
 	const char *tag = reference->tag, *digest = manifest_annotation(root->json, ANNOTATION_NATIVE_DIGEST);
-	AUTO_FREE char *native_tag = tag ? string_format("%s" EROFS_TAG_SUFFIX, tag) : NULL;
+	AUTO_FREE char *sibling_tag = tag ? string_format("%s" EROFS_TAG_SUFFIX, tag) : NULL;
 	struct digest parsed;
 
 	if (has_layers_of(image, "erofs"))
 		return k8s_pinned(reference, tag, &root->descriptor.digest);
 	if (digest && !digest_parse(&parsed, digest))
 		digest = NULL;
-	AUTO(image) *native = digest ? image_open(image->store, digest, err) : NULL;
+	AUTO(image) *sibling = digest ? image_open(image->store, digest, err) : NULL;
 
-	if (native && has_layers_of(native, "erofs"))
-		return k8s_pinned(reference, tag && reference_is_tag(native_tag) ? native_tag : NULL, &parsed);
-	if (native || !digest) {
+	if (sibling && has_layers_of(sibling, "erofs"))
+		return k8s_pinned(reference, tag && reference_is_tag(sibling_tag) ? sibling_tag : NULL, &parsed);
+	if (sibling || !digest) {
 		error_set(err, "the image has no EROFS layers for --native");
 		error_hint(err, "leave out --native, or build it with --format erofs");
 	} else if (err->kind == ERROR_MISSING) {
-		error_wrap(err, "find the image's filesystem layers");
+		error_wrap(err, "find the image's sibling");
 		error_hint(err, "copy the tag %s%s to this registry too", tag ? tag : "TAG",
 			   sibling_suffix_of_index(root));
 	}
@@ -61,7 +61,7 @@ static bool check_layers(struct image *image, const struct dataset_use *use, str
 	if (has_layers_of(image, "squashfs"))
 		return error_set(err, "no container runtime mounts SquashFS layers") ||
 		       error_hint(err, "name a tag with tar layers, or attach it with --lazy");
-	if (!use->native && has_layers_of(image, "erofs"))
+	if (!use->sibling && has_layers_of(image, "erofs"))
 		report_warning(report, "the image has EROFS layers, which only containerd's EROFS snapshotter mounts");
 	return true;
 }
@@ -93,8 +93,8 @@ json_t *k8s_pin_image(struct image *image, const struct reference *reference, co
 {
 	if (!check_layers(image, use, report, err) || !check_sub_path(image, use->sub_path, err))
 		return NULL;
-	return use->native ? pin_native(image, reference, err)
-			   : k8s_pinned(reference, reference->tag, &image->root.descriptor.digest);
+	return use->sibling ? pin_sibling(image, reference, err)
+			    : k8s_pinned(reference, reference->tag, &image->root.descriptor.digest);
 }
 
 char *k8s_name_after(const char *reference, const char *suffix)

@@ -1,4 +1,4 @@
-/* kubectl knows the user's clusters, logins and credential plugins, so every question goes through it. */
+/* kubectl knows the user's clusters, credentials and authentication plugins, so every question goes through it. */
 #include <string.h>
 
 #include "check_private.h"
@@ -14,23 +14,22 @@ static void add_flag(struct strings *command, const char *name, const char *valu
 		LIST_PUSH(command, string_format("--%s=%s", name, value));
 }
 
-static struct child *start(const struct survey *survey, const char *const *arguments, struct error *err)
+static struct child *start(const struct cluster_check *state, const char *const *arguments, struct error *err)
 {
-	const struct child_options options = { "kubectl", TIMEOUT_SECONDS,
-					       .environment = survey->options->environment };
+	const struct child_options options = { "kubectl", TIMEOUT_SECONDS, .environment = state->options->environment };
 	SCOPED(strings) command = { 0 };
 	SCOPED(buffer) shown = { 0 };
 	struct child *child;
 
 	strings_add(&command, "kubectl");
-	add_flag(&command, "kubeconfig", survey->options->kubeconfig);
-	add_flag(&command, "context", survey->options->context);
-	add_flag(&command, "namespace", survey->options->namespace);
+	add_flag(&command, "kubeconfig", state->options->kubeconfig);
+	add_flag(&command, "context", state->options->context);
+	add_flag(&command, "namespace", state->options->namespace);
 	for (; *arguments; arguments++)
 		strings_add(&command, *arguments);
 	for (size_t i = 0; i < command.count; i++)
 		buffer_format(&shown, "%s%s", i ? " " : "", command.items[i]);
-	report_detail(survey->report, "%s", buffer_text(&shown));
+	report_detail(state->report, "%s", buffer_text(&shown));
 	strings_add(&command, NULL);
 	child = child_start((const char *const *)command.items, &options, err);
 	if (!child && err->kind == ERROR_MISSING)
@@ -39,7 +38,7 @@ static struct child *start(const struct survey *survey, const char *const *argum
 }
 
 /* kubectl may log several attempts before it states the cause. */
-static bool shorten_complaint(struct error *err)
+static bool shorten_error(struct error *err)
 {
 	static const char *const openings[] = { "Error from server", "error: ", "The connection to the server",
 						"Unable to connect" };
@@ -53,10 +52,10 @@ static bool shorten_complaint(struct error *err)
 	return false;
 }
 
-bool kubectl_run(const struct survey *survey, const char *const *arguments, const json_t *input, struct buffer *output,
-		 struct error *err)
+bool kubectl_run(const struct cluster_check *state, const char *const *arguments, const json_t *input,
+		 struct buffer *output, struct error *err)
 {
-	AUTO(child) *child = start(survey, arguments, err);
+	AUTO(child) *child = start(state, arguments, err);
 	AUTO_FREE char *text = input ? json_dumps(input, JSON_COMPACT) : NULL;
 	char piece[16 * KiB];
 	ssize_t got;
@@ -65,23 +64,24 @@ bool kubectl_run(const struct survey *survey, const char *const *arguments, cons
 		return false;
 	if (text)
 		return (child_write(child, text, strlen(text), err) && child_collect(child, output, err)) ||
-		       shorten_complaint(err);
+		       shorten_error(err);
 	/* Schemas and lists of nodes are longer than child_collect() takes. */
 	while ((got = child_read(child, piece, sizeof(piece), err)) > 0) {
 		buffer_add(output, piece, (size_t)got);
 		if (output->size > ANSWER_LIMIT)
 			return error_set(err, "kubectl wrote more than %s", text_of_size(ANSWER_LIMIT).text);
 	}
-	return got == 0 || shorten_complaint(err);
+	return got == 0 || shorten_error(err);
 }
 
-json_t *kubectl_json(const struct survey *survey, const char *const *arguments, const json_t *input, struct error *err)
+json_t *kubectl_json(const struct cluster_check *state, const char *const *arguments, const json_t *input,
+		     struct error *err)
 {
 	SCOPED(buffer) output = { 0 };
 	json_error_t problem;
 	json_t *answer;
 
-	if (!kubectl_run(survey, arguments, input, &output, err))
+	if (!kubectl_run(state, arguments, input, &output, err))
 		return NULL;
 	/* A kubelet's figures may not fit a signed integer. */
 	answer = json_loadb(buffer_text(&output), output.size, JSON_DECODE_INT_AS_REAL, &problem);
@@ -90,7 +90,7 @@ json_t *kubectl_json(const struct survey *survey, const char *const *arguments, 
 	return answer;
 }
 
-json_t *kubectl_raw(const struct survey *survey, const char *path, struct error *err)
+json_t *kubectl_raw(const struct cluster_check *state, const char *path, struct error *err)
 {
-	return kubectl_json(survey, (const char *[]){ "get", "--raw", path, NULL }, NULL, err);
+	return kubectl_json(state, (const char *[]){ "get", "--raw", path, NULL }, NULL, err);
 }

@@ -36,7 +36,7 @@ static json_t *new_labels(const char *name)
 			 name);
 }
 
-/* GPU nodes are often tainted. Other taints are passed only on nodes that the user has chosen. */
+/* GPU nodes are often tainted. Other taints are tolerated only on nodes that the user has chosen. */
 static json_t *new_tolerations(const struct preload_request *request)
 {
 	return json_pack("[{s:s*, s:s, s:s}]", "key", request->node_selector.count ? NULL : "nvidia.com/gpu",

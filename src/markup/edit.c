@@ -1,6 +1,7 @@
 /*
- * Each pass compares what the text means with what is wanted, splices, and parses the result, until the two agree. So
- * the last pass is the check, and an alias is judged only after its anchor has settled.
+ * Editing takes several passes. Each compares the parsed values with the wanted ones, splices the text and parses the
+ * result. The last pass finds no difference, which verifies the edit. An alias is written out only once its anchor has
+ * stopped changing, because a change to the anchor may be all that the alias needs.
  */
 #include <string.h>
 
@@ -41,7 +42,8 @@ static json_t *value_of(const struct markup_node *node)
 	return value;
 }
 
-/* JSON may write a character as two \u escapes, which libyaml refuses. It is needed only for the places of things. */
+/* JSON may write a character as two \u escapes, which libyaml refuses. For JSON, libyaml gives only the offsets and
+ * jansson the values, so the escapes are overwritten with others of the same length. */
 static void mask_surrogates(struct buffer *text)
 {
 	for (char *escape = text->data; (escape = strchr(escape, '\\')) && escape[1]; escape += 2)
@@ -107,7 +109,8 @@ static void note_change(struct pass *pass)
 	pass->unsettled |= pass->anchors_above > 0;
 }
 
-/* Whether what comes from an anchor may be written out now. A value has no place for a tag. */
+/* Whether an alias or a merged key may be written out now. Our values carry no tags, so in a document with tags the
+ * edit fails. */
 static bool may_write_out(struct pass *pass)
 {
 	bool settled = !pass->unsettled;

@@ -4,16 +4,16 @@
 #include <yaml.h>
 
 #include "databake/base/text.h"
-#include "mistakes.h"
+#include "lint.h"
 #include "span.h"
 
 #define ANCHOR_LIMIT 1024
 #define CORE_TAG "tag:yaml.org,2002:"
-#define NODE_WEIGHT 16
+#define NODE_OVERHEAD 16
 
 struct dialect {
 	unsigned depth_limit, key_limit; /* keys in one mapping */
-	unsigned long long weight_limit;
+	unsigned long long expanded_size_limit;
 };
 static const struct dialect recipe_dialect = { 16, 256, 16 * MiB };
 static const struct dialect foreign_dialect = { 128, 65536, 32 * MiB };
@@ -28,7 +28,7 @@ struct parser {
 	const struct dialect *dialect;
 	const struct buffer *text;
 	size_t character, offset; /* one place in the text, as libyaml counts and in bytes */
-	size_t weight;            /* of the documents so far */
+	size_t expanded_size;     /* of the documents so far */
 	bool tagged;
 	yaml_parser_t yaml;
 	yaml_event_t event;
@@ -61,7 +61,7 @@ static bool advance(struct parser *parser)
 {
 	yaml_event_delete(&parser->event);
 	return yaml_parser_parse(&parser->yaml, &parser->event) ||
-	       explain_syntax_error(parser->markup, parser->text, &parser->yaml, parser->err);
+	       markup_explain_syntax_error(parser->markup, parser->text, &parser->yaml, parser->err);
 }
 
 static size_t current_line(const struct parser *parser)
@@ -119,7 +119,7 @@ static bool read_text(struct parser *parser, struct markup_node *node)
 		return markup_error(parser->markup, node->line, parser->err, "a value cannot hold a NUL byte");
 	node->text = arena_string(&parser->markup->arena, text, length);
 	node->plain = parser->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE && !parser->event.data.scalar.tag;
-	node->weight += length;
+	node->expanded_size += length;
 	if (parser->event.data.scalar.style >= YAML_LITERAL_SCALAR_STYLE)
 		span_trim_block_text(buffer_text(parser->text), &node->span);
 	node->wrapped = node->plain
@@ -184,18 +184,18 @@ static bool read_item(struct parser *parser, struct markup_node *parent, struct 
 		item->key = read_node(parser, depth);
 		if (!item->key)
 			return false;
-		if (!check_key(parser->markup, item->key, parser->err) || !advance(parser))
+		if (!markup_check_key(parser->markup, item->key, parser->err) || !advance(parser))
 			return false;
-		parent->weight += item->key->weight;
+		parent->expanded_size += item->key->expanded_size;
 	}
 	item->value = read_node(parser, depth);
 	if (!item->value)
 		return false;
-	parent->weight += item->value->weight;
-	if (parser->weight + parent->weight > parser->dialect->weight_limit)
+	parent->expanded_size += item->value->expanded_size;
+	if (parser->expanded_size + parent->expanded_size > parser->dialect->expanded_size_limit)
 		return markup_error(parser->markup, current_line(parser), parser->err,
-				    "with its aliases written out, the %s is over %llu MiB", noun_of(parser->markup),
-				    parser->dialect->weight_limit / MiB);
+				    "with its aliases written out, the %s is over %llu MiB",
+				    markup_file_noun(parser->markup), parser->dialect->expanded_size_limit / MiB);
 	return true;
 }
 
@@ -261,7 +261,7 @@ static bool begin_node(struct parser *parser, struct markup_node *node, const ch
 	const yaml_char_t *name, *tag;
 
 	*node = (struct markup_node){
-		.line = current_line(parser), .text = "", .weight = NODE_WEIGHT, .span = span_of_event(parser)
+		.line = current_line(parser), .text = "", .expanded_size = NODE_OVERHEAD, .span = span_of_event(parser)
 	};
 	if (event->type == YAML_SCALAR_EVENT) {
 		node->kind = MARKUP_TEXT;
@@ -339,7 +339,7 @@ static bool read_stream(struct parser *parser)
 		}
 		LIST_PUSH(&parser->markup->documents, ((struct markup_document){ root, parser->tagged }));
 		parser->markup->root = parser->markup->documents.items[0].root;
-		parser->weight += root->weight;
+		parser->expanded_size += root->expanded_size;
 	}
 	return false;
 }

@@ -1,4 +1,7 @@
-/* Finding one's way in the text around parsed nodes. `text` ends with a NUL. */
+/*
+ * A span is the range of bytes in which a node is written. These functions find the line breaks, spaces and comments
+ * around one. They take a NUL-terminated text, and offsets count bytes from its start. Any thread may call.
+ */
 #pragma once
 
 #include "databake/markup/markup.h"

@@ -1,4 +1,7 @@
-/* Single changes to the text of parsed YAML, in the style of what is around them. */
+/*
+ * A splice replaces one range of bytes in a YAML text, in the style of what is around it. A struct splices collects and
+ * owns several, and applies them together. One thread at a time.
+ */
 #pragma once
 
 #include "databake/markup/markup_writer.h"

@@ -1,4 +1,4 @@
-/* Which option a recipe's key means, and what to say when it means none. */
+/* Maps a recipe's keys to rows of the option tables, and explains a key that matches none. Any thread may call. */
 #pragma once
 
 #include "databake/base/option.h"

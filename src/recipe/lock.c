@@ -195,7 +195,7 @@ static void add_difference(struct buffer *out, json_t *recorded, json_t *current
 	}
 	if (strcmp(was.listing, now.listing) == 0 && was.identity && now.identity &&
 	    strcmp(was.identity, now.identity)) {
-		buffer_format(out, "%s now has its files at other addresses", now.from);
+		buffer_format(out, "%s now has its files at other URLs", now.from);
 		return;
 	}
 
@@ -248,7 +248,7 @@ static void list_differences(json_t *recorded, json_t *current, struct buffer *o
 		add_difference(out, json_array_get(unmatched, i), NULL);
 }
 
-/* A lock of version 1 holds fewer fields, and may hold more of an address. */
+/* A lock of version 1 holds fewer fields, and may hold more of a URL. */
 static bool check_locked(struct lock *lock, struct error *err)
 {
 	json_auto_t *recorded = json_deep_copy(lock->recorded), *current = json_deep_copy(lock->current);

@@ -73,7 +73,7 @@ static bool read_mapping(const struct recipe *recipe, const struct markup_node *
 {
 	bool top = table == build_option_table;
 
-	/* First, since a line that is indented with odd spaces leaves the key above it without its value. */
+	/* First, since a line that is indented with Unicode spaces leaves the key above it without its value. */
 	for (size_t i = 0; i < mapping->count; i++)
 		if (!is_extension(table, mapping->items[i].key) &&
 		    !markup_check_spaces(recipe->markup, mapping->items[i].key, err))

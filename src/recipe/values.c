@@ -8,7 +8,7 @@
 #include "databake/source/redact.h"
 #include "databake/tree/path.h"
 #include "keys.h"
-#include "slips.h"
+#include "lint.h"
 #include "variables.h"
 
 static bool refuse(const struct setting *setting, const struct markup_node *value, const char *problem,
@@ -124,7 +124,7 @@ static enum value_use use_of(const struct setting *setting, const char *text)
 /* Labels, annotations and headers are free text. */
 static bool lint(const struct setting *setting, const struct markup_node *value, struct error *err)
 {
-	struct slip finding = slip_in(value, use_of(setting, value->text));
+	struct lint_finding finding = lint_value(value, use_of(setting, value->text));
 
 	if (!finding.problem || pair_separator(setting))
 		return true;

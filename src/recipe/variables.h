@@ -1,4 +1,4 @@
-/* The environment, as a recipe's values read it. */
+/* Expands the environment variables in a recipe's values. Any thread may call. */
 #pragma once
 
 #include "databake/base/environment.h"

@@ -9,7 +9,7 @@
 #include "databake/tree/path.h"
 
 #define ROWS_NAMED 5
-#define ROW_HINT "give each line an old and a new path, parted by a tab or a comma; put a path with blanks in quotes"
+#define ROW_HINT "give each line an old and a new path, separated by a tab or a comma; put a path with spaces in quotes"
 
 struct move {
 	const char *from;
@@ -48,7 +48,7 @@ static bool fits(const struct table_row *row)
 	return row->count == 2 || is_header(row);
 }
 
-/* A table typed on Windows parts its folders with backslashes. */
+/* A table typed on Windows separates its folders with backslashes. */
 static void use_slashes(char *path)
 {
 	if (!strchr(path, '/'))
@@ -64,7 +64,7 @@ static bool add_move(struct path_map *map, const struct table_row *row, struct c
 		return error_hint(err, ROW_HINT);
 	}
 	char *from = row->cells[columns.from], *to = row->cells[columns.to];
-	bool wordy = !strpbrk(from, "./\\") && !strpbrk(to, "./\\");
+	bool may_be_header = !strpbrk(from, "./\\") && !strpbrk(to, "./\\");
 
 	if (text_is_utf8(from) && !text_is_utf8(to)) {
 		error_set(err, "the new path is not UTF-8");
@@ -87,7 +87,7 @@ static bool add_move(struct path_map *map, const struct table_row *row, struct c
 	if (!*from || !*to)
 		return error_set(err, "a path names the root, not a file");
 	struct move move = { .from = from, .to = to, .line = row->line, .into_folder = into_folder };
-	move.optional = wordy && row == &map->table.items[map->table.body];
+	move.optional = may_be_header && row == &map->table.items[map->table.body];
 	LIST_PUSH(map, move);
 	return true;
 }

@@ -112,7 +112,7 @@ schema_is_published() {
 	assert_error 1 "--sub-path" trian
 }
 
-@test "a node needs room for two versions, and containerd keeps each twice" {
+@test "a node needs space for two versions, and containerd keeps each twice" {
 	check "$LAYOUT:v1" -l 'case in (good, tight, tiny, crio)'
 	assert_status 3
 	assert_contains "$(finding disk good)" "ok: two versions fit: each takes 2.0 MB"

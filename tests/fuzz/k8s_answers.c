@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_FREE char *with_secret = string_format("%s\nhttps://user:password@host/", text);
 	SCOPED(node_groups) groups = { 0 };
 
-	if (!holds_secret_address(with_secret))
+	if (!holds_secret_url(with_secret))
 		abort();
 	try_as_name(text);
 	is_secret_header(text);

@@ -21,9 +21,9 @@ static char *last_finding(const char *layer_type, double available, double inode
 			  "availableBytes", available, "inodes", inodes);
 	AUTO_JSON json_t *findings = json_array();
 	AUTO_JSON json_t *names = json_pack("[s]", "gpu-1");
-	struct survey survey = { .dataset = dataset, .findings = findings };
+	struct cluster_check cluster_check = { .dataset = dataset, .findings = findings };
 
-	check_disk(&survey, &(struct node_group){ .runtime = "containerd://2.4.0", .names = names }, stats);
+	check_disk(&cluster_check, &(struct node_group){ .runtime = "containerd://2.4.0", .names = names }, stats);
 	const json_t *last = json_array_get(findings, json_array_size(findings) - 1);
 
 	return string_format("%s: %s", json_string_value(json_object_get(last, "status")),

@@ -1,4 +1,7 @@
-/* Options are declared once, in tables that give the flags, their help and the recipe's keys. */
+/*
+ * An option is a row of a static table that describes one field of a struct. The same table gives the command-line
+ * flag, its help and the recipe's key. The struct owns the strings that are stored in it. Any thread may call.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -25,7 +28,7 @@ struct option {
 	size_t offset;
 	const char *value_name, *help;
 	unsigned long long least, most;
-	const char *const *choices; /* NULL-ended; for a text, only what the shells offer */
+	const char *const *choices; /* NULL-terminated; for a text, only what the shells offer */
 	const char *implied;        /* the value when none is given; the flag then takes one only after "=" */
 	bool (*check)(const char *value, struct error *err); /* of a text, or each item of a list; may be NULL */
 	int preset;

@@ -1,4 +1,8 @@
-/* Tables as people save them: parted by tabs, commas, semicolons, bars or blanks, with quotes and `#` comments. */
+/*
+ * A table is a text file of rows and columns, as spreadsheets save them and people type them. Tabs, commas, semicolons,
+ * bars or runs of spaces separate its cells. A cell may be quoted as in CSV, and a line that starts with `#` is a
+ * comment. A table owns its rows. Once it is parsed, any thread may read it.
+ */
 #pragma once
 
 #include "databake/base/memory.h"
@@ -23,8 +27,8 @@ struct table {
 };
 
 /*
- * Whether a row looks like the caller's data or its header. The separator under which most rows fit is taken, the
- * earliest of those named above on a tie. Text without it makes rows of one cell.
+ * Whether a row looks like the caller's data or its header. The parser tries each separator on the first rows, and uses
+ * the one under which most of them fit. In a tie, it uses the first of those named above.
  */
 typedef bool table_fits(const struct table_row *row);
 
@@ -37,7 +41,7 @@ void table_release(struct table *table);
 /* "" past the end of the row. */
 const char *table_cell(const struct table_row *row, unsigned column);
 /*
- * The first column whose heading is in the NULL-ended `names`, or -1. Case, blanks, "_" and "-" in a heading are
+ * The first column whose heading is in the NULL-terminated `names`, or -1. Case, spaces, "_" and "-" in a heading are
  * ignored, so write the names as "filename".
  */
 int table_column(const struct table_row *header, const char *const *names);

@@ -1,4 +1,7 @@
-/* Gives a dataset to the pods of Kubernetes objects. Any thread may call. */
+/*
+ * Attaching a dataset adds a volume for its image, and mounts of that volume, to the pods of Kubernetes objects
+ * (docs/attach.md). The caller owns each new JSON value. Any thread may call.
+ */
 #pragma once
 
 #include "databake/k8s/pod.h"

@@ -1,4 +1,7 @@
-/* The Jobs of a build that spreads over a cluster (docs/build-jobs.md). Any thread may call. */
+/*
+ * Generates the two Kubernetes Jobs of a sharded build: one builds the shards, and the other assembles them
+ * (docs/build-jobs.md). Any thread may call.
+ */
 #pragma once
 
 #include "databake/bake/build.h"

@@ -1,4 +1,7 @@
-/* Asks a cluster, through the user's kubectl, what would keep an image volume from working. It stores nothing there. */
+/*
+ * Asks a cluster, through the user's kubectl, what would keep an image volume from working. It stores nothing in the
+ * cluster. One thread at a time.
+ */
 #pragma once
 
 #include <jansson.h>

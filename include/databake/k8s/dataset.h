@@ -1,6 +1,6 @@
 /*
- * These are the commands that work on a whole image: verify, extract, pack, diff, copy and describe. Each borrows its
- * arguments, runs its own threads, and shows progress through `report`, which may be NULL. Any thread may call.
+ * Checks that pods can mount a dataset's image, and gives the reference, pinned to a digest, that they are to use. The
+ * caller owns the results. One thread at a time for an image.
  */
 #pragma once
 
@@ -8,7 +8,8 @@
 
 /* How the pods will read it. */
 struct dataset_use {
-	bool native, lazy;
+	bool sibling;         /* from its EROFS sibling, as --native asks */
+	bool lazy;            /* through a sidecar that runs `databake mount --lazy` */
 	const char *sub_path; /* may be NULL */
 };
 

@@ -1,4 +1,7 @@
-/* What the manifests that we generate share. Any thread may call. */
+/*
+ * Functions for building Kubernetes manifests as jansson values: they check names, add volumes, and give a container
+ * access to a registry. Any thread may call.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -51,7 +54,7 @@ struct k8s_access {
 	bool plain_http, skip_tls_verify;
 };
 #define K8S_CA_ANNOTATION "io.databake.ca/" /* then the prefix */
-#define K8S_LOGIN_SUFFIX "-login"
+#define K8S_CREDENTIALS_SUFFIX "-login"
 #define K8S_CA_SUFFIX "-ca"
 /*
  * Appends flags to the `args` of `container`, and adds the variables, mounts and volumes that they need to it and to
@@ -59,5 +62,5 @@ struct k8s_access {
  * file's certificates, and nothing else in it, travel in an annotation, so no other object has to be made. Does not
  * touch `imagePullSecrets`.
  */
-bool k8s_hand_access(json_t *pod, json_t *container, const char *prefix, const struct k8s_access *access,
-		     struct error *err);
+bool k8s_add_registry_access(json_t *pod, json_t *container, const char *prefix, const struct k8s_access *access,
+			     struct error *err);

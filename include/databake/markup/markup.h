@@ -1,4 +1,8 @@
-/* YAML as trees in which every scalar is text. Aliases and merge keys are already resolved. Any thread may call. */
+/*
+ * The markup module parses YAML, and therefore JSON, into trees of nodes. Every scalar stays text, and aliases and
+ * merge keys are already resolved. Each node knows its line and its byte offsets, for errors and for editing. A struct
+ * markup owns all its nodes. Any thread may call, and several may read one tree.
+ */
 #pragma once
 
 #include "databake/base/buffer.h"
@@ -36,7 +40,7 @@ struct markup_node {
 	bool wrapped; /* it has no quotes, and YAML has joined its lines or kept a line break */
 	struct markup_item *items;
 	size_t count;
-	size_t weight; /* its size with every alias written out */
+	size_t expanded_size; /* its size with every alias written out */
 	struct markup_span span;
 };
 
@@ -57,8 +61,8 @@ struct markup {
 	struct arena arena;
 };
 
-/* `text` is UTF-8, and may be changed, but nothing in it moves. The nodes live until the release, which is due after a
- * failure too. Failures are as of markup_error(). */
+/* Parses UTF-8 `text`, and fails as markup_error() does. The nodes live until markup_release(), which must be called
+ * after a failure too. */
 bool markup_parse(struct markup *markup, const struct buffer *text, struct error *err);
 void markup_release(struct markup *markup);
 /* Sets an ERROR_USAGE of the form "PATH:LINE: message". */
@@ -70,8 +74,9 @@ const struct markup_node *markup_get(const struct markup_node *mapping, const ch
 /* Nothing, "~" or "null", without quotes. */
 bool markup_is_null(const struct markup_node *node);
 /* Whether it starts or ends with a space that YAML takes for a letter, such as a no-break or full-width one. */
-bool markup_has_odd_edge(const char *text);
-/* Fails, as markup_error() does, for a key that has such an edge and no quotes. */
+bool markup_has_unicode_space_at_edge(const char *text);
+/* Fails, as markup_error() does, for a key that has such a space and no quotes. */
 bool markup_check_spaces(const struct markup *markup, const struct markup_node *key, struct error *err);
-/* A key's text if it is fit for a message. A misplaced colon can make a key of a URL with a password. */
+/* Returns a key's text, or "..." if it may hold a secret: a misplaced colon can turn a URL with a password into a key.
+ */
 const char *markup_key_for_message(const struct markup_node *key);

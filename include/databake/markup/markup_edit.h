@@ -1,6 +1,7 @@
 /*
- * Changes a YAML or JSON file by splicing its text, so that every byte outside the change stays as it is. The caller
- * says only what the documents are to mean. One thread at a time.
+ * A markup_file is a YAML or JSON file that can be edited while every byte outside the change stays as it is. The
+ * caller edits a copy of the parsed values, and this module works out the changes to the text. The struct owns its
+ * members. One thread at a time.
  */
 #pragma once
 

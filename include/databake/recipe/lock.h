@@ -1,4 +1,7 @@
-/* A recipe's lock file: what its sources resolved to in the last build (docs/recipes.md). One thread at a time. */
+/*
+ * A lock file records what a recipe's sources resolved to in the last build, so that --locked can detect a change
+ * (docs/recipes.md). The record of one source is called a pin. One thread at a time.
+ */
 #pragma once
 
 #include "databake/bake/build.h"
@@ -6,8 +9,9 @@
 struct lock;
 
 /*
- * Reads the lock file beside a recipe, and writes nothing. With `locked` it must exist and be sound. A newer format,
- * or another program's file under that name, is refused either way. Failures are ERROR_USAGE.
+ * Reads the lock file beside a recipe, and writes nothing. `written` comes from recipe_load(), and is copied. With
+ * `locked` the file must exist and be undamaged. A newer format, or another program's file under that name, is refused
+ * either way. Failures are ERROR_USAGE.
  */
 struct lock *lock_open(const char *recipe_path, const struct strings *written, bool locked, struct error *err);
 /* NAME.lock for NAME.yaml. Lives as long as the lock. */

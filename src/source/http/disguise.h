@@ -1,4 +1,7 @@
-/* Replies that are not the file that was asked for: web pages, and archives round the file. Any thread may call. */
+/*
+ * A server may answer with something other than the file that was asked for: a web page, such as a sign-in form, or an
+ * archive around the file. These functions detect both from the first bytes of the response. Any thread may call.
+ */
 #pragma once
 
 #include "databake/io/reader.h"

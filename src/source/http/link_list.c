@@ -55,7 +55,7 @@ static bool fits(const struct table_row *row)
 
 	if (url < 0)
 		return is_header(row);
-	/* A blank, a tab or a hash after a link shows that the list uses another separator. */
+	/* A space, a tab or a hash after a link shows that the list uses another separator. */
 	return !strpbrk(row->cells[url], " \t") && !holds_hash_column(row->cells[url]);
 }
 
@@ -85,7 +85,7 @@ static const char *cell(const struct table_row *row, int column)
 	return column < 0 ? "" : table_cell(row, (unsigned)column);
 }
 
-/* As a file's name, the rest of a link that a blank has cut would carry its secrets into the image. */
+/* A space inside a link splits it. If the rest became the file's name, the link's secrets would end up in the image. */
 static bool is_piece_of_link(const char *name)
 {
 	const char *mark = strpbrk(name, "?&"), *at = strchr(name, '@');
@@ -103,7 +103,7 @@ static bool read_row(const struct table_row *row, struct columns columns, struct
 		return false;
 	if (columns.count && row->count > columns.count) {
 		error_set(err, "it has %u cells, and the header has %u", row->count, columns.count);
-		return error_hint(err, "put quotes round a link or name that holds the separator");
+		return error_hint(err, "put quotes around a link or name that holds the separator");
 	}
 	const char *url = cell(row, columns.url), *name = cell(row, columns.name), *hash = cell(row, columns.sha256);
 
@@ -115,7 +115,7 @@ static bool read_row(const struct table_row *row, struct columns columns, struct
 		return false;
 	if (is_piece_of_link(name)) {
 		error_set(err, "what stands in the place of its file's name looks like a part of a link");
-		return error_hint(err, "write one link a line, and a blank in a link as %%20");
+		return error_hint(err, "write one link a line, and a space in a link as %%20");
 	}
 	if (!text_is_utf8(name)) {
 		error_set(err, "its file name is not UTF-8");
@@ -153,7 +153,7 @@ static bool repeats(const struct table_row *row, const struct table_row *header)
 	return true;
 }
 
-/* To skip a mistyped link as a title would lose a file. */
+/* A row with something like a URL in it is no title: skipping a mistyped link would lose a file. */
 static bool is_title(const struct table_row *row)
 {
 	for (unsigned i = 0; i < row->count; i++)
@@ -209,7 +209,7 @@ static bool read_table(const struct table *table, struct links *links, struct er
 
 	if (first == table->count) {
 		error_set(err, "it holds no links");
-		return error_hint(err, "write one http:// or https:// address a line, or `name` and `url` columns");
+		return error_hint(err, "write one http:// or https:// URL a line, or `name` and `url` columns");
 	}
 	if (has_header && !read_header(&table->items[first - 1], &table->items[first], &columns, err))
 		return false;

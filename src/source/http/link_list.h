@@ -1,4 +1,7 @@
-/* Link lists: one URL a line, or columns of names, URLs and hashes. */
+/*
+ * A link list (urls:FILE) is a table with one URL a line, and optional columns for a file name and a SHA-256. The
+ * caller releases the links, even after a failure. Any thread may call.
+ */
 #pragma once
 
 #include "databake/io/table.h"

@@ -14,10 +14,10 @@ enum value_use {
 };
 
 /* Both strings are static. */
-struct slip {
+struct lint_finding {
 	const char *problem; /* follows the key's name in a sentence */
 	const char *hint;
 };
 
 /* `value` must be a scalar. The problem is NULL if nothing is wrong with it. */
-struct slip slip_in(const struct markup_node *value, enum value_use use);
+struct lint_finding lint_value(const struct markup_node *value, enum value_use use);
