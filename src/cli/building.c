@@ -114,7 +114,7 @@ bool building_apply_flags(const struct invocation *invocation, const struct opti
 }
 
 /* The flag gives its headers to every source. A recipe gives each source its own. */
-static bool settle_headers(const struct invocation *invocation, struct build_options *options, struct error *err)
+static bool scope_headers(const struct invocation *invocation, struct build_options *options, struct error *err)
 {
 	size_t sharing = 1;
 
@@ -122,7 +122,7 @@ static bool settle_headers(const struct invocation *invocation, struct build_opt
 		if (invocation->flags.items[i].option == option_find(source_option_table, "header"))
 			sharing = options->sources.count;
 	for (size_t i = 0; i < options->sources.count; i += sharing)
-		if (!header_scope_settle(options->sources.items + i, sharing, err))
+		if (!header_scope_apply(options->sources.items + i, sharing, invocation->environment, err))
 			return false;
 	return true;
 }
@@ -146,7 +146,7 @@ bool building_collect_options(const struct invocation *invocation, const char *r
 	for (size_t i = 0; i < options->sources.count; i++)
 		if (!building_apply_flags(invocation, source_option_table, &options->sources.items[i], err))
 			return false;
-	return settle_headers(invocation, options, err) &&
+	return scope_headers(invocation, options, err) &&
 	       building_apply_flags(invocation, build_option_table, options, err);
 }
 

@@ -9,4 +9,3 @@
  */
 bool header_scope_apply(struct source_options *sources, size_t count, const struct environment *environment,
 			struct error *err);
-bool header_scope_settle(struct source_options *sources, size_t count, struct error *err);

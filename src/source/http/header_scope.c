@@ -3,7 +3,6 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "../common/names.h"
 #include "../common/remote.h"
@@ -147,11 +146,4 @@ bool header_scope_apply(struct source_options *sources, size_t count, const stru
 		add_source(&servers, &sources[i], environment);
 	}
 	return check_servers(&servers, credential, err);
-}
-
-bool header_scope_settle(struct source_options *sources, size_t count, struct error *err)
-{
-	AUTO(environment) *environment = environment_open((const char *const *)environ);
-
-	return header_scope_apply(sources, count, environment, err);
 }

@@ -11,5 +11,5 @@
 bool link_list_parse(const char *text, struct links *links, struct error *err);
 /* The same, from a file. */
 bool link_list_load(const char *path, struct links *links, struct error *err);
-/* As header_scope_settle(), for the links of one source. */
+/* As header_scope_apply(), for the links of one source. */
 bool link_list_check_headers(const struct links *links, const struct source_options *options, struct error *err);
