@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "databake/base/endian.h"
-#include "library.h"
+#include "libarchive.h"
 
 struct start_header {
 	uint8_t magic[6], version[2];

@@ -5,7 +5,7 @@
 #include "databake/base/text.h"
 #include "databake/io/codec.h"
 #include "kind.h"
-#include "library.h"
+#include "libarchive.h"
 #include "stream.h"
 
 #define MAGIC_SIZE 8

@@ -1,7 +1,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "library.h"
+#include "libarchive.h"
 #include "zip.h"
 
 #define COMMENT_LIMIT 65535

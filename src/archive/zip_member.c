@@ -2,7 +2,7 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "library.h"
+#include "libarchive.h"
 #include "stream.h"
 #include "zip.h"
 

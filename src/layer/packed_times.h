@@ -2,7 +2,7 @@
 #pragma once
 
 #include "databake/layer/file_time.h"
-#include "outline.h"
+#include "layer_tree.h"
 
 /* Starts zeroed. */
 struct packed_times {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "databake/base/buffer.h"
-#include "outline.h"
+#include "layer_tree.h"
 
 #define TAR_BLOCK 512
 #define TAR_END_SIZE (2 * TAR_BLOCK)

@@ -1,7 +1,7 @@
 /* Inodes, directories and the superblock, as both writers encode them. All output starts zeroed. */
 #pragma once
 
-#include "../outline.h"
+#include "../layer_tree.h"
 #include "format.h"
 
 /* Programs take inode number 0 for a deleted entry, and a long root inode needs an even slot. */

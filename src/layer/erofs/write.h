@@ -1,7 +1,7 @@
 /* EROFS metadata for files whose content already has its place, in 512-byte blocks. */
 #pragma once
 
-#include "../outline.h"
+#include "../layer_tree.h"
 #include "databake/base/buffer.h"
 #include "format.h"
 

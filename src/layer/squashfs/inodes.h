@@ -1,7 +1,7 @@
 /* The inode table and the directory table, which point into each other. */
 #pragma once
 
-#include "../outline.h"
+#include "../layer_tree.h"
 #include "contents.h"
 #include "metadata.h"
 

@@ -1,7 +1,7 @@
 /* All of an image but its data: inodes, directories, the lookup tables and the superblock. */
 #pragma once
 
-#include "../outline.h"
+#include "../layer_tree.h"
 #include "contents.h"
 
 /* Where the data starts. */

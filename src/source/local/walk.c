@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../scan.h"
 #include "../secrets.h"
+#include "../traversal.h"
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/tree/annex.h"

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <time.h>
 
-#include "address.h"
+#include "url.h"
 
 struct nfs_mount {
 	const struct nfs_address *address;

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "../scan.h"
+#include "../traversal.h"
 #include "databake/base/cancel.h"
 #include "databake/layer/file_time.h"
 #include "databake/tree/annex.h"

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/source/nfs/address.h"
+#include "../../src/source/nfs/url.h"
 
 static void addresses_are_taken_apart(void **state)
 {

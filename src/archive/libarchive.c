@@ -1,4 +1,4 @@
-#include "library.h"
+#include "libarchive.h"
 
 #include <string.h>
 

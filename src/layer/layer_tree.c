@@ -1,4 +1,4 @@
-#include "outline.h"
+#include "layer_tree.h"
 
 #include <string.h>
 

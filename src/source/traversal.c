@@ -1,4 +1,4 @@
-#include "scan.h"
+#include "traversal.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "../../src/source/nfs/address.h"
+#include "../../src/source/nfs/url.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
