@@ -50,7 +50,7 @@ ASAN := ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
 TSAN := TSAN_OPTIONS=exitcode=99:halt_on_error=1 BUILD=$(BUILD)/sanitize-threads SANITIZE=thread
 
 # The cache, mounts, thread pools and uploads. The slowest come first.
-CONCURRENT_TESTS := $(wildcard $(patsubst %,tests/e2e/%.bats,mount-many registry_faults mount-faults mount reproducible)) \
+CONCURRENT_TESTS := $(patsubst %,tests/e2e/%.bats,mount-many registry_faults mount-faults mount reproducible) \
 	$(addprefix $(BUILD)/sanitize-threads/tests/unit/,cache checked_blob mount prefetch upload)
 
 sanitize: ## Run the tests under AddressSanitizer and UBSan

@@ -24,14 +24,14 @@ struct charset *charset_open(const char *name, struct error *err)
 
 char *charset_decode(struct charset *charset, const char *name)
 {
-	size_t left = strlen(name), room = 4 * left;
-	AUTO_FREE char *decoded = memory_zeroed(room + 1, 1);
+	size_t left = strlen(name), space = 4 * left;
+	AUTO_FREE char *decoded = memory_zeroed(space + 1, 1);
 	char *in = (char *)name, *out = decoded;
 
 	iconv(charset->converter, NULL, NULL, NULL, NULL);
 	/* The second call gives out a letter that was held back in case an accent followed. */
-	if (iconv(charset->converter, &in, &left, &out, &room) == (size_t)-1 ||
-	    iconv(charset->converter, NULL, NULL, &out, &room) == (size_t)-1)
+	if (iconv(charset->converter, &in, &left, &out, &space) == (size_t)-1 ||
+	    iconv(charset->converter, NULL, NULL, &out, &space) == (size_t)-1)
 		return NULL;
 	return TAKE(decoded);
 }

@@ -1,4 +1,7 @@
-/* Member names in other encodings than UTF-8. One thread at a time. */
+/*
+ * This converts the names of archive members from another character set to UTF-8, through iconv. Only one thread may
+ * use it at a time.
+ */
 #pragma once
 
 #include "databake/base/memory.h"

@@ -147,7 +147,7 @@ bool kind_refuse(const char *name, const struct head *head, struct error *err)
 	}
 	if (is_web_page(head)) {
 		error_set(err, "it is a web page, not an archive");
-		return error_hint(err, "the download may need a login or a fresh link");
+		return error_hint(err, "the download may need credentials or a fresh link");
 	}
 	error_set(err, "it is not a tar, zip or 7z archive, or its start is damaged");
 	return error_hint(err, "check the download; to bake a file as it is, name it with --no-unpack");

@@ -1,4 +1,8 @@
-/* What a file is. Content decides; a name only keeps a file whole, or tells that it should have been an archive. */
+/*
+ * These functions detect whether a file is an archive, and of which format. The first bytes decide. The name matters in
+ * two cases: a format such as .npz is kept whole, and a file that is named like an archive but is none is refused. Any
+ * thread may call.
+ */
 #pragma once
 
 #include "databake/io/codec.h"

@@ -1,4 +1,7 @@
-/* libarchive, reading one format from a view. It never decompresses the whole, and never runs a program. */
+/*
+ * This wraps a libarchive handle that reads one format from a view, which it borrows. It never decompresses the archive
+ * as a whole, and never runs another program. Only one thread may use it at a time.
+ */
 #pragma once
 
 #include <archive.h>
@@ -7,8 +10,8 @@
 
 #include "walk.h"
 
-/* Starts zeroed, and stays where it is. */
-struct library {
+/* It starts zeroed, and must not move. */
+struct libarchive {
 	struct reader content; /* of the current member; it needs no closing */
 	struct archive *archive;
 	struct archive_entry *entry; /* NULL past the last member */
@@ -17,18 +20,18 @@ struct library {
 	struct view *view;
 	uint64_t start, offset, size;
 	uint64_t header_limit;
-	uint64_t header_end; /* that the header which is being read may not pass, or 0 */
+	uint64_t header_end; /* the offset that the current header may not pass, or 0 */
 	bool opened, view_failed, view_ended;
 	struct error view_error;
 
-	bool holes; /* whether a member may end in one */
+	bool holes; /* whether a member may end in a hole */
 	const char *block;
 	size_t block_size;
 	uint64_t block_offset, given;
 	bool last_block;
 };
 
-struct library_format {
+struct libarchive_format {
 	const char *name;
 	int (*enable)(struct archive *archive);
 	const char *locale;    /* that names are converted to */
@@ -36,16 +39,16 @@ struct library_format {
 };
 
 /* Reads from `start` on. With a `size`, libarchive may seek; with SIZE_UNKNOWN it only skips. */
-bool library_open(struct library *library, const struct library_format *format, struct view *view, uint64_t start,
-		  uint64_t size, struct error *err);
-bool library_next(struct library *library, struct error *err);
-/* Passes the rest of the member's content. */
-bool library_skip(struct library *library, struct error *err);
+bool libarchive_open(struct libarchive *libarchive, const struct libarchive_format *format, struct view *view,
+		     uint64_t start, uint64_t size, struct error *err);
+bool libarchive_next(struct libarchive *libarchive, struct error *err);
+/* Skips the rest of the member's content. */
+bool libarchive_skip(struct libarchive *libarchive, struct error *err);
 /* The offset in the view up to which libarchive has got. */
-uint64_t library_position(struct library *library);
+uint64_t libarchive_position(struct libarchive *libarchive);
 /* Hands the current member to the walk. With a volume, its content lies there, from the current position on. */
-bool library_visit(struct library *library, struct walk *walk, struct volume *volume, struct error *err);
-void library_release(struct library *library);
+bool libarchive_visit(struct libarchive *libarchive, struct walk *walk, struct volume *volume, struct error *err);
+void libarchive_release(struct libarchive *libarchive);
 
-/* Returns false. */
+/* Sets the error for an encrypted archive, and returns false. */
 bool refuse_encrypted(struct error *err);

@@ -11,7 +11,7 @@ bool walk_may_expand(const struct walk *walk, uint64_t bytes, struct error *err)
 {
 	const struct outermost *outermost = walk->outermost;
 	uint64_t size = outermost->size == SIZE_UNKNOWN ? outermost->consumed : outermost->size;
-	uint64_t limit = EXPANSION_ALLOWANCE + MIN(size, INT64_MAX / EXPANSION_RATIO) * EXPANSION_RATIO;
+	uint64_t limit = EXPANSION_BASE + MIN(size, INT64_MAX / EXPANSION_RATIO) * EXPANSION_RATIO;
 
 	if (bytes <= limit && outermost->expanded <= limit - bytes)
 		return true;
@@ -29,28 +29,28 @@ static bool expand(struct walk *walk, uint64_t bytes, struct error *err)
 }
 
 /* Counts what a member gives, where its size or the archive's is not known beforehand. */
-struct metered {
+struct counted {
 	struct reader reader;
 	struct reader *content;
 	struct walk *walk;
 };
 
-static ssize_t metered_read(struct reader *self, void *data, size_t size, struct error *err)
+static ssize_t counted_read(struct reader *self, void *data, size_t size, struct error *err)
 {
-	struct metered *metered = (struct metered *)self;
-	ssize_t got = reader_read(metered->content, data, size, err);
+	struct counted *counted = (struct counted *)self;
+	ssize_t got = reader_read(counted->content, data, size, err);
 
-	return got > 0 && !expand(metered->walk, got, err) ? -1 : got;
+	return got > 0 && !expand(counted->walk, got, err) ? -1 : got;
 }
 
-/* Charges the member to the limit, now or through `meter` as it is read. */
-static bool charge(struct walk *walk, struct member *member, struct metered *meter, struct error *err)
+/* Charges the member to the limit, now or through `counter` as it is read. */
+static bool charge(struct walk *walk, struct member *member, struct counted *counter, struct error *err)
 {
 	uint64_t size = member->entry.size;
 
 	if (member->content && (size == SIZE_UNKNOWN || walk->outermost->size == SIZE_UNKNOWN)) {
-		*meter = (struct metered){ { .read = metered_read }, member->content, walk };
-		member->content = &meter->reader;
+		*counter = (struct counted){ { .read = counted_read }, member->content, walk };
+		member->content = &counter->reader;
 		size = 0;
 	}
 	return cancel_check(err) && expand(walk, MAX(size, MEMBER_WEIGHT), err);
@@ -60,11 +60,11 @@ bool walk_visit(struct walk *walk, const struct member *member, struct error *er
 {
 	struct outermost *outermost = walk->outermost;
 	struct member final = *member;
-	struct metered meter;
+	struct counted counter;
 
 	if (final.entry.source)
 		final.content = NULL;
-	return charge(walk, &final, &meter, err) && outermost->visit(outermost->context, &final, err);
+	return charge(walk, &final, &counter, err) && outermost->visit(outermost->context, &final, err);
 }
 
 /* The resource forks that macOS adds to the archives it makes. */
@@ -92,14 +92,14 @@ static bool walk_inner(struct walk *walk, const char *name, struct member *membe
 	AUTO_FREE char *label = string_format("%s: %s", walk->label, name);
 	struct entry *part = &member->entry;
 	struct walk inner = *walk;
-	struct metered meter;
+	struct counted counter;
 
 	inner.name = part->origin;
 	inner.label = label;
 	inner.folder = folder;
 	inner.nested--;
 	inner.is_inner = true;
-	if (!charge(walk, member, &meter, err))
+	if (!charge(walk, member, &counter, err))
 		return false;
 	if (part->source ? walk_parts(&inner, &part, 1, err) : walk_stream(&inner, member->content, err))
 		return true;

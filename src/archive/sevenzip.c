@@ -12,7 +12,7 @@ struct start_header {
 };
 static_assert(sizeof(struct start_header) == 32, "7z start header");
 
-static const struct library_format sevenzip_format = { "7z", archive_read_support_format_7zip, "C.UTF-8" };
+static const struct libarchive_format sevenzip_format = { "7z", archive_read_support_format_7zip, "C.UTF-8" };
 
 /* libarchive fails too when the index lies past the end, but gives no reason. */
 static bool check_length(struct volume *volume, struct error *err)
@@ -21,22 +21,22 @@ static bool check_length(struct volume *volume, struct error *err)
 
 	if (!volume_read_at(volume, &header, sizeof(header), 0, err))
 		return false;
-	uint64_t room = volume->size - sizeof(header), offset = LE_GET(header.index_offset);
-	return (offset <= room && LE_GET(header.index_size) <= room - offset) ||
+	uint64_t space = volume->size - sizeof(header), offset = LE_GET(header.index_offset);
+	return (offset <= space && LE_GET(header.index_size) <= space - offset) ||
 	       error_of_kind(err, ERROR_DAMAGED, "the 7z archive is cut short");
 }
 
 bool sevenzip_walk(struct walk *walk, struct volume *volume, struct error *err)
 {
 	AUTO(view) *view = volume_view(volume);
-	SCOPED(library) library = { 0 };
+	SCOPED(libarchive) libarchive = { 0 };
 
-	if (!check_length(volume, err) || !library_open(&library, &sevenzip_format, view, 0, volume->size, err))
+	if (!check_length(volume, err) || !libarchive_open(&libarchive, &sevenzip_format, view, 0, volume->size, err))
 		return false;
-	while (library_next(&library, err)) {
-		if (!library.entry)
+	while (libarchive_next(&libarchive, err)) {
+		if (!libarchive.entry)
 			return true;
-		if (!library_visit(&library, walk, NULL, err))
+		if (!libarchive_visit(&libarchive, walk, NULL, err))
 			return false;
 	}
 	return false;

@@ -164,7 +164,7 @@ bool stream_spool(struct spooled *spooled, struct reader *input, struct scratch 
 	const void *data;
 	ssize_t got;
 
-	/* Nothing is set aside: this thread also fills layers, and would wait for its own space. */
+	/* No space is reserved: this thread also fills layers, and would wait for space that it holds itself. */
 	spooled->file = scratch_file_open(scratch, 0, err);
 	if (!spooled->file)
 		return false;

@@ -1,4 +1,7 @@
-/* Archives that are read once, from their start. */
+/*
+ * These helpers serve archives that are read as a stream: once, and from their start. Only one thread may use each at a
+ * time.
+ */
 #pragma once
 
 #include "databake/source/prefetch.h"

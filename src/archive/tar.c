@@ -14,7 +14,7 @@
 #define MARKER_SIZE (2 * (uint64_t)TAR_BLOCK)
 #define DEFAULT_BLOCKS 20
 #define ODD_BLOCKS_LIMIT 4096
-/* Room for a map of a million holes, which libarchive keeps in memory. */
+/* This is enough for a sparse map of a million holes, which libarchive keeps in memory. */
 #define HEADER_LIMIT (32 * MiB)
 
 /* One of the archives that are joined in a file; or, with `end` at 0, the place before the first. */
@@ -32,7 +32,7 @@ static int enable_tar(struct archive *archive)
 }
 
 /* In a UTF-8 locale libarchive would compose the accents of pax names. */
-static const struct library_format tar_format = { "tar", enable_tar, "C", HEADER_LIMIT };
+static const struct libarchive_format tar_format = { "tar", enable_tar, "C", HEADER_LIMIT };
 
 static struct reader *open_member(struct source *self, const struct entry *entry, uint64_t offset, uint64_t length,
 				  struct error *err)
@@ -59,23 +59,23 @@ static uint64_t count_holes(struct archive_entry *entry)
 	return holes;
 }
 
-static bool walk_one_member(struct walk *walk, struct library *library, struct volume *volume, struct error *err)
+static bool walk_one_member(struct walk *walk, struct libarchive *libarchive, struct volume *volume, struct error *err)
 {
-	uint64_t start = library_position(library), size = archive_entry_size(library->entry);
-	uint64_t holes = count_holes(library->entry);
-	bool lends = volume && !holes && archive_entry_filetype(library->entry) == AE_IFREG;
+	uint64_t start = libarchive_position(libarchive), size = archive_entry_size(libarchive->entry);
+	uint64_t holes = count_holes(libarchive->entry);
+	bool lends = volume && !holes && archive_entry_filetype(libarchive->entry) == AE_IFREG;
 
 	if (size > INT64_MAX)
 		return error_of_kind(err, ERROR_DAMAGED, "the tar archive is damaged: a member has a negative size");
 	if (lends && start + size > volume->size)
 		return cut_short(err);
-	library->holes = holes;
-	if (!walk_may_expand(walk, holes, err) || !library_visit(library, walk, lends ? volume : NULL, err) ||
-	    !library_skip(library, err))
+	libarchive->holes = holes;
+	if (!walk_may_expand(walk, holes, err) || !libarchive_visit(libarchive, walk, lends ? volume : NULL, err) ||
+	    !libarchive_skip(libarchive, err))
 		return false;
-	if (lends && library_position(library) != start + ROUND_UP(size, TAR_BLOCK))
+	if (lends && libarchive_position(libarchive) != start + ROUND_UP(size, TAR_BLOCK))
 		return error_of_kind(err, ERROR_DAMAGED, "%s: its content does not match its stated size",
-				     archive_entry_pathname(library->entry));
+				     archive_entry_pathname(libarchive->entry));
 	return true;
 }
 
@@ -83,24 +83,24 @@ static bool walk_one_member(struct walk *walk, struct library *library, struct v
 static bool walk_members(struct walk *walk, struct view *view, struct volume *volume, struct extent *tar,
 			 struct error *err)
 {
-	SCOPED(library) library = { 0 };
+	SCOPED(libarchive) libarchive = { 0 };
 
-	if (!library_open(&library, &tar_format, view, tar->start, SIZE_UNKNOWN, err))
+	if (!libarchive_open(&libarchive, &tar_format, view, tar->start, SIZE_UNKNOWN, err))
 		return false;
 	for (;;) {
-		uint64_t header = library_position(&library);
+		uint64_t header = libarchive_position(&libarchive);
 
-		if (!library_next(&library, err))
+		if (!libarchive_next(&libarchive, err))
 			return false;
-		if (library.entry) {
-			tar->is_gnu = archive_format(library.archive) == ARCHIVE_FORMAT_TAR_GNUTAR;
-			if (!walk_one_member(walk, &library, volume, err))
+		if (libarchive.entry) {
+			tar->is_gnu = archive_format(libarchive.archive) == ARCHIVE_FORMAT_TAR_GNUTAR;
+			if (!walk_one_member(walk, &libarchive, volume, err))
 				return false;
 			continue;
 		}
 		/* libarchive takes the end of the input, or one blank block, for the two that end a tar. */
-		tar->end = library_position(&library);
-		if (library.view_ended)
+		tar->end = libarchive_position(&libarchive);
+		if (libarchive.view_ended)
 			return cut_short(err);
 		tar->ends_blank = !volume && stream_view_data_end(view, tar->end) < header;
 		return tar->end >= header + MARKER_SIZE ||
@@ -128,7 +128,7 @@ static ssize_t read_block(struct view *view, uint64_t offset, uint8_t block[TAR_
 	return TAR_BLOCK;
 }
 
-/* A header that is cut, damaged or out of step still does. */
+/* Whether tar's magic is there, as it still is in a header that is cut, damaged or misaligned. */
 static bool shows_magic(const uint8_t block[TAR_BLOCK])
 {
 	return memmem(block, TAR_BLOCK, "ustar\00000", MAGIC_SIZE) || memmem(block, TAR_BLOCK, "ustar  ", MAGIC_SIZE);
@@ -152,7 +152,10 @@ static bool is_odd_padding(const struct extent *tar, uint64_t padding, uint64_t 
 	for (size_t i = 0; i < COUNT_OF(round); i++)
 		if (padding < round[i] && blocks % round[i] == 0)
 			return true;
-	/* Any factor would explain too much, so it counts only where GNU tar's default is ruled out. */
+	/*
+	 * Some blocking factor would explain almost any padding, so this counts only where GNU tar's default is ruled
+	 * out.
+	 */
 	for (uint64_t factor = padding + 1; tar->is_gnu && blocks % DEFAULT_BLOCKS && factor <= ODD_BLOCKS_LIMIT;
 	     factor++)
 		if (blocks % factor == 0)
@@ -250,7 +253,7 @@ bool tar_walk(struct walk *walk, struct view *view, struct volume *volume, struc
 	if (volume)
 		volume->source.ops = &tar_member_ops;
 	for (uint64_t count = 0; find_archive(walk, view, volume, &tar, &next, err); count++) {
-		/* Worth saying, since a few members that were wiped with zeros look the same. */
+		/* This is reported, because a few members that were overwritten with zeros look the same. */
 		if (next == SIZE_UNKNOWN && count > 1)
 			report_notice(walk->unpacker->context->report, "%s: read as %s tar archives joined end to end",
 				      walk->label, text_of_count(count).text);

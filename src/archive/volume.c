@@ -10,14 +10,14 @@
 #define BUFFER_SIZE (256 * KiB)
 
 /* Requests grow while reads go on in order, and shrink again after a jump. */
-struct pace {
+struct request_sizes {
 	uint64_t first, largest;
 	uint64_t gap; /* that is cheaper to read through than to jump */
 };
 
 /* A local request is read whole, so that its source notices a file that has changed before any byte is used. */
-static const struct pace near_pace = { 8 * KiB, BUFFER_SIZE, 16 * KiB };
-static const struct pace distant_pace = { 64 * KiB, 1 * GiB, 1 * MiB };
+static const struct request_sizes local_request_sizes = { 8 * KiB, BUFFER_SIZE, 16 * KiB };
+static const struct request_sizes remote_request_sizes = { 64 * KiB, 1 * GiB, 1 * MiB };
 
 struct cursor {
 	struct volume *volume;
@@ -34,9 +34,9 @@ struct cursor_pool {
 	size_t count, capacity;
 };
 
-static const struct pace *pace_of(const struct volume *volume)
+static const struct request_sizes *request_sizes_of(const struct volume *volume)
 {
-	return volume->distant ? &distant_pace : &near_pace;
+	return volume->remote ? &remote_request_sizes : &local_request_sizes;
 }
 
 static void end_stream(struct cursor *cursor)
@@ -72,7 +72,8 @@ static struct cursor *cursor_take(struct volume *volume, uint64_t offset)
 	for (size_t i = 0; i < pool->count; i++) {
 		const struct cursor *idle = pool->items[i];
 
-		if (idle->volume == volume && offset >= idle->start && offset <= idle->end + pace_of(volume)->gap &&
+		if (idle->volume == volume && offset >= idle->start &&
+		    offset <= idle->end + request_sizes_of(volume)->gap &&
 		    (best == SIZE_MAX || idle->end > pool->items[best]->end))
 			best = i;
 	}
@@ -132,13 +133,13 @@ static bool fill(struct cursor *cursor, struct error *err)
 /* Brings `offset`, which lies in the volume, into the buffer. The caller means to read `wanted` bytes from there. */
 static bool cursor_reach(struct cursor *cursor, uint64_t offset, uint64_t wanted, struct error *err)
 {
-	const struct pace *pace = pace_of(cursor->volume);
+	const struct request_sizes *sizes = request_sizes_of(cursor->volume);
 
 	if (offset >= cursor->start && offset < cursor->end)
 		return true;
-	bool in_order = cursor->request && offset >= cursor->end && offset - cursor->end <= pace->gap;
+	bool in_order = cursor->request && offset >= cursor->end && offset - cursor->end <= sizes->gap;
 	if (!in_order || !cursor->stream || offset >= cursor->stream_end) {
-		cursor->request = in_order ? MIN(4 * cursor->request, pace->largest) : pace->first;
+		cursor->request = in_order ? MIN(4 * cursor->request, sizes->largest) : sizes->first;
 		if (!start_stream(cursor, offset, MAX(wanted, cursor->request), err))
 			return false;
 	}
@@ -234,7 +235,7 @@ bool archive_member_version(const struct entry *member, uint64_t *version)
 {
 	const struct volume *volume = (const struct volume *)member->source;
 
-	if (member->source->ops->close != volume_close || (volume->source.local && !volume->distant))
+	if (member->source->ops->close != volume_close || (volume->source.local && !volume->remote))
 		return false;
 	if (member->source->ops == &zip_member_ops)
 		*version = hash64_pair(((const struct zip_place *)member->detail)->crc, member->size);
@@ -276,7 +277,7 @@ struct volume *volume_open(struct cursor_pool *pool, struct entry *const *parts,
 		volume->size += part->size;
 		volume->version = volume->version && version ? hash64_pair(volume->version, version) : 0;
 		volume->source.local |= source->local;
-		volume->distant |= nested ? ((const struct volume *)source)->distant : source->remote;
+		volume->remote |= nested ? ((const struct volume *)source)->remote : source->remote;
 	}
 	return volume;
 }

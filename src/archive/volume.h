@@ -1,4 +1,7 @@
-/* The bytes of an archive at any offset, and the source that its members are read from later. */
+/*
+ * A volume gives the bytes of an archive at any offset, across all the parts of a split one. It is also a source:
+ * members can point at it, and be read later and from any thread.
+ */
 #pragma once
 
 #include "databake/source/source.h"
@@ -18,9 +21,9 @@ struct volume {
 	size_t part_count;
 	uint64_t size;
 	uint64_t version;   /* changes when any part does; 0 if a part gives no evidence */
-	bool distant;       /* a request costs a round trip */
-	bool lent;          /* members point at it */
-	struct arena arena; /* what they point at */
+	bool remote;        /* a request costs a round trip */
+	bool retained;      /* members point at it, so it must outlive the walk */
+	struct arena arena; /* holds the members' `detail` */
 };
 
 /* Copies the parts, which are seekable and of known size. Their sources outlive the volume. */
@@ -31,7 +34,7 @@ void volume_close(struct source *self);
 struct reader *volume_read(struct volume *volume, uint64_t offset, uint64_t length, struct error *err);
 bool volume_read_at(struct volume *volume, void *data, size_t size, uint64_t offset, struct error *err);
 
-/* Bytes without a copy. One thread at a time. */
+/* A view gives bytes by pointing into its own buffer, which saves a copy. Only one thread may use it at a time. */
 struct view {
 	/* Points at some bytes from `offset` on, until the next call, and gives their count: 0 at the end, or -1. */
 	ssize_t (*at)(struct view *self, uint64_t offset, const void **data, struct error *err);

@@ -39,9 +39,9 @@ void unpacker_close(struct unpacker *unpacker)
 			      text_of_count(clutter).text, text_plural(clutter));
 	if (special > SPECIAL_FILES_NAMED)
 		report_warning(report, "skipped %s devices, FIFOs and sockets in all", text_of_count(special).text);
-	for (size_t i = 0; i < unpacker->lent.count; i++)
-		volume_close(&unpacker->lent.items[i]->source);
-	free(unpacker->lent.items);
+	for (size_t i = 0; i < unpacker->retained.count; i++)
+		volume_close(&unpacker->retained.items[i]->source);
+	free(unpacker->retained.items);
 	cursor_pool_close(unpacker->cursors);
 	pthread_mutex_destroy(&unpacker->lock);
 	free(unpacker);
@@ -162,12 +162,12 @@ bool walk_parts(struct walk *walk, struct entry *const *parts, size_t count, str
 	struct volume *volume = volume_open(unpacker->cursors, parts, count, walk->label);
 	bool ok = walk_volume(walk, volume, parts, err);
 
-	if (!volume->lent) {
+	if (!volume->retained) {
 		volume_close(&volume->source);
 		return ok;
 	}
 	pthread_mutex_lock(&unpacker->lock);
-	LIST_PUSH(&unpacker->lent, volume);
+	LIST_PUSH(&unpacker->retained, volume);
 	pthread_mutex_unlock(&unpacker->lock);
 	return ok;
 }
@@ -194,7 +194,7 @@ static void hint_at_damage(const char *name, struct error *err)
 		error_hint(err, "download or make the archive again");
 }
 
-/* As the subject of a read, or as the home of a member. */
+/* Whether the message names the archive already, as the file that was read or as the one that holds a member. */
 static bool is_named_in(const char *message, const char *label)
 {
 	AUTO_FREE char *subject = string_format("read %s: ", label), *home = string_format(" in %s", label);

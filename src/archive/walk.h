@@ -1,4 +1,7 @@
-/* What the readers of the formats share. A walk is one pass over one archive, in one thread. */
+/*
+ * A walk is one pass over the members of one archive, in one thread. This header holds the state that the readers of
+ * tar, zip and 7z share, and the calls with which they hand members over.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -7,8 +10,11 @@
 #include "databake/archive/archive.h"
 #include "volume.h"
 
-/* An archive, with all that is nested in it, may give the allowance plus the ratio times its own size. */
-#define EXPANSION_ALLOWANCE (16 * GiB)
+/*
+ * The limit against decompression bombs: an archive, with all that is nested in it, may expand to the base plus the
+ * ratio times its own size. Each member counts as at least MEMBER_WEIGHT.
+ */
+#define EXPANSION_BASE (16 * GiB)
 #define EXPANSION_RATIO 10000
 #define MEMBER_WEIGHT (4 * KiB)
 #define SPECIAL_FILES_NAMED 10
@@ -22,7 +28,7 @@ struct unpacker {
 	struct {
 		struct volume **items; /* each before the one that it is nested in */
 		size_t count, capacity;
-	} lent;
+	} retained;
 	_Atomic uint64_t clutter, special_files;
 	atomic_bool warned_of_names;
 };
@@ -65,6 +71,6 @@ bool walk_stream(struct walk *walk, struct reader *input, struct error *err);
 
 /* With a volume, which holds the same bytes as the view, members point at it. Without, it is a stream_view(). */
 bool tar_walk(struct walk *walk, struct view *view, struct volume *volume, struct error *err);
-/* Members point at the volume if it is `lasting`. */
-bool zip_walk(struct walk *walk, struct volume *volume, bool lasting, struct error *err);
+/* With `outlives_walk`, members point at the volume, and can be read later. */
+bool zip_walk(struct walk *walk, struct volume *volume, bool outlives_walk, struct error *err);
 bool sevenzip_walk(struct walk *walk, struct volume *volume, struct error *err);

@@ -11,7 +11,7 @@
 struct zip {
 	struct walk *walk;
 	struct volume *volume;
-	bool lasting;
+	bool outlives_walk;
 	struct charset *cp437; /* opened when it is needed */
 	uint64_t expanded;
 };
@@ -51,7 +51,7 @@ static char *decode_name(struct zip *zip, const char *name, bool utf8, struct er
 }
 
 /* Only after decoding: in GBK and Shift JIS the second byte of a character may be a backslash. */
-static void mend_slashes(char *name, bool from_unix)
+static void normalize_slashes(char *name, bool from_unix)
 {
 	if (from_unix && strchr(name, '/'))
 		return;
@@ -80,13 +80,13 @@ static bool visit_file(struct zip *zip, const struct zip_record *record, const c
 	struct member member = { .entry = { .origin = name, .size = record->size, .detail = &record->place } };
 
 	member.entry.executable = (record->mode & S_IXUSR) != 0;
-	if (zip->lasting) {
+	if (zip->outlives_walk) {
 		struct zip_place *place = arena_alloc(&volume->arena, sizeof(*place));
 
 		*place = record->place;
 		member.entry.detail = place;
 		member.entry.source = &volume->source;
-		volume->lent = true;
+		volume->retained = true;
 		return walk_member(zip->walk, &member, err);
 	}
 	AUTO(reader) *content = zip_member_ops.open(&volume->source, &member.entry, 0, SIZE_UNKNOWN, err);
@@ -102,7 +102,7 @@ static bool visit_record(void *context, const struct zip_record *record, struct 
 
 	if (!name)
 		return false;
-	mend_slashes(name, record->from_unix);
+	normalize_slashes(name, record->from_unix);
 	if (text_ends_with(name, "/") && record->size)
 		return error_of_kind(err, ERROR_DAMAGED, "the folder %s has content of its own", name);
 	if (text_ends_with(name, "/") || record->is_folder || (S_ISDIR(record->mode) && !record->size))
@@ -127,9 +127,9 @@ static bool weigh_record(void *context, const struct zip_record *record, struct 
 	return walk_may_expand(zip->walk, zip->expanded, err);
 }
 
-bool zip_walk(struct walk *walk, struct volume *volume, bool lasting, struct error *err)
+bool zip_walk(struct walk *walk, struct volume *volume, bool outlives_walk, struct error *err)
 {
-	struct zip zip = { .walk = walk, .volume = volume, .lasting = lasting };
+	struct zip zip = { .walk = walk, .volume = volume, .outlives_walk = outlives_walk };
 	struct zip_directory directory;
 
 	volume->source.ops = &zip_member_ops;

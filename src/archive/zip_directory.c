@@ -238,7 +238,7 @@ static bool read_record(struct record_reader *reader, const struct central_heade
 static bool read_records(const struct zip_directory *directory, struct record_reader *reader, zip_record_visitor *visit,
 			 void *context, struct error *err)
 {
-	uint64_t room = directory->start - directory->bias, count = 0, packed = 0;
+	uint64_t space = directory->start - directory->bias, count = 0, packed = 0;
 
 	for (; reader->left; count++) {
 		struct central_header header = { 0 };
@@ -251,11 +251,11 @@ static bool read_records(const struct zip_directory *directory, struct record_re
 		if (!read_record(reader, &header, &record, err))
 			return false;
 		struct zip_place *place = &record.place;
-		if (place->header > room || place->packed_size > room - place->header || record.size > INT64_MAX)
+		if (place->header > space || place->packed_size > space - place->header || record.size > INT64_MAX)
 			return damaged(err, "a member lies outside it");
 		/* A bomb lets many members share the same bytes. */
 		packed += sizeof(struct zip_local_header) + place->packed_size;
-		if (packed > room)
+		if (packed > space)
 			return damaged(err, "its members overlap");
 		if ((!record.size && place->crc) || (place->method == ZIP_STORED && record.size != place->packed_size))
 			return damaged(err, "a member's sizes do not agree");

@@ -18,45 +18,45 @@ uint16_t zip_hash_name(const char *name, size_t size)
 }
 
 /* LZMA and PPMd are left to libarchive, which gets the member as a zip of its own. */
-struct solo_header {
+struct single_zip_header {
 	struct zip_local_header local;
 	char name;
 	le16 extra_id, extra_size;
 	le64 size, packed_size;
 };
-static_assert(sizeof(struct solo_header) == 51, "zip header of one member");
+static_assert(sizeof(struct single_zip_header) == 51, "zip header of one member");
 
-struct solo {
+struct single_zip {
 	struct reader reader;
 	struct peeked zip;
 	struct reader *packed;
 	struct view *view;
-	struct library library;
+	struct libarchive libarchive;
 };
 
-static const struct library_format solo_format = { "zip", archive_read_support_format_zip_streamable, "C" };
+static const struct libarchive_format single_zip_format = { "zip", archive_read_support_format_zip_streamable, "C" };
 
-static ssize_t solo_read(struct reader *self, void *data, size_t size, struct error *err)
+static ssize_t single_zip_read(struct reader *self, void *data, size_t size, struct error *err)
 {
-	return reader_read(&((struct solo *)self)->library.content, data, size, err);
+	return reader_read(&((struct single_zip *)self)->libarchive.content, data, size, err);
 }
 
-static void solo_close(struct reader *self)
+static void single_zip_close(struct reader *self)
 {
-	struct solo *solo = (struct solo *)self;
+	struct single_zip *single_zip = (struct single_zip *)self;
 
-	library_release(&solo->library);
-	view_close(solo->view);
-	reader_close(solo->packed);
-	free(solo);
+	libarchive_release(&single_zip->libarchive);
+	view_close(single_zip->view);
+	reader_close(single_zip->packed);
+	free(single_zip);
 }
 
-static struct reader *solo_reader(const struct zip_place *place, uint64_t size, struct reader *packed,
-				  struct error *err)
+static struct reader *single_zip_reader(const struct zip_place *place, uint64_t size, struct reader *packed,
+					struct error *err)
 {
-	struct solo_header header = { .local.magic = { 'P', 'K', 3, 4 }, .name = 'x' };
-	struct solo *solo = NEW(struct solo);
-	AUTO(reader) *reader = &solo->reader;
+	struct single_zip_header header = { .local.magic = { 'P', 'K', 3, 4 }, .name = 'x' };
+	struct single_zip *single_zip = NEW(struct single_zip);
+	AUTO(reader) *reader = &single_zip->reader;
 
 	LE_SET(header.local.flags, place->flags & ZIP_FLAG_LZMA_END_MARK);
 	LE_SET(header.local.method, place->method);
@@ -64,18 +64,18 @@ static struct reader *solo_reader(const struct zip_place *place, uint64_t size, 
 	LE_SET(header.local.packed_size, UINT32_MAX);
 	LE_SET(header.local.size, UINT32_MAX);
 	LE_SET(header.local.name_size, sizeof(header.name));
-	LE_SET(header.local.extra_size, sizeof(header) - offsetof(struct solo_header, extra_id));
+	LE_SET(header.local.extra_size, sizeof(header) - offsetof(struct single_zip_header, extra_id));
 	LE_SET(header.extra_id, ZIP_EXTRA_ZIP64);
-	LE_SET(header.extra_size, sizeof(header) - offsetof(struct solo_header, size));
+	LE_SET(header.extra_size, sizeof(header) - offsetof(struct single_zip_header, size));
 	LE_SET(header.size, size);
 	LE_SET(header.packed_size, place->packed_size);
 
-	solo->reader = (struct reader){ solo_read, solo_close };
-	solo->packed = packed;
-	stream_prepend(&solo->zip, &header, sizeof(header), packed);
-	solo->view = stream_view(&solo->zip.reader);
-	if (!library_open(&solo->library, &solo_format, solo->view, 0, SIZE_UNKNOWN, err) ||
-	    !library_next(&solo->library, err))
+	single_zip->reader = (struct reader){ single_zip_read, single_zip_close };
+	single_zip->packed = packed;
+	stream_prepend(&single_zip->zip, &header, sizeof(header), packed);
+	single_zip->view = stream_view(&single_zip->zip.reader);
+	if (!libarchive_open(&single_zip->libarchive, &single_zip_format, single_zip->view, 0, SIZE_UNKNOWN, err) ||
+	    !libarchive_next(&single_zip->libarchive, err))
 		return NULL;
 	return TAKE(reader);
 }
@@ -103,7 +103,7 @@ static struct reader *unpack(const struct zip_place *place, uint64_t size, struc
 	case ZIP_XZ:
 		return codec_reader(CODEC_XZ, packed);
 	default:
-		return solo_reader(place, size, packed, err);
+		return single_zip_reader(place, size, packed, err);
 	}
 }
 

@@ -11,7 +11,7 @@ void buffer_reserve(struct buffer *buffer, size_t size)
 	buffer->data[buffer->size] = '\0';
 }
 
-static char *append_room(struct buffer *buffer, size_t size)
+static char *append_space(struct buffer *buffer, size_t size)
 {
 	size_t start = buffer->size;
 
@@ -23,15 +23,15 @@ static char *append_room(struct buffer *buffer, size_t size)
 
 void *buffer_extend(struct buffer *buffer, size_t size)
 {
-	return memset(append_room(buffer, size), 0, size);
+	return memset(append_space(buffer, size), 0, size);
 }
 
 void buffer_add(struct buffer *buffer, const void *data, size_t size)
 {
-	char *room = append_room(buffer, size);
+	char *space = append_space(buffer, size);
 
 	if (size)
-		memcpy(room, data, size);
+		memcpy(space, data, size);
 }
 
 void buffer_add_string(struct buffer *buffer, const char *text)
@@ -41,7 +41,7 @@ void buffer_add_string(struct buffer *buffer, const char *text)
 
 void buffer_add_char(struct buffer *buffer, char c)
 {
-	*append_room(buffer, 1) = c;
+	*append_space(buffer, 1) = c;
 }
 
 void buffer_format(struct buffer *buffer, const char *format, ...)

@@ -77,7 +77,7 @@ char *string_format(const char *format, ...)
 	return text;
 }
 
-void *list_make_room(void *items, size_t count, size_t *capacity, size_t size)
+void *list_reserve(void *items, size_t count, size_t *capacity, size_t size)
 {
 	if (count < *capacity)
 		return items;
@@ -110,12 +110,12 @@ void strings_release(struct strings *list)
 static char *arena_take(struct arena *arena, size_t size, size_t alignment)
 {
 	if (!arena->blocks || size > arena->free_bytes) {
-		size_t room = MAX(size, arena->blocks ? ARENA_BLOCK_SIZE : FIRST_ARENA_BLOCK_SIZE);
-		struct arena_block *block = memory_zeroed(1, sizeof(*block) + room);
+		size_t space = MAX(size, arena->blocks ? ARENA_BLOCK_SIZE : FIRST_ARENA_BLOCK_SIZE);
+		struct arena_block *block = memory_zeroed(1, sizeof(*block) + space);
 
 		block->next = arena->blocks;
 		arena->blocks = block;
-		arena->free_bytes = room;
+		arena->free_bytes = space;
 	}
 	arena->free_bytes = (arena->free_bytes - size) / alignment * alignment;
 	return (char *)arena->blocks->data + arena->free_bytes;

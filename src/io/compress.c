@@ -13,11 +13,11 @@
 
 #define WINDOW 256
 #define WINDOW_STRIDE (8 * KiB)
-#define LEAST_WINDOWS 4
+#define WINDOWS_MIN 4
 
 static const struct codec_row {
 	const char *name, *version;
-	int usual_level, most_level;
+	int default_level, max_level;
 } codecs[] = {
 	[COMPRESSION_NONE] = { "none", "" },
 	[COMPRESSION_ZSTD] = { "zstd", NULL, 3, 19 },
@@ -29,7 +29,7 @@ const char *const compression_names[] = { "zstd", "gzip", "lz4", "none", NULL };
 
 struct compression compression_default(enum compression_kind kind)
 {
-	return (struct compression){ kind, codecs[kind].usual_level };
+	return (struct compression){ kind, codecs[kind].default_level };
 }
 
 const char *compression_name(enum compression_kind kind)
@@ -57,11 +57,11 @@ bool compression_parse(struct compression *compression, const char *text, struct
 		*compression = compression_default((enum compression_kind)kind);
 		if (!text[length])
 			return true;
-		if (!codec->most_level)
+		if (!codec->max_level)
 			return error_of_kind(err, ERROR_USAGE, "none takes no level");
-		if (!text_to_u64(text + length + 1, &level) || !level || level > (uint64_t)codec->most_level)
+		if (!text_to_u64(text + length + 1, &level) || !level || level > (uint64_t)codec->max_level)
 			return error_of_kind(err, ERROR_USAGE, "the level of %s is from 1 to %d, not \"%s\"",
-					     codec->name, codec->most_level, text + length + 1);
+					     codec->name, codec->max_level, text + length + 1);
 		compression->level = (int)level;
 		return true;
 	}
@@ -125,22 +125,23 @@ static void *take_state(struct compressor *compressor)
 	return memory_zeroed(1, (size_t)MAX(LZ4_sizeofStateHC(), LZ4_sizeofState()));
 }
 
-static size_t run_codec(struct compression setting, void *state, const void *data, size_t size, void *out, size_t room)
+static size_t run_codec(struct compression setting, void *state, const void *data, size_t size, void *out,
+			size_t capacity)
 {
 	size_t made;
 
 	if (setting.kind == COMPRESSION_GZIP)
-		return libdeflate_zlib_compress(state, data, size, out, room);
+		return libdeflate_zlib_compress(state, data, size, out, capacity);
 	if (setting.kind == COMPRESSION_LZ4 && setting.level == 1)
-		return (size_t)LZ4_compress_fast_extState(state, data, out, (int)size, (int)MIN(room, INT_MAX), 1);
+		return (size_t)LZ4_compress_fast_extState(state, data, out, (int)size, (int)MIN(capacity, INT_MAX), 1);
 	if (setting.kind == COMPRESSION_LZ4)
-		return (size_t)LZ4_compress_HC_extStateHC(state, data, out, (int)size, (int)MIN(room, INT_MAX),
+		return (size_t)LZ4_compress_HC_extStateHC(state, data, out, (int)size, (int)MIN(capacity, INT_MAX),
 							  setting.level);
-	made = ZSTD_compressCCtx(state, out, room, data, size, setting.level);
+	made = ZSTD_compressCCtx(state, out, capacity, data, size, setting.level);
 	return ZSTD_isError(made) ? 0 : made;
 }
 
-size_t compressor_run(struct compressor *compressor, const void *data, size_t size, void *out, size_t room)
+size_t compressor_run(struct compressor *compressor, const void *data, size_t size, void *out, size_t capacity)
 {
 	void *state;
 	size_t made;
@@ -148,7 +149,7 @@ size_t compressor_run(struct compressor *compressor, const void *data, size_t si
 	if (compressor->setting.kind == COMPRESSION_NONE || size > LZ4_MAX_INPUT_SIZE)
 		return 0;
 	state = take_state(compressor);
-	made = run_codec(compressor->setting, state, data, size, out, room);
+	made = run_codec(compressor->setting, state, data, size, out, capacity);
 	pthread_mutex_lock(&compressor->lock);
 	LIST_PUSH(&compressor->idle, state);
 	pthread_mutex_unlock(&compressor->lock);
@@ -167,7 +168,7 @@ static bool is_skewed(const uint32_t *counts, uint64_t total, unsigned tenths)
 
 bool compression_may_help(const void *data, size_t size)
 {
-	size_t windows = MIN(MAX(size / WINDOW_STRIDE, LEAST_WINDOWS), 4096), stride = size / windows;
+	size_t windows = MIN(MAX(size / WINDOW_STRIDE, WINDOWS_MIN), 4096), stride = size / windows;
 	uint32_t all[256] = { 0 };
 
 	if (stride < 2 * WINDOW)
@@ -187,27 +188,27 @@ bool compression_may_help(const void *data, size_t size)
 	return is_skewed(all, windows * WINDOW, 12);
 }
 
-static bool inflate_block(const void *data, size_t size, void *out, size_t room, size_t *made)
+static bool inflate_block(const void *data, size_t size, void *out, size_t capacity, size_t *made)
 {
 	struct libdeflate_decompressor *state = memory_checked(libdeflate_alloc_decompressor());
-	bool ok = libdeflate_zlib_decompress(state, data, size, out, room, made) == LIBDEFLATE_SUCCESS;
+	bool ok = libdeflate_zlib_decompress(state, data, size, out, capacity, made) == LIBDEFLATE_SUCCESS;
 
 	libdeflate_free_decompressor(state);
 	return ok;
 }
 
-bool decompress_block(enum compression_kind kind, const void *data, size_t size, void *out, size_t room, size_t *made,
-		      struct error *err)
+bool decompress_block(enum compression_kind kind, const void *data, size_t size, void *out, size_t capacity,
+		      size_t *made, struct error *err)
 {
 	bool ok = false;
 
 	if (kind == COMPRESSION_ZSTD) {
-		*made = ZSTD_decompress(out, room, data, size);
+		*made = ZSTD_decompress(out, capacity, data, size);
 		ok = !ZSTD_isError(*made);
 	} else if (kind == COMPRESSION_GZIP) {
-		ok = inflate_block(data, size, out, room, made);
+		ok = inflate_block(data, size, out, capacity, made);
 	} else if (kind == COMPRESSION_LZ4 && size <= INT_MAX) {
-		int result = LZ4_decompress_safe(data, out, (int)size, (int)MIN(room, INT_MAX));
+		int result = LZ4_decompress_safe(data, out, (int)size, (int)MIN(capacity, INT_MAX));
 
 		*made = (size_t)result;
 		ok = result >= 0;

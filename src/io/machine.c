@@ -36,30 +36,30 @@ static void lower(uint64_t *limit, uint64_t to)
 	*limit = MIN(*limit, to);
 }
 
-static uint64_t cores_worth(uint64_t quota, uint64_t period)
+static uint64_t cores_of_quota(uint64_t quota, uint64_t period)
 {
 	return quota == UINT64_MAX || period == UINT64_MAX ? UINT64_MAX : (quota - 1) / period + 1;
 }
 
 /* A group has the files of version 1 or of version 2. */
-static void heed_group(struct group_limits *limits, const char *group)
+static void apply_group(struct group_limits *limits, const char *group)
 {
 	lower(&limits->memory, read_number(group, "memory.max", 0));
 	lower(&limits->memory, read_number(group, "memory.limit_in_bytes", 0));
-	lower(&limits->cores, cores_worth(read_number(group, "cpu.max", 0), read_number(group, "cpu.max", 1)));
+	lower(&limits->cores, cores_of_quota(read_number(group, "cpu.max", 0), read_number(group, "cpu.max", 1)));
 	lower(&limits->cores,
-	      cores_worth(read_number(group, "cpu.cfs_quota_us", 0), read_number(group, "cpu.cfs_period_us", 0)));
+	      cores_of_quota(read_number(group, "cpu.cfs_quota_us", 0), read_number(group, "cpu.cfs_period_us", 0)));
 }
 
 /* Up to the mount itself, which in most containers is the container's own group, whatever `path` says. */
-static void heed_ancestry(struct group_limits *limits, const char *mounts, const char *controllers, char *path)
+static void apply_ancestors(struct group_limits *limits, const char *mounts, const char *controllers, char *path)
 {
 	for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
 		*end = '\0';
 
 		AUTO_FREE char *group = string_format("%s/%s%s", mounts, controllers, path);
 
-		heed_group(limits, group);
+		apply_group(limits, group);
 	}
 }
 
@@ -73,7 +73,7 @@ struct group_limits machine_group_limits(const char *mounts, const char *members
 		const char *controllers = (strsep(&line, ":"), strsep(&line, ":"));
 
 		if (line && (!*controllers || strstr(controllers, "cpu") || strstr(controllers, "memory")))
-			heed_ancestry(&limits, mounts, controllers, line);
+			apply_ancestors(&limits, mounts, controllers, line);
 	}
 	return limits;
 }
@@ -137,6 +137,6 @@ uint64_t machine_memory_used(void)
 
 	if (pages != UINT64_MAX)
 		return bytes_of_pages(pages);
-	/* Only second best: on Linux this peak includes that of the program that started ours. */
+	/* This is less exact: on Linux the peak includes that of the program that started ours. */
 	return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_maxrss * RUSAGE_UNIT : 0;
 }

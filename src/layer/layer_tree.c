@@ -4,26 +4,26 @@
 
 #include "databake/layer/file_time.h"
 
-static bool lies_in(const struct outline_node *folder, const char *path)
+static bool lies_in(const struct layer_tree_node *folder, const char *path)
 {
 	return strncmp(folder->entry->path, path, folder->path_length) == 0 && path[folder->path_length] == '/';
 }
 
 /* `open` is the innermost folder of the previous entry. Returns the same for this one. */
-static uint32_t add_entry(struct outline *outline, uint32_t open, const struct entry *entry)
+static uint32_t add_entry(struct layer_tree *tree, uint32_t open, const struct entry *entry)
 {
 	const char *path = entry->path;
 
-	while (open && !lies_in(&outline->nodes.items[open], path))
-		open = outline->nodes.items[open].parent;
-	for (size_t start = open ? outline->nodes.items[open].path_length + 1U : 0;;) {
+	while (open && !lies_in(&tree->nodes.items[open], path))
+		open = tree->nodes.items[open].parent;
+	for (size_t start = open ? tree->nodes.items[open].path_length + 1U : 0;;) {
 		size_t end = start + strcspn(path + start, "/");
-		uint32_t index = (uint32_t)outline->nodes.count;
-		struct outline_node node = {
+		uint32_t index = (uint32_t)tree->nodes.count;
+		struct layer_tree_node node = {
 			entry, open, index + 1, FILE_TIME_FIXED, start, end, path[end] ? ENTRY_FOLDER : entry->type
 		};
 
-		LIST_PUSH(&outline->nodes, node);
+		LIST_PUSH(&tree->nodes, node);
 		open = node.type == ENTRY_FOLDER ? index : open;
 		if (!path[end])
 			return open;
@@ -31,7 +31,7 @@ static uint32_t add_entry(struct outline *outline, uint32_t open, const struct e
 	}
 }
 
-void outline_build(struct outline *outline, struct entry *const *members, size_t count)
+void layer_tree_build(struct layer_tree *tree, struct entry *const *members, size_t count)
 {
 	static const struct entry root = { .path = "", .type = ENTRY_FOLDER };
 	SCOPED(entries) sorted = { memory_resize(NULL, count, sizeof(*members)), count, count };
@@ -41,26 +41,26 @@ void outline_build(struct outline *outline, struct entry *const *members, size_t
 	for (size_t i = 0; i < count; i++)
 		sorted.items[i] = members[i];
 	entries_sort(&sorted);
-	*outline = (struct outline){ .node_of_member = memory_resize(NULL, count, sizeof(uint32_t)) };
-	LIST_PUSH(&outline->nodes,
-		  ((struct outline_node){ .entry = &root, .end = 1, .mtime = FILE_TIME_FIXED, .type = ENTRY_FOLDER }));
+	*tree = (struct layer_tree){ .node_of_member = memory_resize(NULL, count, sizeof(uint32_t)) };
+	LIST_PUSH(&tree->nodes, ((struct layer_tree_node){
+					.entry = &root, .end = 1, .mtime = FILE_TIME_FIXED, .type = ENTRY_FOLDER }));
 	for (size_t i = 0; i < count; i++) {
-		open = add_entry(outline, open, sorted.items[i]);
-		node_of_sorted[i] = (uint32_t)outline->nodes.count - 1;
+		open = add_entry(tree, open, sorted.items[i]);
+		node_of_sorted[i] = (uint32_t)tree->nodes.count - 1;
 	}
-	for (size_t i = outline->nodes.count; --i;) {
-		struct outline_node *node = &outline->nodes.items[i], *parent = &outline->nodes.items[node->parent];
+	for (size_t i = tree->nodes.count; --i;) {
+		struct layer_tree_node *node = &tree->nodes.items[i], *parent = &tree->nodes.items[node->parent];
 
 		parent->end = MAX(parent->end, node->end);
 	}
 	for (size_t i = 0; i < count; i++)
-		outline->node_of_member[i] =
+		tree->node_of_member[i] =
 			node_of_sorted[members[i] == sorted.items[i] ? i : entries_search(&sorted, members[i]->path)];
 }
 
-void outline_release(struct outline *outline)
+void layer_tree_release(struct layer_tree *tree)
 {
-	free(outline->nodes.items);
-	free(outline->node_of_member);
-	*outline = (struct outline){ 0 };
+	free(tree->nodes.items);
+	free(tree->node_of_member);
+	*tree = (struct layer_tree){ 0 };
 }

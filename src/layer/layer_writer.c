@@ -12,7 +12,7 @@
 #define HASH_STEP (128 * KiB)
 
 struct layer_writer {
-	struct outline outline;
+	struct layer_tree tree;
 	struct {
 		uint32_t *items;
 		size_t count, capacity;
@@ -41,7 +41,7 @@ uint64_t layer_member_cost(const struct entry *member)
 /* Gives a node, and before it each folder above it that has none yet, its place in the tar. Returns the next offset. */
 static uint64_t place(struct layer_writer *writer, uint32_t index, uint64_t offset)
 {
-	const struct outline_node *node = &writer->outline.nodes.items[index];
+	const struct layer_tree_node *node = &writer->tree.nodes.items[index];
 
 	if (writer->blocks[index])
 		return offset;
@@ -61,10 +61,10 @@ static void copy_bound(char *bound, const char *path)
 	bound[length] = '\0';
 }
 
-static void summarise(const struct outline *outline, struct layer_info *info)
+static void summarise(const struct layer_tree *tree, struct layer_info *info)
 {
-	for (size_t i = 1; i < outline->nodes.count; i++) {
-		const struct outline_node *node = &outline->nodes.items[i];
+	for (size_t i = 1; i < tree->nodes.count; i++) {
+		const struct layer_tree_node *node = &tree->nodes.items[i];
 
 		if (node->type == ENTRY_FILE) {
 			info->files++;
@@ -73,7 +73,7 @@ static void summarise(const struct outline *outline, struct layer_info *info)
 		if (!*info->first && node->end == i + 1)
 			copy_bound(info->first, node->entry->path);
 	}
-	copy_bound(info->last, outline->nodes.items[outline->nodes.count - 1].entry->path);
+	copy_bound(info->last, tree->nodes.items[tree->nodes.count - 1].entry->path);
 }
 
 static struct layer_writer *plan_tar(struct entry *const *members, size_t count, bool with_comment)
@@ -81,18 +81,18 @@ static struct layer_writer *plan_tar(struct entry *const *members, size_t count,
 	struct layer_writer *writer = NEW(struct layer_writer);
 	uint64_t offset;
 
-	outline_build(&writer->outline, members, count);
-	writer->blocks = memory_zeroed(writer->outline.nodes.count, sizeof(*writer->blocks));
+	layer_tree_build(&writer->tree, members, count);
+	writer->blocks = memory_zeroed(writer->tree.nodes.count, sizeof(*writer->blocks));
 	if (with_comment)
 		tar_add_comment(&writer->head, COMMENT_SIZE);
 	offset = place(writer, 0, writer->head.size);
 	for (size_t i = 0; i < count; i++)
-		offset = place(writer, writer->outline.node_of_member[i], offset);
+		offset = place(writer, writer->tree.node_of_member[i], offset);
 	writer->body_size = offset + TAR_END_SIZE;
 	writer->info = (struct layer_info){ .blob = { MEDIA_TAR, .size = writer->body_size },
 					    .ours = true,
 					    .has_times = true };
-	summarise(&writer->outline, &writer->info);
+	summarise(&writer->tree, &writer->info);
 	return writer;
 }
 
@@ -107,8 +107,8 @@ struct layer_writer *layer_writer_open(struct entry *const *members, size_t coun
 	struct layer_info *info = &writer->info;
 
 	info->metadata_offset = writer->body_size;
-	writer->nids = memory_zeroed(writer->outline.nodes.count, sizeof(*writer->nids));
-	erofs_write_metadata(&writer->outline, writer->blocks, info->metadata_offset, &writer->metadata, writer->nids,
+	writer->nids = memory_zeroed(writer->tree.nodes.count, sizeof(*writer->nids));
+	erofs_write_metadata(&writer->tree, writer->blocks, info->metadata_offset, &writer->metadata, writer->nids,
 			     (struct erofs_superblock *)(writer->head.data + EROFS_SUPERBLOCK_OFFSET));
 	if (index) {
 		info->index_offset = info->metadata_offset + writer->metadata.size;
@@ -122,7 +122,7 @@ struct layer_writer *layer_writer_open(struct entry *const *members, size_t coun
 
 void layer_writer_close(struct layer_writer *writer)
 {
-	outline_release(&writer->outline);
+	layer_tree_release(&writer->tree);
 	free(writer->order.items);
 	free(writer->blocks);
 	free(writer->nids);
@@ -160,7 +160,7 @@ static void give(struct blob_reader *blob, const struct buffer *bytes)
 static bool open_file(struct blob_reader *blob, uint32_t index, struct error *err)
 {
 	struct layer_writer *writer = blob->writer;
-	struct outline_node *node = &writer->outline.nodes.items[index];
+	struct layer_tree_node *node = &writer->tree.nodes.items[index];
 
 	if (node->type != ENTRY_FILE || !entry_needs_reading(node->entry))
 		return true;
@@ -186,7 +186,7 @@ static bool advance(struct blob_reader *blob, struct error *err)
 	if (step == writer->order.count)
 		buffer_extend(&blob->header, TAR_END_SIZE);
 	else if (open_file(blob, writer->order.items[step], err))
-		tar_add_header(&blob->header, &writer->outline.nodes.items[writer->order.items[step]]);
+		tar_add_header(&blob->header, &writer->tree.nodes.items[writer->order.items[step]]);
 	else
 		return false;
 	give(blob, &blob->header);

@@ -11,7 +11,7 @@
 #define BYTES_PER_BLOB_BYTE 64
 #define NODES_BETWEEN_MEMORY_CHECKS 1024
 
-/* Of the whole process, because an image can have many layers that each stay within their own limit. */
+/* This looks at the whole process, because an image can have many layers that each stay within their own limit. */
 static bool memory_is_short(struct node_list *list)
 {
 	if (!list->ceiling)
@@ -19,7 +19,7 @@ static bool memory_is_short(struct node_list *list)
 	return machine_memory_used() > list->ceiling;
 }
 
-static bool has_room(struct node_list *list, uint64_t blob_size, struct error *err)
+static bool has_space(struct node_list *list, uint64_t blob_size, struct error *err)
 {
 	if (list->bytes > BYTES_FOR_ANY_LAYER && (list->bytes - BYTES_FOR_ANY_LAYER) / BYTES_PER_BLOB_BYTE > blob_size)
 		return error_of_kind(err, ERROR_DAMAGED, "the layer lists far more names than its size can hold");
@@ -37,7 +37,7 @@ struct node *node_list_add(struct node_list *list, const struct node *node, uint
 	size_t target_length = node->type == NODE_SYMLINK ? strlen(node->target) : 0;
 
 	list->bytes += sizeof(*node) + sizeof(node) + path_length + target_length;
-	if (!has_room(list, blob_size, err))
+	if (!has_space(list, blob_size, err))
 		return NULL;
 	struct node *copy = arena_alloc(&list->arena, sizeof(*copy));
 

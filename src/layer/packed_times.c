@@ -18,13 +18,13 @@ void packed_times_add(struct packed_times *times, const void *data, size_t size)
 		times->items[times->count - 1] = file_timer_result(&times->timer);
 }
 
-void packed_times_outline(const struct packed_times *times, struct outline *outline, struct entry *const *members,
-			  const uint32_t *files, size_t count)
+void packed_times_layer_tree(const struct packed_times *times, struct layer_tree *tree, struct entry *const *members,
+			     const uint32_t *files, size_t count)
 {
-	outline_build(outline, members, count);
+	layer_tree_build(tree, members, count);
 	for (size_t i = 0; i < count; i++)
 		if (members[i]->size && files[i] < times->count)
-			outline->nodes.items[outline->node_of_member[i]].mtime = times->items[files[i]];
+			tree->nodes.items[tree->node_of_member[i]].mtime = times->items[files[i]];
 }
 
 void packed_times_release(struct packed_times *times)

@@ -7,7 +7,7 @@
 #include "databake/base/endian.h"
 
 #define FRAME_SIZE (2 * MiB)
-/* Each is judged on its own, and a frame is cut where the verdict changes. */
+/* Each piece is tested for whether it compresses, and a frame is cut where the answer changes. */
 #define PIECE_SIZE (64 * KiB)
 #define BUDGET (14 * MiB)
 

@@ -64,22 +64,22 @@ static size_t long_record_size(size_t length)
 	return length > FIELD_SIZE(name) ? TAR_BLOCK + ROUND_UP(length + 1, TAR_BLOCK) : 0;
 }
 
-static size_t name_length(const struct outline_node *node)
+static size_t name_length(const struct layer_tree_node *node)
 {
 	return MAX(node->path_length, 1U) + (node->type == ENTRY_FOLDER);
 }
 
-static size_t target_length(const struct outline_node *node)
+static size_t target_length(const struct layer_tree_node *node)
 {
 	return node->type == ENTRY_SYMLINK ? strlen(node->entry->target) : 0;
 }
 
-size_t tar_header_size(const struct outline_node *node)
+size_t tar_header_size(const struct layer_tree_node *node)
 {
 	return TAR_BLOCK + long_record_size(name_length(node)) + long_record_size(target_length(node));
 }
 
-static void copy_name(char *field, size_t size, const struct outline_node *node)
+static void copy_name(char *field, size_t size, const struct layer_tree_node *node)
 {
 	size_t length = MAX(node->path_length, 1U);
 
@@ -89,7 +89,7 @@ static void copy_name(char *field, size_t size, const struct outline_node *node)
 }
 
 /* A cut name must not end in a slash: some readers take that for a folder before they look at the long name. */
-static void mask_cut(struct tar_header *header, const struct outline_node *node)
+static void mask_cut(struct tar_header *header, const struct layer_tree_node *node)
 {
 	char *last = &header->name[sizeof(header->name) - 1];
 
@@ -97,7 +97,7 @@ static void mask_cut(struct tar_header *header, const struct outline_node *node)
 		*last = '_';
 }
 
-void tar_add_header(struct buffer *out, const struct outline_node *node)
+void tar_add_header(struct buffer *out, const struct layer_tree_node *node)
 {
 	static const char types[] = { [ENTRY_FILE] = '0', [ENTRY_FOLDER] = '5', [ENTRY_SYMLINK] = '2' };
 	static const char long_record[] = "././@LongLink";

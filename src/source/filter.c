@@ -75,7 +75,10 @@ bool filter_may_include(const struct filter *filter, const char *folder)
 	return false;
 }
 
-/* A pattern that fits at any depth would lead into every folder, and so could never be found mistaken. */
+/*
+ * A pattern that matches at any depth leads into every folder. It is not marked, or a typo in it would never be
+ * reported.
+ */
 static void note_leading(const struct filter *filter, const struct strings *patterns, atomic_bool *matched,
 			 const char *folder)
 {

@@ -1,4 +1,4 @@
-/* The kinds of source. kinds.c picks one by the spelling of SOURCE. */
+/* These are the constructors of all kinds of source. kinds.c chooses one from the way that SOURCE is written. */
 #pragma once
 
 #include "databake/source/source.h"
@@ -8,8 +8,10 @@ source_constructor http_source_open, links_source_open, s3_source_open, hub_sour
 source_constructor git_source_open, nfs_source_open, odps_source_open;
 
 bool git_is_address(const char *from);
-/* The address that a source's --header goes to: "s3://" for the default endpoint, NULL for a list or none. The caller
- * frees it. */
+/*
+ * The URL that a source's --header goes to, which the caller frees. It is "s3://" for the default endpoint, and NULL
+ * for a link list or a source that sends no headers.
+ */
 char *source_header_url(const struct source_options *options, const struct environment *environment);
 
 /* Takes the descriptor. */

@@ -10,10 +10,10 @@
 #include "databake/tree/path.h"
 #include "databake/tree/path_map.h"
 
-/* Counts up when less is let through, so that no archive is reused that would now be refused. */
+/* Raise it when the rules become stricter, so that no archive is reused that would now be refused. */
 #define RULES_VERSION 2
 
-/* They can hold passwords and tokens, and are never data. */
+/* These folders can hold passwords and tokens, and are never data. */
 static const char *const private_folders[] = { ".git", ".cache/huggingface" };
 
 struct listing {
@@ -29,7 +29,7 @@ struct listing {
 	atomic_bool met_private[COUNT_OF(private_folders)], reused, finished;
 	pthread_mutex_t lock; /* over the three below */
 	struct tree placed, held;
-	json_t *thinned; /* its keys are the folders that something was left out of */
+	json_t *partial_folders; /* its keys are the folders that something was left out of */
 };
 
 static bool prepare(struct listing *listing, struct error *err)
@@ -57,7 +57,7 @@ struct listing *listing_open(const struct source_options *options, unsigned rank
 	listing->report = report;
 	listing->rank = rank;
 	listing->filter = filter_of(options);
-	listing->thinned = json_object();
+	listing->partial_folders = json_object();
 	pthread_mutex_init(&listing->lock, NULL);
 	if (prepare(listing, err))
 		return listing;
@@ -73,7 +73,7 @@ void listing_close(struct listing *listing)
 		path_map_close(listing->map);
 	tree_release(&listing->placed);
 	tree_release(&listing->held);
-	json_decref(listing->thinned);
+	json_decref(listing->partial_folders);
 	strings_release(&listing->ignored);
 	filter_release(&listing->filter);
 	pthread_mutex_destroy(&listing->lock);
@@ -118,7 +118,7 @@ static bool is_excluded(struct listing *listing, const struct filter *filter, co
 	return is_private(listing, name) || excluded;
 }
 
-/* Both kinds of pattern are always asked, so that each is known to match. */
+/* Both kinds of pattern are always tried, so that every pattern which matches is marked. */
 static bool passes(struct listing *listing, const struct filter *filter, const char *name, bool is_folder)
 {
 	bool excluded = filter_excludes(filter, name, is_folder);
@@ -145,7 +145,7 @@ static bool wants_folder(struct listing *listing, const struct filter *filter, c
 	return false;
 }
 
-static void note_thinned(struct listing *listing, const char *name)
+static void note_partial(struct listing *listing, const char *name)
 {
 	AUTO_FREE char *folder = path_compose(name);
 
@@ -153,9 +153,9 @@ static void note_thinned(struct listing *listing, const char *name)
 	pthread_mutex_lock(&listing->lock);
 	for (char *slash; (slash = strrchr(folder, '/'));) {
 		*slash = '\0';
-		if (json_object_get(listing->thinned, folder))
+		if (json_object_get(listing->partial_folders, folder))
 			break;
-		json_object_set_new_nocheck(listing->thinned, folder, json_true());
+		json_object_set_new_nocheck(listing->partial_folders, folder, json_true());
 	}
 	pthread_mutex_unlock(&listing->lock);
 }
@@ -165,7 +165,7 @@ bool listing_left_out_beneath(struct listing *listing, const char *folder)
 	bool found;
 
 	pthread_mutex_lock(&listing->lock);
-	found = json_object_get(listing->thinned, folder) != NULL;
+	found = json_object_get(listing->partial_folders, folder) != NULL;
 	pthread_mutex_unlock(&listing->lock);
 	return found;
 }
@@ -173,7 +173,7 @@ bool listing_left_out_beneath(struct listing *listing, const char *folder)
 static void drop(struct listing *listing, const char *name)
 {
 	listing->dropped++;
-	note_thinned(listing, name);
+	note_partial(listing, name);
 }
 
 bool listing_wants(struct listing *listing, const char *origin, bool is_folder)
@@ -196,7 +196,7 @@ void listing_set_ignored(struct listing *listing, const struct strings *rules)
 void listing_note_left_out(struct listing *listing, const char *origin, bool is_folder)
 {
 	filter_excludes(&listing->filter, origin, is_folder);
-	note_thinned(listing, origin);
+	note_partial(listing, origin);
 }
 
 static bool is_ignored(const struct listing *listing, const char *name, bool is_folder)
@@ -286,7 +286,7 @@ bool listing_place(struct listing *listing, struct entry *entry, const struct fi
 	moved = moved_name(listing, name, is_folder);
 	if (!passes(listing, filter, name, is_folder) || !moved) {
 		listing->dropped += !is_folder;
-		note_thinned(listing, name);
+		note_partial(listing, name);
 		return true;
 	}
 	add_path(listing, moved, path);

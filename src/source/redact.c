@@ -16,15 +16,15 @@ static bool is_git_fragment(const char *fragment)
 char *source_redact(const char *from)
 {
 	const char *fragment = from + strcspn(from, "#");
-	AUTO_FREE char *address = string_copy_n(from, is_git_fragment(fragment) ? strcspn(from, "#") : strlen(from));
+	AUTO_FREE char *url = string_copy_n(from, is_git_fragment(fragment) ? strcspn(from, "#") : strlen(from));
 	AUTO_FREE char *shown = NULL;
 
 	/* In a recipe, a variable may stand for the scheme and host. */
 	if (text_after(from, "${") && !strstr(from, "://"))
-		shown = string_copy_n(address, strcspn(address, "?#;"));
+		shown = string_copy_n(url, strcspn(url, "?#;"));
 	else
-		shown = strstr(from, "://") ? url_redact(address) : string_copy(address);
-	return string_format("%s%s", shown, from + strlen(address));
+		shown = strstr(from, "://") ? url_redact(url) : string_copy(url);
+	return string_format("%s%s", shown, from + strlen(url));
 }
 
 void error_redact(struct error *err, const char *typed)

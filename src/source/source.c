@@ -133,8 +133,8 @@ static void checked_close(struct reader *self)
 
 struct reader *source_checked(const struct entry *entry, struct reader *content)
 {
-	size_t room = could_be_pointer(entry) ? MIN(entry->size, LFS_POINTER_LIMIT) : 0;
-	struct checked_reader *checked = memory_resize(NULL, 1, sizeof(*checked) + room);
+	size_t capacity = could_be_pointer(entry) ? MIN(entry->size, LFS_POINTER_LIMIT) : 0;
+	struct checked_reader *checked = memory_resize(NULL, 1, sizeof(*checked) + capacity);
 
 	*checked = (struct checked_reader){ { checked_read, checked_close }, entry, content };
 	if (entry->sha256)

@@ -7,11 +7,12 @@
 #include "databake/base/pool.h"
 #include "databake/tree/path.h"
 
-#define CHANGE_LIMIT 20
+#define CHANGES_MAX 20
 #define PAUSE_STEP_SECONDS 0.015
 /*
- * Files that are left out move a folder's stamp too. Folders whose stamps never rest are believed once they have shown
- * the same names this often. A move between folders, which could hide from a few listings, takes two of them.
+ * Files that are left out change a folder's stamp too, so some stamps never stop changing. Such folders are accepted
+ * once they have shown the same names this many times in a row. If several keep changing, a file that moves between
+ * them could be missed by a few listings, so more are needed.
  */
 #define AGREEMENTS_OF_ONE 2
 #define AGREEMENTS_OF_SEVERAL 8
@@ -31,29 +32,29 @@ struct folders {
 };
 
 struct folder {
-	struct scan_folder base;
+	struct traversal_folder base;
 	struct folder_stamp stamp; /* from before it was listed */
-	struct scan_batch *batches;
+	struct traversal_batch *batches;
 	struct folders children, earlier_children; /* the latter are sorted */
 	uint64_t names, earlier_names;             /* sums of hashes */
-	bool listed_again, unsettled, torn, stale;
+	bool listed_again, too_recent, incomplete, stale;
 };
 
-struct scan_batch {
-	struct scan *scan;
+struct traversal_batch {
+	struct traversal *traversal;
 	struct folder *folder;
-	struct scan_batch *next;
+	struct traversal_batch *next;
 	char *deferred;
 	struct buffer records;
 	uint64_t names, files;
 };
 
-struct scan {
-	const struct scan_options *options;
+struct traversal {
+	const struct traversal_options *options;
 	struct pool *pool;
 	struct folders tree; /* those that can be reached from the top */
 	_Atomic uint64_t files;
-	pthread_mutex_t lock; /* over the two below, and each folder's batches, children, names and `torn` */
+	pthread_mutex_t lock; /* over the two below, and each folder's batches, children, names and `incomplete` */
 	struct arena arena;
 	struct folders all;
 };
@@ -63,23 +64,23 @@ static bool has_moved(const struct error *err)
 	return err->errnum == ENOENT || err->errnum == ENOTDIR;
 }
 
-static void submit(struct scan *scan, struct folder *folder, char *deferred)
+static void submit(struct traversal *traversal, struct folder *folder, char *deferred)
 {
-	struct scan_batch *batch = NEW(struct scan_batch);
+	struct traversal_batch *batch = NEW(struct traversal_batch);
 
-	pthread_mutex_lock(&scan->lock);
-	*batch = (struct scan_batch){ scan, folder, folder->batches, deferred };
+	pthread_mutex_lock(&traversal->lock);
+	*batch = (struct traversal_batch){ traversal, folder, folder->batches, deferred };
 	folder->batches = batch;
-	pthread_mutex_unlock(&scan->lock);
-	pool_submit(scan->pool, batch);
+	pthread_mutex_unlock(&traversal->lock);
+	pool_submit(traversal->pool, batch);
 }
 
-void scan_defer(struct scan_batch *batch, char *names)
+void traversal_defer(struct traversal_batch *batch, char *names)
 {
-	submit(batch->scan, batch->folder, names);
+	submit(batch->traversal, batch->folder, names);
 }
 
-static void add_record(struct scan_batch *batch, const struct record *record, const char *origin)
+static void add_record(struct traversal_batch *batch, const struct record *record, const char *origin)
 {
 	const char *name = origin + strlen(batch->folder->base.origin);
 
@@ -87,21 +88,21 @@ static void add_record(struct scan_batch *batch, const struct record *record, co
 	buffer_add(&batch->records, name, strlen(name) + 1);
 }
 
-void scan_leave_out(struct scan_batch *batch, const char *origin, enum sieve_verdict why)
+void traversal_leave_out(struct traversal_batch *batch, const char *origin, enum sieve_verdict why)
 {
 	add_record(batch, &(struct record){ .verdict = why }, origin);
 }
 
-bool scan_wants(struct scan_batch *batch, const char *origin, bool is_folder)
+bool traversal_wants(struct traversal_batch *batch, const char *origin, bool is_folder)
 {
-	enum sieve_verdict verdict = sieve_judge(batch->scan->options->sieve, origin, is_folder);
+	enum sieve_verdict verdict = sieve_judge(batch->traversal->options->ignore, origin, is_folder);
 
 	if (verdict != SIEVE_TAKEN && verdict != SIEVE_FILTERED)
-		scan_leave_out(batch, origin, verdict);
+		traversal_leave_out(batch, origin, verdict);
 	return verdict == SIEVE_TAKEN;
 }
 
-void scan_add(struct scan_batch *batch, const struct entry *entry)
+void traversal_add(struct traversal_batch *batch, const struct entry *entry)
 {
 	add_record(batch,
 		   &(struct record){ entry->size, entry->version, entry->locator, SIEVE_TAKEN, entry->type,
@@ -117,44 +118,45 @@ void scan_add(struct scan_batch *batch, const struct entry *entry)
 
 static int compare_folders(const void *a, const void *b)
 {
-	const struct scan_folder *left = *(struct scan_folder *const *)a, *right = *(struct scan_folder *const *)b;
+	const struct traversal_folder *left = *(struct traversal_folder *const *)a,
+				      *right = *(struct traversal_folder *const *)b;
 
 	if (left->identity != right->identity)
 		return left->identity < right->identity ? -1 : 1;
 	return strcmp(left->origin, right->origin);
 }
 
-static struct folder *new_folder(struct scan *scan, struct scan_folder base)
+static struct folder *new_folder(struct traversal *traversal, struct traversal_folder base)
 {
-	struct folder *folder = arena_alloc(&scan->arena, sizeof(*folder));
+	struct folder *folder = arena_alloc(&traversal->arena, sizeof(*folder));
 
 	folder->base = base;
-	folder->base.origin = arena_string(&scan->arena, base.origin, strlen(base.origin));
-	LIST_PUSH(&scan->all, folder);
+	folder->base.origin = arena_string(&traversal->arena, base.origin, strlen(base.origin));
+	LIST_PUSH(&traversal->all, folder);
 	return folder;
 }
 
 /* A folder that was there before keeps what was found beneath it: its own stamp tells whether that still holds. */
-void scan_enter(struct scan_batch *batch, struct scan_folder base)
+void traversal_enter(struct traversal_batch *batch, struct traversal_folder base)
 {
-	struct scan *scan = batch->scan;
+	struct traversal *traversal = batch->traversal;
 	const struct folders *earlier = &batch->folder->earlier_children;
-	const struct scan_folder *key = &base;
+	const struct traversal_folder *key = &base;
 	struct folder **known =
 		earlier->count ? bsearch(&key, earlier->items, earlier->count, sizeof(*known), compare_folders) : NULL;
 	struct folder *child;
 
 	base.parent = &batch->folder->base;
 	batch->names += hash64_pair(hash64(base.origin, strlen(base.origin)), base.identity);
-	pthread_mutex_lock(&scan->lock);
-	child = known ? *known : new_folder(scan, base);
+	pthread_mutex_lock(&traversal->lock);
+	child = known ? *known : new_folder(traversal, base);
 	LIST_PUSH(&batch->folder->children, child);
-	pthread_mutex_unlock(&scan->lock);
+	pthread_mutex_unlock(&traversal->lock);
 	if (!known)
-		submit(scan, child, NULL);
+		submit(traversal, child, NULL);
 }
 
-static bool take_stamp(const struct scan_options *options, struct folder *folder, struct error *err)
+static bool take_stamp(const struct traversal_options *options, struct folder *folder, struct error *err)
 {
 	const struct timespec *changed = &folder->stamp.changed;
 	struct timespec now;
@@ -165,15 +167,15 @@ static bool take_stamp(const struct scan_options *options, struct folder *folder
 		return false;
 	age = (double)now.tv_sec - (double)changed->tv_sec + (double)(now.tv_nsec - changed->tv_nsec) / 1e9;
 	tick = changed->tv_nsec ? FINE_TICK_SECONDS : COARSE_TICK_SECONDS;
-	folder->unsettled = age < tick && age > -COARSE_TICK_SECONDS;
+	folder->too_recent = age < tick && age > -COARSE_TICK_SECONDS;
 	return true;
 }
 
 static bool run_batch(void *context, void *item, struct error *err)
 {
-	struct scan *scan = context;
-	const struct scan_options *options = scan->options;
-	struct scan_batch *batch = item;
+	struct traversal *traversal = context;
+	const struct traversal_options *options = traversal->options;
+	struct traversal_batch *batch = item;
 	struct folder *folder = batch->folder;
 	AUTO_FREE char *names = TAKE(batch->deferred);
 	bool ok = (names || take_stamp(options, folder, err)) &&
@@ -184,19 +186,19 @@ static bool run_batch(void *context, void *item, struct error *err)
 		batch->records.data = memory_resize(batch->records.data, batch->records.capacity, 1);
 	}
 	if (!folder->listed_again) {
-		scan->files += batch->files;
-		REPORT_ADD(options->sieve->report, files, batch->files);
+		traversal->files += batch->files;
+		REPORT_ADD(options->ignore->report, files, batch->files);
 	}
-	pthread_mutex_lock(&scan->lock);
+	pthread_mutex_lock(&traversal->lock);
 	folder->names += batch->names;
-	folder->torn |= !ok;
-	pthread_mutex_unlock(&scan->lock);
+	folder->incomplete |= !ok;
+	pthread_mutex_unlock(&traversal->lock);
 	return ok || has_moved(err);
 }
 
 static void drop_batch(struct folder *folder)
 {
-	struct scan_batch *batch = folder->batches;
+	struct traversal_batch *batch = folder->batches;
 
 	folder->batches = batch->next;
 	buffer_release(&batch->records);
@@ -215,28 +217,29 @@ static void forget(struct folder *folder)
 		qsort(folder->earlier_children.items, folder->earlier_children.count, sizeof(folder), compare_folders);
 	folder->earlier_names = folder->names;
 	folder->names = 0;
-	folder->torn = false;
+	folder->incomplete = false;
 }
 
 /* Sets *changed to a folder that has other names than it had, if there is one. */
-static bool list_stale(struct scan *scan, const struct folder **changed, struct error *err)
+static bool list_stale(struct traversal *traversal, const struct folder **changed, struct error *err)
 {
-	struct folders *tree = &scan->tree;
+	struct folders *tree = &traversal->tree;
 
-	scan->pool = pool_start(scan->options->threads, run_batch, scan);
+	traversal->pool = pool_start(traversal->options->threads, run_batch, traversal);
 	for (size_t i = 0; i < tree->count; i++) {
 		if (tree->items[i]->stale) {
 			forget(tree->items[i]);
-			submit(scan, tree->items[i], NULL);
+			submit(traversal, tree->items[i], NULL);
 		}
 	}
-	if (!pool_finish(scan->pool, err))
+	if (!pool_finish(traversal->pool, err))
 		return false;
 	tree->count = 1;
 	for (size_t i = 0; i < tree->count; i++) {
 		const struct folder *folder = tree->items[i];
 
-		if (folder->torn || (folder->stale && folder->listed_again && folder->names != folder->earlier_names))
+		if (folder->incomplete ||
+		    (folder->stale && folder->listed_again && folder->names != folder->earlier_names))
 			*changed = folder;
 		for (size_t j = 0; j < folder->children.count; j++)
 			LIST_PUSH(tree, folder->children.items[j]);
@@ -246,51 +249,52 @@ static bool list_stale(struct scan *scan, const struct folder **changed, struct 
 
 static bool check_stamp(void *context, size_t index, struct error *err)
 {
-	const struct scan *scan = context;
-	struct folder *folder = scan->tree.items[index];
+	const struct traversal *traversal = context;
+	struct folder *folder = traversal->tree.items[index];
 	struct folder_stamp now;
 
 	folder->listed_again = folder->stale = true;
-	if (folder->torn || folder->unsettled)
+	if (folder->incomplete || folder->too_recent)
 		return true;
-	if (!scan->options->ops->stamp(scan->options->context, &folder->base, &now, err))
+	if (!traversal->options->ops->stamp(traversal->options->context, &folder->base, &now, err))
 		return has_moved(err);
 	folder->stale = now.hash != folder->stamp.hash;
 	return true;
 }
 
-static bool refuse_restless(const struct scan *scan, const struct folder *folder, struct error *err)
+static bool refuse_changing(const struct traversal *traversal, const struct folder *folder, struct error *err)
 {
-	AUTO_FREE char *name = path_join(scan->options->source->uri, folder->base.origin);
+	AUTO_FREE char *name = path_join(traversal->options->source->uri, folder->base.origin);
 
 	error_set(err, "the folder %s keeps changing, so it cannot be listed", name);
 	return error_hint(err, "let whatever adds, moves or removes its files finish, leave those out with --exclude, "
 			       "or bake a snapshot");
 }
 
-/* When no stamp has moved since its folder was listed, there was a moment at which the whole tree was as listed. */
-static bool list_until_still(struct scan *scan, struct error *err)
+/* If no stamp has changed since its folder was listed, there was a moment at which the whole tree was as listed. */
+static bool list_until_stable(struct traversal *traversal, struct error *err)
 {
 	for (unsigned changes = 0, agreements = 0;;) {
 		const struct folder *changed = NULL;
 		size_t stale = 0;
 
-		if (!list_stale(scan, &changed, err) ||
-		    !pool_each(scan->options->threads, scan->tree.count, check_stamp, scan, err))
+		if (!list_stale(traversal, &changed, err) ||
+		    !pool_each(traversal->options->threads, traversal->tree.count, check_stamp, traversal, err))
 			return false;
-		for (size_t i = 0; i < scan->tree.count; i++)
-			stale += scan->tree.items[i]->stale;
+		for (size_t i = 0; i < traversal->tree.count; i++)
+			stale += traversal->tree.items[i]->stale;
 		agreements = changed ? 0 : agreements + 1;
 		if (!stale || agreements > (stale == 1 ? AGREEMENTS_OF_ONE : AGREEMENTS_OF_SEVERAL))
 			return true;
-		if (changed && ++changes > CHANGE_LIMIT)
-			return refuse_restless(scan, changed, err);
+		if (changed && ++changes > CHANGES_MAX)
+			return refuse_changing(traversal, changed, err);
 		if (changed && !cancel_sleep(changes * PAUSE_STEP_SECONDS, err))
 			return false;
 	}
 }
 
-static bool deliver_batch(const struct scan_options *options, const struct scan_batch *batch, struct error *err)
+static bool deliver_batch(const struct traversal_options *options, const struct traversal_batch *batch,
+			  struct error *err)
 {
 	SCOPED(buffer) origin = { 0 };
 	size_t base;
@@ -317,45 +321,45 @@ static bool deliver_batch(const struct scan_options *options, const struct scan_
 			at += strlen(at) + 1;
 		}
 		if (record->verdict != SIEVE_TAKEN)
-			sieve_report(options->sieve, entry.origin, record->verdict);
-		else if (!listing_add(options->sieve->listing, &entry, err))
+			sieve_report(options->ignore, entry.origin, record->verdict);
+		else if (!listing_add(options->ignore->listing, &entry, err))
 			return false;
 	}
 	return cancel_check(err);
 }
 
-static bool deliver(struct scan *scan, struct error *err)
+static bool deliver(struct traversal *traversal, struct error *err)
 {
 	/* The listing counts them again. */
-	REPORT_ADD(scan->options->sieve->report, files, -scan->files);
-	for (size_t i = 0; i < scan->tree.count; i++)
-		for (struct folder *folder = scan->tree.items[i]; folder->batches; drop_batch(folder))
-			if (!deliver_batch(scan->options, folder->batches, err))
+	REPORT_ADD(traversal->options->ignore->report, files, -traversal->files);
+	for (size_t i = 0; i < traversal->tree.count; i++)
+		for (struct folder *folder = traversal->tree.items[i]; folder->batches; drop_batch(folder))
+			if (!deliver_batch(traversal->options, folder->batches, err))
 				return false;
-	sieve_report_totals(scan->options->sieve);
+	sieve_report_totals(traversal->options->ignore);
 	return true;
 }
 
-static void scan_release(struct scan *scan)
+static void traversal_release(struct traversal *traversal)
 {
-	for (size_t i = 0; i < scan->all.count; i++) {
-		struct folder *folder = scan->all.items[i];
+	for (size_t i = 0; i < traversal->all.count; i++) {
+		struct folder *folder = traversal->all.items[i];
 
 		while (folder->batches)
 			drop_batch(folder);
 		free(folder->children.items);
 		free(folder->earlier_children.items);
 	}
-	free(scan->all.items);
-	free(scan->tree.items);
-	arena_release(&scan->arena);
+	free(traversal->all.items);
+	free(traversal->tree.items);
+	arena_release(&traversal->arena);
 }
 
-bool scan_tree(const struct scan_options *options, struct scan_folder top, struct error *err)
+bool traverse_tree(const struct traversal_options *options, struct traversal_folder top, struct error *err)
 {
-	SCOPED(scan) scan = { options, .lock = PTHREAD_MUTEX_INITIALIZER };
+	SCOPED(traversal) traversal = { options, .lock = PTHREAD_MUTEX_INITIALIZER };
 
-	LIST_PUSH(&scan.tree, new_folder(&scan, top));
-	scan.tree.items[0]->stale = true;
-	return list_until_still(&scan, err) && deliver(&scan, err);
+	LIST_PUSH(&traversal.tree, new_folder(&traversal, top));
+	traversal.tree.items[0]->stale = true;
+	return list_until_stable(&traversal, err) && deliver(&traversal, err);
 }

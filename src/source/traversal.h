@@ -1,6 +1,8 @@
 /*
- * Lists a tree that may change meanwhile. A folder that changes is listed again, and nothing reaches the listing until
- * all folders agree, so whatever moves is found once.
+ * A traversal lists a directory tree on several threads, while other programs may change it. It lists again each
+ * directory whose times have moved, until none has. Only then does it add the entries to the listing, so a file that
+ * moves meanwhile is found exactly once. It fails if the tree keeps changing. The source supplies the calls that read a
+ * directory.
  */
 #pragma once
 
@@ -9,11 +11,11 @@
 #include "databake/base/buffer.h"
 #include "sieve.h"
 
-struct scan_folder {
-	const struct scan_folder *parent;
+struct traversal_folder {
+	const struct traversal_folder *parent;
 	const char *origin;
-	uint64_t identity;  /* another folder at the same path has another */
-	const void *detail; /* the source's own */
+	uint64_t identity;  /* differs for another folder at the same path */
+	const void *detail; /* for the source's own use */
 };
 
 struct folder_stamp {
@@ -21,34 +23,35 @@ struct folder_stamp {
 	struct timespec changed;
 };
 
-/* What one call of list() finds. */
-struct scan_batch;
+/* A batch collects what one call of list() finds. */
+struct traversal_batch;
 
 /* Called on several threads. An error whose `errnum` is ENOENT or ENOTDIR means that something has moved. */
-struct scan_ops {
-	bool (*stamp)(void *context, const struct scan_folder *folder, struct folder_stamp *stamp, struct error *err);
-	/* `names` is NULL for the folder itself, and else what scan_defer() was given. */
-	bool (*list)(void *context, const struct scan_folder *folder, const char *names, struct scan_batch *batch,
-		     struct error *err);
+struct traversal_ops {
+	bool (*stamp)(void *context, const struct traversal_folder *folder, struct folder_stamp *stamp,
+		      struct error *err);
+	/* `names` is NULL for the folder itself, and else what traversal_defer() was given. */
+	bool (*list)(void *context, const struct traversal_folder *folder, const char *names,
+		     struct traversal_batch *batch, struct error *err);
 };
 
-struct scan_options {
-	const struct scan_ops *ops;
+struct traversal_options {
+	const struct traversal_ops *ops;
 	void *context;
 	struct source *source;
-	struct sieve *sieve;
+	struct sieve *ignore;
 	unsigned threads;
 };
 
-/* Adds all beneath `top` to the sieve's listing. */
-bool scan_tree(const struct scan_options *options, struct scan_folder top, struct error *err);
+/* Adds all that lies beneath `top` to the ignore filter's listing. */
+bool traverse_tree(const struct traversal_options *options, struct traversal_folder top, struct error *err);
 
-/* Each origin is that of a name in the batch's folder or, for an empty folder's entry, of the folder itself. */
+/* In these, an origin is that of a name in the batch's folder. For an empty folder's entry it is that of the folder. */
 /* As sieve_wants(), but what is left out is reported once, however often its folder is listed. */
-bool scan_wants(struct scan_batch *batch, const char *origin, bool is_folder);
-void scan_leave_out(struct scan_batch *batch, const char *origin, enum sieve_verdict why);
-void scan_add(struct scan_batch *batch, const struct entry *entry);
-/* Has a folder listed. Its `parent` is filled in, and its `origin` is copied. */
-void scan_enter(struct scan_batch *batch, struct scan_folder base);
-/* Leaves some of a large folder's names to another thread. Takes them. */
-void scan_defer(struct scan_batch *batch, char *names);
+bool traversal_wants(struct traversal_batch *batch, const char *origin, bool is_folder);
+void traversal_leave_out(struct traversal_batch *batch, const char *origin, enum sieve_verdict why);
+void traversal_add(struct traversal_batch *batch, const struct entry *entry);
+/* Queues a subfolder for listing. Its `parent` is filled in, and its `origin` is copied. */
+void traversal_enter(struct traversal_batch *batch, struct traversal_folder base);
+/* Hands some of a large folder's names to another thread, which frees them. */
+void traversal_defer(struct traversal_batch *batch, char *names);

@@ -7,7 +7,7 @@
 #include "databake/io/machine.h"
 #include "databake/tree/path.h"
 
-#define LEAST_FOR_A_THREAD 20000
+#define THREAD_ENTRIES_MIN 20000
 
 void entries_release(struct entries *entries)
 {
@@ -15,7 +15,7 @@ void entries_release(struct entries *entries)
 	*entries = (struct entries){ 0 };
 }
 
-/* A run to sort, with room for half of it. */
+/* A run to sort, with spare space for half of it. */
 struct run {
 	struct entry **items, **spare;
 	size_t count;
@@ -36,7 +36,7 @@ static void sort_halves(struct run run)
 	struct run left = { run.items, run.spare, half, run.threads / 2 };
 	struct run right = { run.items + half, run.spare + half / 2, run.count - half, run.threads / 2 };
 	pthread_t thread;
-	bool shared = run.threads > 1 && run.count >= LEAST_FOR_A_THREAD &&
+	bool shared = run.threads > 1 && run.count >= THREAD_ENTRIES_MIN &&
 		      !pthread_create(&thread, NULL, sort_on_thread, &left);
 
 	merge_sort(right);
@@ -71,7 +71,7 @@ void entries_sort(struct entries *entries)
 	AUTO_FREE struct entry **spare = memory_resize(NULL, entries->count / 2, sizeof(*spare));
 
 	merge_sort((struct run){ entries->items, spare, entries->count,
-				 entries->count >= LEAST_FOR_A_THREAD ? machine_cores() : 1 });
+				 entries->count >= THREAD_ENTRIES_MIN ? machine_cores() : 1 });
 }
 
 size_t entries_search(const struct entries *sorted, const char *path)

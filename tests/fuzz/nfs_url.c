@@ -9,10 +9,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_FREE char *rest = string_copy_n((const char *)data, size);
 	AUTO_FREE char *text = string_format("nfs://%s", rest);
-	SCOPED(nfs_address) address = { 0 };
+	SCOPED(share_url) url = { 0 };
 	struct error err;
 
-	if (nfs_address_parse(&address, text, &err) && (!*address.host || strstr(address.path, "/../")))
+	if (share_url_parse(&url, text, &err) && (!*url.host || strstr(url.path, "/../")))
 		abort();
 	return 0;
 }

@@ -1,4 +1,7 @@
-/* Archives as publishers ship them, judged by content. An archive is any file of any source. */
+/*
+ * This unpacks tar, zip and 7z archives and compressed files, from any source, as a stream of members. It detects the
+ * format from the content. The archives are not trusted: damage, encryption and decompression bombs are errors.
+ */
 #pragma once
 
 #include "databake/source/prefetch.h"
@@ -27,11 +30,14 @@ struct archive_input {
 	unsigned nested; /* how many levels of archives inside it to extract too */
 };
 
-/* Serves one SOURCE: it owns the sources that its members point at, and counts the clutter. Any thread may call. */
+/*
+ * An unpacker serves the archives of one SOURCE. It owns the sources that their members point at, so it must outlive
+ * those members. Any thread may call.
+ */
 struct unpacker;
 struct unpacker *unpacker_open(const struct source_options *options, const struct source_context *context,
 			       struct prefetch *prefetch, struct error *err);
-/* Reports what was dropped. */
+/* Also reports how many members were dropped. */
 void unpacker_close(struct unpacker *unpacker);
 
 /*

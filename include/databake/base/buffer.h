@@ -1,4 +1,7 @@
-/* A growing run of bytes. Starts zeroed; once anything is added, a NUL follows the last byte. */
+/*
+ * A buffer is a growing array of bytes, which it owns. It starts zeroed. Once anything is added, a NUL follows the last
+ * byte. Nothing here can fail. Only one thread may use it at a time.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -10,9 +13,9 @@ struct buffer {
 	size_t size, capacity;
 };
 
-/* Adds `size` zero bytes and returns their address, which holds until the next addition. */
+/* Adds `size` zero bytes and returns a pointer to them, which is valid until the next addition. */
 void *buffer_extend(struct buffer *buffer, size_t size) __attribute__((returns_nonnull));
-/* Makes room for this many more bytes at once. */
+/* Allocates space for this many more bytes at once. */
 void buffer_reserve(struct buffer *buffer, size_t size);
 void buffer_add(struct buffer *buffer, const void *data, size_t size);
 void buffer_add_string(struct buffer *buffer, const char *text);

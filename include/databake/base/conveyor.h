@@ -1,27 +1,32 @@
-/* Work that runs on all cores but whose results are taken in order, so that output does not depend on timing. */
+/*
+ * An ordered queue runs its items on several threads, but hands their results over in the order of submission, so that
+ * output does not depend on timing. It owns an item until it has called release() on it.
+ */
 #pragma once
 
 #include "databake/base/memory.h"
 
-/* Threads that any number of conveyors share. */
+/* A set of worker threads. Any number of queues may share it, and it must outlive them. */
 struct crew;
 struct crew *crew_start(unsigned threads);
 void crew_stop(struct crew *crew);
 DEFINE_AUTO(crew, crew_stop)
 
 struct conveyor_ops {
-	/* On any thread, beside the work on other items. */
+	/* Called on a worker thread, in parallel with other items. */
 	void (*work)(void *context, void *item);
-	/* On the conveyor's own thread, in the order of submission. */
+	/* Called on the thread that uses the queue, in the order of submission. */
 	bool (*take)(void *context, void *item, struct error *err);
-	/* Likewise, after take(); or instead of it, once something has failed. */
+	/* Called on that thread after take(), or instead of it once something has failed. */
 	void (*release)(void *context, void *item);
 };
 
-/* One thread at a time. It holds items of up to `budget` bytes in all, or one larger item. */
+/* A queue holds items of up to `budget` bytes in all, or one larger item. Only one thread may use it at a time. */
 struct conveyor;
 struct conveyor *conveyor_open(struct crew *crew, size_t budget, const struct conveyor_ops *ops, void *context);
-/* Owns the item from here on. Takes earlier results to make room. Without `needs_work` it only keeps its place in line.
+/*
+ * Takes the item. If the queue is full, it first hands earlier results to take(), whose failure it returns. Without
+ * `needs_work` the item skips work(), and only keeps its place in the order.
  */
 bool conveyor_submit(struct conveyor *conveyor, void *item, size_t bytes, bool needs_work, struct error *err);
 /* Takes every result. More may be submitted afterwards. */

@@ -1,4 +1,7 @@
-/* SHA-256 for content, and a quick 64-bit hash for paths and versions. */
+/*
+ * Two hash functions: SHA-256 identifies content, and a quick 64-bit hash serves for paths and versions. Nothing here
+ * allocates. Any thread may call.
+ */
 #pragma once
 
 #include <stdbool.h>

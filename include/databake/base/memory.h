@@ -1,4 +1,7 @@
-/* Allocation and scoped ownership. Running out of memory aborts, so callers bound every size that comes from input. */
+/*
+ * These helpers allocate memory, and release things at the end of their scope. Running out of memory aborts the
+ * process, so callers must bound every size that comes from input.
+ */
 #pragma once
 
 #include <stdarg.h>
@@ -32,7 +35,7 @@
 void memory_release(void *pointer_to_pointer);
 void *memory_take(void *pointer_to_pointer);
 
-/* For what a library has allocated. */
+/* Aborts if a library's allocation has returned NULL. */
 void *memory_checked(void *pointer) __attribute__((returns_nonnull));
 void *memory_zeroed(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 void *memory_resize(void *old, size_t count, size_t size) __attribute__((returns_nonnull));
@@ -46,11 +49,11 @@ char *string_vformat(const char *format, va_list arguments) PRINTF_LIKE(1, 0) __
 
 /* Appends to any `struct { T *items; size_t count, capacity; }` that started zeroed. */
 #define LIST_PUSH(list, item)                                                                                          \
-	((list)->items = list_make_room((list)->items, (list)->count, &(list)->capacity, sizeof(*(list)->items)),      \
+	((list)->items = list_reserve((list)->items, (list)->count, &(list)->capacity, sizeof(*(list)->items)),        \
 	 (list)->items[(list)->count] = (item), (void)(list)->count++)
-void *list_make_room(void *items, size_t count, size_t *capacity, size_t size) __attribute__((returns_nonnull));
+void *list_reserve(void *items, size_t count, size_t *capacity, size_t size) __attribute__((returns_nonnull));
 
-/* Owns its strings. */
+/* A list of strings, which it owns. */
 struct strings {
 	char **items;
 	size_t count, capacity;
@@ -59,7 +62,10 @@ void strings_add(struct strings *list, const char *text); /* copies */
 bool strings_contain(const struct strings *list, const char *text);
 void strings_release(struct strings *list);
 
-/* Many small allocations that end together. Starts zeroed; one thread at a time. */
+/*
+ * An arena holds many small allocations that are freed together. It starts zeroed. Only one thread may use it at a
+ * time.
+ */
 struct arena {
 	struct arena_block *blocks;
 	size_t free_bytes;

@@ -1,4 +1,7 @@
-/* How work tells the user about itself. The command line decides what is shown. Any thread may call; NULL is silent. */
+/*
+ * A report carries messages and progress counters from the library to the command line, which owns it and decides what
+ * is shown. A NULL report discards everything. Any thread may call.
+ */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 /*
- * Compressed streams, read in this process. We call the codecs ourselves because libarchive skips some of their
- * checksums. Any thread may call; a reader serves one at a time.
+ * These readers decompress a stream, such as a .gz or .zst file, in this process. They call the codec libraries
+ * directly, because libarchive skips some checksums. Only one thread may use a reader at a time.
  */
 #pragma once
 
@@ -17,13 +17,13 @@ enum codec {
 	CODEC_ZLIB,    /* which HTTP calls "deflate" */
 };
 
-/* By the first bytes of a file. */
+/* Detects the codec from the first bytes of a file. */
 enum codec codec_of(const uint8_t *head, size_t size);
 /* Takes `input` and reads it to its end: one compressed stream, or several joined. Faults are ERROR_DAMAGED. */
 struct reader *codec_reader(enum codec codec, struct reader *input);
 
 /*
- * Whether `zeros` bytes at the end of `size` can be what a tar program adds, compressed or not, to fill a record of a
- * usual size. More are what is left of a download that set its room aside and did not finish.
+ * Whether `zeros` zero bytes at the end of `size` bytes can be the padding with which a tar program fills its last
+ * record. More zeros than that are the sign of an unfinished download into a preallocated file.
  */
 bool codec_is_padding(uint64_t zeros, uint64_t size);

@@ -1,6 +1,6 @@
 /*
- * How much of the machine this process may use. A pod or a Slurm job sees all of its node, but gets only what its
- * control groups allow, which is read once. Nothing here fails, and any thread may call.
+ * These functions tell how many cores and how much memory this process may use. A pod or a Slurm job sees its whole
+ * node, but gets only what its cgroups allow. Those limits are read once. Nothing here can fail. Any thread may call.
  */
 #pragma once
 
@@ -8,12 +8,15 @@
 
 unsigned machine_cores(void);
 uint64_t machine_memory(void);
-/* What the process should not outgrow: three quarters of the machine, or nearly all that its groups allow. */
+/*
+ * The memory that the process should stay within: three quarters of the machine's, or nearly all that its cgroups
+ * allow.
+ */
 uint64_t machine_memory_ceiling(void);
-/* What it holds now. Cheap enough to ask every few hundred allocations. */
+/* Its resident memory now. That is cheap enough to ask every few hundred allocations. */
 uint64_t machine_memory_used(void);
 
-/* UINT64_MAX where there is none. */
+/* A field is UINT64_MAX where there is no limit. */
 struct group_limits {
 	uint64_t cores, memory;
 };

@@ -1,4 +1,8 @@
-/* Bytes in order (reader) and bytes at any offset (ranged). An implementation embeds one as its first member. */
+/*
+ * Two interfaces give bytes. A `reader` is a stream, which is read once and in order. A `ranged` is read at any offset,
+ * as with pread(). An implementation embeds one of them as its first member. Whoever opens one closes it, unless a
+ * function is said to take it.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -13,10 +17,12 @@ struct byte_range {
 	uint64_t offset, length;
 };
 
-/* One thread at a time. */
+/* Only one thread may use a reader at a time. */
 struct reader {
-	/* Gives 1 to `size` bytes, 0 at the end, or -1. Checks that need all the bytes fail at the end, so read up to
-	 * it. */
+	/*
+	 * Returns a count from 1 to `size`, 0 at the end, or -1 on failure. A check that needs all the bytes, such as a
+	 * checksum, fails only at the end, so callers must read until they get 0.
+	 */
 	ssize_t (*read)(struct reader *self, void *data, size_t size, struct error *err);
 	void (*close)(struct reader *self); /* frees; allowed before the end */
 };
@@ -44,7 +50,7 @@ struct reader *reader_borrowed(struct reader *reader);
 /* Borrows the descriptor. Uses pread; a file that ends before `length` bytes is an error. */
 struct reader *reader_of_file(int fd, uint64_t offset, uint64_t length);
 
-/* Any number of threads at once. */
+/* Any number of threads may use a ranged at once. */
 struct ranged {
 	uint64_t size;
 	bool (*read_at)(struct ranged *self, void *data, size_t size, uint64_t offset, struct error *err);

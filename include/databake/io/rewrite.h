@@ -1,4 +1,7 @@
-/* Changing a file that is the user's own. Any thread may call. */
+/*
+ * This replaces the content of a file that belongs to the user, such as a recipe, and keeps its metadata. Any thread
+ * may call.
+ */
 #pragma once
 
 #include "databake/base/buffer.h"

@@ -1,4 +1,8 @@
-/* The check table: SHA-256's running state at every chunk boundary of a blob, so that any range can be verified. */
+/*
+ * A check table lets a reader verify any range of a blob against the blob's digest. It lies at the end of the blob, and
+ * holds SHA-256's running state at every chunk boundary. This header lays it out and writes it; docs/format.md is the
+ * specification. Nothing here can fail.
+ */
 #pragma once
 
 #include "databake/layer/layer.h"

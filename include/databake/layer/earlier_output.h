@@ -1,11 +1,14 @@
-/* Tells by its content whether databake wrote what is at a path. Whatever cannot be read is not its own. */
+/*
+ * These functions tell from its content whether a file or directory is an output of an earlier build, which a new build
+ * may replace. They return false for whatever cannot be read. Any thread may call.
+ */
 #pragma once
 
 #include <stdbool.h>
 
-/* As --digest-file writes it. */
+/* Whether it is a file as --digest-file writes it. */
 bool earlier_output_is_digest(const char *path);
-/* As --file writes it. */
+/* Whether it is a filesystem image as --file writes it. */
 bool earlier_output_is_filesystem(const char *path);
-/* An OCI layout that is empty, or lists something of databake's. */
+/* Whether it is an OCI layout that is empty, or that lists an image of databake's. */
 bool earlier_output_is_layout(const char *path);

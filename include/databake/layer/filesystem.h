@@ -1,4 +1,7 @@
-/* A read-only filesystem image, whatever its format. Its bytes are not trusted. Any thread may call. */
+/*
+ * This interface reads a filesystem image, EROFS or SquashFS, without mounting it. The image is borrowed and its bytes
+ * are not trusted: a fault in them is ERROR_DAMAGED. Any thread may call.
+ */
 #pragma once
 
 #include "databake/io/compress.h"
@@ -12,7 +15,7 @@
 /* `name` is a valid part of a path, and never "." or "..". */
 typedef bool filesystem_visitor(void *context, const char *name, uint64_t id, struct error *err);
 
-/* An implementation embeds this as its first member. A fault in the image is ERROR_DAMAGED. */
+/* An implementation embeds this as its first member. */
 struct filesystem {
 	uint64_t root; /* its id */
 	uint64_t size; /* of the image */

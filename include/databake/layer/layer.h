@@ -1,4 +1,7 @@
-/* What a manifest says about a layer of ours. docs/format.md is the specification. */
+/*
+ * A layer_info holds what a manifest says about one layer: its descriptor and, if databake wrote it, the annotations
+ * that give its range of paths and the offsets of its tables. docs/format.md is the specification. Any thread may call.
+ */
 #pragma once
 
 #include "databake/layer/node.h"

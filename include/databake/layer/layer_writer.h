@@ -1,4 +1,7 @@
-/* The default layer: one blob that is both a tar and an EROFS image. It is planned from names and sizes, then streamed.
+/*
+ * This writes a layer in the default format: one blob that is both a tar and an EROFS image. The layout is planned from
+ * the names and sizes alone, so the blob can then be streamed with no seek and no copy on disk. Only reading the files'
+ * content can fail.
  */
 #pragma once
 
@@ -6,14 +9,14 @@
 #include "databake/layer/layer.h"
 #include "databake/tree/tree.h"
 
-/* EROFS counts blocks in 32 bits. The rest is room for the headers and the table. */
+/* EROFS counts blocks in 32 bits. This leaves space for the headers and the check table. */
 #define LAYER_FILE_LIMIT (2000 * GiB)
 
 /* A blob is never larger than LAYER_BASE_COST plus the costs of its members. */
 #define LAYER_BASE_COST (8 * KiB)
 uint64_t layer_member_cost(const struct entry *member);
 
-/* One thread at a time. */
+/* Only one thread may use it at a time. */
 struct layer_writer;
 
 /*
@@ -26,7 +29,7 @@ struct layer_writer *layer_writer_open_tar(struct entry *const *members, size_t 
 void layer_writer_close(struct layer_writer *writer);
 DEFINE_AUTO(layer_writer, layer_writer_close)
 
-/* Complete from the start, but for the two digests: those are set when a reader has given its last byte. */
+/* All but the two digests are known from the start. Those are set once the whole blob has been read. */
 const struct layer_info *layer_writer_info(const struct layer_writer *writer);
 
 /* Gives the time and the whole content of a file, and fails by its end if that was not the listed size. */

@@ -1,4 +1,8 @@
-/* What readers find in layers, and what is left of it when the layers are stacked. One thread at a time. */
+/*
+ * A node is a file, directory, symlink or whiteout that was read from a layer of an existing image. (A build's own
+ * files are entries: see tree.h.) A node list holds nodes, and can merge several layers as overlayfs does. Only one
+ * thread may use a list at a time.
+ */
 #pragma once
 
 #include "databake/base/digest.h"

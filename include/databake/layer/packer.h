@@ -1,6 +1,7 @@
 /*
- * Writers of filesystems whose layout depends on how the content compresses. They take the files' content first, in any
- * order, and the names last. The bytes depend on those calls and the codec alone. One thread at a time.
+ * A packer writes a SquashFS or EROFS image whose layout depends on how the content compresses, and so cannot be
+ * planned ahead. It takes the files' content first, in any order, and the names last. The same calls and codec always
+ * give the same bytes. Only one thread may use it at a time.
  */
 #pragma once
 
@@ -44,7 +45,7 @@ typedef struct packer *packer_constructor(const struct pack_options *options);
 /* SquashFS takes every kind of compression, EROFS all but gzip. */
 packer_constructor squashfs_packer_open, erofs_packer_open;
 
-/* By its ending, such as .sqfs or .erofs. Another is ERROR_USAGE. */
+/* Chooses the packer by a file name's ending, such as .sqfs or .erofs. Any other ending is ERROR_USAGE. */
 packer_constructor *packer_of_file_name(const char *name, struct error *err);
 
 void packer_close(struct packer *packer);

@@ -1,4 +1,8 @@
-/* Which layers hold a path, for images whose layers' ranges overlap. docs/format.md is the specification. */
+/*
+ * A path index tells which layers of an image hold a path, so that a reader need not open them all. It is a table of
+ * path hashes, stored in the last layer of an image whose layers' ranges of paths overlap. docs/format.md is the
+ * specification. Any thread may look up; only one may use a writer at a time.
+ */
 #pragma once
 
 #include "databake/io/reader.h"

@@ -1,4 +1,8 @@
-/* The second tag of an image, which has its filesystem layers: TAG-erofs or TAG-squashfs. */
+/*
+ * A build publishes a dataset under two tags. TAG lists the layers as tars. Its sibling, TAG-erofs or TAG-squashfs,
+ * lists them as filesystems. The stored annotations call the sibling "native". These functions find its suffix, and
+ * return static strings unless they say otherwise. Any thread may call.
+ */
 #pragma once
 
 #include "databake/oci/manifest.h"
@@ -12,11 +16,11 @@
 /* Every suffix, then NULL. */
 extern const char *const sibling_suffixes[];
 
-/* That of a tag whose filesystem layers have this media type. */
+/* The suffix for filesystem layers of this media type. */
 const char *sibling_suffix_of_type(const char *media_type);
-/* The tag less its suffix, which the caller frees; NULL if it has none. */
+/* The tag without its suffix, which the caller frees; NULL if it has no suffix. */
 char *sibling_stem(const char *tag);
-/* That of the sibling which an index of ours names. */
+/* The suffix that an index names for its sibling, or else that of EROFS. */
 const char *sibling_suffix_of_native(const struct document *index);
-/* For messages about an index's absent sibling: its suffix, or the choices where the index does not say. */
+/* The same for messages: where the index names none, it gives both choices. */
 const char *sibling_suffix_of_index(const struct document *index);

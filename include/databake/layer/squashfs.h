@@ -1,4 +1,4 @@
-/* Reads SquashFS 4.0. The writer is a packer. */
+/* This opens a SquashFS 4.0 image as a filesystem (see filesystem.h). packer.h has the writer. */
 #pragma once
 
 #include "databake/layer/filesystem.h"

@@ -1,6 +1,7 @@
 /*
- * A tar stream as zstd frames or gzip members of fixed input sizes: they compress on all cores, yet give the same bytes
- * on any number. What will not shrink is stored as it is. One thread at a time.
+ * This compresses a tar stream into a scratch file. It cuts the stream into zstd frames or gzip members of a fixed
+ * input size, so it can use all cores and still give the same bytes on any number of them. Data that does not shrink is
+ * stored as it is. Only one thread may use it at a time.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* Tar layers as container runtimes read them, through libarchive. One thread at a time. */
+/*
+ * This reads a tar layer through libarchive, and treats whiteouts and repeated members as container runtimes do. Only
+ * one thread may use a reader at a time.
+ */
 #pragma once
 
 #include "databake/io/reader.h"

@@ -1,4 +1,7 @@
-/* The --include and --exclude patterns of one source, and which of them have matched. Any thread may call. */
+/*
+ * A filter applies the --include and --exclude patterns of one source. It remembers which patterns have matched, so
+ * that one which never does can be reported. Any thread may call.
+ */
 #pragma once
 
 #include "databake/source/source.h"
@@ -14,10 +17,10 @@ struct filter filter_of(const struct source_options *options);
 void filter_release(struct filter *filter);
 size_t filter_count(const struct filter *filter);
 
-/* Each notes every pattern of its kind that matches. */
+/* These two also mark every pattern of their kind that matches. */
 bool filter_excludes(const struct filter *filter, const char *name, bool is_folder);
 bool filter_includes(const struct filter *filter, const char *name, bool is_folder);
 /* Whether the includes could take the folder or something beneath it. */
 bool filter_may_include(const struct filter *filter, const char *folder);
-/* For a folder that the patterns keep a source out of: those that lead into it count as matched. */
+/* Call it for a folder that is not entered. The patterns that lead into it then count as matched. */
 void filter_skip_folder(const struct filter *filter, const char *folder);

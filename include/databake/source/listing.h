@@ -1,4 +1,8 @@
-/* Turns the names of one source into paths of the image: filters, --strip-components, --path-map and --into. */
+/*
+ * A listing collects the entries that one source lists, and gives each its path in the image. It applies the filters,
+ * --strip-components, --path-map and --into, in that order. It owns copies of the entries. Adding one fails if its name
+ * or target cannot be stored in an image.
+ */
 #pragma once
 
 #include "databake/source/filter.h"
@@ -11,15 +15,17 @@ struct listing *listing_open(const struct source_options *options, unsigned rank
 			     struct error *err);
 void listing_close(struct listing *listing);
 
-/* What listing_add() has placed. */
+/* The entries that listing_add() has given a path in the image. */
 struct tree *listing_placed(struct listing *listing);
-/* Files that may be archives, and so wait for their place. Their `path` is their clean name within the source. */
+/*
+ * The files that may be archives, and so have no path in the image yet. Their `path` is their clean name in the source.
+ */
 struct tree *listing_held(struct listing *listing);
 
 /* What the source's own names are matched with. An archive's members have a filter of their own. */
 const struct filter *listing_filter(const struct listing *listing);
 
-/* Before the source lists anything: the rules of its .databakeignore, which are copied. */
+/* Copies the rules of the source's .databakeignore. Call it before the source lists anything. */
 void listing_set_ignored(struct listing *listing, const struct strings *rules);
 /* For a name that the source has, and leaves out without asking listing_wants(). Any thread may call. */
 void listing_note_left_out(struct listing *listing, const char *origin, bool is_folder);
@@ -40,9 +46,9 @@ bool listing_locate(const struct listing *listing, const char *origin, struct bu
 void listing_fingerprint(const struct listing *listing, struct sha256 *hash);
 /* Counts files that an earlier build placed. The rows of a path map are then checked only after listing_recall(). */
 void listing_count_reused(struct listing *listing, uint64_t files);
-/* Whether that is needed. */
+/* Whether listing_recall() must be called. */
 bool listing_needs_recall(const struct listing *listing);
-/* Takes the sorted members of all layers, the reused ones among them. */
+/* Marks the rows of the path map that reused layers have used. `sorted` holds the members of all layers. */
 void listing_recall(struct listing *listing, const struct entries *sorted);
 /* Once all is placed: reports what was left out. Fails when no file is left, or rows of the path map matched nothing.
  */

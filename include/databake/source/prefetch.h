@@ -1,4 +1,8 @@
-/* Fetches remote and uncached files ahead of their readers: many requests in flight, within bounded memory. */
+/*
+ * The prefetcher reads remote and uncached files before their readers ask for them. It keeps many requests in flight,
+ * within a fixed amount of memory. A failed request is reported when its file is read. Any thread may open a run, and
+ * only one may use that run at a time.
+ */
 #pragma once
 
 #include "databake/source/source.h"

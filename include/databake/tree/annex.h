@@ -1,4 +1,7 @@
-/* What git-annex, and so DataLad, commits in place of a file's content. Any thread may call. */
+/*
+ * git-annex, and so DataLad, commits a symlink or a pointer file in place of a file's content. These functions
+ * recognise them. Any thread may call.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -1,4 +1,7 @@
-/* The rules of a .databakeignore file: one path_matches() pattern a line, "#" for comments, "!" to take back. */
+/*
+ * This parses and applies the rules of a .databakeignore file. Each line is a pattern for path_matches(). A "#" starts
+ * a comment, and a "!" takes back what an earlier rule ignored. The caller owns the rules.
+ */
 #pragma once
 
 #include "databake/base/memory.h"

@@ -1,4 +1,4 @@
-/* The small text file that Git LFS commits in place of a file's content. Any thread may call. */
+/* Git LFS commits a small text file, a pointer, in place of a file's content. This parses one. Any thread may call. */
 #pragma once
 
 #include "databake/base/digest.h"

@@ -1,4 +1,7 @@
-/* Paths inside an image: bytes, relative, with no empty, "." or ".." part. The root is "". */
+/*
+ * These functions work on paths inside an image. Such a path is any bytes, is relative, and is clean: it has no empty,
+ * "." or ".." part. The root is "". Any thread may call.
+ */
 #pragma once
 
 #include <stddef.h>

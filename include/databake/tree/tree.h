@@ -1,4 +1,7 @@
-/* The files of a dataset, in memory. */
+/*
+ * A tree lists the files, directories and symlinks of a dataset during a build. Each is an entry, which names the
+ * source that gives its content. The content itself is not held. Nothing here can fail.
+ */
 #pragma once
 
 #include <stdint.h>

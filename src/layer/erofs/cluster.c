@@ -18,9 +18,9 @@
 #define PIECE_SIZE_SHIFT 3
 
 #define RATIO_UNIT 256U
-#define LEAST_ROOM 192U /* less is not worth the tables of another piece */
+#define SPACE_MIN 192U /* less is not worth the tables of another piece */
 #define TOLERATED_GAP 384U
-#define MOST_TRIES 4U
+#define TRIES_MAX 4U
 
 struct coder {
 	struct compression setting;
@@ -80,8 +80,8 @@ static bool add_piece(struct coder *coder, const char *data, size_t size, struct
 }
 
 /*
- * The first `known` bytes have fitted before. Each later piece aims at two thirds of the room that is left. False if
- * one overflowed.
+ * The first `known` bytes have fitted before. Each later piece aims at two thirds of the space that is left. Returns
+ * false if one overflowed.
  */
 static bool fill_frame(struct coder *coder, const char *data, size_t size, size_t known, struct filling *filling)
 {
@@ -92,7 +92,7 @@ static bool fill_frame(struct coder *coder, const char *data, size_t size, size_
 	while (filling->taken < known)
 		if (!add_piece(coder, data, known - filling->taken, filling))
 			return false;
-	for (; filling->taken < size && filling->made + LEAST_ROOM <= CLUSTER_SIZE; ratio = coder->ratio) {
+	for (; filling->taken < size && filling->made + SPACE_MIN <= CLUSTER_SIZE; ratio = coder->ratio) {
 		size_t step = (CLUSTER_SIZE - filling->made) * 2 / 3 * ratio / RATIO_UNIT;
 
 		if (!add_piece(coder, data, MIN(step, size - filling->taken), filling))
@@ -111,7 +111,7 @@ static struct filling fill_zstd(struct coder *coder, const char *data, size_t si
 	struct filling filling = { 0 };
 	size_t raw;
 
-	for (unsigned tries = 0; tries < MOST_TRIES; tries++)
+	for (unsigned tries = 0; tries < TRIES_MAX; tries++)
 		if (fill_frame(coder, data, size, filling.taken, &filling) ||
 		    ROUND_UP(filling.made + PIECE_HEADER, PACK_BLOCK) - filling.made < TOLERATED_GAP)
 			break;

@@ -1,4 +1,7 @@
-/* Cuts content into extents whose compressed bytes fill whole blocks. The result depends on content and codec alone. */
+/*
+ * EROFS stores compressed content in clusters of whole blocks. This cuts content into extents, each of which compresses
+ * to fill one cluster. The result depends only on the content and the codec. Any thread may call.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -105,7 +105,8 @@ enum erofs_type {
 
 /*
  * A compressed file is a row of extents, each stored as one cluster of whole blocks. After its inode, on a multiple of
- * 8, come this header and an index with a mark for each block's worth of content.
+ * 8, come this header and an index with a mark for each block's worth of content. The kernel calls a mark a
+ * logical cluster index.
  */
 struct erofs_index_header {
 	union {

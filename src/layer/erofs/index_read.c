@@ -1,9 +1,9 @@
 #include "index_read.h"
 
 /* The kernel's limits. */
-#define LARGEST_CLUSTER MiB
-#define LONGEST_EXTENT (12 * MiB)
-#define MOST_STEPS (LONGEST_EXTENT / 512)
+#define CLUSTER_SIZE_MAX MiB
+#define EXTENT_SIZE_MAX (12 * MiB)
+#define STEPS_MAX (EXTENT_SIZE_MAX / 512)
 
 #define TYPE_BITS 2U
 #define TYPE_MASK 3U
@@ -148,7 +148,7 @@ static bool find_head(struct index_reader *index, uint64_t offset, struct mark *
 {
 	uint64_t number = offset >> index->mark_bits;
 
-	for (unsigned steps = 0; steps <= MOST_STEPS; steps++) {
+	for (unsigned steps = 0; steps <= STEPS_MAX; steps++) {
 		if (!read_mark(index, number, head, err))
 			return false;
 		if (head->type != EROFS_MARK_INSIDE && head->start <= offset)
@@ -168,7 +168,7 @@ static bool measure(struct index_reader *index, const struct mark *head, struct 
 	struct mark mark = { 0 };
 
 	extent->end = index->inode->size;
-	for (uint64_t number = first; number < MIN(index->mark_count, first + MOST_STEPS + 1); number++) {
+	for (uint64_t number = first; number < MIN(index->mark_count, first + STEPS_MAX + 1); number++) {
 		if (!read_mark(index, number, &mark, err))
 			return false;
 		if (mark.type != EROFS_MARK_INSIDE) {
@@ -179,7 +179,7 @@ static bool measure(struct index_reader *index, const struct mark *head, struct 
 			blocks = mark.blocks;
 	}
 	extent->stored = blocks << index->erofs->block_bits;
-	return (extent->end - extent->start <= LONGEST_EXTENT && extent->stored <= LARGEST_CLUSTER) || invalid(err);
+	return (extent->end - extent->start <= EXTENT_SIZE_MAX && extent->stored <= CLUSTER_SIZE_MAX) || invalid(err);
 }
 
 bool index_find(struct index_reader *index, uint64_t offset, struct extent *extent, struct error *err)

@@ -1,4 +1,7 @@
-/* Finds the extents of a compressed file. One thread at a time. */
+/*
+ * This reads the index of a compressed EROFS file, to find the extent that holds an offset. format.h explains its marks
+ * and packs. A fault in the index is ERROR_DAMAGED. Only one thread may use it at a time.
+ */
 #pragma once
 
 #include "inode.h"

@@ -1,4 +1,7 @@
-/* The compact index of a compressed file, encoded as its clusters arrive. */
+/*
+ * This encodes the compact index of a compressed EROFS file as its clusters arrive. format.h explains its marks and
+ * packs. Nothing here can fail. Only one thread may use it at a time.
+ */
 #pragma once
 
 #include "cluster.h"

@@ -7,7 +7,7 @@
 #include "databake/io/compress.h"
 #include "index_read.h"
 
-#define LARGEST_WINDOW_BITS 20 /* the kernel's limit for zstd */
+#define WINDOW_BITS_MAX 20 /* the kernel's limit for zstd */
 
 static bool is_flat(const struct inode *inode)
 {
@@ -103,20 +103,20 @@ static bool read_chunks(const struct erofs *erofs, const struct inode *inode, ch
 }
 
 /* Stops once `out` is full, and returns how much it holds. */
-static size_t decompress_start(enum compression_kind kind, const char *data, size_t size, char *out, size_t room)
+static size_t decompress_start(enum compression_kind kind, const char *data, size_t size, char *out, size_t capacity)
 {
 	if (kind == COMPRESSION_LZ4) {
 		/* liblz4 takes a match at distance 0, which would give whatever the memory held before. */
-		memset(out, 0, room);
-		int made = LZ4_decompress_safe_partial(data, out, (int)size, (int)room, (int)room);
+		memset(out, 0, capacity);
+		int made = LZ4_decompress_safe_partial(data, out, (int)size, (int)capacity, (int)capacity);
 
 		return (size_t)MAX(made, 0);
 	}
 	ZSTD_DCtx *state = memory_checked(ZSTD_createDCtx());
 	ZSTD_inBuffer from = { data, size, 0 };
-	ZSTD_outBuffer to = { out, room, 0 };
+	ZSTD_outBuffer to = { out, capacity, 0 };
 
-	ZSTD_DCtx_setParameter(state, ZSTD_d_windowLogMax, LARGEST_WINDOW_BITS);
+	ZSTD_DCtx_setParameter(state, ZSTD_d_windowLogMax, WINDOW_BITS_MAX);
 	if (ZSTD_isError(ZSTD_decompressStream(state, &to, &from)))
 		to.pos = 0;
 	ZSTD_freeDCtx(state);

@@ -1,4 +1,7 @@
-/* What the parts of the reader share. Nothing here changes once an image is open, but for the cache. */
+/*
+ * This header is private to the EROFS reader: it reads inodes and their content. Only the cache of blocks changes once
+ * an image is open, so any thread may call.
+ */
 #pragma once
 
 #include "databake/layer/filesystem.h"

@@ -7,10 +7,10 @@
 
 #define DOTS 2 /* "." and ".." */
 
-struct erofs_inode erofs_inode_of(const struct outline_node *nodes, uint32_t index)
+struct erofs_inode erofs_inode_of(const struct layer_tree_node *nodes, uint32_t index)
 {
 	static const unsigned kinds[] = { [ENTRY_FILE] = S_IFREG, [ENTRY_FOLDER] = S_IFDIR, [ENTRY_SYMLINK] = S_IFLNK };
-	const struct outline_node *node = &nodes[index];
+	const struct layer_tree_node *node = &nodes[index];
 	struct erofs_inode inode = {
 		.mode = kinds[node->type] | node_mode(node), .links = 1, .serial = index + 1, .mtime = node->mtime
 	};
@@ -66,7 +66,7 @@ static bool sorts_before(const struct name *a, const struct name *b)
 	return order ? order < 0 : a->length < b->length;
 }
 
-struct erofs_listing erofs_listing_start(const struct outline_node *nodes, uint32_t folder)
+struct erofs_listing erofs_listing_start(const struct layer_tree_node *nodes, uint32_t folder)
 {
 	return (struct erofs_listing){ nodes, folder, folder + 1, 0 };
 }
@@ -79,11 +79,11 @@ bool erofs_listing_done(const struct erofs_listing *listing)
 /* The kernel searches a directory by bisection, so "." and ".." take their places among names such as "-x" and "#". */
 static struct name next_name(struct erofs_listing *listing)
 {
-	const struct outline_node *folder = &listing->nodes[listing->folder];
+	const struct layer_tree_node *folder = &listing->nodes[listing->folder];
 	struct name dot = { "..", listing->dots + 1, listing->dots ? folder->parent : listing->folder };
 
 	if (listing->child < folder->end) {
-		const struct outline_node *child = &listing->nodes[listing->child];
+		const struct layer_tree_node *child = &listing->nodes[listing->child];
 		struct name name = { node_name(child), node_name_length(child), listing->child };
 
 		if (listing->dots == DOTS || !sorts_before(&dot, &name)) {

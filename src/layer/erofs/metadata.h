@@ -1,4 +1,7 @@
-/* Inodes, directories and the superblock, as both writers encode them. All output starts zeroed. */
+/*
+ * These functions encode EROFS inodes, directories and the superblock, for both the default layer and the packer. The
+ * caller supplies zeroed memory for all output. Nothing here can fail.
+ */
 #pragma once
 
 #include "../layer_tree.h"
@@ -15,21 +18,21 @@ struct erofs_inode {
 	uint32_t mtime;
 };
 
-/* Flat, with no block yet; a folder has no size yet. */
-struct erofs_inode erofs_inode_of(const struct outline_node *nodes, uint32_t index);
+/* Returns an inode with the flat layout. Its block, and a folder's size, are still to be set. */
+struct erofs_inode erofs_inode_of(const struct layer_tree_node *nodes, uint32_t index);
 size_t erofs_inode_size(const struct erofs_inode *inode);
 void erofs_inode_encode(const struct erofs_inode *inode, void *out);
 
 /* A position among a folder's names. */
 struct erofs_listing {
-	const struct outline_node *nodes;
+	const struct layer_tree_node *nodes;
 	uint32_t folder, child;
 	unsigned dots;
 };
 
-struct erofs_listing erofs_listing_start(const struct outline_node *nodes, uint32_t folder);
+struct erofs_listing erofs_listing_start(const struct layer_tree_node *nodes, uint32_t folder);
 bool erofs_listing_done(const struct erofs_listing *listing);
-/* Passes the names that fit in a block, and returns the bytes that they take. */
+/* Skips the names that fit in a block, and returns the bytes that they take. */
 size_t erofs_listing_skip(struct erofs_listing *listing, size_t block_size);
 /* The same, and writes just those bytes. */
 size_t erofs_listing_encode(struct erofs_listing *listing, size_t block_size, const uint64_t *nids, char *out);

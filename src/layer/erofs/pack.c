@@ -18,7 +18,7 @@ static_assert(FRAGMENT_SEGMENT / PACK_BLOCK < EROFS_MARK_BLOCK_COUNT, "a mark ho
 #define FRAGMENT_LIMIT (256 * KiB)
 #define INCOMPRESSIBLE_FRAGMENT_LIMIT (32 * KiB)
 /* A member's cost allows for tar's headers and padding, which this image can spend on padding of its own. */
-#define PADDING_ALLOWANCE (2 * TAR_BLOCK)
+#define PADDING_BUDGET (2 * TAR_BLOCK)
 
 struct erofs_packer {
 	struct packer packer;
@@ -28,7 +28,7 @@ struct erofs_packer {
 	struct segment *segment, *fragments; /* being filled */
 	uint64_t size, left;                 /* of the current file */
 	uint64_t fragment_bytes;
-	int64_t allowance;
+	int64_t budget;
 	struct originals originals; /* of the fragments */
 };
 
@@ -113,17 +113,17 @@ static bool add_fragment(struct erofs_packer *self, const struct segment *file, 
 static bool choose_fragment(struct erofs_packer *self, const struct segment *file)
 {
 	size_t size = file->size;
-	int64_t allowed = (int64_t)ROUND_UP(size, TAR_BLOCK) + PADDING_ALLOWANCE;
-	int64_t left_if_padded = self->allowance + allowed - (int64_t)ROUND_UP(size, PACK_BLOCK);
+	int64_t allowed = (int64_t)ROUND_UP(size, TAR_BLOCK) + PADDING_BUDGET;
+	int64_t left_if_padded = self->budget + allowed - (int64_t)ROUND_UP(size, PACK_BLOCK);
 
 	if (size <= INCOMPRESSIBLE_FRAGMENT_LIMIT ||
 	    (size <= FRAGMENT_LIMIT && compression_may_help(file->data, size)) ||
 	    (size % PACK_BLOCK > LAYER_TAIL_LIMIT && left_if_padded < 0)) {
-		self->allowance += allowed - (int64_t)size;
+		self->budget += allowed - (int64_t)size;
 		return true;
 	}
 	if (size % PACK_BLOCK > LAYER_TAIL_LIMIT)
-		self->allowance = left_if_padded;
+		self->budget = left_if_padded;
 	return false;
 }
 

@@ -11,10 +11,10 @@
 #define BLOCK_SLOTS (PACK_BLOCK / EROFS_SLOT)
 #define WRITE_STEP (256 * KiB)
 
-/* The inodes are those of the outline's nodes, then the packed inode if there are fragments. */
+/* The inodes are those of the tree's nodes, then the packed inode if there are fragments. */
 struct plan {
 	struct packed_content *content;
-	struct outline outline;
+	struct layer_tree tree;
 	uint32_t inode_count;
 	uint32_t *files; /* by node */
 	uint64_t *nids;
@@ -35,7 +35,7 @@ struct output {
 
 static void plan_release(struct plan *plan)
 {
-	outline_release(&plan->outline);
+	layer_tree_release(&plan->tree);
 	free(plan->files);
 	free(plan->nids);
 	for (size_t i = 0; i < BLOCK_SLOTS; i++)
@@ -52,9 +52,9 @@ static uint64_t output_position(const struct output *output)
 	return output->offset + output->pending.size;
 }
 
-static bool output_flush(struct output *output, size_t least, struct error *err)
+static bool output_flush(struct output *output, size_t min_size, struct error *err)
 {
-	if (output->pending.size < least)
+	if (output->pending.size < min_size)
 		return true;
 	if (!cancel_check(err) ||
 	    !file_write_at(output->fd, output->pending.data, output->pending.size, output->offset, err))
@@ -80,13 +80,13 @@ static const struct placement *placement_of(const struct plan *plan, uint32_t in
 
 static bool is_packed_inode(const struct plan *plan, uint32_t index)
 {
-	return index == plan->outline.nodes.count;
+	return index == plan->tree.nodes.count;
 }
 
 /* Complete, but for the block of a directory or a target. */
 static struct erofs_inode describe(const struct plan *plan, uint32_t index)
 {
-	const struct outline_node *nodes = plan->outline.nodes.items;
+	const struct layer_tree_node *nodes = plan->tree.nodes.items;
 	const struct index_writer *fragments = &plan->content->fragments;
 	struct erofs_inode inode;
 
@@ -119,7 +119,7 @@ static uint64_t trailer_size(const struct erofs_inode *inode)
 }
 
 /* Takes the smallest gap that fits, or new blocks: an inline tail may not cross the end of a block. */
-static uint64_t allot_slots(struct plan *plan, uint64_t slots)
+static uint64_t allocate_slots(struct plan *plan, uint64_t slots)
 {
 	uint64_t gap = slots, nid;
 
@@ -142,13 +142,13 @@ static uint64_t number_inodes(struct plan *plan)
 {
 	uint64_t outside = 0;
 
-	allot_slots(plan, EROFS_FIRST_NID);
+	allocate_slots(plan, EROFS_FIRST_NID);
 	for (uint32_t i = 0; i < plan->inode_count; i++) {
 		struct erofs_inode inode = describe(plan, i);
 		uint64_t trailer = trailer_size(&inode);
 
 		plan->nids[i] =
-			allot_slots(plan, ROUND_UP(erofs_inode_size(&inode) + trailer, EROFS_SLOT) / EROFS_SLOT);
+			allocate_slots(plan, ROUND_UP(erofs_inode_size(&inode) + trailer, EROFS_SLOT) / EROFS_SLOT);
 		if (!S_ISREG(inode.mode))
 			outside += ROUND_UP(inode.size - trailer, PACK_BLOCK);
 	}
@@ -158,7 +158,7 @@ static uint64_t number_inodes(struct plan *plan)
 static bool add_directory(const struct plan *plan, uint32_t index, size_t tail, struct output *inodes,
 			  struct output *outside, struct error *err)
 {
-	struct erofs_listing listing = erofs_listing_start(plan->outline.nodes.items, index);
+	struct erofs_listing listing = erofs_listing_start(plan->tree.nodes.items, index);
 
 	while (!erofs_listing_done(&listing)) {
 		char block[PACK_BLOCK] = { 0 };
@@ -210,7 +210,7 @@ static bool add_inode(const struct plan *plan, uint32_t index, struct output *in
 	if (S_ISDIR(inode.mode))
 		return add_directory(plan, index, trailer, inodes, outside, err);
 	if (S_ISLNK(inode.mode))
-		return add_target(plan->outline.nodes.items[index].entry->target, trailer, inodes, outside, err);
+		return add_target(plan->tree.nodes.items[index].entry->target, trailer, inodes, outside, err);
 	if (is_packed_inode(plan, index))
 		buffer_add(&inodes->pending, content->fragments.out.data, trailer);
 	else if (inode.layout == EROFS_LAYOUT_FULL_INDEX)
@@ -261,7 +261,7 @@ static bool write_first_block(const struct plan *plan, uint64_t end, struct erro
 		(struct erofs_lz4_settings *)(block + EROFS_SUPERBLOCK_OFFSET + sizeof(*super));
 	struct erofs_zstd_settings *zstd = (struct erofs_zstd_settings *)lz4;
 
-	erofs_superblock_encode(super, PACK_BLOCK_BITS, plan->nids[0], plan->outline.nodes.count, content->end, end);
+	erofs_superblock_encode(super, PACK_BLOCK_BITS, plan->nids[0], plan->tree.nodes.count, content->end, end);
 	if (content->setting.kind != COMPRESSION_NONE) {
 		LE_SET(super->incompatible_features,
 		       EROFS_FEATURE_ZERO_PADDING | EROFS_FEATURE_BIG_CLUSTERS | EROFS_FEATURE_FRAGMENTS);
@@ -285,15 +285,15 @@ bool packed_content_finish(struct packed_content *content, const struct packed_t
 {
 	SCOPED(plan) plan = { content };
 
-	originals_release(&content->shapes);
+	originals_release(&content->fingerprints);
 	index_finish(&content->fragments);
-	packed_times_outline(times, &plan.outline, members, files, count);
-	plan.inode_count = (uint32_t)plan.outline.nodes.count + (content->fragments.size > 0);
+	packed_times_layer_tree(times, &plan.tree, members, files, count);
+	plan.inode_count = (uint32_t)plan.tree.nodes.count + (content->fragments.size > 0);
 	plan.files = memory_zeroed(plan.inode_count, sizeof(*plan.files));
 	plan.nids = memory_zeroed(plan.inode_count, sizeof(*plan.nids));
 	for (size_t i = 0; i < count; i++)
 		if (members[i]->size)
-			plan.files[plan.outline.node_of_member[i]] = files[i];
+			plan.files[plan.tree.node_of_member[i]] = files[i];
 	uint64_t outside = number_inodes(&plan), end = content->end + plan.inode_blocks * PACK_BLOCK + outside;
 
 	if (!packed_content_reserve(content, end, err) || !write_inodes(&plan, err) ||

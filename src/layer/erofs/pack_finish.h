@@ -1,4 +1,7 @@
-/* The last step of packing: inodes and directories after the content, and the superblock before it. */
+/*
+ * This is the EROFS packer's last step. It writes the inodes and directories after the content, and the superblock
+ * before it.
+ */
 #pragma once
 
 #include "../packed_times.h"

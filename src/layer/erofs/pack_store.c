@@ -49,17 +49,20 @@ static size_t index_segment(struct index_writer *index, const struct segment *se
 	return (size_t)(index->blocks - before) * PACK_BLOCK;
 }
 
-/* Two files are equal if their shapes and their blocks are. The samples only make it likely that the blocks are. */
-static void add_to_shape(struct sha256 *shape, const struct segment *segment, size_t stored)
+/*
+ * Two files are equal if their fingerprints and their blocks are. The samples only make it likely that the blocks are.
+ */
+static void add_to_fingerprint(struct sha256 *fingerprint, const struct segment *segment, size_t stored)
 {
-	sha256_add_number(shape, segment->size);
+	sha256_add_number(fingerprint, segment->size);
 	for (size_t i = 0; i < segment->clusters.count; i++) {
 		const struct cluster *cluster = &segment->clusters.items[i];
 
-		sha256_add_number(shape, (uint64_t)cluster->length << 32 | (cluster->compressed ? cluster->blocks : 0));
+		sha256_add_number(fingerprint,
+				  (uint64_t)cluster->length << 32 | (cluster->compressed ? cluster->blocks : 0));
 	}
 	for (size_t i = 0; i < SAMPLES && stored >= SAMPLE_SIZE; i++)
-		sha256_add(shape, segment->data + (stored - SAMPLE_SIZE) / SAMPLES * i, SAMPLE_SIZE);
+		sha256_add(fingerprint, segment->data + (stored - SAMPLE_SIZE) / SAMPLES * i, SAMPLE_SIZE);
 }
 
 static bool same_blocks(int fd, const struct placement *a, const struct placement *b, bool *same, struct error *err)
@@ -78,12 +81,15 @@ static bool same_blocks(int fd, const struct placement *a, const struct placemen
 	return true;
 }
 
-/* Takes back the file that has just ended if an earlier one is the same. That spares hashing all of every file. */
+/*
+ * Removes the file that has just ended if an earlier one is the same. Comparing fingerprints first saves hashing all of
+ * every file.
+ */
 static bool drop_duplicate(struct packed_content *content, const struct segment *last, struct error *err)
 {
 	struct placement *copy = &content->files.items[last->file];
-	const struct placement *original =
-		&content->files.items[originals_find_or_add(&content->shapes, sha256_end(&content->shape), last->file)];
+	const struct placement *original = &content->files.items[originals_find_or_add(
+		&content->fingerprints, sha256_end(&content->fingerprint), last->file)];
 	size_t tail = copy->layout == EROFS_LAYOUT_INLINE_TAIL ? last->size % PACK_BLOCK : 0;
 	char original_tail[PACK_BLOCK];
 	bool same;
@@ -143,12 +149,12 @@ bool packed_content_add(struct packed_content *content, const struct segment *se
 	if (segment->first) {
 		*placement = (struct placement){ spill_size(&content->spill), next_block(content) };
 		index_start(&content->index, erofs_codec_of(content->setting));
-		sha256_begin(&content->shape);
+		sha256_begin(&content->fingerprint);
 	}
 	size_t size =
 		segment->clusters.count ? index_segment(&content->index, segment, next_block(content)) : segment->size;
 
-	add_to_shape(&content->shape, segment, size);
+	add_to_fingerprint(&content->fingerprint, segment, size);
 	if (!(segment->last && !content->index.compressed ? end_flat(content, segment, err)
 							  : add_indexed(content, segment, size, err)))
 		return false;
@@ -158,7 +164,7 @@ bool packed_content_add(struct packed_content *content, const struct segment *se
 
 void packed_content_release(struct packed_content *content)
 {
-	originals_release(&content->shapes);
+	originals_release(&content->fingerprints);
 	buffer_release(&content->index.out);
 	buffer_release(&content->fragments.out);
 	spill_release(&content->spill);

@@ -1,4 +1,8 @@
-/* Puts the segments of files into a packed image, in the order in which they arrive. One thread at a time. */
+/*
+ * This writes the content of files into the EROFS packer's image, one segment at a time and in order of arrival. It
+ * records where each file went, and stores duplicates once. It borrows the descriptor. Only one thread may use it at a
+ * time.
+ */
 #pragma once
 
 #include "databake/io/compress.h"
@@ -38,8 +42,8 @@ struct packed_content {
 	struct spill spill;
 	struct index_writer fragments; /* of the packed inode */
 	struct index_writer index;     /* of the current file */
-	struct sha256 shape;           /* likewise */
-	struct originals shapes;
+	struct sha256 fingerprint;     /* of the current file: its clusters' sizes and some samples */
+	struct originals fingerprints;
 };
 
 enum erofs_codec erofs_codec_of(struct compression setting);

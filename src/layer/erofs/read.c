@@ -6,8 +6,8 @@
 
 /* All features up to long xattr prefixes. Later ones widen or move fields. */
 #define KNOWN_FEATURES 0x7FU
-#define LEAST_BLOCK_BITS 9
-#define MOST_BLOCK_BITS 16
+#define BLOCK_BITS_MIN 9
+#define BLOCK_BITS_MAX 16
 #define CACHE_SIZE (4 * MiB)
 
 #define MODE_TYPE 0170000U
@@ -252,7 +252,7 @@ static bool read_superblock(struct ranged *image, struct erofs_superblock *super
 		return false;
 	if (LE_GET(super->magic) != EROFS_MAGIC)
 		return error_of_kind(err, ERROR_DAMAGED, "it is not an EROFS filesystem");
-	if (super->block_bits < LEAST_BLOCK_BITS || super->block_bits > MOST_BLOCK_BITS || super->directory_block_bits)
+	if (super->block_bits < BLOCK_BITS_MIN || super->block_bits > BLOCK_BITS_MAX || super->directory_block_bits)
 		return erofs_damaged(err, "its block size is not valid");
 	if (LE_GET(super->incompatible_features) & ~(uint64_t)KNOWN_FEATURES)
 		return error_set(err, "this version cannot read EROFS with the features 0x%x",

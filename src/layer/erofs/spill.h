@@ -1,4 +1,8 @@
-/* Bytes that wait for their place in an image: a few in memory, the rest in its file, past all that it holds so far. */
+/*
+ * A spill holds metadata whose place in the image is not known yet. The latest bytes are in memory. The rest lie in the
+ * image's own file, beyond the content, and move on when the content reaches them. It borrows the descriptor. Only one
+ * thread may use it at a time.
+ */
 #pragma once
 
 #include <stdint.h>

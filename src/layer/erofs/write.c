@@ -12,12 +12,12 @@ static_assert(1 << BLOCK_BITS == LAYER_BLOCK, "block size");
  * Returns the size of the inode area. A long inode starts on an even slot, so that none crosses a block. A directory of
  * 4 GiB would need more names than a layer can hold in memory, so its size can wait.
  */
-static size_t number_inodes(const struct outline *outline, uint64_t *nids)
+static size_t number_inodes(const struct layer_tree *tree, uint64_t *nids)
 {
 	uint64_t nid = EROFS_FIRST_NID;
 
-	for (uint32_t i = 0; i < outline->nodes.count; i++) {
-		struct erofs_inode inode = erofs_inode_of(outline->nodes.items, i);
+	for (uint32_t i = 0; i < tree->nodes.count; i++) {
+		struct erofs_inode inode = erofs_inode_of(tree->nodes.items, i);
 		size_t slots = erofs_inode_size(&inode) / EROFS_SLOT;
 
 		nids[i] = ROUND_UP(nid, slots);
@@ -36,13 +36,13 @@ static uint64_t add_directory(struct buffer *out, struct erofs_listing listing, 
 	return out->size - LAYER_BLOCK + used - start;
 }
 
-void erofs_write_metadata(const struct outline *outline, const uint32_t *blocks, uint64_t offset, struct buffer *out,
+void erofs_write_metadata(const struct layer_tree *tree, const uint32_t *blocks, uint64_t offset, struct buffer *out,
 			  uint64_t *nids, struct erofs_superblock *superblock)
 {
-	const struct outline_node *nodes = outline->nodes.items;
-	size_t count = outline->nodes.count;
+	const struct layer_tree_node *nodes = tree->nodes.items;
+	size_t count = tree->nodes.count;
 
-	buffer_extend(out, number_inodes(outline, nids));
+	buffer_extend(out, number_inodes(tree, nids));
 	for (uint32_t i = 0; i < count; i++) {
 		struct erofs_inode inode = erofs_inode_of(nodes, i);
 

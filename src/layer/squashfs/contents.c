@@ -9,7 +9,7 @@
 /* Enough for 16 GiB of content. Later lists wait in the image, ahead of their files, and stay there unused. */
 #define WORDS_IN_MEMORY (2 * MiB)
 /* Checksums are easily made to collide, which must not make the work quadratic. */
-#define MOST_COMPARISONS 8
+#define COMPARISONS_MAX 8
 #define COMPARE_STEP (32 * KiB)
 
 bool contents_flush(struct contents *contents, struct error *err)
@@ -58,7 +58,7 @@ bool contents_share(struct contents *contents, uint32_t number, content_comparer
 			return false;
 		if (*shared)
 			*file = *earlier;
-		if (*shared || ++comparisons == MOST_COMPARISONS)
+		if (*shared || ++comparisons == COMPARISONS_MAX)
 			return true;
 	}
 	hash_table_add(originals, &number);

@@ -1,4 +1,7 @@
-/* The data area of an image that is being written: where each file's bytes went. One thread at a time. */
+/*
+ * This writes the data area of a SquashFS image. It records where each file's bytes went, and stores duplicates once.
+ * It borrows the descriptor. Only one thread may use it at a time.
+ */
 #pragma once
 
 #include "databake/base/buffer.h"
@@ -11,7 +14,7 @@
 #define DATA_BLOCK_SIZE (1U << DATA_BLOCK_BITS)
 
 /* A smaller file lies in a fragment. Any other has blocks of its own, its tail included: that saves a lookup. */
-#define LEAST_OWN_BLOCK (DATA_BLOCK_SIZE * 3 / 4)
+#define OWN_BLOCK_MIN (DATA_BLOCK_SIZE * 3 / 4)
 
 struct stored_file {
 	uint64_t size;
@@ -32,7 +35,7 @@ struct stored_fragment {
 	uint32_t word;
 };
 
-/* Starts zeroed, but for `fd` and `end`. */
+/* Set `fd` and `end`, and zero the rest. It must not move. */
 struct contents {
 	int fd;
 	uint64_t end;
@@ -53,7 +56,7 @@ struct contents {
 
 static inline uint64_t stored_block_count(const struct stored_file *file)
 {
-	return file->size < LEAST_OWN_BLOCK ? 0 : (file->size + DATA_BLOCK_SIZE - 1) >> DATA_BLOCK_BITS;
+	return file->size < OWN_BLOCK_MIN ? 0 : (file->size + DATA_BLOCK_SIZE - 1) >> DATA_BLOCK_BITS;
 }
 
 /* Borrows the data until contents_flush(). */

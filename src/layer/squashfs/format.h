@@ -1,4 +1,6 @@
-/* SquashFS 4.0 on disk. */
+/*
+ * These are the on-disk structures of SquashFS 4.0. Fields are little-endian byte arrays, so nothing needs alignment.
+ */
 #pragma once
 
 #include <assert.h>
@@ -7,8 +9,8 @@
 
 #define SQUASHFS_MAGIC 0x73717368U
 #define SQUASHFS_MAJOR 4
-#define SQUASHFS_LEAST_BLOCK_BITS 12
-#define SQUASHFS_MOST_BLOCK_BITS 20
+#define SQUASHFS_BLOCK_BITS_MIN 12
+#define SQUASHFS_BLOCK_BITS_MAX 20
 #define SQUASHFS_NO_TABLE UINT64_MAX
 #define SQUASHFS_NO_FRAGMENT UINT32_MAX
 #define SQUASHFS_NO_XATTRS UINT32_MAX

@@ -3,14 +3,14 @@
 #include <string.h>
 
 /* The kernel walks first the index and then the names one by one, so both are kept short. */
-#define LEAST_INDEX_STRIDE 128
+#define INDEX_STRIDE_MIN 128
 
 static uint32_t inode_number(size_t node)
 {
 	return (uint32_t)node + 1;
 }
 
-static unsigned type_of(const struct outline_node *node)
+static unsigned type_of(const struct layer_tree_node *node)
 {
 	if (node->type == ENTRY_FOLDER)
 		return SQUASHFS_FOLDER;
@@ -20,7 +20,7 @@ static unsigned type_of(const struct outline_node *node)
 static bool add_inode(struct inode_tables *tables, size_t node, bool is_long, const void *body, size_t size,
 		      struct error *err)
 {
-	const struct outline_node *item = &tables->outline->nodes.items[node];
+	const struct layer_tree_node *item = &tables->tree->nodes.items[node];
 	struct squashfs_inode inode = { 0 };
 
 	LE_SET(inode.type, type_of(item) + (is_long ? SQUASHFS_LONG : 0));
@@ -60,7 +60,7 @@ static bool add_file_inode(struct inode_tables *tables, size_t node, const struc
 static bool add_file(struct inode_tables *tables, size_t node, struct error *err)
 {
 	static const struct stored_file empty;
-	const struct entry *entry = tables->outline->nodes.items[node].entry;
+	const struct entry *entry = tables->tree->nodes.items[node].entry;
 	const struct contents *contents = tables->contents;
 	uint64_t number = tables->places[node];
 	uint8_t words[SQUASHFS_METADATA_SIZE];
@@ -84,7 +84,7 @@ static bool add_file(struct inode_tables *tables, size_t node, struct error *err
 
 static bool add_symlink(struct inode_tables *tables, size_t node, struct error *err)
 {
-	const char *target = tables->outline->nodes.items[node].entry->target;
+	const char *target = tables->tree->nodes.items[node].entry->target;
 	struct squashfs_symlink link;
 
 	LE_SET(link.links, 1);
@@ -95,8 +95,8 @@ static bool add_symlink(struct inode_tables *tables, size_t node, struct error *
 
 bool inodes_write_files(struct inode_tables *tables, struct error *err)
 {
-	for (size_t node = 0; node < tables->outline->nodes.count; node++) {
-		uint8_t type = tables->outline->nodes.items[node].type;
+	for (size_t node = 0; node < tables->tree->nodes.count; node++) {
+		uint8_t type = tables->tree->nodes.items[node].type;
 
 		if ((type == ENTRY_FILE && !add_file(tables, node, err)) ||
 		    (type == ENTRY_SYMLINK && !add_symlink(tables, node, err)))
@@ -112,8 +112,8 @@ struct directory {
 	size_t folder_count;
 	struct buffer index;
 	size_t index_count;
-	size_t stride, least_stride; /* names from one index entry to the next */
-	size_t unindexed;            /* names since the last one */
+	size_t stride, min_stride; /* names from one index entry to the next */
+	size_t unindexed;          /* names since the last one */
 	uint64_t indexed_block;
 };
 
@@ -122,7 +122,7 @@ static void directory_release(struct directory *directory)
 	buffer_release(&directory->index);
 }
 
-static void directory_plan(struct directory *directory, const struct outline_node *nodes)
+static void directory_plan(struct directory *directory, const struct layer_tree_node *nodes)
 {
 	size_t count = 0;
 
@@ -130,19 +130,19 @@ static void directory_plan(struct directory *directory, const struct outline_nod
 		count++;
 		directory->folder_count += nodes[child].type == ENTRY_FOLDER;
 	}
-	directory->least_stride = count / UINT16_MAX + 1;
-	directory->stride = LEAST_INDEX_STRIDE;
-	while (directory->stride * directory->stride < count || directory->stride < directory->least_stride)
+	directory->min_stride = count / UINT16_MAX + 1;
+	directory->stride = INDEX_STRIDE_MIN;
+	while (directory->stride * directory->stride < count || directory->stride < directory->min_stride)
 		directory->stride += directory->stride / 4;
 }
 
 /* An entry for each block spares a lookup from loading two. */
 static bool index_is_due(const struct directory *directory, size_t more_names, bool in_new_block)
 {
-	return directory->unindexed + more_names >= (in_new_block ? directory->least_stride : directory->stride);
+	return directory->unindexed + more_names >= (in_new_block ? directory->min_stride : directory->stride);
 }
 
-static void index_next_run(struct directory *directory, const struct outline_node *first, uint64_t block)
+static void index_next_run(struct directory *directory, const struct layer_tree_node *first, uint64_t block)
 {
 	struct squashfs_index *entry = buffer_extend(&directory->index, sizeof(*entry));
 
@@ -157,7 +157,7 @@ static void index_next_run(struct directory *directory, const struct outline_nod
 
 static size_t count_run(const struct inode_tables *tables, const struct directory *directory)
 {
-	const struct outline_node *nodes = tables->outline->nodes.items;
+	const struct layer_tree_node *nodes = tables->tree->nodes.items;
 	size_t count = 0, reach = tables->directories.filled + sizeof(struct squashfs_run);
 	uint32_t first = directory->next, child = first;
 
@@ -173,7 +173,7 @@ static size_t count_run(const struct inode_tables *tables, const struct director
 
 static bool add_run(struct inode_tables *tables, struct directory *directory, struct error *err)
 {
-	const struct outline_node *nodes = tables->outline->nodes.items;
+	const struct layer_tree_node *nodes = tables->tree->nodes.items;
 	struct metadata *table = &tables->directories;
 	uint32_t first = directory->next;
 	struct squashfs_run run;
@@ -190,7 +190,7 @@ static bool add_run(struct inode_tables *tables, struct directory *directory, st
 	directory->size += sizeof(run);
 	directory->unindexed += count;
 	for (; count--; directory->next = nodes[directory->next].end) {
-		const struct outline_node *node = &nodes[directory->next];
+		const struct layer_tree_node *node = &nodes[directory->next];
 		struct squashfs_dirent entry;
 
 		LE_SET(entry.inode_offset, SQUASHFS_PLACE_OFFSET(tables->places[directory->next]));
@@ -208,9 +208,9 @@ static bool add_run(struct inode_tables *tables, struct directory *directory, st
 static bool add_folder_inode(struct inode_tables *tables, uint32_t node, const struct directory *directory,
 			     struct error *err)
 {
-	const struct outline *outline = tables->outline;
+	const struct layer_tree *tree = tables->tree;
 	/* By custom the root's parent is one past the last inode. */
-	uint32_t parent = inode_number(node ? outline->nodes.items[node].parent : outline->nodes.count);
+	uint32_t parent = inode_number(node ? tree->nodes.items[node].parent : tree->nodes.count);
 	uint64_t size = directory->size + SQUASHFS_DOTS_SIZE;
 	struct squashfs_long_folder long_form;
 	struct squashfs_folder short_form;
@@ -241,7 +241,7 @@ static bool add_folder_inode(struct inode_tables *tables, uint32_t node, const s
 
 static bool add_folder(struct inode_tables *tables, uint32_t node, struct error *err)
 {
-	const struct outline_node *nodes = tables->outline->nodes.items;
+	const struct layer_tree_node *nodes = tables->tree->nodes.items;
 	SCOPED(directory)
 	directory = { .next = node + 1,
 		      .end = nodes[node].end,
@@ -258,9 +258,9 @@ static bool add_folder(struct inode_tables *tables, uint32_t node, struct error 
 /* Every lookup reads its folder's inode. Side by side, these take few of the kernel's eight cached blocks. */
 bool inodes_write_folders(struct inode_tables *tables, struct error *err)
 {
-	const struct outline_node *nodes = tables->outline->nodes.items;
+	const struct layer_tree_node *nodes = tables->tree->nodes.items;
 
-	for (uint32_t last = 0; last < tables->outline->nodes.count; last++) {
+	for (uint32_t last = 0; last < tables->tree->nodes.count; last++) {
 		/* A directory needs the places of all that is in it, so it comes after its last descendant. */
 		for (uint32_t node = last; nodes[node].end == last + 1; node = nodes[node].parent) {
 			if (nodes[node].type == ENTRY_FOLDER && !add_folder(tables, node, err))
@@ -272,13 +272,13 @@ bool inodes_write_folders(struct inode_tables *tables, struct error *err)
 	return metadata_end_block(&tables->inodes, err) && metadata_end_block(&tables->directories, err);
 }
 
-uint64_t inodes_folder_bound(const struct outline *outline)
+uint64_t inodes_folder_bound(const struct layer_tree *tree)
 {
 	uint64_t size = SQUASHFS_METADATA_SIZE;
 
-	for (size_t i = 0; i < outline->nodes.count; i++) {
-		size += sizeof(struct squashfs_index) + node_name_length(&outline->nodes.items[i]);
-		if (outline->nodes.items[i].type == ENTRY_FOLDER)
+	for (size_t i = 0; i < tree->nodes.count; i++) {
+		size += sizeof(struct squashfs_index) + node_name_length(&tree->nodes.items[i]);
+		if (tree->nodes.items[i].type == ENTRY_FOLDER)
 			size += sizeof(struct squashfs_inode) + sizeof(struct squashfs_long_folder);
 	}
 	return size + (size / SQUASHFS_METADATA_SIZE + 1) * sizeof(le16);

@@ -1,4 +1,7 @@
-/* The inode table and the directory table, which point into each other. */
+/*
+ * This writes the inode table and the directory table of a SquashFS image. They are written together because each
+ * points into the other. Only one thread may use it at a time.
+ */
 #pragma once
 
 #include "../layer_tree.h"
@@ -7,16 +10,16 @@
 
 struct inode_tables {
 	const struct contents *contents;
-	const struct outline *outline;
+	const struct layer_tree *tree;
 	/* For each node: at first its file's number, if it has content; once its inode is written, the place of that.
 	 */
 	uint64_t *places;
 	struct metadata inodes, directories;
 };
 
-/* In this order. The first leaves the directory table alone. */
+/* Call these two in this order. The first does not touch the directory table. */
 bool inodes_write_files(struct inode_tables *tables, struct error *err);
 bool inodes_write_folders(struct inode_tables *tables, struct error *err);
 
-/* No less than what inodes_write_folders() adds to the inode table, the block that is open included. */
-uint64_t inodes_folder_bound(const struct outline *outline);
+/* An upper bound on what inodes_write_folders() adds to the inode table, with the block that is open. */
+uint64_t inodes_folder_bound(const struct layer_tree *tree);

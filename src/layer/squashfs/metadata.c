@@ -15,8 +15,8 @@ bool metadata_end_block(struct metadata *table, struct error *err)
 		return true;
 	size_t made = compressor_run(table->compressor, table->block, size, body, size - 1);
 
-	if (made && size - made <= table->allowance) {
-		table->allowance -= size - made;
+	if (made && size - made <= table->budget) {
+		table->budget -= size - made;
 		made = 0;
 	}
 	if (!made)

@@ -1,4 +1,7 @@
-/* Writes one table as metadata blocks. One thread at a time. */
+/*
+ * This writes one SquashFS table, such as that of the inodes, as a series of compressed metadata blocks. It borrows the
+ * descriptor and the compressor. Only one thread may use it at a time.
+ */
 #pragma once
 
 #include "databake/io/compress.h"
@@ -9,13 +12,13 @@ struct metadata {
 	int fd;
 	struct compressor *compressor;
 	uint64_t start;
-	uint64_t allowance; /* bytes that may yet be spent on leaving blocks raw, which makes them quicker to load */
-	uint64_t stored;    /* the size of the blocks that have ended */
+	uint64_t budget; /* bytes that may yet be spent on leaving blocks raw, which makes them quicker to load */
+	uint64_t stored; /* the size of the blocks that have ended */
 	size_t filled;
 	uint8_t block[SQUASHFS_METADATA_SIZE];
 };
 
-/* Of the next byte. */
+/* The place that the next byte will have. */
 static inline uint64_t metadata_place(const struct metadata *table)
 {
 	return SQUASHFS_PLACE(table->stored, table->filled);

@@ -37,8 +37,8 @@ struct squashfs_packer {
 	struct batch *spare;
 	uint64_t received; /* of the latest file */
 	uint32_t fragment_count, fragment_size;
-	uint32_t recalled_fragment; /* plus one */
-	uint8_t fragment[DATA_BLOCK_SIZE], small_file[LEAST_OWN_BLOCK], recalled[DATA_BLOCK_SIZE];
+	uint32_t reloaded_fragment; /* plus one */
+	uint8_t fragment[DATA_BLOCK_SIZE], small_file[OWN_BLOCK_MIN], reloaded[DATA_BLOCK_SIZE];
 };
 
 static bool is_zero(const uint8_t *data, size_t size)
@@ -130,7 +130,7 @@ static bool submit_batch(struct squashfs_packer *self, struct error *err)
 	return conveyor_submit(self->conveyor, full, sizeof(*full), true, err);
 }
 
-/* The open batch always has room for a block here. */
+/* The open batch always has space for a block here. */
 static uint8_t *next_piece(struct squashfs_packer *self)
 {
 	return self->open->raw + self->open->size;
@@ -155,26 +155,26 @@ static bool end_fragment(struct squashfs_packer *self, struct error *err)
 	return !size || end_piece(self, A_FRAGMENT, self->fragment_count++, size, err);
 }
 
-static bool recall_fragment(struct squashfs_packer *self, uint32_t number, struct error *err)
+static bool reload_fragment(struct squashfs_packer *self, uint32_t number, struct error *err)
 {
 	const struct stored_fragment *fragment = &self->contents.fragments.items[number];
 	size_t length = SQUASHFS_BLOCK_LENGTH(fragment->word), made;
 	bool raw = fragment->word & SQUASHFS_BLOCK_RAW;
 	uint8_t stored[DATA_BLOCK_SIZE];
 
-	if (self->recalled_fragment == number + 1)
+	if (self->reloaded_fragment == number + 1)
 		return true;
-	self->recalled_fragment = number + 1;
-	return file_read_at(self->contents.fd, raw ? self->recalled : stored, length, fragment->start, err) &&
-	       (raw || decompress_block(compressor_setting(self->compressor).kind, stored, length, self->recalled,
-					sizeof(self->recalled), &made, err));
+	self->reloaded_fragment = number + 1;
+	return file_read_at(self->contents.fd, raw ? self->reloaded : stored, length, fragment->start, err) &&
+	       (raw || decompress_block(compressor_setting(self->compressor).kind, stored, length, self->reloaded,
+					sizeof(self->reloaded), &made, err));
 }
 
 /* It is in the image, on its way there, or still being filled. */
 static const uint8_t *fragment_bytes(struct squashfs_packer *self, uint32_t number, struct error *err)
 {
 	if (number < self->contents.fragments.count)
-		return recall_fragment(self, number, err) ? self->recalled : NULL;
+		return reload_fragment(self, number, err) ? self->reloaded : NULL;
 	for (const struct batch *batch = self->oldest; batch; batch = batch->next)
 		for (size_t i = 0; i < batch->count; i++)
 			if (batch->pieces[i].file == A_FRAGMENT && batch->pieces[i].number == number)
@@ -281,13 +281,13 @@ static bool finish(struct packer *packer, struct entry *const *members, const ui
 		   struct packed *result, struct error *err)
 {
 	struct squashfs_packer *self = (struct squashfs_packer *)packer;
-	SCOPED(outline) outline = { 0 };
+	SCOPED(layer_tree) tree = { 0 };
 
 	if (!check_file_ended(self, err) || !end_fragment(self, err) || !submit_batch(self, err))
 		return false;
-	packed_times_outline(&self->times, &outline, members, files, count);
+	packed_times_layer_tree(&self->times, &tree, members, files, count);
 	return conveyor_drain(self->conveyor, err) &&
-	       squashfs_write_tables(&self->contents, self->compressor, &outline, files, count, result, err);
+	       squashfs_write_tables(&self->contents, self->compressor, &tree, files, count, result, err);
 }
 
 static void close_packer(struct packer *packer)

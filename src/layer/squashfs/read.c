@@ -5,7 +5,7 @@
 /* No two names in a directory are the same, so no codec shrinks one further than this. */
 #define BEST_DIRECTORY_RATIO 256
 /* Thousands of tiny layers may be open at once, so the marks take less memory than their image has bytes. */
-#define MOST_MARKS 16384
+#define MARKS_MAX 16384
 #define BYTES_PER_MARK 64
 
 static bool squashfs_stat(struct filesystem *filesystem, uint64_t id, struct node *node, struct error *err)
@@ -22,7 +22,7 @@ static bool squashfs_stat(struct filesystem *filesystem, uint64_t id, struct nod
 		node->executable = inode.mode & 0111;
 		return !inode.size || squashfs_locate_file(self, &inode, &node->offset, err);
 	case SQUASHFS_FOLDER:
-		/* Its size on disk is not recorded, so this is the least that it can be. */
+		/* Its size on disk is not recorded, so this is a lower bound. */
 		node->type = NODE_FOLDER;
 		node->size = (inode.size + BEST_DIRECTORY_RATIO - 1) / BEST_DIRECTORY_RATIO;
 		return true;
@@ -92,8 +92,7 @@ static bool read_superblock(struct ranged *image, struct squashfs_superblock *su
 	if (LE_GET(super->major) != SQUASHFS_MAJOR || LE_GET(super->minor))
 		return error_set(err, "this version reads SquashFS 4.0, not %u.%u", (unsigned)LE_GET(super->major),
 				 (unsigned)LE_GET(super->minor));
-	if (bits < SQUASHFS_LEAST_BLOCK_BITS || bits > SQUASHFS_MOST_BLOCK_BITS ||
-	    LE_GET(super->block_size) != 1U << bits)
+	if (bits < SQUASHFS_BLOCK_BITS_MIN || bits > SQUASHFS_BLOCK_BITS_MAX || LE_GET(super->block_size) != 1U << bits)
 		return squashfs_damaged(err, "its block size is not valid");
 	if (size > image->size)
 		return squashfs_damaged(err, "it is cut short");
@@ -110,7 +109,7 @@ struct filesystem *squashfs_open(struct ranged *image, struct error *err)
 
 	if (!read_superblock(image, &super, err) || !read_codec(&super, &codec, err))
 		return NULL;
-	size_t mark_count = MIN(LE_GET(super.size) / BYTES_PER_MARK + 1, MOST_MARKS);
+	size_t mark_count = MIN(LE_GET(super.size) / BYTES_PER_MARK + 1, MARKS_MAX);
 	struct squashfs *self = memory_zeroed(1, sizeof(*self) + mark_count * sizeof(*self->marks));
 
 	self->filesystem = (struct filesystem){

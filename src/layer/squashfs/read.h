@@ -1,4 +1,7 @@
-/* What the parts of the reader share. */
+/*
+ * This header is private to the SquashFS reader: it reads tables, inodes, files and directories. A fault in the image
+ * is ERROR_DAMAGED. Threads may share the image, but not a cursor or an inode.
+ */
 #pragma once
 
 #include <pthread.h>

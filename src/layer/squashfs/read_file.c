@@ -6,7 +6,7 @@
 #define BLOCKS_BETWEEN_MARKS 1024
 /* Whole blocks are fetched together, up to this much content. */
 #define SPAN_SIZE MiB
-#define SPAN_BLOCKS (SPAN_SIZE >> SQUASHFS_LEAST_BLOCK_BITS)
+#define SPAN_BLOCKS (SPAN_SIZE >> SQUASHFS_BLOCK_BITS_MIN)
 
 static bool check_word(const struct squashfs *self, uint64_t start, uint32_t word, struct error *err)
 {

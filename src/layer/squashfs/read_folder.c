@@ -88,8 +88,8 @@ static bool listing_next(struct listing *listing, struct error *err)
 	return true;
 }
 
-/* Moves to the last indexed run that starts neither after the name `wanted`, if any, nor after `most` bytes. */
-static bool skip_by_index(struct listing *listing, const char *wanted, uint64_t most, struct name *first,
+/* Moves to the last indexed run that starts neither after the name `wanted`, if any, nor after `max_offset` bytes. */
+static bool skip_by_index(struct listing *listing, const char *wanted, uint64_t max_offset, struct name *first,
 			  struct error *err)
 {
 	struct inode *inode = &listing->inode;
@@ -103,7 +103,7 @@ static bool skip_by_index(struct listing *listing, const char *wanted, uint64_t 
 			return false;
 		uint64_t position = LE_GET(entry.position);
 
-		if (position > most || (wanted && strcmp(name.text, wanted) > 0))
+		if (position > max_offset || (wanted && strcmp(name.text, wanted) > 0))
 			break;
 		if (position >= inode->size)
 			return squashfs_damaged(err, "an index points outside its directory");

@@ -10,15 +10,16 @@
 #define IMAGE_UNIT 4096
 
 /*
- * Thousandths of the data's size that may be spent on leaving metadata raw. The kernel keeps eight blocks of it, so
- * shuffled reads load the rest again and again. Each byte buys most where there are fewest blocks.
+ * Each table may stay uncompressed while that costs at most this many thousandths of the data's size. The kernel caches
+ * only eight metadata blocks, so shuffled reads would decompress the others again and again. The smallest tables gain
+ * most for each byte.
  */
 #define FOLDER_INODE_SHARE 1
 #define FRAGMENT_TABLE_SHARE 2
 #define DIRECTORY_SHARE 6
 #define FILE_INODE_SHARE 1
 
-static uint64_t allowance(const struct contents *contents, unsigned share)
+static uint64_t budget(const struct contents *contents, unsigned share)
 {
 	return contents->end / 1000 * share;
 }
@@ -53,12 +54,12 @@ static bool write_tree(struct inode_tables *tables, struct error *err)
 {
 	const struct contents *contents = tables->contents;
 
-	tables->inodes.allowance = allowance(contents, FILE_INODE_SHARE);
+	tables->inodes.budget = budget(contents, FILE_INODE_SHARE);
 	if (!inodes_write_files(tables, err))
 		return false;
-	tables->inodes.allowance = allowance(contents, FOLDER_INODE_SHARE);
-	tables->directories.allowance = allowance(contents, DIRECTORY_SHARE);
-	tables->directories.start = table_end(&tables->inodes) + inodes_folder_bound(tables->outline);
+	tables->inodes.budget = budget(contents, FOLDER_INODE_SHARE);
+	tables->directories.budget = budget(contents, DIRECTORY_SHARE);
+	tables->directories.start = table_end(&tables->inodes) + inodes_folder_bound(tables->tree);
 	return inodes_write_folders(tables, err) && move_down(&tables->directories, table_end(&tables->inodes), err);
 }
 
@@ -92,7 +93,7 @@ static bool lookup_table_end(struct lookup_table *table, le64 field, uint64_t *e
 static bool write_fragments(const struct contents *contents, struct compressor *compressor,
 			    struct squashfs_superblock *super, uint64_t *end, struct error *err)
 {
-	SCOPED(lookup_table) table = { { contents->fd, compressor, *end, allowance(contents, FRAGMENT_TABLE_SHARE) } };
+	SCOPED(lookup_table) table = { { contents->fd, compressor, *end, budget(contents, FRAGMENT_TABLE_SHARE) } };
 
 	for (size_t i = 0; i < contents->fragments.count; i++) {
 		struct squashfs_fragment row = { 0 };
@@ -154,20 +155,18 @@ static bool pad_image(int fd, uint64_t end, uint64_t size, struct error *err)
 }
 
 bool squashfs_write_tables(const struct contents *contents, struct compressor *compressor,
-			   const struct outline *outline, const uint32_t *files, size_t count, struct packed *result,
+			   const struct layer_tree *tree, const uint32_t *files, size_t count, struct packed *result,
 			   struct error *err)
 {
-	AUTO_FREE uint64_t *places = memory_zeroed(outline->nodes.count, sizeof(*places));
+	AUTO_FREE uint64_t *places = memory_zeroed(tree->nodes.count, sizeof(*places));
 	int fd = contents->fd;
-	struct inode_tables tables = {
-		contents, outline, places, { fd, compressor, contents->end }, { fd, compressor }
-	};
+	struct inode_tables tables = { contents, tree, places, { fd, compressor, contents->end }, { fd, compressor } };
 	struct squashfs_superblock super = { 0 };
 
 	for (size_t i = 0; i < count; i++) {
-		uint32_t node = outline->node_of_member[i];
+		uint32_t node = tree->node_of_member[i];
 
-		if (outline->nodes.items[node].entry->size)
+		if (tree->nodes.items[node].entry->size)
 			places[node] = files[i];
 	}
 	if (!write_tree(&tables, err))
@@ -177,7 +176,7 @@ bool squashfs_write_tables(const struct contents *contents, struct compressor *c
 	if (!write_fragments(contents, compressor, &super, &end, err) ||
 	    !write_owners(fd, compressor, &super, &end, err))
 		return false;
-	LE_SET(super.inode_count, outline->nodes.count);
+	LE_SET(super.inode_count, tree->nodes.count);
 	LE_SET(super.root, places[0]);
 	LE_SET(super.inode_table, tables.inodes.start);
 	LE_SET(super.directory_table, tables.directories.start);

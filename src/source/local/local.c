@@ -13,7 +13,7 @@
 #include "databake/tree/path.h"
 
 /* Each source that keeps folders open takes a thread key, and a descriptor for every job. */
-#define KEEPER_LIMIT 16
+#define CACHING_SOURCES_MAX 16
 
 #ifndef O_NOATIME
 #define O_NOATIME 0
@@ -89,8 +89,8 @@ static int folder_of(struct local_source *local, const char *path, size_t length
 
 int local_folder_of(struct local_source *local, const char *origin, const char **name)
 {
-	*name = local->source.lone ? local->path : local->keeps_folders ? path_name(origin) : origin;
-	if (local->keeps_folders)
+	*name = local->source.lone ? local->path : local->caches_folders ? path_name(origin) : origin;
+	if (local->caches_folders)
 		return folder_of(local, origin, (size_t)(*name - origin));
 	return local->source.lone ? AT_FDCWD : local->root;
 }
@@ -104,12 +104,12 @@ int local_open_file(struct local_source *local, const char *origin)
 
 	if (folder == -1)
 		return -1;
-	/* Noting the access would dirty an inode for each file, but only its owner may forgo that. */
-	if (!local->notes_access) {
+	/* Updating the atime would dirty an inode for each file, but only the file's owner may use O_NOATIME. */
+	if (!local->updates_atime) {
 		fd = openat(folder, name, flags | O_NOATIME);
 		if (fd >= 0 || errno != EPERM)
 			return fd;
-		local->notes_access = true;
+		local->updates_atime = true;
 	}
 	return openat(folder, name, flags);
 }
@@ -154,7 +154,7 @@ static bool local_list(struct source *self, struct listing *into, struct error *
 	struct stat status;
 
 	local->listed_at = time(NULL);
-	local->sieve = (struct sieve){ into, local->context->report, &local->options->include };
+	local->ignore = (struct sieve){ into, local->context->report, &local->options->include };
 	if (!self->lone)
 		return local_walk(local, err);
 	if (stat(local->path, &status) < 0)
@@ -167,14 +167,14 @@ static void local_close(struct source *self)
 {
 	struct local_source *local = (struct local_source *)self;
 
-	if (local->keeps_folders) {
+	if (local->caches_folders) {
 		close_folder(pthread_getspecific(local->last_folder));
 		pthread_key_delete(local->last_folder);
 	}
 	file_release(&local->root);
-	sieve_release(&local->sieve);
+	sieve_release(&local->ignore);
 	pthread_mutex_destroy(&local->lock);
-	hash_table_release(&local->void_stamps);
+	hash_table_release(&local->invalid_stamps);
 	free(local->path);
 	free(local);
 }
@@ -235,7 +235,7 @@ struct source *local_source_open(const struct source_options *options, const str
 					 .check_unchanged = local_check_unchanged,
 					 .is_version_void = local_is_version_void };
 	pthread_mutex_init(&local->lock, NULL);
-	local->void_stamps = HASH_SET(uint64_t);
+	local->invalid_stamps = HASH_SET(uint64_t);
 	local->options = options;
 	local->context = context;
 	local->device = status.st_dev;
@@ -250,8 +250,8 @@ struct source *local_source_open(const struct source_options *options, const str
 		local->follow = true;
 	}
 	local->root = fd;
-	local->keeps_folders = !local->source.lone && context->source_count <= KEEPER_LIMIT &&
-			       pthread_key_create(&local->last_folder, close_folder) == 0;
+	local->caches_folders = !local->source.lone && context->source_count <= CACHING_SOURCES_MAX &&
+				pthread_key_create(&local->last_folder, close_folder) == 0;
 	local->path = TAKE(path);
 	return &local->source;
 }

@@ -1,4 +1,7 @@
-/* A folder or file of this machine. */
+/*
+ * The local source reads a directory or a file of this machine. This header is private to its three files. A file that
+ * changes after it was listed fails the build.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -8,7 +11,7 @@
 #include "databake/base/hash_table.h"
 #include "databake/io/file.h"
 
-/* On a share the threads mostly wait, so there are more of them. */
+/* On a network filesystem the threads mostly wait, so there are more of them. */
 #define SHARE_THREADS 32
 
 #ifdef __APPLE__
@@ -27,13 +30,13 @@ struct local_source {
 	time_t listed_at;
 	dev_t device;
 	enum ctime_kind ctime_kind; /* of that device */
-	bool keeps_folders;
+	bool caches_folders;
 	pthread_key_t last_folder;
-	atomic_bool notes_access;
-	struct sieve sieve;
-	atomic_bool has_void_stamps;
-	pthread_mutex_t lock;          /* over the one below */
-	struct hash_table void_stamps; /* of files that were open for writing when they were read */
+	atomic_bool updates_atime;
+	struct sieve ignore;
+	atomic_bool has_invalid_stamps;
+	pthread_mutex_t lock;             /* guards invalid_stamps */
+	struct hash_table invalid_stamps; /* of files that were open for writing when they were read */
 };
 
 /* local.c */
@@ -45,7 +48,10 @@ int local_open_file(struct local_source *local, const char *origin);
 uint64_t local_stamp(const struct stat *status);
 /* Fills in what a file's status says: its size, its version, and in `locator` what shows a change while it is read. */
 void local_describe_file(struct local_source *local, const struct stat *status, struct entry *entry);
-/* Before a file is read through `fd`: voids its version if a later write could leave that as it is. */
+/*
+ * Call it before reading a file through `fd`. It marks the file's version as invalid if a later write could leave the
+ * stamp unchanged.
+ */
 void local_check_writers(struct local_source *local, const struct entry *entry, int fd);
 bool local_is_version_void(const struct entry *entry);
 

@@ -1,4 +1,4 @@
-/* When a local file's times can be trusted to show every change. */
+/* Decides when a local file's times can be trusted to show every change. */
 #include <fcntl.h>
 
 #include "local.h"
@@ -24,10 +24,11 @@ static bool is_later(struct timespec a, struct timespec b)
 }
 
 /*
- * Two mounted images can agree in every inode and time, and differ in content. Where the filesystem is in doubt, a
- * ctime that only repeats an mtime of whole seconds gives that away; one at the epoch does so anywhere.
+ * A mounted image can match another in every inode and time, and differ in content, because its ctimes are made up. A
+ * ctime at the epoch is taken as made up. On a filesystem that may pass on another's times, so is one that only repeats
+ * an mtime of whole seconds.
  */
-static bool has_true_ctime(const struct local_source *local, const struct stat *status)
+static bool has_reliable_ctime(const struct local_source *local, const struct stat *status)
 {
 	enum ctime_kind kind = status->st_dev == local->device ? local->ctime_kind : CTIME_UNSURE;
 	bool repeats_mtime = status->st_ctim.tv_sec == status->st_mtim.tv_sec && !status->st_ctim.tv_nsec;
@@ -41,26 +42,26 @@ bool local_is_version_void(const struct entry *entry)
 	struct local_source *local = (struct local_source *)entry->source;
 	bool found = false;
 
-	if (local->has_void_stamps) {
+	if (local->has_invalid_stamps) {
 		pthread_mutex_lock(&local->lock);
-		found = hash_table_find(&local->void_stamps, HASH_KEY(entry->locator)) != NULL;
+		found = hash_table_find(&local->invalid_stamps, HASH_KEY(entry->locator)) != NULL;
 		pthread_mutex_unlock(&local->lock);
 	}
 	return found;
 }
 
-static void void_version(struct local_source *local, const struct entry *entry)
+static void invalidate_version(struct local_source *local, const struct entry *entry)
 {
 	AUTO_FREE char *name = source_describe(entry);
 	size_t count;
 	bool found;
 
 	pthread_mutex_lock(&local->lock);
-	count = local->void_stamps.count;
-	found = hash_table_find(&local->void_stamps, HASH_KEY(entry->locator)) != NULL;
+	count = local->invalid_stamps.count;
+	found = hash_table_find(&local->invalid_stamps, HASH_KEY(entry->locator)) != NULL;
 	if (!found) {
-		hash_table_add(&local->void_stamps, &entry->locator);
-		local->has_void_stamps = true;
+		hash_table_add(&local->invalid_stamps, &entry->locator);
+		local->has_invalid_stamps = true;
 	}
 	pthread_mutex_unlock(&local->lock);
 	if (!found)
@@ -69,16 +70,17 @@ static void void_version(struct local_source *local, const struct entry *entry)
 }
 
 /*
- * A write through a mapping moves the times only when it makes a clean page dirty. With no writer now, the next write
- * will. Where nothing tells of writers, cleaning the pages has the same effect. In memory it has none, but there the
- * read of another user's file moves the atime, which ends the trust in its version.
+ * A write through a mapping changes the file's times only when it makes a clean page dirty. If nobody has the file open
+ * for writing now, the next write will do so. If we cannot tell, writing the dirty pages back has the same effect. That
+ * does nothing on a tmpfs, but there reading another user's file moves its atime, after which its version is not
+ * trusted.
  */
 void local_check_writers(struct local_source *local, const struct entry *entry, int fd)
 {
 	enum file_writers writers = entry->version ? file_writers(fd, entry->size <= READ_AT_ONCE) : WRITERS_NONE;
 
 	if (writers == WRITERS_SOME)
-		void_version(local, entry);
+		invalidate_version(local, entry);
 	else if (writers == WRITERS_UNKNOWN)
 		file_write_back(fd);
 }
@@ -104,7 +106,7 @@ void local_describe_file(struct local_source *local, const struct stat *status, 
 	entry->executable = status->st_mode & S_IXUSR;
 	entry->other_device = status->st_dev != local->device;
 	entry->locator = local_stamp(status);
-	entry->version = has_settled && has_true_ctime(local, status) ? entry->locator : 0;
+	entry->version = has_settled && has_reliable_ctime(local, status) ? entry->locator : 0;
 	/* An archive's version becomes that of its members before it is read. */
 	if (entry->version && entry->size && (local->source.lone || local->options->extract))
 		check_writers_now(local, entry);

@@ -22,7 +22,7 @@ struct known_file {
 	dev_t device;
 	ino_t inode;
 	enum known_kind {
-		KNOWN_NOT,
+		KNOWN_NONE,
 		KNOWN_OCCUPIED,
 		KNOWN_OWN,
 		KNOWN_CREDENTIALS
@@ -108,20 +108,20 @@ static enum known_kind known_kind_of(const struct walk *walk, const struct stat 
 	for (size_t i = 0; i < walk->known.count; i++)
 		if (walk->known.items[i].inode == status->st_ino && walk->known.items[i].device == status->st_dev)
 			return walk->known.items[i].kind;
-	return KNOWN_NOT;
+	return KNOWN_NONE;
 }
 
-static bool enter_folder(const struct walk *walk, const struct scan_folder *parent, struct scan_folder folder,
-			 struct scan_batch *batch, struct error *err)
+static bool enter_folder(const struct walk *walk, const struct traversal_folder *parent, struct traversal_folder folder,
+			 struct traversal_batch *batch, struct error *err)
 {
-	for (const struct scan_folder *above = parent; above; above = above->parent) {
+	for (const struct traversal_folder *above = parent; above; above = above->parent) {
 		if (above->identity == folder.identity) {
 			error_set(err, "%s in %s leads back to a folder above it, in an endless loop", folder.origin,
 				  walk->local->source.uri);
 			return error_hint(err, "remove that symlink, or leave it out with --exclude");
 		}
 	}
-	scan_enter(batch, folder);
+	traversal_enter(batch, folder);
 	return true;
 }
 
@@ -134,7 +134,7 @@ static bool is_readable(const struct walk *walk, const struct place *place)
 
 /* Fails, unless the name would be left out anyway. */
 static bool cannot_inspect(const struct walk *walk, const struct place *place, const char *path,
-			   struct scan_batch *batch, struct error *err)
+			   struct traversal_batch *batch, struct error *err)
 {
 	bool dangles = S_ISLNK(place->status.st_mode) && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP);
 
@@ -144,8 +144,8 @@ static bool cannot_inspect(const struct walk *walk, const struct place *place, c
 		error_hint(err, "it is a symlink that leads nowhere; --exclude leaves it out");
 	}
 	/* What --include drops as a file could be a folder of files that it takes. */
-	return !scan_wants(batch, path, false) &&
-	       (dangles || err->errnum == ENOENT || sieve_judge(&walk->local->sieve, path, true) != SIEVE_TAKEN);
+	return !traversal_wants(batch, path, false) &&
+	       (dangles || err->errnum == ENOENT || sieve_judge(&walk->local->ignore, path, true) != SIEVE_TAKEN);
 }
 
 static bool refuse_output(const struct walk *walk, const char *path, struct error *err)
@@ -180,30 +180,30 @@ static bool look_up(void *context, const char *path, const char *rest, struct pa
 	info->is_directory = length < 0;
 	info->target = length < 0 ? NULL : string_copy_n(target, (size_t)length);
 	lookup->met_secret |=
-		sieve_is_secret(&lookup->walk->local->sieve, lookup->walk->real_top, path, info->is_directory);
+		sieve_is_secret(&lookup->walk->local->ignore, lookup->walk->real_top, path, info->is_directory);
 	return true;
 }
 
 /* Whether following symlinks has led to, or through, a well-known secret that is left out under its own name. */
 static bool reaches_secret(const struct walk *walk, const char *real_folder, const struct place *place)
 {
-	const struct sieve *sieve = &walk->local->sieve;
+	const struct sieve *ignore = &walk->local->ignore;
 	struct lookup lookup = { walk };
 	const struct resolver resolver = { look_up, &lookup, .in_root = true };
 	struct error ignored;
 
 	/* A secret folder is listed only if it was taken back, with all that it holds. */
-	if (!real_folder || sieve_is_secret(sieve, walk->real_top, real_folder, true))
+	if (!real_folder || sieve_is_secret(ignore, walk->real_top, real_folder, true))
 		return false;
 	AUTO_FREE char *real = place->is_link ? resolve_path(&resolver, real_folder, place->name, &ignored)
 					      : path_join(real_folder, place->name);
 
 	return lookup.met_secret ||
-	       (real && sieve_is_secret(sieve, walk->real_top, real, S_ISDIR(place->status.st_mode)));
+	       (real && sieve_is_secret(ignore, walk->real_top, real, S_ISDIR(place->status.st_mode)));
 }
 
-static bool look_at(const struct walk *walk, const struct scan_folder *folder, int fd, const char *real_folder,
-		    const char *path, struct scan_batch *batch, struct error *err)
+static bool visit_name(const struct walk *walk, const struct traversal_folder *folder, int fd, const char *real_folder,
+		       const char *path, struct traversal_batch *batch, struct error *err)
 {
 	struct entry entry = { .origin = path, .type = ENTRY_SYMLINK };
 	struct place place;
@@ -214,23 +214,23 @@ static bool look_at(const struct walk *walk, const struct scan_folder *folder, i
 	place.name = path_name(path);
 	if (!inspect(walk->local, &place))
 		return cannot_inspect(walk, &place, path, batch, err);
-	if (!scan_wants(batch, path, S_ISDIR(status->st_mode)))
+	if (!traversal_wants(batch, path, S_ISDIR(status->st_mode)))
 		return true;
 	known = known_kind_of(walk, status);
 	if (known == KNOWN_OCCUPIED)
 		return refuse_output(walk, path, err);
 	bool secret = known == KNOWN_CREDENTIALS || reaches_secret(walk, real_folder, &place);
 
-	if (known == KNOWN_OWN || (secret && !sieve_takes_back(&walk->local->sieve, path))) {
-		scan_leave_out(batch, path, known == KNOWN_OWN ? SIEVE_OWN : SIEVE_SECRET);
+	if (known == KNOWN_OWN || (secret && !sieve_takes_back(&walk->local->ignore, path))) {
+		traversal_leave_out(batch, path, known == KNOWN_OWN ? SIEVE_OWN : SIEVE_SECRET);
 		return true;
 	}
 	if (S_ISDIR(status->st_mode))
 		return enter_folder(walk, folder,
-				    (struct scan_folder){ .origin = path, .identity = identity_of(status) }, batch,
+				    (struct traversal_folder){ .origin = path, .identity = identity_of(status) }, batch,
 				    err);
 	if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode)) {
-		scan_leave_out(batch, path, SIEVE_SPECIAL);
+		traversal_leave_out(batch, path, SIEVE_SPECIAL);
 		return true;
 	}
 	if (S_ISLNK(status->st_mode))
@@ -239,7 +239,7 @@ static bool look_at(const struct walk *walk, const struct scan_folder *folder, i
 		local_describe_file(walk->local, status, &entry);
 	else
 		return cannot_read(walk->local, path, err);
-	scan_add(batch, &entry);
+	traversal_add(batch, &entry);
 	return true;
 }
 
@@ -252,8 +252,8 @@ static int compare_names(const void *a, const void *b)
  * Each name ends with a NUL, and an empty one ends the list. In order, they leave little to do for the sort of the
  * whole listing, which nothing else overlaps.
  */
-static bool look_at_names(const struct walk *walk, const struct scan_folder *folder, int fd, const char *names,
-			  struct scan_batch *batch, struct error *err)
+static bool visit_names(const struct walk *walk, const struct traversal_folder *folder, int fd, const char *names,
+			struct traversal_batch *batch, struct error *err)
 {
 	SCOPED(buffer) path = { 0 };
 	struct {
@@ -273,7 +273,7 @@ static bool look_at_names(const struct walk *walk, const struct scan_folder *fol
 	for (size_t i = 0; ok && i < sorted.count; i++) {
 		buffer_truncate(&path, base);
 		buffer_add_string(&path, sorted.items[i]);
-		ok = cancel_check(err) && look_at(walk, folder, fd, real_folder, path.data, batch, err);
+		ok = cancel_check(err) && visit_name(walk, folder, fd, real_folder, path.data, batch, err);
 	}
 	free(sorted.items);
 	return ok;
@@ -306,8 +306,8 @@ static DIR *open_folder(const struct local_source *local, const char *origin)
 	return folder;
 }
 
-static bool read_folder(const struct walk *walk, const struct scan_folder *folder, DIR *stream,
-			struct scan_batch *batch, struct error *err)
+static bool read_folder(const struct walk *walk, const struct traversal_folder *folder, DIR *stream,
+			struct traversal_batch *batch, struct error *err)
 {
 	SCOPED(buffer) names = { 0 };
 	const struct dirent *item;
@@ -317,17 +317,17 @@ static bool read_folder(const struct walk *walk, const struct scan_folder *folde
 		empty &= is_special(item->d_type);
 		buffer_add(&names, item->d_name, strlen(item->d_name) + 1);
 		if (names.size >= (walk->local->on_share ? SHARE_BATCH_BYTES : BATCH_BYTES))
-			scan_defer(batch, buffer_take(&names));
+			traversal_defer(batch, buffer_take(&names));
 	}
 	if (errno)
 		return cannot_read(walk->local, folder->origin, err);
 	if (empty && *folder->origin)
-		scan_add(batch, &(struct entry){ .origin = folder->origin, .type = ENTRY_FOLDER });
-	return look_at_names(walk, folder, dirfd(stream), buffer_text(&names), batch, err);
+		traversal_add(batch, &(struct entry){ .origin = folder->origin, .type = ENTRY_FOLDER });
+	return visit_names(walk, folder, dirfd(stream), buffer_text(&names), batch, err);
 }
 
-static bool list_folder(void *context, const struct scan_folder *folder, const char *names, struct scan_batch *batch,
-			struct error *err)
+static bool list_folder(void *context, const struct traversal_folder *folder, const char *names,
+			struct traversal_batch *batch, struct error *err)
 {
 	const struct walk *walk = context;
 	DIR *stream = open_folder(walk->local, folder->origin);
@@ -335,14 +335,15 @@ static bool list_folder(void *context, const struct scan_folder *folder, const c
 
 	if (!stream)
 		return cannot_read(walk->local, folder->origin, err);
-	ok = names ? look_at_names(walk, folder, dirfd(stream), names, batch, err)
+	ok = names ? visit_names(walk, folder, dirfd(stream), names, batch, err)
 		   : read_folder(walk, folder, stream, batch, err);
 	closedir(stream);
 	return ok;
 }
 
 /* A mounted share answers a stat from its cache, but asks the server when a folder is opened. */
-static bool stamp_folder(void *context, const struct scan_folder *folder, struct folder_stamp *stamp, struct error *err)
+static bool stamp_folder(void *context, const struct traversal_folder *folder, struct folder_stamp *stamp,
+			 struct error *err)
 {
 	const struct local_source *local = ((const struct walk *)context)->local;
 	AUTO_FD int fd =
@@ -362,7 +363,7 @@ static bool load_ignore_rules(struct local_source *local, struct error *err)
 
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return errno == ENOENT || cannot_read(local, SIEVE_FILE, err);
-	return sieve_load(&local->sieve, reader_of_file(fd, 0, (uint64_t)status.st_size), err);
+	return sieve_load(&local->ignore, reader_of_file(fd, 0, (uint64_t)status.st_size), err);
 }
 
 static void add_known(struct walk *walk, const struct strings *paths, enum known_kind kind)
@@ -376,11 +377,12 @@ static void add_known(struct walk *walk, const struct strings *paths, enum known
 
 bool local_walk(struct local_source *local, struct error *err)
 {
-	static const struct scan_ops ops = { stamp_folder, list_folder };
+	static const struct traversal_ops ops = { stamp_folder, list_folder };
 	const struct source_context *context = local->context;
 	struct walk walk = { .local = local, .user = geteuid() };
-	const struct scan_options options = { &ops, &walk, &local->source, &local->sieve,
-					      local->on_share ? MAX(context->jobs, SHARE_THREADS) : context->jobs };
+	const struct traversal_options options = { &ops, &walk, &local->source, &local->ignore,
+						   local->on_share ? MAX(context->jobs, SHARE_THREADS)
+								   : context->jobs };
 	SCOPED(strings) credentials = { 0 };
 	struct stat status;
 	bool ok;
@@ -393,7 +395,7 @@ bool local_walk(struct local_source *local, struct error *err)
 	add_known(&walk, &context->own_paths, KNOWN_OWN);
 	add_known(&walk, &credentials, KNOWN_CREDENTIALS);
 	ok = load_ignore_rules(local, err) &&
-	     scan_tree(&options, (struct scan_folder){ .origin = "", .identity = identity_of(&status) }, err);
+	     traverse_tree(&options, (struct traversal_folder){ .origin = "", .identity = identity_of(&status) }, err);
 	free(walk.known.items);
 	free(walk.real_top);
 	return ok;
@@ -409,7 +411,7 @@ static bool is_still_empty(struct local_source *local, const char *origin)
 		AUTO_FREE char *path = path_join(origin, item->d_name);
 
 		empty = is_special(item->d_type) || text_after(item->d_name, DRAFT_PREFIX) ||
-			sieve_judge(&local->sieve, path, item->d_type == DT_DIR) != SIEVE_TAKEN;
+			sieve_judge(&local->ignore, path, item->d_type == DT_DIR) != SIEVE_TAKEN;
 	}
 	if (folder)
 		closedir(folder);

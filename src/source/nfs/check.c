@@ -39,7 +39,7 @@ static bool check_empty(const struct entry *entry, const struct linked_file *fol
 	for (const char *name; names && (name = nfsdir_next(names, &status));) {
 		AUTO_FREE char *origin = path_join(entry->origin, name);
 
-		if (!S_ISFIFO(status.mode) && sieve_judge(&((struct nfs_source *)entry->source)->sieve, origin,
+		if (!S_ISFIFO(status.mode) && sieve_judge(&((struct nfs_source *)entry->source)->ignore, origin,
 							  S_ISDIR(status.mode)) == SIEVE_TAKEN)
 			return source_changed(err);
 	}

@@ -22,7 +22,7 @@
 #define READ_LIMIT MiB
 /* The strictest servers take 16 operations in a request, and a path needs a few beside one for each part. */
 #define DEEP_PARTS 12
-/* Far beyond our own patience. Newer releases abort when told to have no timeout. */
+/* This is far beyond our own stall timeout. Newer releases abort when told to have no timeout. */
 #define LIBRARY_TIMEOUT_MILLISECONDS (24 * 3600 * 1000)
 
 /* The numbers that both versions of the protocol give to types. */
@@ -44,7 +44,7 @@ enum reply {
 struct call {
 	enum reply reply;
 	void *into;
-	size_t room;
+	size_t capacity;
 	bool done;
 	int result;
 	char problem[512];
@@ -53,7 +53,7 @@ struct call {
 struct connection {
 	struct nfs_context *nfs;
 	unsigned version;
-	double patience;
+	double stall_seconds;
 	struct call call;
 	struct nfsfh *file; /* that a failed read has left open */
 };
@@ -79,9 +79,9 @@ static void take_reply(struct call *call, void *data)
 									   status->nfs_ctime, status->nfs_ctime_nsec });
 	/* Over version 4, libnfs 4 does not end the target with a NUL. */
 	if (call->reply == REPLY_TARGET)
-		*(char **)call->into = string_copy_n(data, strnlen(data, call->room));
+		*(char **)call->into = string_copy_n(data, strnlen(data, call->capacity));
 	if (call->reply == REPLY_BYTES && call->result > 0)
-		memcpy(call->into, data, MIN((size_t)call->result, call->room));
+		memcpy(call->into, data, MIN((size_t)call->result, call->capacity));
 }
 
 static void answer(int result, struct nfs_context *nfs, void *data, void *context)
@@ -106,9 +106,9 @@ static void answer(int result, struct nfs_context *nfs, void *data, void *contex
 		 length ? problem + length - MIN(length, sizeof(call->problem) - 1) : "");
 }
 
-static struct call *expect(struct connection *connection, enum reply reply, void *into, size_t room)
+static struct call *expect(struct connection *connection, enum reply reply, void *into, size_t capacity)
 {
-	connection->call = (struct call){ .reply = reply, .into = into, .room = room };
+	connection->call = (struct call){ .reply = reply, .into = into, .capacity = capacity };
 	return &connection->call;
 }
 
@@ -134,8 +134,9 @@ static bool wait_for_answer(struct connection *connection, struct error *err)
 
 		if (!cancel_check(err))
 			return false;
-		if (clock_seconds() - heard > connection->patience)
-			return error_of_kind(err, ERROR_TRANSIENT, "no answer for %g seconds", connection->patience);
+		if (clock_seconds() - heard > connection->stall_seconds)
+			return error_of_kind(err, ERROR_TRANSIENT, "no answer for %g seconds",
+					     connection->stall_seconds);
 		if (poll(&watched, 1, POLL_MILLISECONDS) <= 0)
 			continue;
 		if (watched.revents & POLLERR)
@@ -185,7 +186,7 @@ static bool finish_lookup(struct connection *connection, const char *path, int s
 	/* libnfs cuts a long message before the reason, which may then be a passing one. */
 	else if (strlen(call->problem) < sizeof(call->problem) - 1 || strstr(call->problem, "NFS4ERR_"))
 		return false;
-	return error_hint(err, "add ?version=3 to the address, which takes paths of any depth, or mount the export");
+	return error_hint(err, "add ?version=3 to the URL, which takes paths of any depth, or mount the export");
 }
 
 /* A version 4 server drops the open files of a client when another takes its name, as libnfs's contexts would. */
@@ -201,11 +202,11 @@ static void name_client(struct nfs_context *nfs)
 
 static void configure(struct nfs_context *nfs, const struct nfs_mount *mount)
 {
-	const struct nfs_address *address = mount->address;
-	/* libnfs 4 takes ports only from an address. */
+	const struct share_url *url = mount->url;
+	/* libnfs 4 takes ports only from a URL. */
 	AUTO_FREE char *ports = string_format("nfs://server/export?nfsport=%d&mountport=%d",
-					      address->port == NFS_UNSET ? 0 : (int)address->port,
-					      address->mount_port == NFS_UNSET ? 0 : (int)address->mount_port);
+					      url->port == NFS_UNSET ? 0 : (int)url->port,
+					      url->mount_port == NFS_UNSET ? 0 : (int)url->mount_port);
 	struct nfs_url *parsed = nfs_parse_url_dir(nfs, ports);
 
 	if (parsed)
@@ -217,10 +218,10 @@ static void configure(struct nfs_context *nfs, const struct nfs_mount *mount)
 #ifdef LIBNFS_API_V2
 	nfs_set_retrans(nfs, 0);
 #endif
-	if (address->uid != NFS_UNSET)
-		nfs_set_uid(nfs, (int)address->uid);
-	if (address->gid != NFS_UNSET)
-		nfs_set_gid(nfs, (int)address->gid);
+	if (url->uid != NFS_UNSET)
+		nfs_set_uid(nfs, (int)url->uid);
+	if (url->gid != NFS_UNSET)
+		nfs_set_gid(nfs, (int)url->gid);
 	if (mount->version == 4)
 		name_client(nfs);
 }
@@ -231,7 +232,7 @@ struct connection *connection_open(const struct nfs_mount *mount, struct error *
 
 	connection->nfs = nfs_init_context();
 	connection->version = mount->version;
-	connection->patience = mount->patience;
+	connection->stall_seconds = mount->stall_seconds;
 	if (!connection->nfs) {
 		error_set(err, "libnfs could not start");
 		return NULL;
@@ -240,7 +241,7 @@ struct connection *connection_open(const struct nfs_mount *mount, struct error *
 
 	struct call *call = expect(connection, REPLY_NONE, NULL, 0);
 
-	if (!finish(connection, nfs_mount_async(connection->nfs, mount->address->host, mount->top, answer, call), err))
+	if (!finish(connection, nfs_mount_async(connection->nfs, mount->url->host, mount->top, answer, call), err))
 		return NULL;
 	return TAKE(connection);
 }

@@ -1,9 +1,10 @@
 /*
- * One mounted libnfs context. libnfs's own blocking calls cannot be cancelled, and some wait for ever; these end with
- * the run, or after a time of silence. One thread at a time.
+ * A connection is one mounted libnfs context. libnfs's own blocking calls cannot be cancelled, and some wait for ever.
+ * These calls end when the run is cancelled, or when the server has been silent for `stall_seconds`. Only one thread
+ * may use it at a time.
  *
- * A refusal by the server has its errno in the error's `errnum`. A path that is too deep for it is ERROR_FAILED,
- * and any other failure ERROR_TRANSIENT. After a failure of any kind, close the connection.
+ * If the server refuses a call, the error's `errnum` has its errno. A path that is too deep for the server is
+ * ERROR_FAILED, and any other failure is ERROR_TRANSIENT. After a failure of any kind, close the connection.
  */
 #pragma once
 
@@ -13,10 +14,10 @@
 #include "url.h"
 
 struct nfs_mount {
-	const struct nfs_address *address;
+	const struct share_url *url;
 	unsigned version;
 	char *top; /* the absolute path on the server that is mounted */
-	double patience;
+	double stall_seconds;
 };
 
 struct nfs_status {

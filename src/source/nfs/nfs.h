@@ -1,4 +1,7 @@
-/* A folder or file of an NFS export, read with no mount. */
+/*
+ * The NFS source reads a directory or a file of an export through libnfs, with no kernel mount. This header is private
+ * to its files. A file that changes after it was listed fails the build.
+ */
 #pragma once
 
 #include <time.h>
@@ -17,12 +20,12 @@ struct nfs_source {
 	struct source base;
 	const struct source_context *context;
 	const struct source_options *options;
-	struct nfs_address address;
+	struct share_url url;
 	struct share *share;
-	struct share *export; /* all of it, once a git-annex link has needed that */
-	char *root;           /* what the address names, from the share's top and through no link */
+	struct share *export; /* the whole export, once a git-annex link has needed it */
+	char *root;           /* the URL's path from the share's top, with symlinks resolved */
 	time_t listed_at;
-	struct sieve sieve;
+	struct sieve ignore;
 	struct arena arena;
 };
 

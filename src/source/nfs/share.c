@@ -18,7 +18,7 @@ struct share {
 	pthread_mutex_t lock;
 	pthread_cond_t returned;
 	struct connection *idle[SHARE_CONNECTIONS];
-	size_t idle_count, lent_count;
+	size_t idle_count, busy_count;
 };
 
 static bool is_denial(const struct error *err)
@@ -28,7 +28,7 @@ static bool is_denial(const struct error *err)
 
 static struct connection *mount_folder(struct nfs_mount *mount, unsigned depth, struct error *err)
 {
-	const char *path = mount->address->path, *rest = path_strip(path, depth);
+	const char *path = mount->url->path, *rest = path_strip(path, depth);
 	size_t length = !depth ? 0 : rest ? (size_t)(rest - path - 1) : strlen(path);
 	struct nfs_status status;
 
@@ -52,7 +52,7 @@ static struct connection *mount_folder(struct nfs_mount *mount, unsigned depth, 
 	return NULL;
 }
 
-/* A connection can break during the first mount too. A wrong address must still fail soon, so there is no pause. */
+/* A connection can break during the first mount too. A wrong URL must still fail soon, so there is no pause. */
 static struct connection *mount_despite_breaks(struct nfs_mount *mount, unsigned depth, struct error *err)
 {
 	double began = clock_seconds();
@@ -61,14 +61,14 @@ static struct connection *mount_despite_breaks(struct nfs_mount *mount, unsigned
 		struct connection *connection = mount_folder(mount, depth, err);
 
 		if (connection || err->kind != ERROR_TRANSIENT || tries == MOUNT_TRIES ||
-		    clock_seconds() - began > mount->patience)
+		    clock_seconds() - began > mount->stall_seconds)
 			return connection;
 	}
 }
 
 static struct connection *find_export(struct nfs_mount *mount, bool widest, struct error *err)
 {
-	const char *path = mount->address->path;
+	const char *path = mount->url->path;
 	unsigned parts = *path != 0;
 
 	for (const char *c = path; *c; c++)
@@ -136,19 +136,17 @@ static struct connection *find_top(struct nfs_mount *mount, bool widest, struct 
 	if (!connection || widest || mount->version == 3 || strcmp(mount->top, "/") != 0)
 		return TAKE(connection);
 	/* Servers limit the parts of a path that one request may look up. */
-	return mount_despite_breaks(mount, plain_depth(connection, mount->address->path), err);
+	return mount_despite_breaks(mount, plain_depth(connection, mount->url->path), err);
 }
 
 /* Version 3 needs fewer requests for a file, but a port alone does not reach it: it also needs its mount service. */
 static struct connection *choose_version(struct nfs_mount *mount, bool widest, struct error *err)
 {
-	const struct nfs_address *address = mount->address;
-	bool given = address->version != NFS_UNSET;
+	const struct share_url *url = mount->url;
+	bool given = url->version != NFS_UNSET;
 	struct error second = { 0 };
 
-	mount->version = given                                                            ? address->version
-			 : address->port != NFS_UNSET && address->mount_port == NFS_UNSET ? 4
-											  : 3;
+	mount->version = given ? url->version : url->port != NFS_UNSET && url->mount_port == NFS_UNSET ? 4 : 3;
 
 	struct connection *connection = find_top(mount, widest, err);
 
@@ -161,10 +159,10 @@ static struct connection *choose_version(struct nfs_mount *mount, bool widest, s
 	return connection;
 }
 
-struct share *share_open(const struct nfs_address *address, const struct source_context *context, bool widest,
+struct share *share_open(const struct share_url *url, const struct source_context *context, bool widest,
 			 struct error *err)
 {
-	struct nfs_mount mount = { .address = address, .patience = http_client_stall_seconds(context->http) };
+	struct nfs_mount mount = { .url = url, .stall_seconds = http_client_stall_seconds(context->http) };
 	struct connection *first = choose_version(&mount, widest, err);
 
 	if (!first) {
@@ -178,7 +176,7 @@ struct share *share_open(const struct nfs_address *address, const struct source_
 	*share = (struct share){ .mount = mount, .context = context, .idle = { first }, .idle_count = 1 };
 	pthread_mutex_init(&share->lock, NULL);
 	pthread_cond_init(&share->returned, NULL);
-	report_detail(context->report, "nfs: reading %s:%s with version %u", address->host, mount.top, mount.version);
+	report_detail(context->report, "nfs: reading %s:%s with version %u", url->host, mount.top, mount.version);
 	return share;
 }
 
@@ -201,9 +199,9 @@ const char *share_top(const struct share *share)
 static struct connection *borrow(struct share *share, struct error *err)
 {
 	pthread_mutex_lock(&share->lock);
-	while (share->lent_count == SHARE_CONNECTIONS)
+	while (share->busy_count == SHARE_CONNECTIONS)
 		pthread_cond_wait(&share->returned, &share->lock);
-	share->lent_count++;
+	share->busy_count++;
 
 	struct connection *connection = share->idle_count ? share->idle[--share->idle_count] : NULL;
 
@@ -219,88 +217,88 @@ static void give_back(struct share *share, struct connection *connection)
 		connection_close(share->idle[--share->idle_count]);
 	if (connection)
 		share->idle[share->idle_count++] = connection;
-	share->lent_count--;
+	share->busy_count--;
 	pthread_cond_signal(&share->returned);
 	pthread_mutex_unlock(&share->lock);
 }
 
 /* One call and its attempts. Starts as { share }. */
-struct errand {
+struct operation {
 	struct share *share;
 	struct connection *connection;
 	struct http_retry retry;
 };
 
-static bool retry_later(struct errand *errand, struct error *err)
+static bool retry_later(struct operation *operation, struct error *err)
 {
-	const struct nfs_address *address = errand->share->mount.address;
+	const struct share_url *url = operation->share->mount.url;
 
-	if (errand->connection)
-		connection_close(TAKE(errand->connection));
-	give_back(errand->share, NULL);
+	if (operation->connection)
+		connection_close(TAKE(operation->connection));
+	give_back(operation->share, NULL);
 	if (is_denial(err))
 		error_hint(err,
 			   "the server judges by uid %llu, and most treat root as nobody: add ?uid=N&gid=N of a user "
 			   "who may read it%s",
-			   (unsigned long long)(address->uid == NFS_UNSET ? getuid() : address->uid),
+			   (unsigned long long)(url->uid == NFS_UNSET ? getuid() : url->uid),
 			   geteuid() ? "; without root, the export must also be `insecure`" : "");
-	errand->retry.client = errand->share->context->http;
-	return http_retry_wait(&errand->retry, NULL, err);
+	operation->retry.client = operation->share->context->http;
+	return http_retry_wait(&operation->retry, NULL, err);
 }
 
 /* True when the call should be made, on errand->connection. Called again only after that has failed. */
-static bool attempt(struct errand *errand, struct error *err)
+static bool attempt(struct operation *operation, struct error *err)
 {
-	if (errand->connection && !retry_later(errand, err))
+	if (operation->connection && !retry_later(operation, err))
 		return false;
-	while (!(errand->connection = borrow(errand->share, err)))
-		if (!retry_later(errand, err))
+	while (!(operation->connection = borrow(operation->share, err)))
+		if (!retry_later(operation, err))
 			return false;
 	return true;
 }
 
-static void errand_release(struct errand *errand)
+static void operation_release(struct operation *operation)
 {
-	if (errand->connection)
-		give_back(errand->share, errand->connection);
+	if (operation->connection)
+		give_back(operation->share, operation->connection);
 }
 
 bool share_stat(struct share *share, const char *path, struct nfs_status *status, struct error *err)
 {
-	SCOPED(errand) errand = { .share = share };
+	SCOPED(operation) operation = { .share = share };
 	bool done = false;
 
-	while (!done && attempt(&errand, err))
-		done = connection_stat(errand.connection, path, status, err);
+	while (!done && attempt(&operation, err))
+		done = connection_stat(operation.connection, path, status, err);
 	return done;
 }
 
 char *share_read_link(struct share *share, const char *path, size_t size, struct error *err)
 {
-	SCOPED(errand) errand = { .share = share };
+	SCOPED(operation) operation = { .share = share };
 	char *target = NULL;
 
-	while (!target && attempt(&errand, err))
-		target = connection_read_link(errand.connection, path, size, err);
+	while (!target && attempt(&operation, err))
+		target = connection_read_link(operation.connection, path, size, err);
 	return target;
 }
 
 bool share_read(struct share *share, const char *path, struct nfs_piece *piece, struct error *err)
 {
-	SCOPED(errand) errand = { .share = share };
+	SCOPED(operation) operation = { .share = share };
 	bool done = false;
 
-	while (!done && attempt(&errand, err))
-		done = connection_read(errand.connection, path, piece, err);
+	while (!done && attempt(&operation, err))
+		done = connection_read(operation.connection, path, piece, err);
 	return done;
 }
 
 struct nfsdir *share_list(struct share *share, const char *path, struct error *err)
 {
-	SCOPED(errand) errand = { .share = share };
+	SCOPED(operation) operation = { .share = share };
 	struct nfsdir *folder = NULL;
 
-	while (!folder && attempt(&errand, err))
-		folder = connection_list(errand.connection, path, err);
+	while (!folder && attempt(&operation, err))
+		folder = connection_list(operation.connection, path, err);
 	return folder;
 }

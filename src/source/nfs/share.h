@@ -1,4 +1,7 @@
-/* An export, behind a bounded pool of connections. Calls are those of connection.h, retried. Any thread may call. */
+/*
+ * A share is an NFS export behind a bounded pool of connections, which it owns. Its calls are those of connection.h,
+ * but they reconnect and retry after a transient failure. Any thread may call.
+ */
 #pragma once
 
 #include "connection.h"
@@ -9,10 +12,11 @@
 struct share;
 
 /*
- * Finds the export within the address's path. The top is a folder on that path: as a rule the deepest, but
- * with `widest` the highest that the server mounts. The address and context outlive the share.
+ * Finds the export that holds the URL's path, and mounts one folder on that path, which is called the top. That is
+ * usually the deepest one, but with `widest` it is the highest that the server allows. The URL and the context must
+ * outlive the share.
  */
-struct share *share_open(const struct nfs_address *address, const struct source_context *context, bool widest,
+struct share *share_open(const struct share_url *url, const struct source_context *context, bool widest,
 			 struct error *err);
 void share_close(struct share *share);
 /* The top's absolute path on the server. */

@@ -102,9 +102,9 @@ static bool list(struct source *self, struct listing *into, struct error *err)
 	struct nfs_source *source = (struct nfs_source *)self;
 
 	source->listed_at = time(NULL);
-	source->sieve = (struct sieve){ into, source->context->report, &source->options->include };
+	source->ignore = (struct sieve){ into, source->context->report, &source->options->include };
 	/* Links may lead anywhere in the export, so following them needs all of it. */
-	source->share = share_open(&source->address, source->context, source->options->follow_symlinks, err);
+	source->share = share_open(&source->url, source->context, source->options->follow_symlinks, err);
 	return (source->share && nfs_source_walk(source, err)) || error_wrap(err, "%s", self->uri);
 }
 
@@ -116,8 +116,8 @@ static void close_source(struct source *self)
 		share_close(source->share);
 	if (source->export)
 		share_close(source->export);
-	sieve_release(&source->sieve);
-	nfs_address_release(&source->address);
+	sieve_release(&source->ignore);
+	share_url_release(&source->url);
 	arena_release(&source->arena);
 	free(source->root);
 	free(source);
@@ -129,7 +129,7 @@ struct source *nfs_source_open(const struct source_options *options, const struc
 	static const struct source_ops ops = { list, open_file, close_source };
 	struct nfs_source *source = NEW(struct nfs_source);
 
-	if (!nfs_address_parse(&source->address, options->from, err)) {
+	if (!share_url_parse(&source->url, options->from, err)) {
 		close_source(&source->base);
 		return NULL;
 	}

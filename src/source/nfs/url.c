@@ -7,12 +7,12 @@
 
 #define PORT_LIMIT 65535
 
-static bool parse_number(const char *name, const char *text, uint64_t least, uint64_t most, uint64_t *value,
+static bool parse_number(const char *name, const char *text, uint64_t min, uint64_t max, uint64_t *value,
 			 struct error *err)
 {
-	if (!text || !text_to_u64(text, value) || *value < least || *value > most)
-		return error_set(err, "%s must be a number from %llu to %llu", name, (unsigned long long)least,
-				 (unsigned long long)most);
+	if (!text || !text_to_u64(text, value) || *value < min || *value > max)
+		return error_set(err, "%s must be a number from %llu to %llu", name, (unsigned long long)min,
+				 (unsigned long long)max);
 	return true;
 }
 
@@ -25,22 +25,22 @@ static bool refuse_option(const char *name, const char *value, struct error *err
 			 is_word ? "the option " : "an option", is_word ? name : "");
 }
 
-static bool parse_query(struct nfs_address *address, char *query, struct error *err)
+static bool parse_query(struct share_url *url, char *query, struct error *err)
 {
 	for (char *value; (value = strsep(&query, "&"));) {
 		const char *name = strsep(&value, "=");
 		bool ok = true;
 
 		if (strcmp(name, "version") == 0 || strcmp(name, "vers") == 0)
-			ok = parse_number(name, value, 3, 4, &address->version, err);
+			ok = parse_number(name, value, 3, 4, &url->version, err);
 		else if (strcmp(name, "nfsport") == 0)
-			ok = parse_number(name, value, 1, PORT_LIMIT, &address->port, err);
+			ok = parse_number(name, value, 1, PORT_LIMIT, &url->port, err);
 		else if (strcmp(name, "mountport") == 0)
-			ok = parse_number(name, value, 1, PORT_LIMIT, &address->mount_port, err);
+			ok = parse_number(name, value, 1, PORT_LIMIT, &url->mount_port, err);
 		else if (strcmp(name, "uid") == 0)
-			ok = parse_number(name, value, 0, UINT32_MAX, &address->uid, err);
+			ok = parse_number(name, value, 0, UINT32_MAX, &url->uid, err);
 		else if (strcmp(name, "gid") == 0)
-			ok = parse_number(name, value, 0, UINT32_MAX, &address->gid, err);
+			ok = parse_number(name, value, 0, UINT32_MAX, &url->gid, err);
 		else if (*name)
 			ok = refuse_option(name, value, err);
 		if (!ok)
@@ -49,48 +49,47 @@ static bool parse_query(struct nfs_address *address, char *query, struct error *
 	return true;
 }
 
-static bool parse_authority(struct nfs_address *address, char *authority, struct error *err)
+static bool parse_authority(struct share_url *url, char *authority, struct error *err)
 {
 	char *bracket = *authority == '[' ? strchr(authority, ']') : NULL;
 	char *port = bracket ? bracket + 1 : authority;
 
 	if (strchr(authority, '@'))
-		return error_set(err, "NFS has no logins: choose the user with ?uid=N&gid=N");
+		return error_set(err, "NFS takes no credentials: choose the user with ?uid=N&gid=N");
 	strsep(&port, ":");
-	address->host = bracket ? string_copy_n(authority + 1, bracket - authority - 1) : string_copy(authority);
-	if (!*address->host)
-		return error_set(err, "the address names no server");
+	url->host = bracket ? string_copy_n(authority + 1, bracket - authority - 1) : string_copy(authority);
+	if (!*url->host)
+		return error_set(err, "the URL names no server");
 	/* mount(8) spells it HOST:/PATH, so the colon may stand alone. */
-	return !port || !*port || parse_number("the port", port, 1, PORT_LIMIT, &address->port, err);
+	return !port || !*port || parse_number("the port", port, 1, PORT_LIMIT, &url->port, err);
 }
 
-static bool parse(struct nfs_address *address, const char *text, struct error *err)
+static bool parse(struct share_url *url, const char *text, struct error *err)
 {
 	if (strncasecmp(text, "nfs://", strlen("nfs://")) != 0)
-		return error_set(err, "the address does not start with nfs://");
+		return error_set(err, "the URL does not start with nfs://");
 
 	AUTO_FREE char *copy = string_copy(text + strlen("nfs://"));
 	char *query = copy, *path = strsep(&query, "?"), *authority = strsep(&path, "/");
 
-	address->path = string_copy(path ? path : "");
-	if (!text_percent_decode(address->path))
+	url->path = string_copy(path ? path : "");
+	if (!text_percent_decode(url->path))
 		return error_set(err, "the path holds a bad escape: write a percent sign as %%25");
-	return parse_authority(address, authority, err) && parse_query(address, query, err) &&
-	       path_clean(address->path, err);
+	return parse_authority(url, authority, err) && parse_query(url, query, err) && path_clean(url->path, err);
 }
 
-bool nfs_address_parse(struct nfs_address *address, const char *text, struct error *err)
+bool share_url_parse(struct share_url *url, const char *text, struct error *err)
 {
-	address->version = address->port = address->mount_port = address->uid = address->gid = NFS_UNSET;
-	if (parse(address, text, err))
+	url->version = url->port = url->mount_port = url->uid = url->gid = NFS_UNSET;
+	if (parse(url, text, err))
 		return true;
 	err->kind = ERROR_USAGE;
 	return error_hint(
 		err, "write it as nfs://HOST/EXPORT/FOLDER, or with options as nfs://HOST/EXPORT?version=4&uid=1000");
 }
 
-void nfs_address_release(struct nfs_address *address)
+void share_url_release(struct share_url *url)
 {
-	free(TAKE(address->host));
-	free(TAKE(address->path));
+	free(TAKE(url->host));
+	free(TAKE(url->path));
 }

@@ -1,4 +1,4 @@
-/* nfs://HOST[:PORT]/PATH[?NAME=VALUE&...] */
+/* This parses the URL of an NFS source: nfs://HOST[:PORT]/PATH[?NAME=VALUE&...]. Any thread may call. */
 #pragma once
 
 #include <stdint.h>
@@ -8,12 +8,12 @@
 #define NFS_UNSET UINT64_MAX
 
 /* Owns its texts. Starts zeroed. A number that is not given is NFS_UNSET. */
-struct nfs_address {
+struct share_url {
 	char *host; /* an IPv6 address has no brackets */
 	char *path; /* on the server, clean */
 	uint64_t version, port, mount_port, uid, gid;
 };
 
 /* Failures are ERROR_USAGE. */
-bool nfs_address_parse(struct nfs_address *address, const char *text, struct error *err);
-void nfs_address_release(struct nfs_address *address);
+bool share_url_parse(struct share_url *url, const char *text, struct error *err);
+void share_url_release(struct share_url *url);

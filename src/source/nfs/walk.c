@@ -63,7 +63,7 @@ static bool look_up(void *context, const char *path, const char *rest, struct pa
 	info->is_directory = S_ISDIR(status.mode);
 	if (lookup->source)
 		lookup->met_secret |=
-			sieve_is_secret(&lookup->source->sieve, lookup->source->root, path, info->is_directory);
+			sieve_is_secret(&lookup->source->ignore, lookup->source->root, path, info->is_directory);
 	if (S_ISLNK(status.mode))
 		info->target = share_read_link(lookup->share, path, status.size, err);
 	return info->target || !S_ISLNK(status.mode);
@@ -128,15 +128,15 @@ static struct share *open_export(struct walk *walk, struct error *err)
 		return source->share;
 	pthread_mutex_lock(&walk->lock);
 	if (!source->export)
-		source->export = share_open(&source->address, source->context, true, err);
+		source->export = share_open(&source->url, source->context, true, err);
 	export = source->export;
 	pthread_mutex_unlock(&walk->lock);
 	return export;
 }
 
 /* The store may lie above the folder that is mounted. Sets *found, unless the content is absent or out of reach. */
-static bool add_stored(struct walk *walk, struct item link, const char *target, struct scan_batch *batch, bool *found,
-		       struct error *err)
+static bool add_stored(struct walk *walk, struct item link, const char *target, struct traversal_batch *batch,
+		       bool *found, struct error *err)
 {
 	struct share *export = open_export(walk, err);
 
@@ -160,12 +160,12 @@ static bool add_stored(struct walk *walk, struct item link, const char *target, 
 
 		struct entry entry = file_of(walk, &link);
 
-		scan_add(batch, &entry);
+		traversal_add(batch, &entry);
 	}
 	return true;
 }
 
-static bool add_link(struct walk *walk, const struct item *item, struct scan_batch *batch, struct error *err)
+static bool add_link(struct walk *walk, const struct item *item, struct traversal_batch *batch, struct error *err)
 {
 	AUTO_FREE char *target = share_read_link(item->share, item->path, item->status.size, err);
 	bool stored = false;
@@ -176,28 +176,28 @@ static bool add_link(struct walk *walk, const struct item *item, struct scan_bat
 		struct entry entry = entry_of(walk, item, ENTRY_SYMLINK);
 
 		entry.target = target;
-		scan_add(batch, &entry);
+		traversal_add(batch, &entry);
 	}
 	return true;
 }
 
-static struct scan_folder folder_of(struct walk *walk, struct item item)
+static struct traversal_folder folder_of(struct walk *walk, struct item item)
 {
 	item.path = keep_text(walk, item.path);
 	item.origin = keep_text(walk, item.origin);
-	return (struct scan_folder){ .origin = item.origin,
-				     .identity = hash64(item.path, strlen(item.path)),
-				     .detail = keep(walk, &item, sizeof(item)) };
+	return (struct traversal_folder){ .origin = item.origin,
+					  .identity = hash64(item.path, strlen(item.path)),
+					  .detail = keep(walk, &item, sizeof(item)) };
 }
 
-static bool add_item(struct walk *walk, const struct item *folder, struct item item, struct scan_batch *batch,
+static bool add_item(struct walk *walk, const struct item *folder, struct item item, struct traversal_batch *batch,
 		     struct error *err)
 {
-	if (!scan_wants(batch, item.origin, S_ISDIR(item.status.mode)))
+	if (!traversal_wants(batch, item.origin, S_ISDIR(item.status.mode)))
 		return true;
 	/* A secret folder is listed only if it was taken back, with all that it holds. */
-	if (item.secret && !folder->secret && !sieve_takes_back(&walk->source->sieve, item.origin)) {
-		scan_leave_out(batch, item.origin, SIEVE_SECRET);
+	if (item.secret && !folder->secret && !sieve_takes_back(&walk->source->ignore, item.origin)) {
+		traversal_leave_out(batch, item.origin, SIEVE_SECRET);
 		return true;
 	}
 	if (S_ISLNK(item.status.mode))
@@ -205,21 +205,21 @@ static bool add_item(struct walk *walk, const struct item *folder, struct item i
 	if (S_ISREG(item.status.mode)) {
 		struct entry entry = file_of(walk, &item);
 
-		scan_add(batch, &entry);
+		traversal_add(batch, &entry);
 	} else if (!S_ISDIR(item.status.mode)) {
-		scan_leave_out(batch, item.origin, SIEVE_SPECIAL);
+		traversal_leave_out(batch, item.origin, SIEVE_SPECIAL);
 	} else if (strlen(item.origin) > PATH_LENGTH_LIMIT) {
 		return error_set(err, "%s: the path is longer than %d bytes", item.origin, PATH_LENGTH_LIMIT);
 	} else {
-		scan_enter(batch, folder_of(walk, item));
+		traversal_enter(batch, folder_of(walk, item));
 	}
 	return true;
 }
 
 /* A git-annex link whose content is absent stays a link, which the listing explains. */
-static bool cannot_follow(struct walk *walk, const struct item *link, struct scan_batch *batch, struct error *err)
+static bool cannot_follow(struct walk *walk, const struct item *link, struct traversal_batch *batch, struct error *err)
 {
-	if (!scan_wants(batch, link->origin, false))
+	if (!traversal_wants(batch, link->origin, false))
 		return true;
 	if (err->errnum == ENOENT || err->errnum == ENOTDIR) {
 		AUTO_FREE char *target = share_read_link(link->share, link->path, link->status.size, err);
@@ -233,8 +233,8 @@ static bool cannot_follow(struct walk *walk, const struct item *link, struct sca
 	return error_wrap(err, "follow %s", link->origin);
 }
 
-static bool add_target(struct walk *walk, const struct item *folder, const struct item *link, struct scan_batch *batch,
-		       struct error *err)
+static bool add_target(struct walk *walk, const struct item *folder, const struct item *link,
+		       struct traversal_batch *batch, struct error *err)
 {
 	struct item item = *link;
 	struct lookup lookup = { walk->source, item.share };
@@ -246,7 +246,7 @@ static bool add_target(struct walk *walk, const struct item *folder, const struc
 		item.links = keep(walk, &(struct link_chain){ keep_text(walk, item.path), item.links },
 				  sizeof(struct link_chain));
 		if (!link_chain_check(item.links, path, err))
-			return !scan_wants(batch, item.origin, true) || error_wrap(err, "follow %s", item.origin);
+			return !traversal_wants(batch, item.origin, true) || error_wrap(err, "follow %s", item.origin);
 	}
 	item.path = path;
 	item.secret = lookup.met_secret;
@@ -258,10 +258,10 @@ static bool cannot_list(const struct item *folder, struct error *err)
 	return error_wrap(err, "list %s", *folder->origin ? folder->origin : "the folder");
 }
 
-static bool stamp_folder(void *context, const struct scan_folder *scanned, struct folder_stamp *stamp,
+static bool stamp_folder(void *context, const struct traversal_folder *listed, struct folder_stamp *stamp,
 			 struct error *err)
 {
-	const struct item *folder = scanned->detail;
+	const struct item *folder = listed->detail;
 	struct nfs_status status;
 
 	(void)context;
@@ -271,11 +271,11 @@ static bool stamp_folder(void *context, const struct scan_folder *scanned, struc
 	return true;
 }
 
-static bool list_folder(void *context, const struct scan_folder *scanned, const char *deferred,
-			struct scan_batch *batch, struct error *err)
+static bool list_folder(void *context, const struct traversal_folder *listed, const char *deferred,
+			struct traversal_batch *batch, struct error *err)
 {
 	struct walk *walk = context;
-	const struct item *folder = scanned->detail;
+	const struct item *folder = listed->detail;
 	AUTO(nfsdir) *names = share_list(folder->share, folder->path, err);
 	struct item item = { .share = folder->share, .links = folder->links };
 	bool empty = true;
@@ -291,14 +291,14 @@ static bool list_folder(void *context, const struct scan_folder *scanned, const 
 		item.origin = origin;
 		/* A server may leave the attributes out of a listing, as it does where it would refuse them. */
 		if (!(item.status.mode & S_IFMT) && !share_stat(item.share, path, &item.status, err)) {
-			if (err->errnum == ENOENT && !scan_wants(batch, origin, false))
+			if (err->errnum == ENOENT && !traversal_wants(batch, origin, false))
 				continue;
 			return error_wrap(err, "read %s", origin);
 		}
 
 		bool link = S_ISLNK(item.status.mode);
 
-		item.secret = item.links && sieve_is_secret(&walk->source->sieve, walk->source->root, path,
+		item.secret = item.links && sieve_is_secret(&walk->source->ignore, walk->source->root, path,
 							    S_ISDIR(item.status.mode));
 		empty = empty && !link && !S_ISREG(item.status.mode) && !S_ISDIR(item.status.mode);
 		if (!cancel_check(err) || !(link && walk->follow ? add_target(walk, folder, &item, batch, err)
@@ -308,7 +308,7 @@ static bool list_folder(void *context, const struct scan_folder *scanned, const 
 	if (empty && *folder->origin) {
 		struct entry entry = entry_of(walk, folder, ENTRY_FOLDER);
 
-		scan_add(batch, &entry);
+		traversal_add(batch, &entry);
 	}
 	return true;
 }
@@ -321,34 +321,34 @@ static bool load_rules(struct nfs_source *source, struct error *err)
 
 	if (!path)
 		return err->kind == ERROR_MISSING;
-	return sieve_load(&source->sieve,
+	return sieve_load(&source->ignore,
 			  nfs_source_read(&(struct linked_file){ status.stamp, source->share, path }, 0, status.size),
 			  err);
 }
 
 static bool walk_from(struct walk *walk, struct item root, struct error *err)
 {
-	static const struct scan_ops ops = { stamp_folder, list_folder };
+	static const struct traversal_ops ops = { stamp_folder, list_folder };
 	struct nfs_source *source = walk->source;
-	const struct scan_options options = { &ops, walk, &source->base, &source->sieve, SHARE_CONNECTIONS };
+	const struct traversal_options options = { &ops, walk, &source->base, &source->ignore, SHARE_CONNECTIONS };
 
 	source->base.lone = S_ISREG(root.status.mode);
 	if (source->base.lone) {
-		root.origin = path_name(source->address.path);
+		root.origin = path_name(source->url.path);
 
 		struct entry entry = file_of(walk, &root);
 
-		return listing_add(source->sieve.listing, &entry, err);
+		return listing_add(source->ignore.listing, &entry, err);
 	}
 	if (!S_ISDIR(root.status.mode))
 		return error_set(err, "it is a device or a socket, not a folder or a file");
-	return load_rules(source, err) && scan_tree(&options, folder_of(walk, root), err);
+	return load_rules(source, err) && traverse_tree(&options, folder_of(walk, root), err);
 }
 
 bool nfs_source_walk(struct nfs_source *source, struct error *err)
 {
 	struct walk walk = { source, source->options->follow_symlinks, PTHREAD_MUTEX_INITIALIZER };
-	const char *inside = source->address.path + strlen(share_top(source->share)) - 1;
+	const char *inside = source->url.path + strlen(share_top(source->share)) - 1;
 	struct item root = { source->share, .origin = "" };
 
 	root.path = source->root = resolve(&(struct lookup){ .share = source->share }, "", inside, &root.status, err);
