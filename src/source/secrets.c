@@ -181,10 +181,3 @@ void secrets_find_files(const struct environment *environment, struct strings *p
 	add_profile_tokens(environment, paths);
 	add_ssh_keys(environment, paths);
 }
-
-void secrets_list_files(struct strings *paths)
-{
-	AUTO(environment) *environment = environment_open((const char *const *)environ);
-
-	secrets_find_files(environment, paths);
-}

@@ -7,4 +7,3 @@
 size_t secrets_match(const char *path);
 /* Adds the files of this machine that a build, or a program that it runs, may read credentials from. */
 void secrets_find_files(const struct environment *environment, struct strings *paths);
-void secrets_list_files(struct strings *paths);

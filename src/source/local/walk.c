@@ -389,7 +389,7 @@ bool local_walk(struct local_source *local, struct error *err)
 
 	if (fstat(local->root, &status) < 0)
 		return cannot_read(local, "", err);
-	secrets_list_files(&credentials);
+	secrets_find_files(context->environment, &credentials);
 	walk.real_top = local->follow ? real_path(local, "") : NULL;
 	add_known(&walk, context->occupied_paths, KNOWN_OCCUPIED);
 	add_known(&walk, &context->own_paths, KNOWN_OWN);
