@@ -38,9 +38,10 @@ static char *comparable_name(const char *origin)
 static void add_present(struct checkout *checkout, const struct entries *entries)
 {
 	for (size_t i = 0; i < entries->count; i++) {
-		AUTO_FREE char *name = comparable_name(entries->items[i]->origin);
+		const struct entry *entry = entries->items[i];
+		AUTO_FREE char *name = comparable_name(entry->origin);
 
-		tree_add(&checkout->present, &(struct entry){ .path = name, .type = entries->items[i]->type });
+		tree_add(&checkout->present, &(struct entry){ .path = name, .type = entry->type, .size = entry->size });
 	}
 }
 
@@ -67,18 +68,25 @@ static bool passes_link(const struct checkout *checkout, const char *name)
 	return false;
 }
 
-/* The files at or beneath a name, up to `max`. */
-static uint64_t count_files(const struct checkout *checkout, const char *name, uint64_t max)
+struct tally {
+	uint64_t files, empty;
+};
+
+/* Counts the files at or beneath a name, up to `max`. */
+static struct tally count_files(const struct checkout *checkout, const char *name, uint64_t max)
 {
 	const struct entries *present = &checkout->present.entries;
-	uint64_t files = 0;
+	struct tally tally = { 0 };
 
-	for (size_t i = entries_search(present, name); i < present->count && files < max; i++) {
-		if (strcmp(present->items[i]->path, name) != 0 && !path_is_beneath(present->items[i]->path, name))
+	for (size_t i = entries_search(present, name); i < present->count && tally.files < max; i++) {
+		const struct entry *entry = present->items[i];
+
+		if (strcmp(entry->path, name) != 0 && !path_is_beneath(entry->path, name))
 			break;
-		files += present->items[i]->type != ENTRY_FOLDER;
+		tally.files += entry->type != ENTRY_FOLDER;
+		tally.empty += entry->type == ENTRY_FILE && !entry->size;
 	}
-	return files;
+	return tally;
 }
 
 /* An archive within an archive shows only as what it unpacks to. */
@@ -87,12 +95,15 @@ static bool was_unpacked(const struct checkout *checkout, const char *name)
 	AUTO_FREE char *stem = archive_stem(name);
 
 	return checkout->filter.options->extract && strcmp(stem, name) != 0 &&
-	       (count_files(checkout, stem, 1) || listing_left_out_beneath(checkout->listing, stem));
+	       (count_files(checkout, stem, 1).files || listing_left_out_beneath(checkout->listing, stem));
 }
 
 static bool is_missing(const struct checkout *checkout, const struct output *output, const char *name)
 {
-	uint64_t files = count_files(checkout, name, MAX(output->files, 1));
+	uint64_t expected = MAX(output->files, 1);
+	struct tally found = count_files(checkout, name, expected + 1);
+	/* Empty files are only placeholders for an output that has a size. */
+	uint64_t files = output->size && found.empty == found.files && found.files <= expected ? 0 : found.files;
 
 	if (!listing_would_take(checkout->listing, &checkout->filter, name, output->kind != OUTPUT_DVC_FILE) ||
 	    listing_left_out_beneath(checkout->listing, name) || passes_link(checkout, name))
@@ -118,7 +129,7 @@ static bool refuse(const struct checkout *checkout, const struct output *output,
 		error_set(err, "%s in %s is a Git submodule that is not checked out", name, checkout->uri);
 		fetch = "run `git submodule update --init --recursive` in a clone, and bake that folder";
 	} else {
-		error_set(err, "%s in %s is a DVC pointer, and %s, the data that it stands for, is absent",
+		error_set(err, "%s in %s is a DVC pointer, and %s, the data that it stands for, is absent or empty",
 			  output->pointer, checkout->uri, name);
 	}
 	return error_hint(err, "%s; --exclude leaves %s out, and " POINTERS_HINT, fetch, name);

@@ -60,7 +60,7 @@ static void read_stage(struct outputs *outputs, struct output output, const stru
 	output.wdir = keep(outputs, text_at(stage, "wdir"));
 	for (size_t i = 0; i < count_of(outs, MARKUP_LIST); i++) {
 		const struct markup_node *out = outs->items[i].value, *list = markup_get(out, "files");
-		const char *md5 = text_at(out, "md5"), *files = text_at(out, "nfiles");
+		const char *md5 = text_at(out, "md5"), *files = text_at(out, "nfiles"), *size = text_at(out, "size");
 
 		output.files = count_of(list, MARKUP_LIST);
 		if (!text_at(out, "path") || is_uncached(out) || !(has_version(out) || markup_get(stage, "frozen")) ||
@@ -69,6 +69,8 @@ static void read_stage(struct outputs *outputs, struct output output, const stru
 		output.kind =
 			output.files || (md5 && text_ends_with(md5, ".dir")) ? OUTPUT_DVC_FOLDER : OUTPUT_DVC_FILE;
 		output.path = keep(outputs, text_at(out, "path"));
+		if (!size || !text_to_u64(size, &output.size))
+			output.size = 0;
 		LIST_PUSH(outputs, output);
 	}
 }

@@ -21,6 +21,7 @@ struct output {
 	const char *wdir, *path; /* as they are written there */
 	const char *stage;       /* in a dvc.lock */
 	uint64_t files;          /* that a folder of DVC's holds, or 0 if it does not say */
+	uint64_t size;           /* in bytes, or 0 if it does not say */
 };
 
 /* Starts zeroed; one thread at a time. */

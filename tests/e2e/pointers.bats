@@ -95,6 +95,20 @@ refused_as_any_source() {
 	refused "data/images, the data that it stands for, is absent" repo
 }
 
+@test "empty files do not stand in for a DVC output that has a size" {
+	make_dvc
+	pull_dvc
+	: >repo/labels.csv
+	refused "labels.csv, the data that it stands for, is absent or empty" repo
+	tar -czf repo.tar.gz repo
+	refused "dvc pull" repo.tar.gz
+	sed -i 's/size: 2/size: 0/' repo/labels.csv.dvc
+	: >repo/data/images/1.jpg
+	unpack repo
+	: >repo/data/images/2.jpg
+	refused "data/images, the data" repo
+}
+
 @test "pointers behind a link list are refused" {
 	need nginx
 	make_dvc
