@@ -65,7 +65,6 @@ static bool cut_listed(struct bake *bake, struct error *err)
 	struct new_image *image = &bake->image;
 	size_t base_layers = image->stack.layers.count, budget = bake->streams.count ? SHARED_BUDGET : LAYER_BUDGET;
 	SCOPED(tree) listed = { 0 };
-	uint64_t bytes = 0;
 
 	image->may_overlap = bake->streams.count || base_layers;
 	for (size_t i = 0; i < bake->inputs.count; i++)
@@ -75,16 +74,24 @@ static bool cut_listed(struct bake *bake, struct error *err)
 	if (!conflicts_resolve(bake->settings.options, &listed.entries, NULL, err))
 		return false;
 	conflicts_drop_implied_folders(&listed.entries);
-	for (size_t i = 0; i < listed.entries.count; i++)
-		bytes += listed.entries.items[i]->size;
+	for (size_t i = 0; i < listed.entries.count; i++) {
+		image->listed_files += listed.entries.items[i]->type == ENTRY_FILE;
+		image->listed_bytes += listed.entries.items[i]->size;
+	}
 	budget -= MIN(base_layers, budget - MIN_BUDGET);
 	image->listed_layer_size = stack_cut(&image->stack, &bake->settings, &listed.entries, (unsigned)budget);
-	bake_report_baking(bake, bytes);
+	bake_report_baking(bake, image->listed_bytes);
 	if (!image->may_overlap) {
 		image->stack.visible = listed.entries;
 		listed.entries = (struct entries){ 0 };
 	}
 	return true;
+}
+
+/* The checks that can be made once the listed files are cut, and before any layer is made. */
+static bool check_before_submitting(struct bake *bake, struct error *err)
+{
+	return validate_manifest_size(&bake->image, &bake->settings, err);
 }
 
 /* With no streams the whole tree is known, so it is validated before a byte is sent. */
@@ -172,7 +179,7 @@ static json_t *run(struct bake *bake, struct error *err)
 	if (!open_sources_and_outputs(bake, err))
 		return NULL;
 	bake->jobs = layer_jobs_start(settings, &bake->resources, &bake->targets, &bake->reuse, bake->file);
-	submitted = list(bake, err) && cut_listed(bake, err) && validate_manifest_size(&bake->image, settings, err) &&
+	submitted = list(bake, err) && cut_listed(bake, err) && check_before_submitting(bake, err) &&
 		    submit_layers(bake, &shard, err);
 	if (!layer_jobs_finish(bake->jobs, submitted, err))
 		return NULL;

@@ -102,11 +102,6 @@ bool settings_resolve(struct settings *settings, struct error *err)
 	return parse_epoch(settings, err) && take_options(settings, err) && parse_shard(settings, err);
 }
 
-bool settings_is_file_only(const struct settings *settings)
-{
-	return settings->options->file && !settings->has_targets;
-}
-
 struct scratch *settings_open_scratch(const struct settings *settings, struct error *err)
 {
 	const char *folder = settings->options->scratch;

@@ -34,8 +34,6 @@ struct settings {
 
 /* Failures are ERROR_USAGE. */
 bool settings_resolve(struct settings *settings, struct error *err);
-/* Whether --file is the only output, so that the limits of images do not apply. */
-bool settings_is_file_only(const struct settings *settings);
 
 /* Opens the scratch directory for one more use. NULL if --scratch names one that cannot be used. */
 struct scratch *settings_open_scratch(const struct settings *settings, struct error *err);

@@ -63,6 +63,12 @@ bool validate_tree(struct new_image *image, const struct settings *settings, con
 	return validate_shrinkage(image, settings, targets, history, err);
 }
 
+/* The limits of images do not apply to --file. */
+static bool is_file_only(const struct settings *settings)
+{
+	return settings->options->file && !settings->has_targets;
+}
+
 static bool check_file_size(const struct settings *settings, const struct entry *file, struct error *err)
 {
 	bool over_ours = file->size > LAYER_FILE_LIMIT;
@@ -82,7 +88,7 @@ bool validate_layers(struct layer *const *layers, size_t count, size_t total, co
 {
 	unsigned limit = settings->limits.layers ? MIN(settings->limits.layers, LAYER_LIMIT) : LAYER_LIMIT;
 
-	if (settings_is_file_only(settings))
+	if (is_file_only(settings))
 		return true;
 	if (total > limit) {
 		error_set(err, "the image needs at least %zu layers, and %s takes %u", total,
@@ -173,7 +179,7 @@ void validate_layer_count(const struct new_image *image, const struct settings *
 	size_t count = image->stack.layers.count;
 	SCOPED(buffer) advice = { 0 };
 
-	if (count <= LAYER_BUDGET || settings_is_file_only(settings))
+	if (count <= LAYER_BUDGET || is_file_only(settings))
 		return;
 	advise_larger_layers(image, settings, &advice);
 	if (count <= OVERLAYFS_LAYER_LIMIT)

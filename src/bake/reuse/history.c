@@ -192,44 +192,38 @@ const struct image *history_previous_image(const struct history *history, const 
 	return earlier ? earlier->image : NULL;
 }
 
-/* Goes on after `previous`, or from the start if that is NULL. */
-static const struct recorded_layer *find(const struct history *history, const struct recorded_layer *previous,
-					 history_test *test, const void *wanted)
-{
-	for (size_t i = previous ? (size_t)(previous - history->layers.items) + 1 : 0; i < history->layers.count; i++)
-		if (test(&history->layers.items[i], wanted))
-			return &history->layers.items[i];
-	return NULL;
-}
-
 bool history_has(const struct history *history, history_test *test, const void *wanted)
 {
-	return find(history, NULL, test, wanted) != NULL;
+	for (size_t i = 0; i < history->layers.count; i++)
+		if (test(&history->layers.items[i], wanted))
+			return true;
+	return false;
 }
 
-static bool has_same_blob(const struct recorded_layer *layer, const void *wanted)
-{
-	const struct recorded_layer *other = wanted;
-
-	return layer->store == other->store && digest_equal(&layer->info.blob.digest, &other->info.blob.digest);
-}
-
-/* A checkpoint that could be neither deleted nor emptied lists the layers of a build that finished. */
+/* A checkpoint that could be neither deleted nor emptied also lists the layers of a build that finished. */
 static bool is_only_in_checkpoint(const struct history *history, const struct recorded_layer *layer)
 {
-	return find(history, NULL, has_same_blob, layer) >= history->layers.items + history->first_of_checkpoint;
+	for (size_t i = 0; i < history->first_of_checkpoint; i++) {
+		const struct recorded_layer *other = &history->layers.items[i];
+
+		if (other->store == layer->store && digest_equal(&other->info.blob.digest, &layer->info.blob.digest))
+			return false;
+	}
+	return true;
 }
 
 const struct recorded_layer *history_find_stored(struct history *history, history_test *test, const void *wanted)
 {
-	const struct recorded_layer *layer = NULL;
+	for (size_t i = 0; i < history->layers.count; i++) {
+		const struct recorded_layer *layer = &history->layers.items[i];
 
-	do
-		layer = find(history, layer, test, wanted);
-	while (layer && !is_stored(layer));
-	if (layer && is_only_in_checkpoint(history, layer))
-		report_resuming(history);
-	return layer;
+		if (!test(layer, wanted) || !is_stored(layer))
+			continue;
+		if (is_only_in_checkpoint(history, layer))
+			report_resuming(history);
+		return layer;
+	}
+	return NULL;
 }
 
 void history_count_miss(struct history *history, enum miss why)

@@ -56,34 +56,36 @@ static bool has_shape(const struct recorded_layer *recorded, const void *wanted)
 	       has_members(recorded, wanted);
 }
 
-static bool reuse_match(struct reuse *reuse, struct layer *layer, history_test *test)
+/* The first layer in the history that passes the test, once its blobs are in this layer's home. NULL if there is none.
+ */
+static const struct recorded_layer *reuse_match(struct reuse *reuse, struct layer *layer, history_test *test)
 {
 	const struct recorded_layer *found = history_find_stored(reuse->history, test, layer);
-	struct layer copy = { 0 };
 	struct error err;
 
-	if (!found)
-		return false;
-	recorded_layer_restore(found, &copy);
-	if (found->store != layer->home && !layer_copy(&copy, layer->home, found->store, &err)) {
+	if (found && found->store != layer->home &&
+	    !layer_copy(&(struct layer){ .info = found->info, .tar_layer = found->tar_layer }, layer->home,
+			found->store, &err)) {
 		report_detail(reuse->settings->report, "a layer is made again, as it could not be copied: %s",
 			      err.message);
-		return false;
+		return NULL;
 	}
-	if (test == has_fingerprint) {
-		layer->info = copy.info;
-		layer->tar_layer = copy.tar_layer;
-		layer->diff_id = copy.diff_id;
-		layer->fingerprint = copy.fingerprint;
-	}
-	layer->reused = true;
-	return true;
+	layer->reused = found != NULL;
+	return found;
 }
 
 bool reuse_by_fingerprint(struct reuse *reuse, struct layer *layer)
 {
+	const struct recorded_layer *found;
+
 	layer->has_fingerprint = fingerprint_of_layer(layer, &reuse->settings->format, &layer->fingerprint);
-	return reuse_match(reuse, layer, has_fingerprint);
+	if (!(found = reuse_match(reuse, layer, has_fingerprint)))
+		return false;
+	layer->info = found->info;
+	layer->tar_layer = found->tar_layer;
+	layer->diff_id = found->diff_id;
+	layer->fingerprint = found->fingerprint;
+	return true;
 }
 
 bool reuse_is_likely(const struct reuse *reuse, const struct layer *layer)
@@ -93,7 +95,7 @@ bool reuse_is_likely(const struct reuse *reuse, const struct layer *layer)
 
 bool reuse_by_digest(struct reuse *reuse, struct layer *layer)
 {
-	return reuse_match(reuse, layer, has_digests);
+	return reuse_match(reuse, layer, has_digests) != NULL;
 }
 
 static enum miss why_missed(const struct reuse *reuse, const struct layer *layer)
