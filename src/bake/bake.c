@@ -11,7 +11,10 @@ struct bake bake_of(const struct build_options *options, const struct build_envi
 	return (struct bake){ .settings = { options, environment, environment->report } };
 }
 
-/* The one registry that the image is named for. That of a base or a cache may be anybody's. */
+/*
+ * The only registry that gets the credentials in the environment: the one that the image is named for. That of a base
+ * image or of --cache-from may belong to anybody.
+ */
 static char *choose_login_host(const struct build_options *options)
 {
 	AUTO_FREE char *host = NULL;

@@ -71,7 +71,7 @@ static const char *why_not_reused(const struct input *input)
 {
 	if (reshapes(input->options))
 		return "options move or filter its files";
-	return has_times(input->base) ? "they are of another format, or no build record vouches for theirs"
+	return has_times(input->base) ? "they are of another format, or no build record says which format theirs is"
 				      : "their files have no times yet";
 }
 
@@ -80,7 +80,10 @@ static bool is_default_layer(const struct layer_info *layer)
 	return layer->check.chunk && !*layer->compression;
 }
 
-/* The record is outside the digest that pins the base, and may have been copied without the sibling's layers. */
+/*
+ * Whether a build record describes the base's layers. The digest that pins the base does not cover its record, and the
+ * record may have been copied without the sibling's layers.
+ */
 static bool record_fits(const json_t *recorded, struct image *base)
 {
 	struct image *ranged = NULL;
@@ -139,7 +142,7 @@ bool base_list(struct input *input, uint16_t rank, const struct settings *settin
 		if (reusable && !recorded_layer_from_json(&layer, base->store, json_array_get(reusable, i)))
 			return error_of_kind(err, ERROR_DAMAGED, "source %s: its build record is malformed",
 					     input->base_uri);
-		/* Another build's fingerprints are not ours to vouch for. */
+		/* The base's fingerprints describe another build's sources, so they stay out of our record. */
 		layer.has_fingerprint = false;
 		layer.group.count = 0;
 		/* A layer with no members holds the path index, which is made anew. */

@@ -53,7 +53,7 @@ static const struct entry *find(const struct checkout *checkout, const char *nam
 	return at < present->count && strcmp(present->items[at]->path, name) == 0 ? present->items[at] : NULL;
 }
 
-/* Where a link leads is judged with the other links. */
+/* Whether the name is, or lies beneath, a symlink. symlinks_check() decides whether that leads anywhere. */
 static bool passes_link(const struct checkout *checkout, const char *name)
 {
 	for (size_t end = 0; name[end];) {
@@ -108,7 +108,7 @@ static bool is_missing(const struct checkout *checkout, const struct output *out
 	if (!listing_would_take(checkout->listing, &checkout->filter, name, output->kind != OUTPUT_DVC_FILE) ||
 	    listing_left_out_beneath(checkout->listing, name) || passes_link(checkout, name))
 		return false;
-	/* Its owner may have removed some, and not told DVC yet. */
+	/* The user may have removed some files, and not yet told DVC. */
 	if (files && files < output->files && !checkout->filter.options->extract)
 		report_warning(checkout->report,
 			       "%s in %s has %s of the %s files that %s counts; `dvc pull` restores them", name,
@@ -204,7 +204,7 @@ static bool read_listed(void *context, size_t index, struct error *err)
 	const struct entry *file = reading->files.items[index];
 	SCOPED(buffer) text = { 0 };
 
-	/* Too much for a pointer, where the server gave no size. */
+	/* If the server gave no size, a file may turn out too large to be a pointer. */
 	if (!read_whole(file, NULL, &text, err))
 		return file->size == SIZE_UNKNOWN && text.size > OUTPUTS_FILE_LIMIT / 2;
 	pthread_mutex_lock(&reading->lock);
@@ -232,7 +232,8 @@ bool checkout_check_listed(const struct input *input, const struct settings *set
 	struct reading reading = { .lock = PTHREAD_MUTEX_INITIALIZER, .outputs = &outputs };
 	bool ok;
 
-	/* An image was judged when it was baked. One file among several sources may have its data in another. */
+	/* A base image was checked when it was baked. A single file among several sources may have its data in another.
+	 */
 	if (input->options->allow_lfs_pointers || !source || source->once ||
 	    (source->lone && settings->options->sources.count > 1))
 		return true;

@@ -4,7 +4,7 @@
 #include "databake/io/compress.h"
 
 #define SAMPLE_SIZE (32 * KiB)
-/* This many samples' worth is passed over after each, which keeps their cost near 1% of hashing. */
+/* After each sample, this many times its size is skipped, which keeps the cost near 1% of hashing. */
 #define SAMPLE_SPACING 256
 #define MIN_SIZE_TO_ADVISE 1000000
 

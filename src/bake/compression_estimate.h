@@ -1,4 +1,7 @@
-/* Estimates, from small samples, what compression would make of an uncompressed build. Any thread may call. */
+/*
+ * Estimates from small samples how well an uncompressed build would compress, in order to suggest --compress. Nothing
+ * here can fail. Any thread may add samples, each with a sampler of its own.
+ */
 #pragma once
 
 #include "databake/base/report.h"
@@ -7,15 +10,15 @@
 
 struct compression_estimate;
 
-/* One for each run of bytes. Starts zeroed. */
+/* The state of sampling one run of bytes. Starts zeroed. */
 struct compression_sampler {
 	uint64_t until_next;
-	double share; /* that the last sample kept */
+	double share; /* compressed size over original size, of the last sample */
 };
 
 struct compression_estimate *compression_estimate_open(void);
 void compression_estimate_sample(struct compression_estimate *estimate, struct compression_sampler *sampler,
 				 const void *data, size_t size);
-/* Speaks only if the data would shrink by half. */
+/* Suggests --compress, but only if the data would shrink by half. */
 void compression_estimate_advise(const struct compression_estimate *estimate, struct report *report);
 void compression_estimate_close(struct compression_estimate *estimate);

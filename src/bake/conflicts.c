@@ -14,7 +14,7 @@ static int compare_origins(const void *a, const void *b)
 	return left->rank != right->rank ? left->rank - right->rank : strcmp(left->origin, right->origin);
 }
 
-/* A source lists in no fixed order, which must not decide between two of its names that meet at one path. */
+/* A source lists its files in no fixed order, which must not decide between two of them that get the same path. */
 void conflicts_sort_listed(struct entries *entries)
 {
 	entries_sort(entries);
@@ -77,8 +77,9 @@ static bool comes_before(const struct entry *a, const struct entry *b)
 }
 
 /*
- * `upper` lies above *winner. *differs says whether the winner's content is not that of `upper`. Of two equals the
- * upper stays, but with the rank that would have won, since a source that lies between them may have yet to be met.
+ * Chooses between *winner and `upper`, which lies above it. *differs says whether the winner's content is not that of
+ * `upper`. If the two are equal, `upper` is kept, but with the rank of the one that would have won: a third entry,
+ * whose rank lies between theirs, may still follow.
  */
 static bool resolve_pair(const struct build_options *options, struct entry **winner, struct entry *upper, bool *differs,
 			 struct error *err)

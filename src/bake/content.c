@@ -11,7 +11,7 @@ struct counted_file {
 	bool packs, counts;
 };
 
-/* A second pass shows nothing until it is past the first. */
+/* A repeated pass adds to the progress only once it is further than the earlier ones. */
 static void show_progress(struct content *content, uint64_t bytes)
 {
 	content->read += bytes;

@@ -1,4 +1,8 @@
-/* A layer's files as its job reads them: fetched ahead, counted, and perhaps shown to a packer on their way. */
+/*
+ * Reads the files of one layer for its job. They are prefetched, counted for the progress display and, if there is a
+ * packer, written to that as they are read. Each pass over the layer starts with a rewind and ends with a pause. Only
+ * the layer's job may call.
+ */
 #pragma once
 
 #include "layer.h"
@@ -14,16 +18,16 @@ struct content {
 
 	struct times times;
 	struct prefetch_run *run;
-	uint64_t read, shown; /* of this pass, and the most that progress has counted */
+	uint64_t read, shown; /* bytes read in this pass, and bytes that the progress display has counted */
 	struct compression_sampler sampler;
 	bool samples;
 };
 
 /* Before each pass over the layer. */
 void content_rewind(struct content *content);
-/* For a tar, after times_prepare(). */
+/* Opens a file for the layer writer. times_prepare() must have been called. */
 content_opener content_open;
-/* Reads a file to its end for the packer's sake alone. */
+/* Reads a file only to give it to the packer. */
 bool content_pack(struct content *content, const struct entry *file, struct error *err);
 /* Counts the whole layer as done. */
 void content_skip(struct content *content);

@@ -67,7 +67,9 @@ static void split_all(const struct cutter *cutter, size_t count, uint64_t size, 
 	split(cutter, 0, count, size, cuts);
 }
 
-/* Splitting leaves layers half full. Where even the largest size gives too many, filling them matters more than reuse.
+/*
+ * Splitting leaves layers about half full. If even the maximum size gives too many layers that way, this fills them
+ * instead, at the cost of less stable cuts.
  */
 static void pack(const struct cutter *cutter, size_t count, struct cuts *cuts)
 {
@@ -122,7 +124,8 @@ void cut_sorted(const struct entries *sorted, const struct cut_rule *rule, struc
 
 uint64_t cut_stream_size(uint64_t first_size, size_t layers_before)
 {
-	/* It doubles after 16 layers, after 32, then after every 8: the first 3 GiB need 128 MiB of scratch at most. */
+	/* The size doubles after 16 layers, after 32, and then after every 8, so the first 3 GiB need little scratch.
+	 */
 	size_t doublings = layers_before < 32 ? layers_before / 16 : layers_before / 8 - 2;
 
 	return first_size << MIN(doublings, 16);

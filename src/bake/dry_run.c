@@ -5,7 +5,7 @@
 #include "times.h"
 
 #define PATH_SAMPLE 1000
-/* More than many nodes have as a disk, and an hour of a gigabit link. */
+/* This is more than the disk of many nodes, and takes an hour over a gigabit link. */
 #define LARGE_DATASET 500000000000ULL
 
 static json_t *printable(const char *path, const char *suffix)
@@ -41,7 +41,7 @@ static void advise_on_size(const struct new_image *image, const struct settings 
 	if (layers > 1 && stream_count != 1 && !settings->options->file)
 		report_notice(settings->report,
 			      "several machines can share this build: see --shard I/N and `databake assemble`");
-	report_notice(settings->report, "a node that pulls this image needs room for all %s of files; %s",
+	report_notice(settings->report, "a node that pulls this image needs space for all %s of files; %s",
 		      text_of_size(image->bytes).text,
 		      settings->format.filesystem_type
 			      ? "`databake mount --lazy` reads it through a cache of any size"

@@ -118,7 +118,7 @@ bool file_output_finish(struct file_output *file, const struct stack *stack, uin
 	if (!file->packer->finish(file->packer, members.items, files, members.count, &packed, err))
 		return wrap_if_full(file, err);
 	*size = packed.size;
-	/* A network filesystem may tell of a full disk only now. */
+	/* A network filesystem may report a full disk only now. */
 	if (fsync(file->draft.fd) < 0 && errno != EINVAL)
 		return error_errno(err, "write %s", file->path);
 	return draft_publish(&file->draft, file->path, err);

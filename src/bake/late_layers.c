@@ -33,7 +33,7 @@ bool late_layers_resolve_conflicts(struct stack *stack, const struct settings *s
 	return late_layers_add(stack, &covered, settings, jobs, err);
 }
 
-/* The most ranges meet at a point where one of them starts. */
+/* The overlap is greatest where some range starts, so only those points are tried. */
 static bool overlaps_much(const struct stack *stack)
 {
 	for (size_t i = 0; i < stack->layers.count; i++) {

@@ -27,7 +27,7 @@ struct layer_jobs {
 	unsigned spools;
 };
 
-/* With the lock held. Wakes now and then, since a signal cannot broadcast. */
+/* Call it with the lock held. It wakes at intervals to check for cancellation, as a signal handler cannot broadcast. */
 static bool await_change(struct layer_jobs *jobs, struct error *err)
 {
 	clock_wait(&jobs->changed, &jobs->lock, WAKE_SECONDS);
@@ -100,7 +100,7 @@ static bool make_layer(struct layer_jobs *jobs, struct layer *layer, struct erro
 	return true;
 }
 
-/* Reading a file shows whether it has changed. This asks about all members that were not read. */
+/* Reading a file shows whether it has changed since it was listed. This checks the members that were not read. */
 static bool check_unread(const struct layer_jobs *jobs, const struct layer *layer, struct error *err)
 {
 	SCOPED(entries) unread = { 0 };
@@ -150,7 +150,7 @@ static bool run_job(void *context, void *item, struct error *err)
 	return true;
 }
 
-/* A large layer that started last would keep one core busy while the others idle. One file needs their own order. */
+/* The largest layers go first, as one that started last would leave the other cores idle. --file keeps the order. */
 void layer_jobs_queue(struct layer_jobs *jobs, struct layer *const *layers, size_t count)
 {
 	AUTO_FREE uint64_t *weights = memory_zeroed(count, sizeof(*weights));

@@ -108,7 +108,7 @@ const struct option build_option_table[] = {
 	{ "compress", 0, OPTION_TEXT, BUILD(compress), "C[:LEVEL]",
 	  "zstd, lz4, gzip or none (default: zstd for squashfs, else none)", .check = check_compression,
 	  .choices = compression_names },
-	{ "no-tar", 0, OPTION_SWITCH, BUILD(no_tar), NULL, "Write one tag only, with the filesystem layers" },
+	{ "no-tar", 0, OPTION_SWITCH, BUILD(no_tar), NULL, "Write no tar layers: the tag gets the sibling's layers" },
 	{ "erofs-media-type", 0, OPTION_TEXT, BUILD(erofs_media_type), "T", "Media type of the EROFS tag's layers" },
 	{ "layer-size", 0, OPTION_SIZE, BUILD(layer_size), "N", "Cut layers to at most this size (default: chosen)",
 	  LAYER_SIZES },
@@ -165,7 +165,7 @@ const struct option source_option_table[] = {
 	{ "header-host", 0, OPTION_TEXT, SOURCE(header_host), "HOST",
 	  "The one server that gets the credentials in --header" },
 	{ "allow-html", 0, OPTION_SWITCH, SOURCE(allow_html), NULL, "Store web pages instead of refusing them" },
-	{ "endpoint", 0, OPTION_TEXT, SOURCE(endpoint), "URL", "Address of the object store, or of MaxCompute" },
+	{ "endpoint", 0, OPTION_TEXT, SOURCE(endpoint), "URL", "URL of the object store, or of MaxCompute" },
 	{ "region", 0, OPTION_TEXT, SOURCE(region), "R", "Region of the bucket or table" },
 	{ "profile", 0, OPTION_TEXT, SOURCE(profile), "P", "Profile in the AWS configuration files" },
 	{ "anonymous", 0, OPTION_SWITCH, SOURCE(anonymous), NULL, "Send no credentials to the source" },
@@ -177,7 +177,7 @@ const struct option source_option_table[] = {
 	{ "part-rows", 0, OPTION_NUMBER, SOURCE(part_rows), "N", "Rows in each file of a table (default: 100000)",
 	  .least = 1, .most = 1000000000 },
 	{ "tunnel-endpoint", 0, OPTION_TEXT, SOURCE(tunnel_endpoint), "URL",
-	  "Address of MaxCompute's tunnel (default: ask the service)" },
+	  "URL of MaxCompute's tunnel (default: ask the service)" },
 	{ 0 },
 };
 

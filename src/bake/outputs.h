@@ -1,4 +1,8 @@
-/* Reads the files that say what a checkout holds once its data is fetched: DVC's, and .gitmodules. */
+/*
+ * An output is a file or directory that a checkout holds once its data has been fetched: one that DVC tracks, or a Git
+ * submodule. This reads the files that name outputs: *.dvc, dvc.lock, dvc.yaml and .gitmodules. The list owns its
+ * strings.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -17,7 +21,7 @@ enum output_kind {
 
 struct output {
 	enum output_kind kind;
-	const char *pointer;     /* the clean name of the file that tells of it */
+	const char *pointer;     /* the clean name of the file that names it */
 	const char *wdir, *path; /* as they are written there */
 	const char *stage;       /* in a dvc.lock */
 	uint64_t files;          /* that a folder of DVC's holds, or 0 if it does not say */
@@ -34,7 +38,7 @@ struct outputs {
 
 /* Whether a file of this name is one to read. */
 bool outputs_may_be_in(const char *name);
-/* Adds what the file names. Anything that is not such a file after all names nothing. */
+/* Adds the outputs that the file names. A file that cannot be parsed names none, and is no error. */
 void outputs_read(struct outputs *outputs, const char *name, const struct buffer *content);
 /*
  * Once all files are read: the output's clean name in the source, which the caller frees. NULL if it lies outside, or

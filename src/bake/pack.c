@@ -127,7 +127,7 @@ static bool make_blobs(struct packing *packing, struct layer_writer *writer, str
 	const struct format *format = resources->format;
 	struct spooled *main = format->packer ? &packing->filesystem : &packing->tar;
 
-	/* Room for all is set aside with the first, so that a job never waits while it holds some. */
+	/* The first file reserves the space for all of them, so that a job never waits while it holds some. */
 	main->file = scratch_file_open(resources->pack_scratch,
 				       layer->info.blob.size * (1 + format->has_tar_layer) +
 					       (format->tar_type ? times_spool_size(&layer->members) : 0),

@@ -17,10 +17,10 @@
 
 #define BUCKET_LIMIT 4096
 #define READ_STEP (128 * KiB)
-/* Reading less than this, with each file counted as a page at least, is as quick as keeping a cache. */
+/* Below this size, with each file counted as at least a page, reading the files is as quick as saving their sums. */
 #define MIN_WEIGHT_TO_SAVE (8 * MiB)
 
-/* The cache file is an array of these. */
+/* The file of saved sums is an array of these. */
 struct saved_sum {
 	struct digest versions, sum;
 };

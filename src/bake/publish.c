@@ -4,7 +4,7 @@
 #include "manifests.h"
 #include "result.h"
 
-/* A collector that took only manifests and configs costs no more than writing them again. */
+/* If the garbage collector removed only manifests and configs, writing them again is enough. */
 #define PUBLISH_TRIES 2
 
 struct publication {
@@ -22,7 +22,7 @@ struct namings {
 	size_t count, capacity;
 };
 
-/* What the image can do without. */
+/* For a failure that the image can do without. Returns whether to go on. */
 static bool warn_unless_cancelled(const struct publication *publication, const char *loss, const struct error *err)
 {
 	if (err->kind != ERROR_CANCELLED)
@@ -43,7 +43,7 @@ static bool put_manifests(struct publication *publication, size_t index, struct 
 	return publication->has_sibling[index] ||
 	       (err->kind != ERROR_MISSING &&
 		warn_unless_cancelled(publication,
-				      "the filesystem's tag was refused, but the plain tag works on any cluster", err));
+				      "the sibling tag was refused, but the plain tag works on any cluster", err));
 }
 
 static bool put_record(const struct publication *publication, struct store *store, struct error *err)
@@ -52,7 +52,7 @@ static bool put_record(const struct publication *publication, struct store *stor
 
 	if (provenance_put(store, subject, publication->predicate, err))
 		return true;
-	/* Where tags are immutable, the one that lists the records takes no second. */
+	/* Where tags are immutable, the tag that lists an image's records cannot be given a second one. */
 	if (!provenance_exists(store, &subject->digest, &(struct error){ 0 }))
 		return warn_unless_cancelled(
 			publication, "the build record was refused, so the next build will read every file", err);
@@ -67,7 +67,7 @@ static bool prepare_target(struct publication *publication, size_t index, struct
 	struct error loss;
 
 	if (!put_manifests(publication, index, err)) {
-		/* Registries have many words for a manifest that names a lost blob. */
+		/* Registries report a manifest that names a lost blob in many ways, so this asks for the blobs. */
 		if (err->kind == ERROR_FAILED &&
 		    !tags_check_served(target->store, &publication->main.images[0], NULL, &loss) &&
 		    loss.kind == ERROR_MISSING)

@@ -7,7 +7,7 @@
 
 /* GHCR's limit, the lowest that we know of. */
 #define DEFAULT_MAX_LAYER_SIZE 10000000000ULL
-/* One connection to a registry takes less than a core can hash, so a small machine gains from more jobs than cores. */
+/* One connection to a registry is slower than one core can hash, so a small machine gains from more jobs than cores. */
 #define MIN_JOBS 4
 #define MAX_JOBS 16
 
@@ -56,7 +56,7 @@ static bool choose_formats(struct settings *settings, struct error *err)
 	settings->writes_file = options->file && !options->dry_run;
 	if (options->file && !format_of_file(&settings->file_format, options, err))
 		return false;
-	/* For a file alone, layers are only planned, and as plain tars that costs the least. */
+	/* For --file alone, layers are only laid out, which is cheapest as plain tars. */
 	return !has_image || format_of_image(&settings->format, options, err);
 }
 

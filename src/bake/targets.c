@@ -4,7 +4,7 @@
 
 #include "databake/base/text.h"
 
-/* Takes the reference. */
+/* Adds the tag to the target for this store, and takes the reference if that target is new. */
 static struct target *add_target(struct targets *targets, struct reference *reference, const char *tag)
 {
 	struct target *target = targets->items;
@@ -41,7 +41,7 @@ static bool check_tag(const struct format *format, const char *tag, struct error
 {
 	if (!sibling_suffix(format) || strlen(tag) + strlen(format->suffix) <= TAG_LIMIT)
 		return true;
-	return error_of_kind(err, ERROR_USAGE, "the tag %s leaves no room for \"%s\" within %d characters", tag,
+	return error_of_kind(err, ERROR_USAGE, "the tag %s leaves no space for \"%s\" within %d characters", tag,
 			     format->suffix, TAG_LIMIT);
 }
 
@@ -113,7 +113,9 @@ bool targets_open(struct targets *targets, struct settings *settings, const stru
 {
 	for (size_t i = 0; i < targets->count; i++) {
 		struct target *target = &targets->items[i];
-		/* A layout that `assemble` made and left empty would be removed, perhaps under another machine's shard.
+		/*
+		 * The write check would create the first layout, and `assemble` would remove it again if it stayed
+		 * empty, perhaps while a shard on another machine is writing to it.
 		 */
 		bool checked =
 			!settings->options->dry_run && !(settings->is_assembling && !i && target->reference.layout);

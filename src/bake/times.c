@@ -6,8 +6,8 @@
 #define HASH_STEP (256 * KiB)
 #define PAGE 4096
 /*
- * A first pass comes just before the second, which then finds the file in the page cache. From this size on it comes
- * before the upload opens, since proxies cut a request that stays silent.
+ * A large file is usually hashed just before it is sent, so that the second read finds it in the page cache. From this
+ * size on it is hashed before the upload opens, since proxies close a request that stays silent for long.
  */
 #define EARLY_PASS_SIZE GiB
 

@@ -36,7 +36,7 @@ bool times_follow_versions(const struct entries *members);
 
 /*
  * Does what would stall an open upload for long: it fills the spool, and hashes the largest files. The spool waits for
- * room in the build's `pack_scratch`, unless the caller holds some there.
+ * space in the build's `pack_scratch`, unless the caller holds some there.
  */
 bool times_prepare(struct times *times, const struct resources *resources, const struct entries *members,
 		   bool holds_scratch, struct error *err);

@@ -11,9 +11,9 @@
 #include "symlinks.h"
 
 #define GB UINT64_C(1000000000)
-/* The descriptors of more would not fit a manifest. */
+/* The descriptors of more layers would not fit in a manifest. */
 #define LAYER_LIMIT 5000
-/* With both of its bounds percent-encoded throughout. */
+/* The size of a layer's descriptor when its first and last paths are percent-encoded throughout. */
 #define MAX_DESCRIPTOR_SIZE (KiB + LAYER_BOUND_LIMIT * 6)
 
 static bool check_shrink(const struct settings *settings, const struct image *previous, const char *key, uint64_t now,
@@ -145,7 +145,9 @@ static size_t count_layers_within(const struct new_image *image, const struct se
 	return cuts.count;
 }
 
-/* A --max-layer-size that gives few enough layers, or one above `max`. It is tried, as large files fill layers badly.
+/*
+ * Finds a --max-layer-size that gives few enough layers, or returns one above `max`. Each size is tried with a real
+ * cut, since large files fill layers badly.
  */
 static uint64_t find_max_layer_size(const struct new_image *image, const struct settings *settings, uint64_t max)
 {

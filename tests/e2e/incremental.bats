@@ -335,7 +335,7 @@ assert_sends_only_the_rest() {
 	start_proxy "$REGISTRY" --rule 'method=PUT path=checkpoint do=status:400' \
 		--rule 'method=PUT path=manifests/sha256 from=4 do=status:400' --latency 10
 	DATABAKE_CHECKPOINT_SECONDS=0.01 push "$AGED/data"
-	assert_contains "$stderr" "filesystem's tag was refused"
+	assert_contains "$stderr" "sibling tag was refused"
 	assert_contains "$stderr" "the build record was refused"
 	assert_contains "$stderr" "no checkpoint can be kept"
 	assert_equal "$(registry_tags "$NAME") $(field native_reference)" "v1 null"

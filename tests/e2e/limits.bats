@@ -51,7 +51,7 @@ repeat() {
 	refused 2 "between 4.1 kB and 2.1 TB" data --max-layer-size 2001GiB
 	refused 2 "1 to 4096 shards" data --shard 0/4097 --build-id job
 	refused 2 "at most 200 bytes" data --shard 0/1 --build-id "$(repeat 201 a)"
-	refused 2 'leaves no room for "-erofs" within 128' data -t "$(repeat 123 a)"
+	refused 2 'leaves no space for "-erofs" within 128' data -t "$(repeat 123 a)"
 }
 
 @test "a link list and a path map" {

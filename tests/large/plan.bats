@@ -57,7 +57,7 @@ setup() {
 @test "the advised lazy mount takes an image of that many layers" {
 	need_fuse
 	local layers
-	assert_contains "$ADVICE" "needs room for all 10.0 TB of files; \`databake mount --lazy\`"
+	assert_contains "$ADVICE" "needs space for all 10.0 TB of files; \`databake mount --lazy\`"
 	layers=$(jq .layers "$PLANS/default.json")
 	make_files data "$layers" 100
 	bake data -o out --layer-size 4KiB

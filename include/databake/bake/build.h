@@ -1,4 +1,10 @@
-/* A whole build: sources in, tagged images out. */
+/*
+ * A build bakes the files of its sources into an image, stores that in registries or OCI layouts, and moves the tags.
+ * src/bake/build.c gives the steps.
+ *
+ * A build borrows its options and its environment until it returns. It starts threads of its own, and has ended them by
+ * then.
+ */
 #pragma once
 
 #include "databake/bake/content_pin.h"

@@ -1,4 +1,7 @@
-/* What a lock file holds of a source beyond its listing, in which a local file has only a name and a size. */
+/*
+ * A content pin is what a lock file holds about the content of a source. It is needed because the listing of a local
+ * source has only the name and the size of each file.
+ */
 #pragma once
 
 #include "databake/base/digest.h"
@@ -11,7 +14,7 @@ enum pin_scope {
 
 struct content_pin_options {
 	enum pin_scope scope;
-	bool strict;       /* a file that nothing vouches for is an error */
+	bool strict;       /* a file whose changes could not be detected is an error */
 	const char *cache; /* a folder for the hashes of files with trusted versions; may be NULL */
 };
 

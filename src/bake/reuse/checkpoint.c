@@ -6,11 +6,11 @@
 #include "databake/base/cancel.h"
 #include "databake/base/pool.h"
 
-/* Half of what kill -9 may cost, which leaves time for the write. */
+/* kill -9 should lose at most a minute of work. Half of that leaves time for the write. */
 #define INTERVAL_SECONDS 30
-/* A removal looks at every tag. In a large repository, the next waits this many times as long as the last took. */
+/* A removal reads every tag, which is slow in a large repository. The next one waits this many times as long. */
 #define REMOVAL_BACKOFF 10
-/* Two owners may come to one name, such as the tag "v1.0-of-2" and a shard of "v1". */
+/* Two owners may get the same tag name, such as the tag "v1.0-of-2" and shard 0 of 2 of "v1". */
 #define ANNOTATION_OWNER "io.databake.checkpoint.owner"
 
 struct checkpoint {
@@ -27,7 +27,7 @@ struct checkpoint {
 	json_t *stored; /* by digest */
 	bool has_changes, is_stopped;
 
-	/* The timer's, until it is stopped. */
+	/* Only the timer's thread uses these, until it is stopped. */
 	struct removals superseded;
 	double next_removal;
 	bool exists, has_failed, given_up;
@@ -67,7 +67,7 @@ char *checkpoint_find(struct store *store, const struct checkpoint_owner *owner,
 }
 
 /* With the lock held. */
-static void note(struct checkpoint *checkpoint, const struct recorded_layer *layer)
+static void remember(struct checkpoint *checkpoint, const struct recorded_layer *layer)
 {
 	struct descriptor tar_layer = { MEDIA_TAR, layer->tar_layer.digest, layer->tar_layer.size };
 
@@ -83,15 +83,15 @@ void checkpoint_add(struct checkpoint *checkpoint, const struct recorded_layer *
 	struct error ignored;
 
 	pthread_mutex_lock(&checkpoint->lock);
-	note(checkpoint, layer);
+	remember(checkpoint, layer);
 	checkpoint->has_changes = true;
 	pthread_mutex_unlock(&checkpoint->lock);
-	/* Ahead of need: some registries take one blob at a time, and a build may fail because they take none. */
+	/* The config is stored early. After a failure, the registry may accept no further blob. */
 	if (!store_reference(checkpoint->store)->layout && !atomic_exchange(&checkpoint->has_config, true))
 		checkpoint_put_config(checkpoint->store, &ignored);
 }
 
-/* A copy of the stored layers; NULL if they are all written. */
+/* A copy of the list of stored layers, or NULL if it has not changed since the last write. */
 static json_t *take_changes(struct checkpoint *checkpoint)
 {
 	json_t *layers = NULL, *value;
@@ -108,7 +108,10 @@ static json_t *take_changes(struct checkpoint *checkpoint)
 	return layers;
 }
 
-/* A manifest that names a blob which the collector has taken is refused. Returns whether there was such a blob. */
+/*
+ * Drops the blobs that the garbage collector has removed, since a manifest that names one is refused. Returns whether
+ * there were any.
+ */
 static bool forget_lost(struct checkpoint *checkpoint, json_t *layers)
 {
 	size_t count = json_array_size(layers);
@@ -244,7 +247,7 @@ static void inherit(struct checkpoint *checkpoint, const struct document *manife
 	json_array_extend(checkpoint->inherited, pending);
 	for (size_t i = 0; i < json_array_size(checkpoint->inherited); i++)
 		if (recorded_layer_from_json(&layer, checkpoint->store, json_array_get(checkpoint->inherited, i)))
-			note(checkpoint, &layer);
+			remember(checkpoint, &layer);
 }
 
 static bool parse_interval(const char *text, double *seconds, struct error *err)

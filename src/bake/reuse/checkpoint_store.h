@@ -1,4 +1,6 @@
-/* Manifests under checkpoint-* tags, which keep blobs from the registry's collector: checkpoints and finished shards.
+/*
+ * Reads and writes the manifests under checkpoint-* tags. These are checkpoints and finished shards, and they keep the
+ * blobs that they list from the registry's garbage collector. Any thread may call.
  */
 #pragma once
 

@@ -5,13 +5,13 @@
 static bool hash_content(struct sha256 *hash, const struct entry *file)
 {
 	sha256_add_number(hash, file->sha256 != NULL);
-	/* The hash is all that counts: content that had it once was checked against it then. */
+	/* A known hash is enough, since the earlier build checked the content against it. */
 	if (file->sha256) {
 		sha256_add(hash, file->sha256, DIGEST_SIZE);
 		return true;
 	}
 	sha256_add_number(hash, file->version);
-	/* An ETag tells versions of one address apart, not addresses. */
+	/* An ETag distinguishes the versions of one URL, so the URL must be hashed too. */
 	if (!file->archive && !file->source->local) {
 		sha256_add_text(hash, file->source->uri);
 		sha256_add_text(hash, file->origin);

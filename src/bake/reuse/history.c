@@ -7,7 +7,7 @@
 #include "databake/oci/provenance.h"
 #include "record.h"
 
-/* What one name held when the build began. */
+/* The image and the build record that one tag or digest named when the build began. */
 struct earlier {
 	struct store *store;
 	char *name;
@@ -242,7 +242,7 @@ static bool explain_settings(const json_t *statement, const struct new_image *im
 	else if (size && image->listed_layer_size && size != image->listed_layer_size)
 		report_notice(settings->report,
 			      "layers were made again: their size went from %s to %s, which moves the cuts; "
-			      "--layer-size holds it still",
+			      "--layer-size keeps it fixed",
 			      text_of_size(size).text, text_of_size(image->listed_layer_size).text);
 	else
 		return false;
@@ -252,12 +252,12 @@ static bool explain_settings(const json_t *statement, const struct new_image *im
 void history_explain(const struct history *history, const struct new_image *image)
 {
 	static const char *const reasons[] = {
-		[MISS_NO_VERSION] = "read but not sent: the source gives no version to trust, or files changed within "
-				    "2 s of the scan",
+		[MISS_NO_VERSION] = "read but not sent: the source gave no version, such as an ETag, or files changed "
+				    "within 2 s of the scan",
 		[MISS_SAME_CONTENT] = "read but not sent: the content is the same, but file times, inodes or versions "
-				      "are not those on record",
-		[MISS_ARCHIVE] =
-			"read but not sent: the archive is not on record as a whole, or gives no version to trust",
+				      "differ from the build record",
+		[MISS_ARCHIVE] = "read but not sent: an archive was unpacked again, because it or its options changed, "
+				 "the last build did not finish it, or its source gave no version, such as an ETag",
 		[MISS_NEW_CONTENT] = "sent: files changed",
 		[MISS_NEW_FILES] = "sent: files were added, removed, moved or resized",
 		[MISS_BLOB_GONE] = "sent again: the blobs are no longer stored",

@@ -38,7 +38,7 @@ static void annotate_digest(json_t *annotations, const char *key, const struct d
 	json_object_set_new(annotations, key, json_string(digest_format(digest).text));
 }
 
-/* A checkpoint must pass registries that know no other type than tar, so the true one is an annotation. */
+/* Some registries accept only tar layers in a checkpoint, so the true media type goes into an annotation. */
 json_t *recorded_layer_to_json(const struct recorded_layer *layer)
 {
 	json_t *descriptor = layer_info_to_json(&layer->info, MEDIA_TAR);

@@ -97,8 +97,9 @@ static void report_waiting(const struct bake *bake, const struct shard_status *s
 }
 
 /*
- * Ends when no shard is missing, or else with *assembled set, if a second `assemble` has done the work meanwhile. An
- * image that had this id from the start is an earlier build's. A registry that is down for a while does not end it.
+ * Returns when no shard is missing, or with *assembled set if another `assemble` has done the work meanwhile.
+ * `id_is_used` says that an image had this id from the start, which is then an earlier build's. A registry that is down
+ * for a while does not end the wait.
  */
 static bool await_shards(const struct bake *bake, struct shard_status *status, bool id_is_used,
 			 struct image **assembled, struct error *err)
@@ -262,7 +263,7 @@ static json_t *attempt(const struct assemble_options *request, const struct buil
 	return result;
 }
 
-/* A second attempt makes again the layers that were assemble's own, or else names the shard that has lost one. */
+/* If a store has lost a blob, a second attempt makes the late layers again, or names the shard whose layer is lost. */
 json_t *assemble_run(const struct assemble_options *request, const struct build_options *destination,
 		     const struct build_environment *environment, struct error *err)
 {

@@ -1,4 +1,7 @@
-/* Shares work out among jobs or shards. It depends on the weights alone, so every shard comes to the same answer. */
+/*
+ * Divides weighted parts among layer jobs or shards. The result depends on the weights alone, so every shard computes
+ * the same one.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -7,7 +7,10 @@
 #include "plan.h"
 
 #define RUNS 64
-/* Of a source: its top folder's filesystem, and all others. One may be shared while the other is each node's own. */
+/*
+ * A source counts as two volumes: the filesystem of its top directory, and all others. One of them may be shared while
+ * the other is local to each node.
+ */
 #define VOLUMES 2
 #define CONTENT_SAMPLE (4 * KiB)
 
@@ -34,7 +37,10 @@ static json_t *describe_content(const struct entry *file)
 	return json_sprintf("%016" PRIx64, hash64(bytes, length));
 }
 
-/* Any write changes a run's `hash`. Its `sample` is one file's, so that outlasts writes to most of the others. */
+/*
+ * Splits the files into runs. Any write changes a run's `hash`. Its `sample` comes from one file alone, so it usually
+ * stays equal on shared storage even after a write.
+ */
 static json_t *describe_runs(const struct entries *files)
 {
 	size_t count = MIN(files->count, RUNS);
@@ -44,7 +50,8 @@ static json_t *describe_runs(const struct entries *files)
 		size_t first = files->count * run / count;
 		uint64_t sum = 0, min = UINT64_MAX;
 
-		/* A local file's `version` is 0 just after a write, while its `locator` always hashes its stamp. */
+		/* A local file's `version` is 0 just after a write, while its `locator` always hashes its inode and
+		 * times. */
 		for (size_t i = first; i < files->count * (run + 1) / count; i++) {
 			sum += files->items[i]->locator;
 			min = MIN(min, files->items[i]->locator);
@@ -74,17 +81,20 @@ json_t *file_samples_describe(const struct inputs *inputs, const struct streams 
 	return volumes;
 }
 
-/* A shard that has one of these samples: an earlier one if there is any, or else this one, which `seen` then notes. */
-static unsigned find_same_storage(json_t *seen, const json_t *runs, unsigned shard)
+/*
+ * An earlier shard that has one of these samples, and so shares storage with this one. If there is none, adds the
+ * samples to `owners` and returns this shard.
+ */
+static unsigned find_same_storage(json_t *owners, const json_t *runs, unsigned shard)
 {
 	for (size_t i = 0; i < json_array_size(runs); i++) {
-		const json_t *earlier = json_object_get(seen, plan_text(json_array_get(runs, i), "sample"));
+		const json_t *earlier = json_object_get(owners, plan_text(json_array_get(runs, i), "sample"));
 
 		if (earlier)
 			return (unsigned)json_integer_value(earlier);
 	}
 	for (size_t i = 0; i < json_array_size(runs); i++)
-		json_object_set_new(seen, plan_text(json_array_get(runs, i), "sample"), json_integer(shard));
+		json_object_set_new(owners, plan_text(json_array_get(runs, i), "sample"), json_integer(shard));
 	return shard;
 }
 
@@ -92,11 +102,11 @@ static unsigned find_same_storage(json_t *seen, const json_t *runs, unsigned sha
 static bool check_volume(const json_t *const *samples, unsigned shards, size_t volume, unsigned *unrelated,
 			 struct error *err)
 {
-	AUTO_JSON json_t *seen = json_object();
+	AUTO_JSON json_t *owners = json_object();
 
 	for (unsigned shard = 0; shard < shards; shard++) {
 		const json_t *runs = json_array_get(samples[shard], volume);
-		unsigned peer = find_same_storage(seen, runs, shard);
+		unsigned peer = find_same_storage(owners, runs, shard);
 
 		if (shard && peer == shard && json_array_size(runs))
 			*unrelated = shard;
@@ -108,7 +118,7 @@ static bool check_volume(const json_t *const *samples, unsigned shards, size_t v
 			error_set(err,
 				  "%s, or a file soon after it, changed between the starts of shard %u and shard %u",
 				  plan_text(run, "first"), peer, shard);
-			return error_hint(err, "run the shards again on a source that holds still; they reuse the "
+			return error_hint(err, "run the shards again on a source that does not change; they reuse the "
 					       "layers that are stored. If each node has its own copy of that part, "
 					       "name it as a source of its own");
 		}
@@ -131,7 +141,7 @@ static bool check_content(const json_t *const *samples, unsigned shards, size_t 
 			    strcmp(plan_text(ours, "first"), plan_text(theirs, "first")) != 0)
 				continue;
 			error_set(err, "shards 0 and %u saw different content in %s", shard, plan_text(ours, "first"));
-			return error_hint(err, "run the shards again on equal copies of a source that holds still");
+			return error_hint(err, "run the shards again on equal copies of a source that does not change");
 		}
 	}
 	return true;

@@ -84,7 +84,7 @@ static bool join_part(struct joiner *joiner, const json_t *part, struct error *e
 	return true;
 }
 
-/* The members' texts stay where they are fetched to, so that goes into the image's arena. */
+/* The members' paths point into the fetched list, so that is kept in the image's arena. */
 static bool fetch_members(struct joiner *joiner, const json_t *descriptor, struct error *err)
 {
 	SCOPED(buffer) bytes = { 0 };

@@ -1,4 +1,7 @@
-/* The members of a layer, as a shard tells them to `assemble`. docs/shards.md gives the format. */
+/*
+ * The list of a layer's members, which a shard passes to `assemble` when layers may overlap, so that conflicts between
+ * them can be resolved. docs/shards.md gives the format.
+ */
 #pragma once
 
 #include "databake/base/buffer.h"

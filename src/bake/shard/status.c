@@ -71,7 +71,7 @@ bool shard_status_poll(struct shard_status *status, struct error *err)
 		return false;
 	if (status->missing || !has_old_notes)
 		return true;
-	/* A shard that answered an earlier call may have run again since. */
+	/* A shard whose note was fetched earlier may have run again since. */
 	for (unsigned i = 0; i < status->request->shards; i++)
 		json_decref(TAKE(status->notes[i]));
 	return poll_missing(status, err);
@@ -148,14 +148,15 @@ bool shard_status_check_plans(const struct shard_status *status, struct report *
 	plan_explain(json_object_get(status->notes[first], "plan"), json_object_get(status->notes[usual], "plan"),
 		     json_object_get(status->notes[first], "sources"), &how);
 	error_set(err, "%s followed another plan than shard %u: shard %u %s", names, usual, first, buffer_text(&how));
-	return error_hint(err, "run the shards again with the same options, on a source that holds still; they reuse "
-			       "the layers that are stored");
+	return error_hint(err,
+			  "run the shards again with the same options, on a source that does not change; they reuse "
+			  "the layers that are stored");
 }
 
 /* A shard leaves its checkpoint and its finished manifest. */
 #define TAGS_OF_A_SHARD 2
 
-struct clearing {
+struct cleanup {
 	const struct shard_status *status;
 	struct store *store;
 	struct removal *found; /* by shard; it owns their tags, which are NULL where there is nothing of ours */
@@ -163,20 +164,20 @@ struct clearing {
 
 static bool find_leftovers(void *context, size_t index, struct error *err)
 {
-	const struct clearing *clearing = context;
-	const struct assemble_options *request = clearing->status->request;
-	struct checkpoint_owner owner = { plan_text(clearing->status->notes[index], "tag"), (unsigned)index,
+	const struct cleanup *cleanup = context;
+	const struct assemble_options *request = cleanup->status->request;
+	struct checkpoint_owner owner = { plan_text(cleanup->status->notes[index], "tag"), (unsigned)index,
 					  request->shards };
-	struct removal *found = &clearing->found[index * TAGS_OF_A_SHARD];
+	struct removal *found = &cleanup->found[index * TAGS_OF_A_SHARD];
 	SCOPED(document) checkpoint = { 0 };
 	SCOPED(document) shard = { 0 };
-	AUTO_FREE char *first = checkpoint_find(clearing->store, &owner, &(struct strings){ 0 }, &checkpoint, err);
+	AUTO_FREE char *first = checkpoint_find(cleanup->store, &owner, &(struct strings){ 0 }, &checkpoint, err);
 	AUTO_FREE char *second = shard_tag(request->build_id, (unsigned)index);
 
-	shard_unlink(clearing->store, second);
+	shard_unlink(cleanup->store, second);
 	if (first && checkpoint.json)
 		found[0] = (struct removal){ TAKE(first), checkpoint.descriptor.digest };
-	if (shard_claim(clearing->store, second, &shard, err) && shard.json)
+	if (shard_claim(cleanup->store, second, &shard, err) && shard.json)
 		found[1] = (struct removal){ TAKE(second), shard.descriptor.digest };
 	return true;
 }
@@ -188,7 +189,7 @@ static void clear_store(const struct shard_status *status, struct store *store)
 	struct removals removals = { found };
 	struct error ignored;
 
-	pool_each(REQUESTS_AT_ONCE, status->request->shards, find_leftovers, &(struct clearing){ status, store, found },
+	pool_each(REQUESTS_AT_ONCE, status->request->shards, find_leftovers, &(struct cleanup){ status, store, found },
 		  &ignored);
 	for (size_t i = 0; i < count; i++)
 		if (found[i].tag)
@@ -198,7 +199,7 @@ static void clear_store(const struct shard_status *status, struct store *store)
 		free((char *)found[i].tag);
 }
 
-/* The store that tells which shards there are goes last, so that a second attempt still finds the rest. */
+/* The first target is cleared last, since a second attempt finds the shards there. */
 void shard_status_clear(const struct shard_status *status, const struct targets *targets)
 {
 	for (size_t i = targets->count; i--;)

@@ -46,7 +46,7 @@ bool shard_claim(struct store *store, const char *tag, struct document *present,
 	return error_hint(err, "give this build another --build-id");
 }
 
-/* Without what may differ between two runs that come to the same layers. */
+/* A copy of the note without what may differ between two runs that make the same layers. */
 static json_t *comparable_part(const json_t *note)
 {
 	json_t *copy = json_deep_copy(note), *parts = json_object_get(copy, "parts");

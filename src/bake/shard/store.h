@@ -1,4 +1,7 @@
-/* How a finished shard lies in a store: a manifest that holds its blobs and its note. docs/shards.md is the format. */
+/*
+ * How a finished shard is kept in a store: as a manifest, under a tag of its own, that lists its blobs and its note.
+ * The note is a JSON object with the shard's plan and layers. docs/shards.md gives the format. Any thread may call.
+ */
 #pragma once
 
 #include "databake/oci/store.h"
@@ -18,5 +21,5 @@ bool shard_put(struct store *store, const char *tag, const json_t *note, const j
 	       struct error *err);
 /* The note, as a new reference. ERROR_MISSING while the shard has not finished, and once it is cleared. */
 json_t *shard_get(struct store *store, const char *tag, struct error *err);
-/* Before the tag is cleared: removes what a layout has of the shard besides. */
+/* Removes the extra file that a layout keeps for the shard. Call it before the tag is cleared. */
 void shard_unlink(struct store *store, const char *tag);

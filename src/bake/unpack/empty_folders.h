@@ -1,6 +1,6 @@
 /*
- * Which folders of an archive are empty. Only those become members, as with any other source: the rest are implied by
- * their files, so that none stays behind when filters or a path map take its files away.
+ * Finds the empty directories of an archive. Only those become members of a layer, as with any other source. The others
+ * are implied by their files, so none stays behind when filters or a path map take its files away.
  */
 #pragma once
 

@@ -3,7 +3,8 @@
 #include "../patterns.h"
 #include "databake/base/cancel.h"
 
-/* Groups are sized to give about this many, which leaves room for archives that grow as they are unpacked. */
+/* Groups are sized to give about this many, which leaves some of the layer budget for archives that grow as they are
+ * unpacked. */
 #define GROUP_GOAL 32
 #define UNKNOWN_WEIGHT MIN_LAYER_SIZE
 
@@ -46,7 +47,7 @@ static uint64_t choose_first_size(const struct streams *streams, const struct se
 	return MIN(size, settings->max_layer_size);
 }
 
-/* A group that is reused stands in conflicts as one source, so its sources must be neighbours that agree. */
+/* In conflicts, a reused group counts as one source. So its sources must be neighbours with one --on-conflict. */
 static bool may_share(const struct stream *a, const struct stream *b)
 {
 	return a->input == b->input ||
@@ -68,7 +69,7 @@ static void form_groups(const struct streams *streams, uint64_t limit, struct gr
 	}
 }
 
-/* The groups of one machine, unless they are too few to keep every shard busy. */
+/* The groups that a build on one machine would form, unless those are too few to keep every shard busy. */
 static struct groups choose_groups(const struct streams *streams, const struct settings *settings)
 {
 	struct groups groups = { .first_size = choose_first_size(streams, settings) };

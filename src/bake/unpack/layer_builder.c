@@ -31,7 +31,7 @@ static bool flush(struct layer_builder *builder, struct scratch_file *file, stru
 	return !file || !size || scratch_file_append(file, builder->unwritten.data, size, err);
 }
 
-/* Small files are gathered into large writes. With no file, as in a dry run, the bytes are only counted. */
+/* Small files are combined into large writes. With no file, as in a dry run, the bytes are only counted. */
 static bool copy_content(struct layer_builder *builder, struct reader *content, struct scratch_file *file,
 			 uint64_t *size, struct error *err)
 {

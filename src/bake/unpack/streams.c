@@ -81,7 +81,7 @@ static bool check_several(const struct candidates *candidates, struct error *err
 	}
 	if (archives < 2 || !undecided)
 		return true;
-	error_of_kind(err, ERROR_USAGE, "%zu of the sources are archives, which could be data or its wrapping",
+	error_of_kind(err, ERROR_USAGE, "%zu of the sources are archives, which could be unpacked or kept as files",
 		      archives);
 	return error_hint(err, "add --unpack to merge their content, or --no-unpack to keep them as files (in a "
 			       "recipe, `unpack: true` or `no-unpack: true`)");

@@ -18,11 +18,11 @@ struct walker {
 	const struct settings *settings;
 	struct layer_jobs *jobs;
 	const struct stream *stream;
-	struct source *names; /* stands for the archive in messages about members that have no content */
+	struct source *names; /* names the archive in messages about members that have no content */
 	struct tree tree;
 	struct path_set paths;
 	struct empty_folders folders;
-	struct outputs outputs; /* that the members of the current archive tell of */
+	struct outputs outputs; /* that the members of the current archive name */
 	struct layer_builder builder;
 	size_t layer_start; /* position in the tree of the open layer's first member */
 	struct buffer path;
@@ -42,8 +42,8 @@ static bool same_name(const char *a, const char *b)
 	return path_clean(left, &ignored) && path_clean(right, &ignored) && strcmp(left, right) == 0;
 }
 
-/* A repeated member replaces the earlier one. Any other meeting at one path is a conflict, and is settled later. */
-static struct entry *keep(struct walker *walker, const struct entry *entry)
+/* A repeated member replaces the earlier one. Any other pair at one path is a conflict, and is resolved later. */
+static struct entry *remember(struct walker *walker, const struct entry *entry)
 {
 	struct entry *kept = tree_add(&walker->tree, entry);
 	struct entry *before = path_set_add_last(&walker->paths, &walker->tree.entries);
@@ -57,7 +57,7 @@ static struct entry *keep(struct walker *walker, const struct entry *entry)
 	return kept;
 }
 
-static bool fill(struct walker *walker, struct entry *entry, struct reader *content, struct error *err)
+static bool add_to_layer(struct walker *walker, struct entry *entry, struct reader *content, struct error *err)
 {
 	size_t layers = walker->builder.stack->layers.count;
 
@@ -103,24 +103,25 @@ static bool add_link(struct walker *walker, struct entry *link, const char *targ
 	link->executable = file->executable;
 	link->target = file->type == ENTRY_SYMLINK ? file->target : NULL;
 	if (!link->size)
-		return fill(walker, keep(walker, link), NULL, err);
+		return add_to_layer(walker, remember(walker, link), NULL, err);
 	/* A file that is itself a waiting link has no content to share yet. */
 	if (walker->builder.layer && position > walker->layer_start && file->source != walker->names) {
 		if (layer_builder_fits(&walker->builder, link)) {
 			copy_content_of(link, file);
-			return fill(walker, keep(walker, link), NULL, err);
+			return add_to_layer(walker, remember(walker, link), NULL, err);
 		}
 		/* In an open layer, a later member could still replace the file before it is stored. */
 		if (!layer_builder_close(&walker->builder, err))
 			return false;
 	}
-	LIST_PUSH(&walker->late, ((struct late_link){ keep(walker, link), file }));
+	LIST_PUSH(&walker->late, ((struct late_link){ remember(walker, link), file }));
 	return true;
 }
 
 /*
- * A checksum of the whole archive is checked at its end, when layers of it are stored already. If it fails, their
- * bytes must not be on record as those of the sound archive, which has the same fingerprint.
+ * The checksum of a whole archive is checked at its end, when some of its layers are stored already. If it fails, a
+ * later build must not reuse those layers for the intact archive, which has the same fingerprint. So such members get
+ * no version.
  */
 static bool may_prove_damaged(const struct stream *stream, const struct member *member)
 {
@@ -130,7 +131,7 @@ static bool may_prove_damaged(const struct stream *stream, const struct member *
 	return member->content != NULL;
 }
 
-static bool take(struct walker *walker, const struct member *member, struct error *err)
+static bool add_member(struct walker *walker, const struct member *member, struct error *err)
 {
 	const uint64_t place[] = { walker->version_seed, walker->ordinal++ };
 	struct entry entry = member->entry, *kept;
@@ -147,7 +148,7 @@ static bool take(struct walker *walker, const struct member *member, struct erro
 		walker->version_seed && !may_prove_damaged(walker->stream, member) ? hash64(place, sizeof(place)) : 0;
 	if (member->hard_link)
 		return add_link(walker, &entry, member->hard_link, err);
-	kept = keep(walker, &entry);
+	kept = remember(walker, &entry);
 	if (entry.type == ENTRY_FILE && member->content)
 		content = source_checked(&entry, reader_borrowed(member->content));
 	if (walker->stream->is_archive && !checkout_read_member(&walker->outputs, &entry, content, &text, err))
@@ -156,7 +157,7 @@ static bool take(struct walker *walker, const struct member *member, struct erro
 		reader_close(content);
 		content = reader_of_memory(text.data, text.size);
 	}
-	return fill(walker, kept, content, err);
+	return add_to_layer(walker, kept, content, err);
 }
 
 static bool visit(void *context, const struct member *member, struct error *err)
@@ -164,23 +165,23 @@ static bool visit(void *context, const struct member *member, struct error *err)
 	struct walker *walker = context;
 	bool has_valid_name = empty_folders_note(&walker->folders, &member->entry);
 
-	return (member->entry.type == ENTRY_FOLDER && has_valid_name) || take(walker, member, err);
+	return (member->entry.type == ENTRY_FOLDER && has_valid_name) || add_member(walker, member, err);
 }
 
-static bool take_empty_folders(struct walker *walker, struct error *err)
+static bool add_empty_folders(struct walker *walker, struct error *err)
 {
 	const struct entries *folders = &walker->folders.tree.entries;
 
 	for (size_t i = 0; i < folders->count; i++)
-		if (!folders->items[i]->shadowed && !take(walker, &(struct member){ *folders->items[i] }, err))
+		if (!folders->items[i]->shadowed && !add_member(walker, &(struct member){ *folders->items[i] }, err))
 			return false;
 	empty_folders_release(&walker->folders);
 	return true;
 }
 
-static bool take_estimated(struct walker *walker, const struct entry *file, struct member *whole, struct error *err)
+static bool add_estimated(struct walker *walker, const struct entry *file, struct member *whole, struct error *err)
 {
-	if (!file->source->estimate(file, &whole->entry.size, err) || !take(walker, whole, err))
+	if (!file->source->estimate(file, &whole->entry.size, err) || !add_member(walker, whole, err))
 		return false;
 	if (walker->path.size)
 		walker->builder.layer->spool_size += whole->entry.size;
@@ -195,7 +196,7 @@ static bool walk_archive(struct walker *walker, struct error *err)
 	size_t first = all->count;
 
 	outputs_release(&walker->outputs);
-	if (!archive_walk(stream->unpacker, &input, visit, walker, err) || !take_empty_folders(walker, err))
+	if (!archive_walk(stream->unpacker, &input, visit, walker, err) || !add_empty_folders(walker, err))
 		return false;
 	return !walker->outputs.count ||
 	       checkout_check_members(stream, &walker->outputs,
@@ -215,9 +216,9 @@ static bool walk_stream(struct walker *walker, struct error *err)
 	if (stream->is_archive)
 		return walk_archive(walker, err);
 	if (walker->settings->options->dry_run && first->source->estimate)
-		return take_estimated(walker, first, &whole, err);
+		return add_estimated(walker, first, &whole, err);
 	whole.content = content = source_read(first, err);
-	return content && take(walker, &whole, err);
+	return content && add_member(walker, &whole, err);
 }
 
 /* Members that are opened later are counted then. */
