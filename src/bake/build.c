@@ -44,7 +44,7 @@ static bool open_sources_and_outputs(struct bake *bake, struct error *err)
 	for (size_t i = 0; i < targets->count; i++)
 		if (targets->items[i].reference.layout)
 			strings_add(&bake->context.own_paths, targets->items[i].reference.layout);
-	if (settings->stores_layers && (!targets_check_siblings(targets, &settings->format, err) ||
+	if (settings->stores_layers && (!targets_check_siblings(targets, &settings->format, NULL, err) ||
 					(settings->shard_count && !shard_check_tag(settings, targets, err))))
 		return false;
 	if (settings->writes_file &&
@@ -91,7 +91,12 @@ static bool cut_listed(struct bake *bake, struct error *err)
 /* The checks that can be made once the listed files are cut, and before any layer is made. */
 static bool check_before_submitting(struct bake *bake, struct error *err)
 {
-	return validate_manifest_size(&bake->image, &bake->settings, err);
+	const struct settings *settings = &bake->settings;
+	const struct image_totals totals = { bake->image.listed_files, bake->image.listed_bytes };
+	bool totals_are_final = settings->stores_layers && !settings->shard_count && !bake->image.may_overlap;
+
+	return validate_manifest_size(&bake->image, settings, err) &&
+	       (!totals_are_final || targets_check_siblings(&bake->targets, &settings->format, &totals, err));
 }
 
 /* With no streams the whole tree is known, so it is validated before a byte is sent. */

@@ -133,17 +133,19 @@ struct naming target_naming(const struct target *target, size_t tag, const struc
 	return (struct naming){ target->store, target->tags.items[tag], target->origin, sibling_suffix(format) };
 }
 
-static bool check_sibling(const struct target *target, const struct naming *naming, struct error *err)
+static bool check_sibling(const struct target *target, const struct naming *naming, const struct image_totals *totals,
+			  struct error *err)
 {
 	AUTO_FREE char *sibling = string_format("%s%s", naming->tag, naming->suffix);
 
 	if (!strings_contain(&target->tags, sibling))
-		return tags_check(naming, err);
+		return tags_check(naming, totals, err);
 	error_of_kind(err, ERROR_USAGE, "the tag %s is also that of the sibling of %s", sibling, naming->tag);
 	return error_hint(err, "leave out -t %s: the build writes it by itself", sibling);
 }
 
-bool targets_check_siblings(const struct targets *targets, const struct format *format, struct error *err)
+bool targets_check_siblings(const struct targets *targets, const struct format *format,
+			    const struct image_totals *totals, struct error *err)
 {
 	for (size_t i = 0; i < targets->count && sibling_suffix(format); i++) {
 		const struct target *target = &targets->items[i];
@@ -151,7 +153,7 @@ bool targets_check_siblings(const struct targets *targets, const struct format *
 		for (size_t j = 0; j < target->tags.count; j++) {
 			struct naming naming = target_naming(target, j, format);
 
-			if (!check_sibling(target, &naming, err))
+			if (!check_sibling(target, &naming, totals, err))
 				return false;
 		}
 	}

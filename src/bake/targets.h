@@ -27,8 +27,9 @@ bool targets_parse(struct targets *targets, struct settings *settings, struct er
 /* Opens the stores, checks that each accepts a push, and lowers the settings to their limits. */
 bool targets_open(struct targets *targets, struct settings *settings, const struct store_options *store_options,
 		  struct error *err);
-/* Fails for a tag whose sibling tag would replace an image that is not its sibling. */
-bool targets_check_siblings(const struct targets *targets, const struct format *format, struct error *err);
+/* Fails for a tag whose sibling tag would replace an image that is not its sibling. `totals` may be NULL. */
+bool targets_check_siblings(const struct targets *targets, const struct format *format,
+			    const struct image_totals *totals, struct error *err);
 /* The target whose name goes into the result: the first registry, since a pod can use that, or else the first layout.
  */
 const struct target *targets_leading(const struct targets *targets);

@@ -305,11 +305,13 @@ bool dataset_copy(struct store *to, const char *tag, bool is_chosen, struct stor
 	SCOPED(copier) copier = { .to = to, .from = from, .report = report };
 	AUTO_FREE char *origin = origin_of(from, name);
 	struct naming naming = { to, tag, origin };
+	struct image_totals totals;
 
 	if (!collect_all(&copier, name, err) || !store_check_write(to, err) || !check_limits(&copier, err))
 		return false;
 	naming.suffix = choose_suffix(&copier, tag);
-	if (tag && (!check_origin(&copier, &naming, is_chosen, err) || !tags_check(&naming, err)))
+	if (tag && (!check_origin(&copier, &naming, is_chosen, err) ||
+		    !tags_check(&naming, tags_read_totals(top_of(&copier.image), &totals) ? &totals : NULL, err)))
 		return false;
 	for (unsigned tries = 1; !copy_all(&copier, naming, err); tries++)
 		if (err->kind != ERROR_MISSING || tries == COPY_TRIES)

@@ -89,17 +89,38 @@ bool sibling_refuse(const struct naming *naming, struct error *err)
 			  naming->tag, naming->tag, naming->suffix);
 }
 
-bool tags_check(const struct naming *naming, struct error *err)
+bool sibling_get_pair(const struct naming *naming, struct document *root, struct document *sibling, bool *is_ours,
+		      struct error *err)
 {
+	*is_ours = true;
+	if (!manifest_get_if_any(naming->store, naming->tag, root, err) ||
+	    (naming->suffix && !sibling_get(naming, naming->suffix, root, sibling, is_ours, err)))
+		return false;
+	/* A racing build writes a new TAG before its sibling, so it may have written both just now. */
+	return root->json || !sibling->json || manifest_get_if_any(naming->store, naming->tag, root, err);
+}
+
+bool tags_read_totals(const struct document *index, struct image_totals *totals)
+{
+	const char *files = manifest_annotation(index->json, ANNOTATION_FILES);
+	const char *bytes = manifest_annotation(index->json, ANNOTATION_BYTES);
+
+	return files && bytes && text_to_u64(files, &totals->files) && text_to_u64(bytes, &totals->bytes);
+}
+
+bool tags_check(const struct naming *naming, const struct image_totals *totals, struct error *err)
+{
+	struct image_totals held;
 	SCOPED(document) root = { 0 };
 	SCOPED(document) sibling = { 0 };
 	bool is_ours;
 
 	if (!naming->suffix)
 		return true;
-	if (!manifest_get_if_any(naming->store, naming->tag, &root, err) ||
-	    !sibling_get(naming, naming->suffix, &root, &sibling, &is_ours, err))
+	if (!sibling_get_pair(naming, &root, &sibling, &is_ours, err))
 		return error_wrap(err, "find out whether %s%s may be replaced", naming->tag, naming->suffix);
+	if (is_ours && !root.json && totals && tags_read_totals(&sibling, &held))
+		is_ours = held.files == totals->files && held.bytes == totals->bytes;
 	return is_ours || sibling_refuse(naming, err);
 }
 

@@ -5,10 +5,13 @@
 
 /*
  * Reads TAG with this suffix into `sibling`, which stays zeroed if there is none. `root` is what TAG names, or zeroed.
- * *is_ours is false for an image that must not be replaced.
+ * *is_ours is false for an image that is no sibling, and so must not be replaced.
  */
 bool sibling_get(const struct naming *naming, const char *suffix, const struct document *root, struct document *sibling,
 		 bool *is_ours, struct error *err);
+/* Reads TAG, and then as above for the naming's own suffix, if it has one. */
+bool sibling_get_pair(const struct naming *naming, struct document *root, struct document *sibling, bool *is_ours,
+		      struct error *err);
 /* Sets the error for such an image under the naming's own suffix, and returns false. */
 bool sibling_refuse(const struct naming *naming, struct error *err);
 

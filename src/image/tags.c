@@ -72,7 +72,7 @@ static bool renew_stale(struct mover *mover, const struct naming *naming, const 
 
 	if (!sibling_get(naming, suffix, root, &stale, &is_ours, err))
 		return err->kind == ERROR_FAILED || err->kind == ERROR_DAMAGED;
-	if (!stale.json || !is_ours || tags_agree(image, &stale))
+	if (!stale.json || !is_ours || !tags_agree(root, &stale) || tags_agree(image, &stale))
 		return true;
 	sibling_make_stand_in(&stand_in, image);
 	if (write_tag(mover, naming, suffix, &stand_in, &stale, err)) {
@@ -121,18 +121,21 @@ static bool note_origin(const struct naming *naming, bool has_moved, struct erro
 	       store_set_origin(naming->store, naming->tag, naming->origin, err);
 }
 
-/* The sibling goes first, unless it is new beside a TAG that may turn out to be immutable. Clears a refused suffix. */
-static bool move_pair(struct mover *mover, struct naming *naming, const struct document *root, struct error *err)
+/*
+ * Reads what TAG names now into `root`. A sibling's tag moves first, but a new one follows TAG: without TAG, nothing
+ * would show whose it is. Clears a refused suffix.
+ */
+static bool move_pair(struct mover *mover, struct naming *naming, struct document *root, struct error *err)
 {
 	const struct tagged_image *image = mover->image;
 	SCOPED(document) sibling = { 0 };
-	bool is_ours = true, is_first;
+	bool is_ours, is_first;
 
-	if (naming->suffix && !sibling_get(naming, naming->suffix, root, &sibling, &is_ours, err))
+	if (!sibling_get_pair(naming, root, &sibling, &is_ours, err))
 		return false;
-	if (!is_ours)
+	if (!is_ours || (sibling.json && !root->json && !is_same(&sibling, image->sibling)))
 		return sibling_refuse(naming, err);
-	is_first = root->json && !sibling.json;
+	is_first = !sibling.json;
 	if (!keep_other_origin(mover, naming, root, err) ||
 	    (is_first && !write_tag(mover, naming, "", image->root, root, err)))
 		return false;
@@ -201,8 +204,7 @@ static bool move_all_of(struct mover *mover, struct naming *naming, struct error
 {
 	SCOPED(document) root = { 0 };
 
-	if (!manifest_get_if_any(naming->store, naming->tag, &root, err) || !move_pair(mover, naming, &root, err) ||
-	    !note_origin(naming, !is_same(&root, mover->image->root), err))
+	if (!move_pair(mover, naming, &root, err) || !note_origin(naming, !is_same(&root, mover->image->root), err))
 		return false;
 	for (const char *const *suffix = sibling_suffixes; *suffix; suffix++)
 		if ((!naming->suffix || strcmp(*suffix, naming->suffix) != 0) &&
@@ -232,24 +234,12 @@ static void undo(const struct mover *mover, bool is_broken)
 	cancel_end_grace();
 }
 
-struct totals {
-	uint64_t files, bytes;
-};
-
-static bool read_totals(const struct document *root, struct totals *totals)
-{
-	const char *files = manifest_annotation(root->json, ANNOTATION_FILES);
-	const char *bytes = manifest_annotation(root->json, ANNOTATION_BYTES);
-
-	return files && bytes && text_to_u64(files, &totals->files) && text_to_u64(bytes, &totals->bytes);
-}
-
 static void warn_if_nearly_emptied(const struct mover *mover, const struct step *step)
 {
 	AUTO_FREE char *name = reference_format(store_reference(step->store), step->tag, NULL);
-	struct totals before, now;
+	struct image_totals before, now;
 
-	if (step->is_named && read_totals(&step->before, &before) && read_totals(mover->image->root, &now) &&
+	if (step->is_named && tags_read_totals(&step->before, &before) && tags_read_totals(mover->image->root, &now) &&
 	    ((double)now.files * 10 < (double)before.files || (double)now.bytes * 10 < (double)before.bytes))
 		report_warning(mover->report,
 			       "%s shrank to under a tenth: from %s file%s (%s) to %s file%s (%s). If the source was "

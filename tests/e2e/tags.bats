@@ -70,11 +70,18 @@ listed() {
 	assert_error 1 "not the sibling"
 }
 
-@test "a sibling that the first release left without its tag is replaced" {
-	tar -xf "$REPO/tests/fixtures/images-v1.tar.xz"
-	databake push -q oci:images:erofs-zstd-erofs "$REPO_NAME:v1-erofs"
-	build_to new "$REPO_NAME:v1"
-	assert_equal "$(holds "$REPO_NAME:v1-erofs") $(listed "$REPO_NAME")" "new v1"
+@test "a sibling whose tag is absent is kept, unless the new image has that very sibling" {
+	put same/file mind
+	build_to mine "$REPO_NAME:v1"
+	crane tag "$REPO_NAME:v1-erofs" prod-erofs
+	start_proxy "$REGISTRY"
+	run build_to new "$PROXY/$NAME:prod"
+	assert_error 1 "prod-erofs names an image that is not the sibling of prod"
+	assert_equal "$(proxy_count '^(PATCH|PUT) ')" 0
+	run build_to same "$REPO_NAME:prod"
+	assert_error 1 "not the sibling"
+	build_to mine "$REPO_NAME:prod"
+	assert_equal "$(holds "$REPO_NAME":prod{,-erofs})" "mine mine"
 }
 
 @test "one build cannot name both a tag and its sibling" {

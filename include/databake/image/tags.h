@@ -11,8 +11,19 @@ struct naming {
 	const char *suffix; /* of its sibling; NULL if it has none in this store */
 };
 
-/* Before any work: refuses if the sibling's tag names something else than an earlier sibling of this tag. */
-bool tags_check(const struct naming *naming, struct error *err);
+/* The regular files of an image, and their total size. */
+struct image_totals {
+	uint64_t files, bytes;
+};
+/* False if the index does not state them. */
+bool tags_read_totals(const struct document *index, struct image_totals *totals);
+
+/*
+ * Before any work: refuses if the sibling's tag names anything but an earlier sibling of this tag. A sibling whose tag
+ * is absent belongs to it only if the new image has that very sibling. tags_move() decides that, but other `totals`
+ * rule it out here. They are NULL while they are not known.
+ */
+bool tags_check(const struct naming *naming, const struct image_totals *totals, struct error *err);
 
 /* An image whose manifests are stored already. All is borrowed. */
 struct tagged_image {

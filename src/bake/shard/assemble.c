@@ -205,7 +205,7 @@ static json_t *assemble(struct bake *bake, struct build_options *options, const 
 	    !take_plan(bake, options, status->notes[0], err) || !pins_join(&bake->inputs, status->notes, shards, err) ||
 	    !pins_report(&bake->inputs, settings->environment, err))
 		return NULL;
-	if (!targets_check_siblings(&bake->targets, &settings->format, err) ||
+	if (!targets_check_siblings(&bake->targets, &settings->format, NULL, err) ||
 	    !reuse_open(&bake->reuse, settings, &bake->targets, &bake->store_options, err) ||
 	    !resources_start(&bake->resources, settings, bake->store_options.scratch, err))
 		return NULL;
