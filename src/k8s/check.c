@@ -63,13 +63,9 @@ static json_t *trial_pod(bool with_volume)
 		"[\"ALL\"]}}}]}}";
 	json_t *pod = memory_checked(json_loads(text, 0, NULL));
 
-	if (with_volume) {
-		json_object_set_new(k8s_field(pod, "spec"), "volumes",
-				    json_pack("[{s:s, s:{s:s}}]", "name", "dataset", "image", "reference",
-					      "example.invalid/dataset:1"));
-		json_object_set_new(json_array_get(k8s_field(pod, "spec.containers"), 0), "volumeMounts",
-				    json_pack("[{s:s, s:s}]", "name", "dataset", "mountPath", "/data"));
-	}
+	if (with_volume)
+		k8s_add_volume(pod, json_array_get(k8s_field(pod, "spec.containers"), 0), "dataset", "/data", false,
+			       "image", json_pack("{s:s}", "reference", "example.invalid/dataset:1"));
 	return pod;
 }
 

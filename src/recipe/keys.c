@@ -52,47 +52,37 @@ const struct option *key_opposite(const struct option *table, const struct optio
 	return option_find(table, name);
 }
 
-struct words {
-	const char **items;
-	size_t count, capacity;
-};
-
-static void words_release(struct words *words)
-{
-	free(words->items);
-}
-
 /* Ends with NULL. */
-static struct words keys_of(const struct option *table)
+static struct strings keys_of(const struct option *table)
 {
-	struct words keys = { 0 };
+	struct strings keys = { 0 };
 
-	LIST_PUSH(&keys, table == build_option_table ? KEY_SOURCES : KEY_FROM);
+	strings_add(&keys, table == build_option_table ? KEY_SOURCES : KEY_FROM);
 	for (const struct option *option = table; option->name; option++)
 		if (key_of(table, option))
-			LIST_PUSH(&keys, key_of(table, option));
-	LIST_PUSH(&keys, NULL);
+			strings_add(&keys, key_of(table, option));
+	strings_add(&keys, NULL);
 	return keys;
 }
 
-static const char *exact_key(const struct words *keys, const char *typed)
+static const char *exact_key(const struct strings *keys, const char *typed)
 {
-	for (const char **key = keys->items; *key; key++)
+	for (char **key = keys->items; *key; key++)
 		if (key_is(typed, *key))
 			return *key;
 	return NULL;
 }
 
-static const char *nearest_key(const struct words *keys, const char *typed)
+static const char *nearest_key(const struct strings *keys, const char *typed)
 {
 	AUTO_FREE char *negated = string_format("no-%s", typed);
 	AUTO_FREE char *folded = fold(typed);
 	const char *key = exact_key(keys, negated);
 
 	if (!key)
-		key = text_nearest(typed, keys->items);
+		key = text_nearest(typed, (const char *const *)keys->items);
 	if (!key)
-		key = text_nearest(folded, keys->items);
+		key = text_nearest(folded, (const char *const *)keys->items);
 	for (size_t i = 0; !key && strlen(folded) > 2 && keys->items[i]; i++)
 		if (text_after(keys->items[i], folded))
 			key = keys->items[i];
@@ -107,11 +97,11 @@ static const struct option *flag_named(const struct option *table, const char *t
 	return NULL;
 }
 
-static bool hint_all_keys(const struct words *keys, struct error *err)
+static bool hint_all_keys(const struct strings *keys, struct error *err)
 {
 	SCOPED(buffer) list = { 0 };
 
-	for (const char **key = keys->items; *key; key++)
+	for (char **key = keys->items; *key; key++)
 		buffer_format(&list, "%s%s", list.size ? ", " : "", *key);
 	return error_hint(err, "the keys here are %s", buffer_text(&list));
 }
@@ -120,8 +110,8 @@ bool key_refuse(const struct markup *markup, const struct option *table, const s
 		struct error *err)
 {
 	bool top = table == build_option_table;
-	SCOPED(words) here = keys_of(table);
-	SCOPED(words) elsewhere = keys_of(top ? source_option_table : build_option_table);
+	SCOPED(strings) here = keys_of(table);
+	SCOPED(strings) elsewhere = keys_of(top ? source_option_table : build_option_table);
 	const char *place = top ? "in an item of `sources`" : "at the top of the recipe, without indentation";
 	const char *typed = markup_key_for_message(key);
 	const struct option *flag = flag_named(table, typed);
