@@ -56,11 +56,6 @@ void cancel_begin_grace(void)
 	before_grace = cancel_enter(&grace);
 }
 
-bool cancel_in_grace(void)
-{
-	return current == &grace;
-}
-
 void cancel_end_grace(void)
 {
 	cancel_enter(before_grace);

@@ -252,7 +252,8 @@ static void start_silent_mount(const struct layer_info *layer, uint64_t *offsets
 	struct error err;
 
 	silent.store.ops = &ops;
-	silent.requests = silent.scope.cancelled = 0;
+	silent.requests = 0;
+	silent.scope.cancelled = false;
 	silent.scope.parent = cancel_enter(&silent.scope);
 	silent.image = lazy_image_open(the.cache, &(struct cached_image){ &silent.store, layer, 1 }, &err);
 	silent.readers = pool_start(count, read_in_vain, NULL);

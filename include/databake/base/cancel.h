@@ -40,7 +40,6 @@ bool cancel_sleep(double seconds, struct error *err);
  * scope with no parent, which is cancelled when a few seconds have passed.
  */
 void cancel_begin_grace(void);
-bool cancel_in_grace(void);
 void cancel_end_grace(void);
 
 /* As pthread_create(), in the caller's scope. */

@@ -1,4 +1,7 @@
-/* Jobs on a whole image. Each runs its own threads, and shows progress through `report`, which may be NULL. */
+/*
+ * These are the commands that work on a whole image: verify, extract, pack, diff, copy and describe. Each borrows its
+ * arguments, runs its own threads, and shows progress through `report`, which may be NULL. Any thread may call.
+ */
 #pragma once
 
 #include "databake/image/image.h"
