@@ -8,6 +8,7 @@
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define HIDDEN "..."
+#define MAX_EXTENSION 11
 
 /* The length of "https://", or of "urls:https://". 0 when there is none. */
 static size_t scheme_length(const char *text)
@@ -80,6 +81,33 @@ static char *redact_without_scheme(const char *text)
 	return is_web || names_host || strchr(end, '=') ? string_copy_n(text, (size_t)(end - text)) : string_copy(text);
 }
 
+/* Names such as x=1&y=2.png are honest, unless a part of them is called like a secret. */
+static bool is_file_name(const char *text, size_t length)
+{
+	static const char *const words[] = { "token", "sig", "key", "secret", "pass", "auth" };
+	AUTO_FREE char *name = string_copy_n(text, length);
+	const char *dot = strrchr(name, '.');
+
+	for (size_t i = 0; i < COUNT_OF(words); i++)
+		if (strcasestr(name, words[i]))
+			return false;
+	return dot && strlen(dot + 1) <= MAX_EXTENSION && !strchr(dot, '=');
+}
+
+size_t url_path_length(const char *path, size_t length)
+{
+	for (size_t i = 0; i < length; i++) {
+		const char *name = path[i] == '&'                    ? path + i + 1
+				   : strncasecmp(path + i, "%3F", 3) ? NULL
+								     : path + i + 3;
+		const char *end = name ? name + strspn(name, LETTERS DIGITS "-_") : NULL;
+
+		if (end != name && (*end == '=' || !strncasecmp(end, "%3D", 3)) && !is_file_name(path + i, length - i))
+			return i;
+	}
+	return length;
+}
+
 char *url_redact(const char *text)
 {
 	size_t scheme = scheme_length(text);
@@ -92,7 +120,12 @@ char *url_redact(const char *text)
 		return after_doubtful_login(text, scheme, at);
 	if (!login_end && has_bad_port(host))
 		return after_doubtful_login(text, scheme, NULL);
-	return string_format("%.*s%.*s", (int)scheme, text, (int)strcspn(host, "?#;"), host);
+
+	size_t length = strcspn(host, "?#;");
+
+	if (memmem(text, scheme, "http", 4))
+		length = url_path_length(host, length);
+	return string_format("%.*s%.*s", (int)scheme, text, (int)length, host);
 }
 
 char *url_redact_path(const char *text)

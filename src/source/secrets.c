@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "databake/base/text.h"
+#include "databake/io/file.h"
 #include "databake/tree/path.h"
 #include "s3/profile.h"
 
@@ -169,6 +170,45 @@ static void add_ssh_keys(const struct environment *environment, struct strings *
 	}
 }
 
+/* The files of `credential.helper = store --file=PATH`, in a Git setting or a file of them. */
+static void add_git_stores(const struct environment *environment, struct strings *paths, const char *text)
+{
+	static const char flag[] = "store --file";
+
+	while ((text = strstr(text, flag))) {
+		size_t gap = strlen(flag) + strspn(text + strlen(flag), "= \t\\\"'");
+		bool quoted = strchr("\"'", text[gap - 1]);
+		AUTO_FREE char *path =
+			string_copy_n(text + gap, strcspn(text + gap, quoted ? "\\\"'\r\n" : " \t\"\r\n"));
+		AUTO_FREE char *in_home =
+			text_after(path, "$HOME/") ? string_format("~%s", path + strlen("$HOME")) : NULL;
+
+		add_matches(environment, paths, in_home ? in_home : path, "");
+		text += gap;
+	}
+}
+
+static void add_git_credentials(const struct environment *environment, struct strings *paths)
+{
+	SCOPED(strings) configs = { 0 };
+
+	add_matches(environment, &configs, "/etc/gitconfig", "");
+	add_matches(environment, &configs, environment_get(environment, "GIT_CONFIG_SYSTEM"), "");
+	for (size_t i = 0; i < COUNT_OF(places); i++)
+		if (text_ends_with(places[i][1], "/git/config") || !strcmp(places[i][1], "/.gitconfig") ||
+		    !strcmp(places[i][0], "GIT_CONFIG_GLOBAL"))
+			add_matches(environment, &configs, environment_get(environment, places[i][0]), places[i][1]);
+	for (size_t i = 0; i < configs.count; i++) {
+		SCOPED(buffer) text = { 0 };
+
+		file_read(configs.items[i], &text, MiB, &(struct error){ 0 });
+		add_git_stores(environment, paths, buffer_text(&text));
+	}
+	for (char *const *variable = environment_variables(environment); *variable; variable++)
+		if (text_after(*variable, "GIT_CONFIG_"))
+			add_git_stores(environment, paths, *variable);
+}
+
 void secrets_find_files(const struct environment *environment, struct strings *paths)
 {
 	AUTO_FREE char *podman = string_format("/run/containers/%u/auth.json", (unsigned)getuid());
@@ -180,4 +220,5 @@ void secrets_find_files(const struct environment *environment, struct strings *p
 	add_matches(environment, paths, "/etc", "/docker/certs.d/*/*.key");
 	add_profile_tokens(environment, paths);
 	add_ssh_keys(environment, paths);
+	add_git_credentials(environment, paths);
 }

@@ -67,6 +67,15 @@ OBJECT=annex/objects/Ab/Cd/$KEY/$KEY
 	assert_equal "$(baked_paths data)" "a ci/podman"
 }
 
+@test "the file of Git's credential store is left out, wherever it is" {
+	put data/a a
+	put data/ci/tokens https://me:hush@host
+	put "data/ci/more tokens" https://me:hush@host
+	printf '[credential]\nhelper = store --file=%s\nhelper = store --file \\"%s\\"\n' \
+		"$PWD/data/ci/tokens" "$PWD/data/ci/more tokens" >~/.gitconfig
+	assert_equal "$(baked_paths data)" a
+}
+
 @test "links to content that git-annex or DVC holds are followed, from a subfolder and in a submodule too" {
 	put "data/.git/$OBJECT" main
 	put "data/.git/modules/module/$OBJECT" part

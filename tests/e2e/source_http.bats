@@ -155,6 +155,9 @@ sha256_of() {
 		iconv -f UTF-8 -t UTF-16 >~/.netrc
 	try_build "http://ada@127.0.0.1:$WEB_PORT/private/table.csv"
 	assert_baked "$SITE/table.csv"
+	printf 'machine\xc2\xa0127.0.0.1 user ada password hush-word' >pasted
+	NETRC=pasted try_build "$WEB/private/table.csv"
+	assert_refused 1 "pasted: it has a no-break space"
 	faults
 	try_build "$STANDIN/table.csv" --anonymous
 	assert_success

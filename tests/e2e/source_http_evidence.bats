@@ -89,9 +89,9 @@ assert_holds() {
 	printf '%s\n' sources: "- {from: '$WEB"'/id/data.bin?id=${ID}&Signature=${SIGNATURE}'"', into: a}" \
 		"- {from: '$WEB/header/data.bin', header: {X-Split: '"'${SPLIT}'"', Cookie: '"'${SIGNATURE}'"'}, into: b}" \
 		"- {from: '$WEB/latest/data.bin', into: c}" "- {from: '$WEB/ticket/data.bin', into: d}" >databake.yaml
-	export ID=1 SPLIT=1 SIGNATURE=hush1
+	export ID=1 SPLIT=1 SIGNATURE=hushHUSHhushHUSHhush1
 	try_build
-	SIGNATURE=hush2 try_build --locked
+	SIGNATURE=hushHUSHhushHUSHhush2 try_build --locked
 	assert_success
 	ID=2 try_build --locked
 	assert_refused 1 /id/data.bin
@@ -230,4 +230,15 @@ assert_holds() {
 	first=$(digest_of "$WEB/fresh.bin")
 	sleep 2
 	assert_equal "$(digest_of "$WEB/fresh.bin")" "$first"
+}
+
+@test "who asks for a large file does not change the digest, but a header that may pick the file does" {
+	local first
+	noise 9000000 3 >"$SITE/large.bin"
+	touch -d 2024-01-01 "$SITE/large.bin"
+	first=$(digest_of "$WEB/large.bin")
+	assert_equal "$(digest_of "$WEB/large.bin" --header 'Authorization: Bearer a' --header 'X-Api-Key: b' \
+		--header 'User-Agent: c')" "$first"
+	assert_equal "$(digest_of "http://alice:hush@${WEB#http://}/large.bin")" "$first"
+	refute test "$(digest_of "$WEB/large.bin" --header 'X-Dataset-Key: a')" = "$first"
 }

@@ -5,10 +5,12 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include <cmocka.h>
 
 #include "../../src/source/common/names.h"
+#include "../../src/source/http/identity.h"
 #include "../../src/source/hub/address.h"
 #include "../../src/source/kinds.h"
 
@@ -125,9 +127,57 @@ static void hub_addresses_split_into_repository_revision_and_path(void **state)
 	assert_false(hub_is_address("https://hub.test/api/datasets/a/b/parquet/x/0.parquet", environment));
 }
 
+static bool is_same_file(const char *query, const char *other_query)
+{
+	AUTO_FREE char *url = string_format("http://h/a?%s", query),
+		       *other = string_format("http://h/a?%s", other_query);
+	AUTO_FREE char *identity = identity_of_url(url), *other_identity = identity_of_url(other);
+
+	return strcmp(identity, other_identity) == 0;
+}
+
+static void only_known_signatures_are_left_out_of_a_url(void **state)
+{
+	(void)state;
+	assert_true(is_same_file("x-goog-date=1&x-goog-signature=1", "x-goog-date=2&x-goog-signature=2"));
+	assert_true(is_same_file("sig=0123456789abcdef01234", "sig=abcdefGHIJKLmnop%2Bqrs%3D"));
+	assert_true(is_same_file("q-ak=1&q-sign-time=1;2&q-signature=1", "q-ak=1&q-sign-time=3;4&q-signature=2"));
+	assert_false(is_same_file("x-data-date=1", "x-data-date=2"));
+	assert_false(is_same_file("sig=ecg", "sig=eeg"));
+	assert_false(is_same_file("sig=0123456789abcdef01234;file=1", "sig=0123456789abcdef01234;file=2"));
+	assert_false(is_same_file("expires=1999999999;id=1", "expires=1999999999;id=2"));
+	assert_false(
+		is_same_file("signature=0123456789abcdef01234&policy=1", "signature=0123456789abcdef01234&policy=2"));
+}
+
+static void a_release_date_or_an_author_is_no_token(void **state)
+{
+	AUTO_FREE char *expiring = string_format("http://h/%lld/a", (long long)time(NULL) + 600);
+
+	(void)state;
+	assert_false(identity_is_fleeting("http://h/20240101120000/a", "http://h/a"));
+	assert_false(identity_is_fleeting("http://h/20240101T120000Z/a", "http://h/a"));
+	assert_false(identity_is_fleeting("http://h/1700000000/a?author=x&design=y", "http://h/a"));
+	assert_true(identity_is_fleeting("http://h/a?auth_key=x", "http://h/a"));
+	assert_true(identity_is_fleeting("http://h/a?accessToken=x", "http://h/a"));
+	assert_true(identity_is_fleeting(expiring, "http://h/a"));
+}
+
+static void a_mistyped_query_is_no_part_of_a_name(void **state)
+{
+	(void)state;
+	assert_name(name_of_url("http://h/d/a.csv&token=hush/hush.x", 2), "d/a.csv");
+	assert_name(name_of_url("http://h/a.csv%3Ft%3Dhush", 1), "a.csv");
+	assert_name(name_of_url("http://h/x=1&y=2.png", 1), "x=1&y=2.png");
+	assert_name(name_of_url("http://h/Q&A%3F", 1), "Q&A?");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(only_known_signatures_are_left_out_of_a_url),
+		cmocka_unit_test(a_release_date_or_an_author_is_no_token),
+		cmocka_unit_test(a_mistyped_query_is_no_part_of_a_name),
 		cmocka_unit_test(braces_expand_as_in_bash),
 		cmocka_unit_test(patterns_past_a_limit_are_refused_unexpanded),
 		cmocka_unit_test(a_server_chooses_the_name_but_never_the_folder),

@@ -89,6 +89,7 @@ static void profiles_read_as_the_aws_tools_write_them(void **state)
 {
 	char text[] = "; note\n[profile 'my lab']\r\n  Region = eu-west-3\n  s3 =\n    region = nested\n  key: a=b\n"
 		      "[default]\nregion=first\nregion=\"second\"\n";
+	char pasted[] = "[default]\naws_access_key_id\xC2\xA0= x\n";
 	char broken[] = "[default]\nsecret-on-its-own\n";
 	SCOPED(profiles) profiles = { 0 };
 	struct error err;
@@ -102,6 +103,8 @@ static void profiles_read_as_the_aws_tools_write_them(void **state)
 	assert_false(profiles_parse(&profiles, broken, &err));
 	assert_non_null(strstr(err.message, "line 2"));
 	assert_null(strstr(err.message, "secret"));
+	assert_false(profiles_parse(&profiles, pasted, &err));
+	assert_string_equal(err.message, "line 2 has a no-break space (U+00A0)");
 }
 
 static void a_comment_may_follow_a_value(void **state)

@@ -30,7 +30,9 @@ char *url_with_query(const char *text, const char *name, const char *value);
  * is unclear how far a login reaches, "..." stands for all that it could be. A text that looks like no address stays.
  */
 char *url_redact(const char *text);
-/* The same without the path, which in an address that a server hands out may be the secret. */
+/* How much of a path of `length` bytes comes before a mistyped query, as in /a&token=x and /a%3Ftoken=x. */
+size_t url_path_length(const char *path, size_t length);
+/* As url_redact(), but without the path, which in an address that a server hands out may be the secret. */
 char *url_redact_path(const char *text);
 /* Puts `shown` wherever the error quotes `text`. */
 void url_hide_in_error(struct error *err, const char *text, const char *shown);

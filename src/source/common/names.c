@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "databake/base/text.h"
+#include "databake/net/url.h"
 
 #define GROUP_LIMIT 16
 #define PATTERN_LIMIT 16384
@@ -215,13 +216,15 @@ static char *without_parameters(const char *segment, size_t length)
 char *name_of_url(const char *url, unsigned parts)
 {
 	const char *scheme_end = strstr(url, "://"), *host = scheme_end ? scheme_end + 3 : url;
-	const char *path = host + strcspn(host, "/?#"), *end = path + strcspn(path, "?#"), *start = end;
+	const char *path = host + strcspn(host, "/?#"), *end = path + url_path_length(path, strcspn(path, "?#")),
+		   *start = end;
 	SCOPED(buffer) name = { 0 };
 
 	while (parts && start > path)
 		parts -= *--start == '/';
 	while (start < end) {
-		size_t length = strcspn(++start, "/?#");
+		start++;
+		size_t length = MIN(strcspn(start, "/"), (size_t)(end - start));
 		AUTO_FREE char *raw = without_parameters(start, length), *decoded = string_copy(raw);
 		AUTO_FREE char *part = last_part(text_percent_decode(decoded) ? decoded : raw);
 

@@ -131,37 +131,29 @@ bool remote_is_header_host(const char *header_host, const char *url)
 	return strcmp(header_host, url) == 0 || url_same_origin(named, url);
 }
 
-static bool is_login(const char *line)
+static bool only_says_who_asks(const char *line)
 {
-	static const char *const words[] = { "auth",   "cookie",   "token",   "key",
-					     "secret", "password", "session", "user-agent" };
-	AUTO_FREE char *name = string_copy_n(line, strcspn(line, ":"));
+	static const char *const endings[] = { "authorization:", "auth:",       "cookie:",    "user-agent:",
+					       "token:",         "api-key:",    "api_key:",   "apikey:",
+					       "access-key:",    "auth-key:",   "secret:",    "subscription-key:",
+					       "password:",      "session-id:", "secret-key:" };
+	AUTO_FREE char *name = string_copy_n(line, strcspn(line, ":") + 1);
 
-	for (size_t i = 0; i < COUNT_OF(words); i++)
-		if (strcasestr(name, words[i]))
+	for (size_t i = 0; i < COUNT_OF(endings); i++)
+		if (strcasestr(name, endings[i]))
 			return true;
 	return false;
 }
 
-/* A sum, since the order of headers picks nothing. `is_left_out` may be NULL. */
-static uint64_t hash_headers(const struct strings *lines, bool (*is_left_out)(const char *line))
+/* A sum, since the order of headers picks nothing. */
+uint64_t remote_headers_hash(const struct strings *lines)
 {
 	uint64_t sum = 0;
 
 	for (size_t i = 0; i < lines->count; i++)
-		if (!is_left_out || !is_left_out(lines->items[i]))
+		if (!only_says_who_asks(lines->items[i]))
 			sum += hash64(lines->items[i], strlen(lines->items[i]));
 	return sum;
-}
-
-uint64_t remote_shared_headers_hash(const struct strings *lines)
-{
-	return hash_headers(lines, is_login);
-}
-
-uint64_t remote_headers_hash(const struct strings *lines, bool with_credentials)
-{
-	return hash_headers(lines, with_credentials ? NULL : remote_is_credential);
 }
 
 bool remote_etag_is_hash(const char *etag)

@@ -26,10 +26,8 @@ bool remote_is_credential(const char *line);
 char *remote_server_of(const char *text);
 /* Whether `url` is on the server that a --header-host names. */
 bool remote_is_header_host(const char *header_host, const char *url);
-/* A hash of the headers for a lock file, which is shared: those that only say who asks are left out. */
-uint64_t remote_shared_headers_hash(const struct strings *lines);
-/* A hash of them all, or of those that are no credentials. */
-uint64_t remote_headers_hash(const struct strings *lines, bool with_credentials);
+/* A hash of the headers that may pick a file. Those that only say who asks are left out. */
+uint64_t remote_headers_hash(const struct strings *lines);
 
 /* Whether an ETag will differ after another write. */
 enum etag_trust {

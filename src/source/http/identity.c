@@ -2,32 +2,47 @@
 
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 
 #include "databake/base/text.h"
 #include "databake/net/url.h"
 
 #define DIGITS "0123456789"
-#define ALPHANUMERICS DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
+#define UPPER_CASE "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define ALPHANUMERICS DIGITS LOWER_CASE UPPER_CASE
 #define UNIX_TIME_DIGITS 10
-#define TOKEN_LENGTH_MIN 16
+#define MIN_TOKEN_LENGTH 16
+#define MIN_SIGNATURE_LENGTH 20
+#define CLOCK_SKEW_SECONDS 3600
+#define MAX_EXPIRY_SECONDS (400 * 86400)
 
 /* Short names such as `st` and `policy` mean other things elsewhere, so they count only beside their scheme's marks. */
 static const struct signing {
-	const char *mark, *second_mark, *parameters;
+	const char *mark;
+	const char *second_mark; /* NULL: the first one's value must look like a signature */
+	const char *parameters;
 } signings[] = {
-	/* Version 2 of S3, GCS and OSS; CloudFront and Cloud CDN */
-	{ "signature", "signature",
-	  " signature expires awsaccesskeyid googleaccessid ossaccesskeyid accesskeyid security-token policy "
-	  "key-pair-id hash-algorithm keyname urlprefix " },
-	{ "sig", "sig", " sig expires " },
+	{ "signature", NULL, " signature expires " },
+	{ "sig", NULL, " sig expires " },
+	/* Version 2 of S3, GCS and OSS */
+	{ "signature", "awsaccesskeyid", " signature expires awsaccesskeyid x-amz-security-token " },
+	{ "signature", "googleaccessid", " signature expires googleaccessid " },
+	{ "signature", "ossaccesskeyid", " signature expires ossaccesskeyid security-token " },
+	{ "signature", "accesskeyid", " signature expires accesskeyid security-token x-obs-security-token " },
+	/* CloudFront and Cloud CDN */
+	{ "signature", "key-pair-id", " signature expires key-pair-id policy hash-algorithm " },
+	{ "signature", "keyname", " signature expires keyname urlprefix " },
 	/* Azure, to whose signature GitHub adds one of its own */
-	{ "sig", "sv", " sv ss srt sr sp st se sip spr si sdd ses skoid sktid skt ske sks skv saoid suoid scid jwt " },
+	{ "sig", "sv",
+	  " sig sv ss srt sr sp st se sip spr si sdd ses skoid sktid skt ske sks skv saoid suoid scid jwt " },
 	/* Tencent COS, OpenStack Swift, Akamai and Meta */
 	{ "q-signature", "q-ak",
-	  " q-signature q-ak q-sign-algorithm q-sign-time q-key-time q-header-list q-url-param-list " },
+	  " q-signature q-ak q-sign-algorithm q-sign-time q-key-time q-header-list q-url-param-list "
+	  "x-cos-security-token " },
 	{ "temp_url_sig", "temp_url_expires", " temp_url_sig temp_url_expires " },
 	{ "hdnts", "hdnts", " hdnts " },
-	{ "oh", "oh", " oh oe _nc_gid _nc_oc _nc_ohc " },
+	{ "oh", NULL, " oh oe _nc_gid _nc_oc _nc_ohc " },
 };
 
 /* Version 4 has the same names at every store, after x-amz-, x-goog-, x-oss- and so on. */
@@ -35,9 +50,9 @@ static const char version_4_names[] =
 	" algorithm credential date expires signedheaders signature signature-version additional-headers "
 	"security-token region-set ";
 
-static const char *const token_words[] = {
-	"token", "auth", "sig", "hmac", "jwt", "session", "nonce", "ticket", "expir"
-};
+static const char token_words[] =
+	" auth authorization authkey sig sign signature hmac jwt session sessionid nonce ticket expire expires expiry "
+	"expiration ";
 
 static bool is_listed(const char *list, const char *name, size_t length)
 {
@@ -46,19 +61,39 @@ static bool is_listed(const char *list, const char *name, size_t length)
 	return strcasestr(list, word);
 }
 
-static const char *next_parameter(const char *parameter)
+/* A semicolon separates too, but only before NAME=, since some signatures hold one. */
+static size_t parameter_length(const char *parameter)
 {
-	const char *ampersand = strchr(parameter, '&');
+	const char *end = parameter + strcspn(parameter, "&;");
 
-	return ampersand ? ampersand + 1 : NULL;
+	while (*end == ';' && end[1 + strcspn(end + 1, "&;=")] != '=')
+		end += 1 + strcspn(end + 1, "&;");
+	return (size_t)(end - parameter);
 }
 
-static bool has_parameter(const char *query, const char *name)
+static const char *next_parameter(const char *parameter)
 {
+	parameter += parameter_length(parameter);
+	return *parameter ? parameter + 1 : NULL;
+}
+
+/* NULL when the query has no such parameter. The caller frees it. */
+static char *value_of(const char *query, const char *name)
+{
+	size_t length = strlen(name);
+
 	for (; query; query = next_parameter(query))
-		if (!strncasecmp(query, name, strlen(name)) && query[strlen(name)] == '=')
-			return true;
-	return false;
+		if (!strncasecmp(query, name, length) && query[length] == '=')
+			return string_copy_n(query + length + 1, parameter_length(query) - length - 1);
+	return NULL;
+}
+
+/* Long, and hex or base64. */
+static bool looks_like_signature(const char *value)
+{
+	return strlen(value) >= MIN_SIGNATURE_LENGTH && (!value[strspn(value, DIGITS "abcdefABCDEF")] ||
+							 (!value[strspn(value, ALPHANUMERICS "+/=-_~%")] &&
+							  strpbrk(value, LOWER_CASE) && strpbrk(value, UPPER_CASE)));
 }
 
 /* A bit for each row of `signings` that the query follows. */
@@ -66,23 +101,40 @@ static unsigned signings_of(const char *query)
 {
 	unsigned found = 0;
 
-	for (size_t i = 0; i < COUNT_OF(signings); i++)
-		if (has_parameter(query, signings[i].mark) && has_parameter(query, signings[i].second_mark))
+	for (size_t i = 0; i < COUNT_OF(signings); i++) {
+		const char *second_mark = signings[i].second_mark;
+		AUTO_FREE char *first = value_of(query, signings[i].mark);
+		AUTO_FREE char *second = second_mark ? value_of(query, second_mark) : NULL;
+
+		if (first && (second_mark ? second != NULL : looks_like_signature(first)))
 			found |= 1U << i;
+	}
 	return found;
 }
 
-static bool only_grants_access(const char *parameter, unsigned followed)
+/* Whether the name is x-STORE-NAME, and the query has that store's signature. */
+static bool is_of_version_4(const char *query, const char *name, size_t length)
 {
-	size_t length = strcspn(parameter, "=&");
-	const char *dash = strncasecmp(parameter, "x-", 2) ? NULL : memchr(parameter + 2, '-', length - 2);
+	const char *dash = strncasecmp(name, "x-", 2) ? NULL : memchr(name + 2, '-', length - 2);
 
-	if (dash && is_listed(version_4_names, dash + 1, length - (size_t)(dash + 1 - parameter)))
-		return true;
+	if (!dash || !is_listed(version_4_names, dash + 1, length - (size_t)(dash + 1 - name)))
+		return false;
+
+	AUTO_FREE char *mark = string_format("%.*s-signature", (int)(dash - name), name);
+	AUTO_FREE char *signature = value_of(query, mark);
+
+	return signature != NULL;
+}
+
+static bool only_grants_access(const char *query, const char *parameter, unsigned followed)
+{
+	size_t length = strcspn(parameter, "=&;");
+
 	for (size_t i = 0; i < COUNT_OF(signings); i++)
 		if (followed & 1U << i && is_listed(signings[i].parameters, parameter, length))
 			return true;
-	return !strncasecmp(parameter, "expires=", 8) && strspn(parameter + 8, DIGITS) >= UNIX_TIME_DIGITS;
+	return is_of_version_4(query, parameter, length) ||
+	       (!strncasecmp(parameter, "expires=", 8) && strspn(parameter + 8, DIGITS) >= UNIX_TIME_DIGITS);
 }
 
 char *identity_of_url(const char *text)
@@ -95,34 +147,56 @@ char *identity_of_url(const char *text)
 		return string_copy(text);
 	unsigned followed = signings_of(url.query);
 
-	buffer_format(&identity, "%s %s://%s%s?", url.user ? url.user : "", url.scheme, url.authority, url.path);
+	buffer_format(&identity, "%s://%s%s?", url.scheme, url.authority, url.path);
 	for (const char *parameter = url.query; parameter; parameter = next_parameter(parameter))
-		if (!only_grants_access(parameter, followed))
-			buffer_format(&identity, "%.*s&", (int)strcspn(parameter, "&"), parameter);
+		if (!only_grants_access(url.query, parameter, followed))
+			buffer_format(&identity, "%.*s&", (int)parameter_length(parameter), parameter);
 	return buffer_take(&identity);
 }
 
+/* Whether a parameter's name holds "token", or has one of the token words as a whole word. */
 static bool names_token(const char *query)
 {
 	for (; query; query = next_parameter(query)) {
-		AUTO_FREE char *name = string_copy_n(query, strcspn(query, "=&"));
+		AUTO_FREE char *name = string_copy_n(query, strcspn(query, "=&;"));
 
-		for (size_t i = 0; i < COUNT_OF(token_words); i++)
-			if (strcasestr(name, token_words[i]))
+		if (strcasestr(name, "token"))
+			return true;
+		for (char *rest = name, *word; (word = strsep(&rest, "-_."));)
+			if (is_listed(token_words, word, strlen(word)))
 				return true;
 	}
 	return false;
 }
 
-/* A time or a long random word, which the server has added. */
+/* In seconds or milliseconds. An earlier time is that of a release, and one years ahead is a date like 2024010112. */
+static bool is_expiry_time(const char *word)
+{
+	size_t digits = strspn(word, DIGITS);
+	AUTO_FREE char *seconds = string_copy_n(word, MIN(digits, UNIX_TIME_DIGITS));
+	long long ahead = strtoll(seconds, NULL, 10) - time(NULL);
+
+	return !word[digits] && (digits == UNIX_TIME_DIGITS || digits == UNIX_TIME_DIGITS + 3) &&
+	       ahead > -CLOCK_SKEW_SECONDS && ahead < MAX_EXPIRY_SECONDS;
+}
+
+/* A date such as 20240101T120000Z has too few letters. */
+static bool looks_random(const char *word)
+{
+	size_t letters = 0;
+
+	for (const char *c = word; *c; c++)
+		letters += *c > '9';
+	return strlen(word) >= MIN_TOKEN_LENGTH && letters > 2 && strpbrk(word, DIGITS);
+}
+
+/* Whether the server has added an expiry time or a long random word. */
 static bool holds_new_token(const char *text, const char *asked)
 {
 	for (size_t length; *(text += strcspn(text, ALPHANUMERICS)); text += length) {
 		AUTO_FREE char *word = string_copy_n(text, length = strspn(text, ALPHANUMERICS));
 
-		if ((strspn(word, DIGITS) >= UNIX_TIME_DIGITS ||
-		     (length >= TOKEN_LENGTH_MIN && strpbrk(word, DIGITS))) &&
-		    !strstr(asked, word))
+		if ((is_expiry_time(word) || looks_random(word)) && !strstr(asked, word))
 			return true;
 	}
 	return false;

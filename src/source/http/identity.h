@@ -4,7 +4,7 @@
 #include "databake/base/memory.h"
 
 /*
- * The user, scheme, host, path and query, without signatures and expiry times. Whatever is not known to be one of those
+ * The scheme, host, path and query, without signatures and expiry times. Whatever is not known to be one of those
  * stays, so the result may hold secrets: it is only for hashing. The caller frees it.
  */
 char *identity_of_url(const char *text);

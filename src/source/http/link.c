@@ -189,8 +189,8 @@ static bool see_through(struct link *link, const struct visit *visit, const stru
 }
 
 /*
- * An ETag tells apart only the versions of one resource, so all that picks the resource goes with it. A lock file is
- * shared among people with other logins and nearer mirrors, so it leaves those out. The first bytes make up for that.
+ * An ETag tells apart only the versions of one resource, so all that picks the resource goes with it. Credentials are
+ * left out, since people must get the same digest and share a lock file. The first bytes make up for that.
  */
 static void weigh_evidence(struct link *link, const struct visit *visit, const struct http_response *response)
 {
@@ -207,14 +207,14 @@ static void weigh_evidence(struct link *link, const struct visit *visit, const s
 	link->pin = remote_version("%s", etag ? etag : link->modified ? link->modified : "");
 	link->identity = remote_version("%s %s %" PRIx64 " %" PRIx64, asked,
 					is_fleeting ? "" : strchr(strstr(served, "://") + 3, '/'),
-					remote_shared_headers_hash(headers), start);
+					remote_headers_hash(headers), start);
 	link->unpinned = !etag && !link->modified &&
 			 (link->gunzip || (link->size > PROBE_SIZE && visit->start_size == PROBE_SIZE));
 	link->is_settling = trust == ETAG_SETTLING;
+	/* Only a hash shows that a redirect to another host leads to a mirror. */
 	if (trust != ETAG_UNTRUSTED)
-		link->version =
-			remote_version("%s %s %" PRIx64 " %s %" PRIu64 " %" PRIx64, asked, served,
-				       remote_headers_hash(headers, !link->foreign), link->etag, link->size, start);
+		link->version = remote_version("%" PRIx64 " %s %s %" PRIu64, link->identity,
+					       remote_etag_is_hash(link->etag) ? "" : served, link->etag, link->size);
 	/* A redirect may move on to another file, whose ETag need not differ. */
 	if (response->redirected && !is_fleeting && !identity_may_expire(response->url))
 		link->target = string_copy(response->url);

@@ -40,8 +40,7 @@ struct s3_source {
 	char *prefix;    /* what, with an entry's origin, makes its key */
 	struct arena etags;
 	bool is_settling;
-	uint64_t place;       /* a hash of the server and the bucket */
-	uint64_t headers;     /* and of --header */
+	uint64_t place;       /* a hash of the server, the bucket and --header */
 	struct hashes listed; /* of the keys so far */
 	size_t listed_before; /* how many of them, sorted and at the start, are of earlier passes */
 };
@@ -49,6 +48,12 @@ struct s3_source {
 static uint64_t pin_of(const char *prefix, const char *name, const char *etag, uint64_t size)
 {
 	return etag ? remote_version("%s%s %s %" PRIu64, prefix, name, etag, size) : 0;
+}
+
+/* Some gateways make the ETag of a time and a size, so it holds only in one place. A hash holds for any copy. */
+static uint64_t place_for(const struct s3_source *self, const char *etag)
+{
+	return remote_etag_is_hash(etag) ? 0 : self->place;
 }
 
 static bool is_new(struct s3_source *self, const char *key)
@@ -92,10 +97,8 @@ static bool add_object(struct s3_source *self, const struct s3_object *object, s
 	if (object->etag && !text_after(object->etag, "W/")) {
 		self->is_settling |= object->trust == ETAG_SETTLING;
 		entry.detail = arena_string(&self->etags, object->etag, strlen(object->etag));
-		/* Some gateways make the ETag of a time and a size, so it counts only with all that picks the object.
-		 */
 		if (object->trust != ETAG_UNTRUSTED)
-			entry.version = remote_version("%" PRIx64 " %" PRIx64 " %" PRIx64, self->place, self->headers,
+			entry.version = remote_version("%" PRIx64 " %" PRIx64, place_for(self, object->etag),
 						       pin_of("", object->key, object->etag, object->size));
 	}
 	return listing_add(into, &entry, err);
@@ -277,8 +280,7 @@ static bool list_address(struct s3_source *self, struct listing *into, struct er
 		return false;
 	AUTO_FREE char *place = bucket_place(self->bucket);
 
-	self->place = remote_version("%s", place);
-	self->headers = remote_headers_hash(&self->options->headers, true);
+	self->place = remote_version("%s %" PRIx64, place, remote_headers_hash(&self->options->headers));
 	if (is_folder)
 		return list_prefix(self, into, err);
 	AUTO_FREE char *key = string_copy(self->key);
@@ -336,14 +338,9 @@ static uint64_t s3_pin(const struct entry *entry)
 	return pin_of(((struct s3_source *)entry->source)->prefix, entry->origin, entry->detail, entry->size);
 }
 
-/* Where the ETag is a hash, a copy of the bucket on another server passes for it. */
 static uint64_t s3_identity(const struct entry *entry)
 {
-	const struct s3_source *self = (struct s3_source *)entry->source;
-
-	if (!entry->detail || remote_etag_is_hash(entry->detail))
-		return 0;
-	return hash64_pair(self->place, remote_shared_headers_hash(&self->options->headers));
+	return entry->detail ? place_for((struct s3_source *)entry->source, entry->detail) : 0;
 }
 
 static const char *s3_unpinned(const struct entry *entry)
