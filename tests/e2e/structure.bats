@@ -36,6 +36,13 @@ setup_file() {
 	assert_output ""
 }
 
+@test "only the command line reads the environment" {
+	need nm
+	run awk '$2 == "U" && $3 ~ /^((secure_)?getenv|(un)?setenv|putenv|_*environ)$/ && !seen[$1]++ { print $1 }' \
+		"$BATS_FILE_TMPDIR/symbols"
+	assert_output src/cli
+}
+
 @test "only the command line prints or exits" {
 	need nm
 	run awk '$2 == "U" && $3 ~ /^(_?exit|(__)?printf(_chk)?|puts|putchar|stdout|stderr)$/ && !seen[$1]++ { print $1 }' \
