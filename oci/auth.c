@@ -1,4 +1,4 @@
-/* Answering a registry's challenge: with the login itself, or with a token that the login buys. */
+/* Answering a registry's challenge: with the credentials themselves, or with a token that is issued for them. */
 #include <string.h>
 
 #include "auth_file.h"
@@ -32,30 +32,30 @@ void auth_release(struct registry *registry)
 	forget_tokens(registry);
 	free(registry->tokens.items);
 	free(registry->refresh_token);
-	login_release(&registry->login);
+	credentials_release(&registry->credentials);
 	challenge_release(&registry->challenge);
 }
 
-/* A cloud's login lasts hours, a push longer. After a refusal it is read again, in case it has been replaced. */
-static bool read_login(struct registry *registry, bool *changed, struct error *err)
+/* A cloud's credentials last hours, a push longer. After a refusal they are read again, in case they are new. */
+static bool read_credentials(struct registry *registry, bool *changed, struct error *err)
 {
 	const struct reference *name = &registry->store.reference;
-	SCOPED(login) found = { 0 };
-	struct login old = registry->login;
+	SCOPED(credentials) found = { 0 };
+	struct credentials old = registry->credentials;
 	unsigned version = store_credentials_version(registry->store.options.credentials);
 
 	*changed = false;
-	if (registry->login_given)
+	if (registry->credentials_given)
 		return true;
-	if (!login_find(&found, name->host, name->repository, &registry->store.options, err))
+	if (!credentials_find(&found, name->host, name->repository, &registry->store.options, err))
 		return false;
-	registry->login_read = true;
-	registry->login_version = version;
+	registry->credentials_read = true;
+	registry->credentials_version = version;
 	*changed = !same_text(old.user, found.user) || !same_text(old.password, found.password) ||
 		   !same_text(old.identity_token, found.identity_token) ||
 		   !same_text(old.registry_token, found.registry_token);
 	if (*changed) {
-		registry->login = found;
+		registry->credentials = found;
 		found = old;
 		free(TAKE(registry->refresh_token));
 		forget_tokens(registry);
@@ -65,22 +65,22 @@ static bool read_login(struct registry *registry, bool *changed, struct error *e
 
 static bool explain(const struct registry *registry, struct error *err)
 {
-	const char *host = registry->store.reference.host, *origin = registry->login.origin;
+	const char *host = registry->store.reference.host, *origin = registry->credentials.origin;
 	const char *hint = registry->vendor->repository_hint;
 
-	if (registry->store.options.credentials || registry->login_given)
+	if (registry->store.options.credentials || registry->credentials_given)
 		return error_hint(err, "check the user name and the password or token");
-	if (login_is_withheld(host, &registry->store.options))
+	if (credentials_are_withheld(host, &registry->store.options))
 		return error_hint(err,
 				  "DATABAKE_PASSWORD goes to one registry, and was not sent to this one: set "
 				  "DATABAKE_REGISTRY=%s if it is meant for it, or else run `databake login %s`",
 				  host, host);
-	if (login_is_empty(&registry->login))
+	if (credentials_are_empty(&registry->credentials))
 		return error_hint(err, "run `databake login %s`, or set DATABAKE_USERNAME and DATABAKE_PASSWORD", host);
-	return error_hint(
-		err,
-		"check that the login from %s is current and may %s this repository, or run `databake login %s`%s%s",
-		origin, registry->writing ? "push to" : "read", host, hint ? "; " : "", hint ? hint : "");
+	return error_hint(err,
+			  "check that the credentials from %s are current and may %s this repository, or run `databake "
+			  "login %s`%s%s",
+			  origin, registry->writing ? "push to" : "read", host, hint ? "; " : "", hint ? hint : "");
 }
 
 bool auth_explain(struct registry *registry, struct error *err)
@@ -91,11 +91,11 @@ bool auth_explain(struct registry *registry, struct error *err)
 	return false;
 }
 
-static bool login_refused(const struct registry *registry, struct error *err)
+static bool credentials_refused(const struct registry *registry, struct error *err)
 {
 	err->kind = ERROR_FAILED;
-	error_wrap(err,
-		   login_is_empty(&registry->login) ? "the registry wants a login" : "the registry refused the login");
+	error_wrap(err, credentials_are_empty(&registry->credentials) ? "the registry wants credentials"
+								      : "the registry refused the credentials");
 	return explain(registry, err);
 }
 
@@ -128,7 +128,7 @@ static void ask_by_form(struct token_request *asking, struct http_request *reque
 
 	add_field(form, "grant_type", "refresh_token");
 	add_field(form, "refresh_token",
-		  registry->refresh_token ? registry->refresh_token : registry->login.identity_token);
+		  registry->refresh_token ? registry->refresh_token : registry->credentials.identity_token);
 	add_field(form, "service", registry->challenge.service);
 	add_field(form, "client_id", "databake");
 	add_field(form, "scope", asking->scope);
@@ -141,7 +141,7 @@ static void ask_by_form(struct token_request *asking, struct http_request *reque
 
 static void ask_by_query(struct token_request *asking, struct http_request *request)
 {
-	const struct login *login = &asking->registry->login;
+	const struct credentials *credentials = &asking->registry->credentials;
 	const char *realm = asking->registry->challenge.realm;
 	AUTO_FREE char *scopes = string_copy(asking->scope);
 	struct buffer *query = &asking->form;
@@ -155,10 +155,10 @@ static void ask_by_query(struct token_request *asking, struct http_request *requ
 				     : strchr(realm, '?') ? "&"
 							  : "?",
 				     buffer_text(query));
-	if (login->password)
-		http_request_basic(request, login->user, login->password);
-	else if (login->identity_token)
-		http_request_basic(request, "<token>", login->identity_token);
+	if (credentials->password)
+		http_request_basic(request, credentials->user, credentials->password);
+	else if (credentials->identity_token)
+		http_request_basic(request, "<token>", credentials->identity_token);
 }
 
 static bool prepare_token_request(void *context, struct http_request *request, struct error *err)
@@ -170,11 +170,12 @@ static bool prepare_token_request(void *context, struct http_request *request, s
 	if (!url_parse(&realm, registry->challenge.realm, err))
 		return false;
 	if (text_after(registry->origin, "https:") && strcmp(realm.scheme, "https") != 0)
-		return error_set(err,
-				 "the registry uses TLS, but its token service at %s does not: no login is sent there",
-				 realm.authority);
+		return error_set(
+			err,
+			"the registry uses TLS, but its token service at %s does not: no credentials are sent there",
+			realm.authority);
 	buffer_truncate(&asking->form, 0);
-	if (registry->login.identity_token && !asking->no_oauth)
+	if (registry->credentials.identity_token && !asking->no_oauth)
 		ask_by_form(asking, request);
 	else
 		ask_by_query(asking, request);
@@ -194,13 +195,13 @@ static bool token_refused(void *context, struct http_response *response, unsigne
 	int status = response->status;
 	bool changed = false;
 
-	if (registry->login.identity_token && !asking->no_oauth && (status == 404 || status == 405))
+	if (registry->credentials.identity_token && !asking->no_oauth && (status == 404 || status == 405))
 		return asking->no_oauth = true;
 	if (status == 400 || status == 401 || status == 403) {
-		if (earlier < 2 && (!read_login(registry, &changed, err) || changed))
+		if (earlier < 2 && (!read_credentials(registry, &changed, err) || changed))
 			return changed;
 		http_status_error(response, words, err);
-		return login_refused(registry, err);
+		return credentials_refused(registry, err);
 	}
 	http_status_error(response, words, err);
 	if (err->kind == ERROR_MISSING)
@@ -235,7 +236,7 @@ static bool fetch_token(const struct call *call, const char *scope, struct token
 		return false;
 	if (!value && !(value = nonempty_member(reply, "access_token")))
 		return error_set(err, "the token service at %s answered without a token", response->shown);
-	if (refresh && registry->login.identity_token) {
+	if (refresh && registry->credentials.identity_token) {
 		free(registry->refresh_token);
 		registry->refresh_token = string_copy(refresh);
 	}
@@ -277,8 +278,8 @@ static const char *current_token(struct call *call, struct error *err)
 	AUTO_FREE char *scope = scope_of(call);
 	struct token *token = find_token(registry, scope), fresh = { 0 };
 
-	if (registry->login.registry_token)
-		return registry->login.registry_token;
+	if (registry->credentials.registry_token)
+		return registry->credentials.registry_token;
 	if (token && clock_seconds() < token->renew_at)
 		return token->value;
 	/* Calls with a deadline share an attempt. In turn, the last would wait for a silent service once for each. */
@@ -305,20 +306,20 @@ static const char *current_token(struct call *call, struct error *err)
 static bool add_locked(struct call *call, struct http_request *request, struct error *err)
 {
 	struct registry *registry = call->registry;
-	const struct login *login = &registry->login;
+	const struct credentials *credentials = &registry->credentials;
 	const char *secret = NULL;
-	bool stale = !registry->login_read ||
-		     registry->login_version != store_credentials_version(registry->store.options.credentials);
+	bool stale = !registry->credentials_read ||
+		     registry->credentials_version != store_credentials_version(registry->store.options.credentials);
 	bool changed;
 
-	if (registry->challenge.scheme != CHALLENGE_NONE && stale && !read_login(registry, &changed, err))
+	if (registry->challenge.scheme != CHALLENGE_NONE && stale && !read_credentials(registry, &changed, err))
 		return false;
 	if (registry->challenge.scheme == CHALLENGE_BEARER) {
 		if (!(secret = current_token(call, err)))
 			return false;
 		http_request_header(request, "Authorization", "Bearer %s", secret);
-	} else if (registry->challenge.scheme == CHALLENGE_BASIC && (secret = login->password)) {
-		http_request_basic(request, login->user, login->password);
+	} else if (registry->challenge.scheme == CHALLENGE_BASIC && (secret = credentials->password)) {
+		http_request_basic(request, credentials->user, credentials->password);
 	}
 	free(call->credential);
 	call->credential = string_copy(secret);
@@ -356,7 +357,7 @@ static bool is_usual_scope(const struct registry *registry, const char *scope)
 static bool renew_locked(struct call *call, struct challenge *challenge, unsigned earlier, struct error *err)
 {
 	struct registry *registry = call->registry;
-	const struct login *login = &registry->login;
+	const struct credentials *credentials = &registry->credentials;
 	struct challenge old = registry->challenge;
 	struct error refusal = *err;
 	bool changed;
@@ -373,18 +374,18 @@ static bool renew_locked(struct call *call, struct challenge *challenge, unsigne
 		*challenge = old;
 	}
 	if (registry->challenge.scheme == CHALLENGE_NONE || earlier >= RENEWALS)
-		return login_refused(registry, err);
-	/* The second refusal in a row is the time to suspect the login itself. */
-	if (registry->challenge.scheme == CHALLENGE_BEARER && !login->registry_token && earlier != 1)
+		return credentials_refused(registry, err);
+	/* The second refusal in a row is the time to suspect the credentials themselves. */
+	if (registry->challenge.scheme == CHALLENGE_BEARER && !credentials->registry_token && earlier != 1)
 		return true;
-	if (!read_login(registry, &changed, err))
+	if (!read_credentials(registry, &changed, err))
 		return false;
 	*err = refusal;
 	if (registry->challenge.scheme == CHALLENGE_BASIC)
-		changed |= !same_text(call->credential, login->password);
+		changed |= !same_text(call->credential, credentials->password);
 	else
-		changed |= !login->registry_token || !same_text(call->credential, login->registry_token);
-	return changed || login_refused(registry, err);
+		changed |= !credentials->registry_token || !same_text(call->credential, credentials->registry_token);
+	return changed || credentials_refused(registry, err);
 }
 
 bool auth_renew(struct call *call, const struct http_response *response, unsigned earlier, struct error *err)
@@ -405,7 +406,8 @@ static bool is_current(const struct registry *registry, const char *credential)
 	for (size_t i = 0; i < registry->tokens.count; i++)
 		if (same_text(registry->tokens.items[i].value, credential))
 			return true;
-	return same_text(registry->login.password, credential) || same_text(registry->login.registry_token, credential);
+	return same_text(registry->credentials.password, credential) ||
+	       same_text(registry->credentials.registry_token, credential);
 }
 
 bool auth_was_replaced(const struct call *call)
@@ -420,7 +422,7 @@ bool auth_was_replaced(const struct call *call)
 	/* Another thread may have met the same refusal first. */
 	replaced = !is_current(registry, call->credential);
 	if (!replaced)
-		read_login(registry, &replaced, &ignored);
+		read_credentials(registry, &replaced, &ignored);
 	pthread_mutex_unlock(&registry->session_lock);
 	return replaced;
 }

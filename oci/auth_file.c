@@ -159,7 +159,7 @@ static bool decode_base64(struct buffer *out, const char *text)
 	return valid && !strchr(text, '-');
 }
 
-static bool read_entry(const json_t *entry, struct login *login, struct error *err)
+static bool read_entry(const json_t *entry, struct credentials *credentials, struct error *err)
 {
 	const char *encoded = auth_text_member(entry, "auth");
 	SCOPED(buffer) pair = { 0 };
@@ -175,23 +175,23 @@ static bool read_entry(const json_t *entry, struct login *login, struct error *e
 		while (pair.data[pair.size - 1] == '\n' || pair.data[pair.size - 1] == '\r')
 			buffer_truncate(&pair, pair.size - 1);
 		*colon = '\0';
-		login_set(login, pair.data, colon + 1);
+		credentials_set(credentials, pair.data, colon + 1);
 	} else if (auth_text_member(entry, "password")) {
-		login_set(login, auth_text_member(entry, "username"), auth_text_member(entry, "password"));
+		credentials_set(credentials, auth_text_member(entry, "username"), auth_text_member(entry, "password"));
 	}
-	if (!login->identity_token)
-		login->identity_token = string_copy(auth_text_member(entry, "identitytoken"));
-	login->registry_token = string_copy(auth_text_member(entry, "registrytoken"));
+	if (!credentials->identity_token)
+		credentials->identity_token = string_copy(auth_text_member(entry, "identitytoken"));
+	credentials->registry_token = string_copy(auth_text_member(entry, "registrytoken"));
 	return true;
 }
 
-static bool holds_login(const json_t *entry)
+static bool holds_credentials(const json_t *entry)
 {
 	return auth_text_member(entry, "auth") || auth_text_member(entry, "password") ||
 	       auth_text_member(entry, "identitytoken") || auth_text_member(entry, "registrytoken");
 }
 
-bool auth_file_find(const json_t *file, const char *host, const char *repository, struct login *login,
+bool auth_file_find(const json_t *file, const char *host, const char *repository, struct credentials *credentials,
 		    struct error *err)
 {
 	json_t *entries = entries_of(file), *best = NULL;
@@ -201,7 +201,7 @@ bool auth_file_find(const json_t *file, const char *host, const char *repository
 	for (void *at = json_object_iter(entries); at; at = json_object_iter_next(entries, at)) {
 		const char *key = json_object_iter_key(at);
 		json_t *entry = json_object_iter_value(at);
-		size_t fit = holds_login(entry) ? fit_of(key, host, repository ? repository : "") : 0;
+		size_t fit = holds_credentials(entry) ? fit_of(key, host, repository ? repository : "") : 0;
 
 		if (fit > best_fit) {
 			best = entry;
@@ -209,7 +209,7 @@ bool auth_file_find(const json_t *file, const char *host, const char *repository
 			best_fit = fit;
 		}
 	}
-	return !best || read_entry(best, login, err) || error_wrap(err, "the entry for %s", best_key);
+	return !best || read_entry(best, credentials, err) || error_wrap(err, "the entry for %s", best_key);
 }
 
 /* A pattern serves other hosts too, so it stays. */
@@ -231,17 +231,17 @@ bool auth_file_remove(json_t *file, const char *host)
 	return remove_entries(entries_of(file), host, NULL);
 }
 
-void auth_file_add(json_t *file, const char *host, const struct login *login)
+void auth_file_add(json_t *file, const char *host, const struct credentials *credentials)
 {
 	json_t *entries = member(file, "auths"), *entry = json_object();
 
 	if (!json_is_object(entries))
 		json_object_set_new(file, "auths", entries = json_object());
 	remove_entries(entries, host, "");
-	if (login && login->identity_token) {
-		json_object_set_new(entry, "identitytoken", json_string(login->identity_token));
-	} else if (login) {
-		AUTO_FREE char *pair = string_format("%s:%s", login->user, login->password);
+	if (credentials && credentials->identity_token) {
+		json_object_set_new(entry, "identitytoken", json_string(credentials->identity_token));
+	} else if (credentials) {
+		AUTO_FREE char *pair = string_format("%s:%s", credentials->user, credentials->password);
 		AUTO_FREE char *encoded = memory_zeroed(strlen(pair) / 3 + 2, 4);
 
 		EVP_EncodeBlock((unsigned char *)encoded, (const unsigned char *)pair, (int)strlen(pair));

@@ -1,4 +1,7 @@
-/* What a registry and a layout each provide. store.c checks the arguments and builds the rest of store.h on these. */
+/*
+ * A store has one of two backends, a registry or a layout, and these are the operations that each implements. store.c
+ * checks the arguments and builds the rest of store.h on them.
+ */
 #pragma once
 
 #include "databake/oci/store.h"

@@ -1,4 +1,4 @@
-/* Requests to a registry: finding it, sending with the login, and reading its refusals. */
+/* Requests to a registry: finding it, sending with the credentials, and reading its refusals. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -133,7 +133,7 @@ bool registry_connect(struct registry *registry, struct error *err)
 	return connected;
 }
 
-char *registry_address(const struct registry *registry, const char *url)
+char *registry_url(const struct registry *registry, const char *url)
 {
 	const char *rest = text_after(url, "http://");
 	AUTO_FREE char *secure = rest ? string_format("https://%s", rest) : NULL;
@@ -176,7 +176,7 @@ void call_release(struct call *call)
 	*call = (struct call){ 0 };
 }
 
-/* An upload's address may name a storage service, which gets no login. */
+/* An upload's URL may name a storage service, which gets no credentials. */
 bool call_prepare(void *context, struct http_request *request, struct error *err)
 {
 	struct call *call = context;
@@ -212,7 +212,7 @@ char *refusal_words(const char *body, char *code, size_t code_size)
 
 		add_words(&words, "; ", json_object_get(error, "code"));
 		add_words(&words, ": ", json_object_get(error, "message"));
-		/* For a refused login, it only repeats the request. */
+		/* For refused credentials, it only repeats the request. */
 		if (strcmp(code, "UNAUTHORIZED") != 0 || json_is_string(json_object_get(error, "detail")))
 			add_words(&words, ": ", json_object_get(error, "detail"));
 	}
@@ -233,7 +233,7 @@ static void add_hint(struct call *call, struct error *err)
 	if (call->status == 507 || strcasestr(err->message, "quota") || strcasestr(err->message, "no space left")) {
 		if (call->status != 429) {
 			err->kind = ERROR_FAILED;
-			error_hint(err, "free some of the registry's storage, or ask its keeper for more");
+			error_hint(err, "free some of the registry's storage, or ask its administrator for more");
 		}
 	} else if (strcasestr(err->message, "immutable")) {
 		error_hint(err, "this registry does not let a tag move: push under a new tag");
@@ -261,7 +261,7 @@ bool call_refused(void *context, struct http_response *response, unsigned earlie
 	if (from_registry && earlier == 0 && (response->status == 403 || strcmp(call->code, "DENIED") == 0) &&
 	    auth_was_replaced(call))
 		return true;
-	/* A signed address may have run out; the registry hands out another. */
+	/* A signed URL may have run out; the registry hands out another. */
 	if (response->other_origin && (response->status == 400 || response->status == 403))
 		return earlier < 2;
 	add_hint(call, err);
@@ -295,7 +295,7 @@ struct http_response *call_send(struct call *call, struct error *err)
 {
 	SCOPED(http_request) request = { 0 };
 
-	/* A copy, so that no login stays behind for an attempt at another address. */
+	/* A copy, so that no credentials stay behind for an attempt at another URL. */
 	http_request_copy(&request, &call->request);
 	return call_prepare(call, &request, err) ? http_send(call->registry->store.options.http, &request, err) : NULL;
 }

@@ -1,4 +1,4 @@
-/* certs.d, as Docker and podman read it: NAME.crt is an authority, NAME.cert with NAME.key a client certificate. */
+/* certs.d, as Docker and podman read it: NAME.crt is a CA, NAME.cert with NAME.key a client certificate. */
 #include <dirent.h>
 #include <string.h>
 #include <unistd.h>
@@ -31,7 +31,7 @@ static bool take_file(struct certs *certs, const char *path, struct error *err)
 	partner = string_format("%.*s%s", (int)(strrchr(path, '.') - path), path, is_key ? ".cert" : ".key");
 	if (access(partner, F_OK) != 0) {
 		error_set(err, "%s has no %s beside it", path, strrchr(partner, '/') + 1);
-		return error_hint(err, "a client certificate is NAME.cert with NAME.key; an authority is NAME.crt");
+		return error_hint(err, "a client certificate is NAME.cert with NAME.key; a CA is NAME.crt");
 	}
 	if (!is_key && !certs->certificate) {
 		certs->certificate = string_copy(path);

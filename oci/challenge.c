@@ -5,7 +5,7 @@
 
 #include "databake/base/buffer.h"
 
-#define BLANKS " \t"
+#define WHITESPACE " \t"
 
 void challenge_release(struct challenge *challenge)
 {
@@ -18,14 +18,14 @@ void challenge_release(struct challenge *challenge)
 static char *take_value(const char **cursor)
 {
 	SCOPED(buffer) value = { 0 };
-	const char *at = *cursor + strspn(*cursor, BLANKS);
+	const char *at = *cursor + strspn(*cursor, WHITESPACE);
 
 	if (*at == '"') {
 		for (at++; *at && *at != '"'; buffer_add_char(&value, *at++))
 			at += at[0] == '\\' && at[1];
 		at += *at == '"';
 	} else {
-		buffer_add(&value, at, strcspn(at, "," BLANKS));
+		buffer_add(&value, at, strcspn(at, "," WHITESPACE));
 		at += value.size;
 	}
 	*cursor = at;
@@ -59,11 +59,11 @@ void challenge_parse(struct challenge *challenge, const char *header)
 	const char *at = header ? header : "";
 
 	*challenge = (struct challenge){ 0 };
-	while (*(at += strspn(at, "," BLANKS))) {
-		AUTO_FREE char *word = string_copy_n(at, strcspn(at, "=," BLANKS));
+	while (*(at += strspn(at, "," WHITESPACE))) {
+		AUTO_FREE char *word = string_copy_n(at, strcspn(at, "=," WHITESPACE));
 
 		at += strlen(word);
-		at += strspn(at, BLANKS);
+		at += strspn(at, WHITESPACE);
 		if (*at == '=') {
 			char **field = field_named(&current, word);
 			AUTO_FREE char *value = NULL;

@@ -1,4 +1,4 @@
-/* The WWW-Authenticate header. */
+/* A challenge is a registry's WWW-Authenticate header, which says how a client must authenticate. */
 #pragma once
 
 enum challenge_scheme {

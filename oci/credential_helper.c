@@ -8,7 +8,7 @@
 /* Long enough to unlock a keychain by hand. */
 #define HELPER_SECONDS 120
 
-/* A helper that knows no such login leaves `answer` empty. */
+/* A helper that knows no such credentials leaves `answer` empty. */
 static bool run_helper(const char *name, const char *action, const char *request, struct buffer *answer,
 		       const struct environment *environment, struct error *err)
 {
@@ -34,8 +34,8 @@ static bool run_helper(const char *name, const char *action, const char *request
 	return error_set(err, "%s %s failed: %.300s", program, action, text_trim(answer->data));
 }
 
-bool helper_get(const char *name, const char *host, struct login *login, const struct environment *environment,
-		struct error *err)
+bool helper_get(const char *name, const char *host, struct credentials *credentials,
+		const struct environment *environment, struct error *err)
 {
 	SCOPED(buffer) answer = { 0 };
 	AUTO_JSON json_t *reply = NULL;
@@ -50,22 +50,22 @@ bool helper_get(const char *name, const char *host, struct login *login, const s
 	if (!json_is_object(reply))
 		return error_set(err, "docker-credential-%s did not answer with a JSON object", name);
 	if ((secret = auth_text_member(reply, "Secret")))
-		login_set(login, auth_text_member(reply, "Username"), secret);
+		credentials_set(credentials, auth_text_member(reply, "Username"), secret);
 	return true;
 }
 
-bool helper_store(const char *name, const char *host, const struct login *login, const struct environment *environment,
-		  struct error *err)
+bool helper_store(const char *name, const char *host, const struct credentials *credentials,
+		  const struct environment *environment, struct error *err)
 {
-	const char *token = login->identity_token;
+	const char *token = credentials->identity_token;
 	AUTO_JSON json_t *request =
 		json_pack("{s:s, s:s, s:s}", "ServerURL", auth_server_name(host), "Username",
-			  token ? "<token>" : login->user, "Secret", token ? token : login->password);
+			  token ? "<token>" : credentials->user, "Secret", token ? token : credentials->password);
 	AUTO_FREE char *text = json_dumps(request, JSON_COMPACT);
 	SCOPED(buffer) answer = { 0 };
 
 	if (!text)
-		return error_set(err, "a credential helper takes only a login that is valid UTF-8");
+		return error_set(err, "a credential helper takes only credentials that are valid UTF-8");
 	return run_helper(name, "store", text, &answer, environment, err);
 }
 

@@ -34,19 +34,19 @@ void choice_begin(struct choice *choice, struct registry *registry, const struct
 	}
 }
 
-static uint64_t least_chunk(const struct choice *choice)
+static uint64_t smallest_chunk(const struct choice *choice)
 {
 	const struct vendor *vendor = choice->registry->vendor;
-	uint64_t least = MAX(choice->chunk_least, vendor->chunk_least);
+	uint64_t minimum = MAX(choice->min_chunk_size, vendor->min_chunk_size);
 
-	return vendor->chunks_most ? MAX(least, choice->blob_size / vendor->chunks_most + 1) : least;
+	return vendor->max_chunks ? MAX(minimum, choice->blob_size / vendor->max_chunks + 1) : minimum;
 }
 
 uint64_t choice_request_size(const struct choice *choice)
 {
 	struct registry *registry = choice->registry;
-	uint64_t most = registry->vendor->chunk_most, wanted = choice->method.chunk_size;
-	uint64_t size = MAX(most ? MIN(wanted, most) : wanted, least_chunk(choice));
+	uint64_t maximum = registry->vendor->max_chunk_size, wanted = choice->method.chunk_size;
+	uint64_t size = MAX(maximum ? MIN(wanted, maximum) : wanted, smallest_chunk(choice));
 
 	if (choice->method.dialect != DIALECT_CHUNKS)
 		return choice->blob_size;
@@ -92,7 +92,7 @@ bool choice_shrink(struct choice *choice, uint64_t size, bool certain, const str
 	/* Limits are round numbers, so a power of two is the likeliest fit. */
 	while (smaller >= size && smaller > CHUNK_FLOOR)
 		smaller /= 2;
-	smaller = MAX(MIN(smaller, choice->method.chunk_ceiling), least_chunk(choice));
+	smaller = MAX(MIN(smaller, choice->method.chunk_ceiling), smallest_chunk(choice));
 	if (smaller >= size || choice->refused & BIT(DIALECT_CHUNKS))
 		return false;
 	choice->method.chunk_size = smaller;

@@ -1,4 +1,8 @@
-/* Which way a blob goes up, and which way to try next. The next blob starts with what worked. */
+/*
+ * Registries differ in the uploads that they accept: one streamed PATCH, one PUT, or chunks. Each of these is a
+ * dialect. A `struct choice` picks the dialect and chunk size for one blob, and moves on to others when the registry
+ * refuses. The next blob starts with what worked. One thread at a time may use it.
+ */
 #pragma once
 
 #include "registry.h"
@@ -7,8 +11,8 @@ struct choice {
 	struct registry *registry;
 	uint64_t blob_size;
 	struct method method;
-	uint64_t chunk_least; /* that the registry asked for */
-	unsigned refused;     /* a bit for each dialect */
+	uint64_t min_chunk_size; /* that the registry asked for */
+	unsigned refused;        /* a bit for each dialect */
 	bool adapted;
 	unsigned streak; /* chunks of this size that have arrived */
 	bool growing;    /* this size is a trial */

@@ -8,7 +8,7 @@
 
 #define PIECE (256 * KiB)
 /* Other jobs need the disk too, and making the blob twice costs only time. */
-#define SPOOL_ROOM_FACTOR 4
+#define SPOOL_SPACE_FACTOR 4
 
 static bool fail(struct feed *feed)
 {
@@ -119,9 +119,10 @@ struct reader *feed_held_range(struct feed *feed, uint64_t offset, uint64_t leng
 static struct scratch_file *open_spool(struct scratch *scratch, uint64_t size)
 {
 	struct error ignored;
-	uint64_t room;
+	uint64_t space;
 
-	if (!scratch || !file_free_space(scratch_folder(scratch), &room, &ignored) || room / SPOOL_ROOM_FACTOR < size)
+	if (!scratch || !file_free_space(scratch_folder(scratch), &space, &ignored) ||
+	    space / SPOOL_SPACE_FACTOR < size)
 		return NULL;
 	return scratch_file_open(scratch, 0, &ignored);
 }

@@ -1,4 +1,7 @@
-/* A blob's bytes for an upload: any range, as often as faults demand, from a maker that only starts at byte 0. */
+/*
+ * A feed supplies the bytes of one blob to its upload. A retry may need any range again, but a blob_maker can only
+ * start at byte 0, so the feed makes the blob again, or keeps bytes in memory or on the scratch disk.
+ */
 #pragma once
 
 #include "databake/oci/store.h"
@@ -21,6 +24,6 @@ struct feed {
 struct reader *feed_range(struct feed *feed, uint64_t offset, uint64_t length, struct error *err);
 /* The same from memory, so that sending it again does not make the blob again. */
 struct reader *feed_held_range(struct feed *feed, uint64_t offset, uint64_t length, struct error *err);
-/* Makes the whole blob now, for its digest. It is kept in `scratch` (which may be NULL) if there is ample room. */
+/* Makes the whole blob now, for its digest. It is kept in `scratch` (which may be NULL) if there is ample space. */
 bool feed_make_ahead(struct feed *feed, struct scratch *scratch, struct error *err);
 void feed_release(struct feed *feed);

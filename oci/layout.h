@@ -1,4 +1,7 @@
-/* An OCI layout. layout.c keeps the folder and its blobs, layout_index.c keeps index.json. */
+/*
+ * A layout is a store in a local directory, in the OCI image layout format. layout.c manages the directory and its
+ * blobs, and layout_index.c manages index.json.
+ */
 #pragma once
 
 #include <pthread.h>

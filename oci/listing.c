@@ -12,10 +12,10 @@
 typedef bool page_taker(void *context, const json_t *page);
 
 /* Gives `take` the page, and that says whether it is the list that was asked for. */
-static bool take_page(const struct http_response *response, const struct buffer *body, uint64_t *room, page_taker *take,
-		      void *context, struct error *err)
+static bool take_page(const struct http_response *response, const struct buffer *body, uint64_t *space,
+		      page_taker *take, void *context, struct error *err)
 {
-	AUTO_JSON json_t *page = json_parse_within(body, room, err);
+	AUTO_JSON json_t *page = json_parse_within(body, space, err);
 	AUTO_FREE char *shown = url_redact(response->url);
 
 	if (!page && err->kind != ERROR_DAMAGED)
@@ -27,7 +27,7 @@ static bool take_page(const struct http_response *response, const struct buffer 
 static bool read_pages(struct call *call, page_taker *take, void *context, struct error *err)
 {
 	SCOPED(strings) seen = { 0 };
-	uint64_t room = LIST_WEIGHT_LIMIT;
+	uint64_t space = LIST_WEIGHT_LIMIT;
 
 	while (!strings_contain(&seen, call->request.url) && seen.count < PAGES_LIMIT) {
 		SCOPED(buffer) body = { 0 };
@@ -37,13 +37,13 @@ static bool read_pages(struct call *call, page_taker *take, void *context, struc
 
 		if (!response)
 			return body.size && error_wrap(err, "a list from %s", call->registry->store.reference.host);
-		if (!take_page(response, &body, &room, take, context, err))
+		if (!take_page(response, &body, &space, take, context, err))
 			return false;
 		if (!(next = url_next_link(response->url, links)))
 			return true;
-		room -= MIN(room, strlen(next));
+		space -= MIN(space, strlen(next));
 		LIST_PUSH(&seen, call->request.url);
-		call->request.url = registry_address(call->registry, next);
+		call->request.url = registry_url(call->registry, next);
 		free(next);
 	}
 	return error_set(err, "the pages of a list from %s never end", call->registry->store.reference.host);

@@ -1,4 +1,4 @@
-/* Where logins are looked for, in order, and where a new one goes. */
+/* Where credentials are looked for, in order, and where new ones are saved. */
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,29 +10,29 @@
 #define AUTH_FILE_LIMIT (4 * MiB)
 #define AUTH_VARIABLE "DOCKER_AUTH_CONFIG"
 
-bool login_is_empty(const struct login *login)
+bool credentials_are_empty(const struct credentials *credentials)
 {
-	return !login->password && !login->identity_token && !login->registry_token;
+	return !credentials->password && !credentials->identity_token && !credentials->registry_token;
 }
 
-void login_set(struct login *login, const char *user, const char *secret)
+void credentials_set(struct credentials *credentials, const char *user, const char *secret)
 {
 	if (user && strcmp(user, "<token>") == 0) {
-		login->identity_token = *secret ? string_copy(secret) : NULL;
+		credentials->identity_token = *secret ? string_copy(secret) : NULL;
 	} else if (*secret) {
-		login->user = string_copy(user ? user : "");
-		login->password = string_copy(secret);
+		credentials->user = string_copy(user ? user : "");
+		credentials->password = string_copy(secret);
 	}
 }
 
-void login_release(struct login *login)
+void credentials_release(struct credentials *credentials)
 {
-	free(login->user);
-	free(login->password);
-	free(login->identity_token);
-	free(login->registry_token);
-	free(login->origin);
-	*login = (struct login){ 0 };
+	free(credentials->user);
+	free(credentials->password);
+	free(credentials->identity_token);
+	free(credentials->registry_token);
+	free(credentials->origin);
+	*credentials = (struct credentials){ 0 };
 }
 
 static bool add_path(struct strings *paths, const struct environment *environment, const char *name, const char *suffix)
@@ -44,7 +44,7 @@ static bool add_path(struct strings *paths, const struct environment *environmen
 	return start != NULL;
 }
 
-/* Where podman and skopeo save a login when there is no XDG_RUNTIME_DIR, as under sudo and in containers. */
+/* Where podman and skopeo save credentials when there is no XDG_RUNTIME_DIR, as under sudo and in containers. */
 static void add_runtime_default(struct strings *paths)
 {
 	AUTO_FREE char *path = string_format("/run/containers/%u/auth.json", (unsigned)getuid());
@@ -54,7 +54,7 @@ static void add_runtime_default(struct strings *paths)
 		LIST_PUSH(paths, TAKE(path));
 }
 
-/* Returns how many of the first are fit for saving a login in. */
+/* Returns how many of the first are fit for saving credentials in. */
 static size_t list_files(struct strings *paths, const struct environment *environment)
 {
 	size_t writable;
@@ -95,7 +95,7 @@ static bool write_file(const char *path, const json_t *file, struct error *err)
 	AUTO_FREE char *folder = slash && slash > path ? string_copy_n(path, (size_t)(slash - path)) : NULL;
 
 	buffer_format(&text, "%s\n", json);
-	/* People link this file into a repository of settings, and a login under sudo must leave it theirs. */
+	/* People link this file into a repository of settings, and `sudo databake login` must leave it theirs. */
 	if (access(path, F_OK) == 0)
 		return rewrite_file(path, &text, 0600, err);
 	return (!folder || file_make_folders(folder, 0700, err)) && file_replace(path, text.data, text.size, 0600, err);
@@ -111,7 +111,7 @@ static bool is_meant_for(const char *host, const struct store_options *options, 
 	return !given || named || error_wrap(err, "DATABAKE_REGISTRY");
 }
 
-bool login_is_withheld(const char *host, const struct store_options *options)
+bool credentials_are_withheld(const char *host, const struct store_options *options)
 {
 	bool meant;
 
@@ -119,7 +119,7 @@ bool login_is_withheld(const char *host, const struct store_options *options)
 	return environment_get(options->environment, "DATABAKE_PASSWORD") && !meant;
 }
 
-static bool find_in_environment(struct login *login, const char *host, const struct store_options *options,
+static bool find_in_environment(struct credentials *credentials, const char *host, const struct store_options *options,
 				struct error *err)
 {
 	const char *user = environment_get(options->environment, "DATABAKE_USERNAME");
@@ -138,13 +138,13 @@ static bool find_in_environment(struct login *login, const char *host, const str
 	secret = string_copy(password);
 	for (size_t end = strlen(secret); end > 0 && strchr("\r\n", secret[end - 1]);)
 		secret[--end] = '\0';
-	login_set(login, user, secret);
-	if (!login_is_empty(login))
-		login->origin = string_copy("DATABAKE_USERNAME and DATABAKE_PASSWORD");
+	credentials_set(credentials, user, secret);
+	if (!credentials_are_empty(credentials))
+		credentials->origin = string_copy("DATABAKE_USERNAME and DATABAKE_PASSWORD");
 	return true;
 }
 
-static bool find_in_file(struct login *login, const char *path, const char *host, const char *repository,
+static bool find_in_file(struct credentials *credentials, const char *path, const char *host, const char *repository,
 			 const struct store_options *options, struct error *err)
 {
 	AUTO_JSON json_t *file = read_file(path, err);
@@ -153,72 +153,77 @@ static bool find_in_file(struct login *login, const char *path, const char *host
 	/* Neither a file left by `sudo docker login` nor a missing helper should stop the reading of a public image. */
 	if (!file && err->errnum != EACCES)
 		return false;
-	if (!file || (helper && !helper_get(helper, host, login, options->environment, err))) {
+	if (!file || (helper && !helper_get(helper, host, credentials, options->environment, err))) {
 		if (err->kind == ERROR_CANCELLED)
 			return false;
-		report_warning(options->report, "looking for a login to %s: %s", host, err->message);
+		report_warning(options->report, "looking for credentials for %s: %s", host, err->message);
 	}
-	if (!login_is_empty(login)) {
-		login->origin = string_format("docker-credential-%s", helper);
+	if (!credentials_are_empty(credentials)) {
+		credentials->origin = string_format("docker-credential-%s", helper);
 		return true;
 	}
-	if (!auth_file_find(file, host, repository, login, err)) {
+	if (!auth_file_find(file, host, repository, credentials, err)) {
 		error_wrap(err, "%s", path);
 		return error_hint(err, "run `databake login %s`", host);
 	}
-	if (!login_is_empty(login))
-		login->origin = string_copy(path);
+	if (!credentials_are_empty(credentials))
+		credentials->origin = string_copy(path);
 	return true;
 }
 
 /* Docker and GitLab's runners take the text of an auth file from this variable. */
-static bool find_in_auth_variable(struct login *login, const char *host, const char *repository,
+static bool find_in_auth_variable(struct credentials *credentials, const char *host, const char *repository,
 				  const struct store_options *options, struct error *err)
 {
 	const char *text = environment_get(options->environment, AUTH_VARIABLE);
 	AUTO_JSON json_t *file = auth_file_parse(text ? text : "", err);
 
-	if (!file || !auth_file_find(file, host, repository, login, err))
+	if (!file || !auth_file_find(file, host, repository, credentials, err))
 		return error_wrap(err, AUTH_VARIABLE);
-	if (!login_is_empty(login))
-		login->origin = string_copy(AUTH_VARIABLE);
+	if (!credentials_are_empty(credentials))
+		credentials->origin = string_copy(AUTH_VARIABLE);
 	return true;
 }
 
-bool login_find(struct login *login, const char *host, const char *repository, const struct store_options *options,
-		struct error *err)
+bool credentials_find(struct credentials *credentials, const char *host, const char *repository,
+		      const struct store_options *options, struct error *err)
 {
 	SCOPED(strings) paths = { 0 };
 
 	if (options->credentials)
-		return store_credentials_find(options->credentials, host, repository, login, err);
-	if (!find_in_environment(login, host, options, err))
+		return store_credentials_find(options->credentials, host, repository, credentials, err);
+	if (!find_in_environment(credentials, host, options, err))
 		return false;
 	list_files(&paths, options->environment);
-	for (size_t i = 0; i < paths.count && login_is_empty(login); i++)
-		if (!find_in_file(login, paths.items[i], host, repository, options, err))
+	for (size_t i = 0; i < paths.count && credentials_are_empty(credentials); i++)
+		if (!find_in_file(credentials, paths.items[i], host, repository, options, err))
 			return false;
-	/* Last: it often holds a runner's login for pulling, which must not hide one that the job saved to push. */
-	return !login_is_empty(login) || find_in_auth_variable(login, host, repository, options, err);
+	/* Last: it often holds a runner's credentials for pulling, which must not hide those that the job saved to
+	 * push. */
+	return !credentials_are_empty(credentials) ||
+	       find_in_auth_variable(credentials, host, repository, options, err);
 }
 
-char *login_save(const struct login *login, const char *host, const struct environment *environment, struct error *err)
+char *credentials_save(const struct credentials *credentials, const char *host, const struct environment *environment,
+		       struct error *err)
 {
 	SCOPED(strings) paths = { 0 };
 	AUTO_JSON json_t *file = NULL;
 	const char *helper;
 
 	if (list_files(&paths, environment) == 0) {
-		error_set(err, "there is nowhere to save the login: none of HOME, DOCKER_CONFIG and REGISTRY_AUTH_FILE "
-			       "is set");
+		error_set(
+			err,
+			"there is nowhere to save the credentials: none of HOME, DOCKER_CONFIG and REGISTRY_AUTH_FILE "
+			"is set");
 		return NULL;
 	}
 	if (!(file = read_file(paths.items[0], err)))
 		return NULL;
 	helper = auth_file_helper(file, host);
-	if (helper && !helper_store(helper, host, login, environment, err))
+	if (helper && !helper_store(helper, host, credentials, environment, err))
 		return NULL;
-	auth_file_add(file, host, helper ? NULL : login);
+	auth_file_add(file, host, helper ? NULL : credentials);
 	if (!write_file(paths.items[0], file, err))
 		return NULL;
 	return helper ? string_format("docker-credential-%s", helper) : string_copy(paths.items[0]);
@@ -227,18 +232,19 @@ char *login_save(const struct login *login, const char *host, const struct envir
 static bool remove_from_helper(const char *helper, const char *host, struct strings *places,
 			       const struct environment *environment, struct error *err)
 {
-	SCOPED(login) login = { 0 };
+	SCOPED(credentials) credentials = { 0 };
 
 	/* A helper that is not installed keeps nothing. */
-	if (!helper_get(helper, host, &login, environment, err))
+	if (!helper_get(helper, host, &credentials, environment, err))
 		return err->kind == ERROR_MISSING;
-	if (login_is_empty(&login))
+	if (credentials_are_empty(&credentials))
 		return true;
 	LIST_PUSH(places, string_format("docker-credential-%s", helper));
 	return helper_erase(helper, host, environment, err);
 }
 
-bool login_remove(const char *host, struct strings *places, const struct environment *environment, struct error *err)
+bool credentials_remove(const char *host, struct strings *places, const struct environment *environment,
+			struct error *err)
 {
 	SCOPED(strings) paths = { 0 };
 

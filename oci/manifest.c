@@ -93,18 +93,18 @@ uint64_t document_weight(const struct buffer *bytes)
 	return weight;
 }
 
-json_t *json_parse_within(const struct buffer *bytes, uint64_t *room, struct error *err)
+json_t *json_parse_within(const struct buffer *bytes, uint64_t *space, struct error *err)
 {
 	uint64_t weight = document_weight(bytes);
 	json_error_t problem;
 
-	if (weight > *room) {
+	if (weight > *space) {
 		error_set(err, "its JSON holds too many values");
 		return NULL;
 	}
 	json_t *json = json_loadb(buffer_text(bytes), bytes->size, 0, &problem);
 
-	*room -= weight;
+	*space -= weight;
 	if (!json)
 		error_of_kind(err, ERROR_DAMAGED, "not valid JSON: %s", problem.text);
 	return json;

@@ -38,7 +38,7 @@ static void remember_redirect(const struct range_call *self, const char *url)
 	pthread_mutex_unlock(&registry->lock);
 }
 
-/* After any failure the registry is asked again: it may know a better address. */
+/* After any failure the registry is asked again: it may know a better URL. */
 static bool prepare(void *context, struct http_request *request, struct error *err)
 {
 	struct range_call *self = context;
@@ -63,7 +63,7 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 {
 	struct range_call *self = context;
 
-	/* Storage services refuse an address that has run out with 400, 401, 403, 404 or 410. */
+	/* Storage services refuse a URL that has run out with 400, 401, 403, 404 or 410. */
 	if (self->shortcut && !http_status_is_transient(response->status)) {
 		remember_redirect(self, NULL);
 		return true;
@@ -92,7 +92,7 @@ static void release(void *context)
 {
 	struct range_call *self = context;
 
-	/* Or those who make only one attempt would never get past an address that has gone dead. */
+	/* Or those who make only one attempt would never get past a URL that has gone dead. */
 	if (self->shortcut && !self->answered)
 		remember_redirect(self, NULL);
 	call_release(&self->call);

@@ -152,7 +152,7 @@ static bool parse_remote(struct reference *reference, char *name, struct error *
 	return true;
 }
 
-/* Other errors quote the name, so one with a login or a query is refused first, and only its safe part is shown. */
+/* Other errors quote the name, so one with credentials or a query is refused first, and only its safe part is shown. */
 static bool check_no_secret(const char *text, struct error *err)
 {
 	const char *last = strrchr(text, '@');
@@ -165,7 +165,7 @@ static bool check_no_secret(const char *text, struct error *err)
 		return true;
 	error_of_kind(err, ERROR_USAGE, "image %s%.*s%s: %s", at ? "..." : "", (int)(query - start), start,
 		      *query ? "..." : "",
-		      at ? "a login does not belong in an image's name, and a digest is written @sha256:HEX"
+		      at ? "credentials do not belong in an image's name, and a digest is written @sha256:HEX"
 			 : "a query does not belong in an image's name");
 	return error_hint(err, "run `databake login`, or set DATABAKE_USERNAME and DATABAKE_PASSWORD");
 }

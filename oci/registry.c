@@ -112,7 +112,7 @@ static bool registry_has_blob(struct store *self, const struct descriptor *blob,
 			return true;
 		if (err->kind == ERROR_CANCELLED || call.status == 429 || call.status == 503)
 			return false;
-		/* The login may only push, or the storage that the registry names is out of reach from here. */
+		/* The credentials may only push, or the storage that the registry names is out of reach from here. */
 		if (err->kind != ERROR_TRANSIENT || err->errnum == EHOSTUNREACH)
 			registry->get_refused = true;
 		else if (!cancel_sleep(0.1 * tries, err) || !registry_lists_blob(self, blob, &(bool){ false }, err))
@@ -199,18 +199,18 @@ struct store *registry_open(const struct reference *reference, const struct stor
 	return &registry->store;
 }
 
-bool login_check(const struct login *login, const char *host, const struct store_options *options, bool *needed,
-		 struct error *err)
+bool credentials_check(const struct credentials *credentials, const char *host, const struct store_options *options,
+		       bool *needed, struct error *err)
 {
 	AUTO(store) *store = registry_open(&(struct reference){ .host = (char *)host }, options);
 	struct registry *registry = (struct registry *)store;
 	AUTO(http_response) *response = NULL;
 	SCOPED(call) call = { 0 };
 
-	registry->login = (struct login){ .user = string_copy(login->user),
-					  .password = string_copy(login->password),
-					  .identity_token = string_copy(login->identity_token) };
-	registry->login_given = true;
+	registry->credentials = (struct credentials){ .user = string_copy(credentials->user),
+						      .password = string_copy(credentials->password),
+						      .identity_token = string_copy(credentials->identity_token) };
+	registry->credentials_given = true;
 	if (!call_begin(&call, registry, "GET", err, "/v2/"))
 		return false;
 	response = call_run(&call, NULL, 0, err);

@@ -1,4 +1,7 @@
-/* One repository of a registry: what the files of the client share. */
+/*
+ * A registry is a store that reaches one repository through the OCI distribution protocol. This header is private to
+ * the files that implement it. Any thread may use a registry, and one at a time a call.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -13,8 +16,8 @@ struct vendor {
 	const char *name;
 	uint64_t blob_size;
 	unsigned layers;
-	uint64_t chunk_least, chunk_most;
-	unsigned chunks_most;
+	uint64_t min_chunk_size, max_chunk_size;
+	unsigned max_chunks;
 	bool no_chunks;
 	const char *repository_hint; /* what it asks of a repository before a push */
 };
@@ -57,9 +60,9 @@ struct registry {
 	struct error connect_failure; /* the last */
 	double connect_failed_at;
 	struct challenge challenge;
-	struct login login;
-	bool login_read, login_given;
-	unsigned login_version; /* of the store's explicit credentials, when they were read */
+	struct credentials credentials;
+	bool credentials_read, credentials_given;
+	unsigned credentials_version; /* of the store's explicit credentials, when they were read */
 	char *refresh_token;
 	struct error token_failure; /* the last, if the token service was down */
 	double token_failure_until; /* when others stop taking that for their own */
@@ -81,11 +84,11 @@ struct registry {
 
 /* Finds the URL scheme and the kind of authentication. After a failure, the next call tries again. */
 bool registry_connect(struct registry *registry, struct error *err);
-/* A copy of an address that the registry gave. One behind a TLS proxy may name itself with http: that is mended. */
-char *registry_address(const struct registry *registry, const char *url);
+/* A copy of a URL that the registry gave. One behind a TLS proxy may name itself with http: that is mended. */
+char *registry_url(const struct registry *registry, const char *url);
 /* Says a line only the first time. */
 void registry_say_once(struct registry *registry, enum report_level level, const char *format, ...) PRINTF_LIKE(3, 4);
-/* The authorities and client certificate in the host's certs.d folders. *tls is NULL when there are none. */
+/* The CAs and client certificate in the host's certs.d folders. *tls is NULL when there are none. */
 bool certs_open(const char *host, const struct store_options *options, struct http_tls **tls, struct error *err);
 
 /* One logical request, over all its attempts. Starts zeroed. */
@@ -102,13 +105,13 @@ struct call {
 /* The path follows /v2/REPOSITORY/, unless it starts with "/". */
 bool call_begin(struct call *call, struct registry *registry, const char *method, struct error *err, const char *format,
 		...) PRINTF_LIKE(5, 6);
-/* For an address that the connected registry gave. */
+/* For a URL that the connected registry gave. */
 void call_begin_at(struct call *call, struct registry *registry, const char *method, const char *url);
 /* Retries until a 2xx. `body` may be NULL, which drops it. */
 struct http_response *call_run(struct call *call, struct buffer *body, size_t limit, struct error *err);
 /* One attempt, whatever its status. Pass a refusal to call_refused(). */
 struct http_response *call_send(struct call *call, struct error *err);
-/* For what may as well fail: only the login is tried again, once. NULL for anything but a 2xx. */
+/* For what may as well fail: only authentication is tried again, once. NULL for anything but a 2xx. */
 struct http_response *call_try(struct call *call, struct error *err);
 /* The three steps of a struct http_plan. */
 bool call_prepare(void *context, struct http_request *request, struct error *err);
@@ -122,9 +125,9 @@ char *refusal_words(const char *body, char *code, size_t code_size);
 bool auth_add(struct call *call, struct http_request *request, struct error *err);
 /* After a 401: true when another try can do better. Else *err, which describes the response, is completed. */
 bool auth_renew(struct call *call, const struct http_response *response, unsigned earlier, struct error *err);
-/* Reads the login again. True when it is no longer the one that the call was sent with. */
+/* Reads the credentials again. True when they are no longer those that the call was sent with. */
 bool auth_was_replaced(const struct call *call);
-/* Gives a refusal its hint, by whether there is a login and where it came from. */
+/* Gives a refusal its hint, by whether there are credentials and where they came from. */
 bool auth_explain(struct registry *registry, struct error *err);
 void auth_release(struct registry *registry);
 

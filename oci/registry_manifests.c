@@ -24,7 +24,7 @@ static bool missing_manifest(const struct call *call, const char *name, struct e
 			  strcmp(call->code, "NAME_UNKNOWN") == 0 ? reference->host : repository);
 }
 
-/* Artifactory answers 403 for a manifest that it lacks, also to a login that may push. */
+/* Artifactory answers 403 for a manifest that it lacks, also to credentials that may push. */
 static bool forbidden_manifest(struct store *self, const char *name, struct error *err)
 {
 	SCOPED(strings) tags = { 0 };

@@ -4,7 +4,7 @@
 #include "backend.h"
 #include "databake/net/http.h"
 
-#define PATIENCE_SECONDS 120.0
+#define RETRY_TIMEOUT_SECONDS 120.0
 
 void store_init(struct store *store, const struct store_ops *ops, const struct reference *reference,
 		const struct store_options *options)
@@ -116,7 +116,7 @@ double store_patience(const struct store *store)
 {
 	double asked = store->options.http ? http_client_retry_seconds(store->options.http) : 0;
 
-	return asked > 0 ? asked : PATIENCE_SECONDS;
+	return asked > 0 ? asked : RETRY_TIMEOUT_SECONDS;
 }
 
 static bool check_digest(const struct store *store, const char *what, const struct digest *wanted,

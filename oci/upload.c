@@ -44,7 +44,8 @@ static bool forgive(struct attempt *attempt)
 	return true;
 }
 
-/* The pause after a fault. The time that the failed request took does not use up patience; its failure is counted. */
+/* The pause after a fault. The time that the failed request took does not count towards the retry timeout; its failure
+ * is counted. */
 static bool pause_after(struct attempt *attempt, double seconds_spent, struct error *err)
 {
 	struct upload *upload = &attempt->upload;
@@ -161,12 +162,12 @@ static bool recover(struct attempt *attempt, enum outcome outcome, double second
 		attempt->unsure = true;
 		return pause_after(attempt, 0, err);
 	}
-	if (choice_end_trial(&upload->choice) || outcome == OUTCOME_CUT)
+	if (choice_end_trial(&upload->choice) || outcome == OUTCOME_INTERRUPTED)
 		return after_cut(attempt, seconds_spent, err);
 	if (unsure && session_blob_appeared(upload))
 		return true;
 	session_abort(upload);
-	if (outcome == OUTCOME_GARBLED && !unsure && ++attempt->mismatches > 1)
+	if (outcome == OUTCOME_WRONG_DIGEST && !unsure && ++attempt->mismatches > 1)
 		return error_hint(
 			err, "the data arrived changed twice: check the registry's storage and any proxy before it");
 	if (outcome == OUTCOME_TOO_LARGE || outcome == OUTCOME_TOO_SLOW ||

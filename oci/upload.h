@@ -1,4 +1,7 @@
-/* One blob's way into a registry. upload_session.c makes the requests; upload.c decides what follows a failure. */
+/*
+ * An upload sends one blob to a registry, on one thread. upload_session.c makes the requests, and upload.c decides what
+ * to try after a failure.
+ */
 #pragma once
 
 #include "dialect.h"
@@ -7,14 +10,14 @@
 /* How a step ended. All but the first leave an error. */
 enum outcome {
 	OUTCOME_DONE,
-	OUTCOME_FAILED,    /* for good */
-	OUTCOME_BUSY,      /* the request was turned away for now */
-	OUTCOME_CUT,       /* nobody knows how much arrived */
-	OUTCOME_LOST,      /* the registry no longer knows the session, or its state is not ours */
-	OUTCOME_GARBLED,   /* what arrived has another digest */
-	OUTCOME_TOO_LARGE, /* the request's body */
-	OUTCOME_TOO_SLOW,  /* the token ran out before the registry saw the request */
-	OUTCOME_REFUSED,   /* this kind of request */
+	OUTCOME_FAILED,       /* for good */
+	OUTCOME_BUSY,         /* the request was turned away for now */
+	OUTCOME_INTERRUPTED,  /* nobody knows how much arrived */
+	OUTCOME_LOST,         /* the registry no longer knows the session, or its state is not ours */
+	OUTCOME_WRONG_DIGEST, /* what arrived has another digest */
+	OUTCOME_TOO_LARGE,    /* the request's body */
+	OUTCOME_TOO_SLOW,     /* the token ran out before the registry saw the request */
+	OUTCOME_REFUSED,      /* this kind of request */
 };
 
 struct upload {

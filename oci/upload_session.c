@@ -21,7 +21,7 @@ static bool take_location(struct upload *upload, const struct http_response *res
 
 	if (resolved) {
 		free(upload->location);
-		upload->location = registry_address(upload->registry, resolved);
+		upload->location = registry_url(upload->registry, resolved);
 	}
 	return resolved != NULL;
 }
@@ -47,7 +47,7 @@ bool session_open(struct upload *upload, const char *from, struct error *err)
 		from ? string_format("?mount=%s&from=%s", digest_format(&upload->feed.maker->digest).text, from) : NULL;
 	AUTO(http_response) *response = NULL;
 	SCOPED(call) call = { 0 };
-	const char *least;
+	const char *minimum;
 
 	registry->writing = true;
 	if (!call_begin(&call, registry, "POST", err, "blobs/uploads/%s", query ? query : ""))
@@ -63,16 +63,16 @@ bool session_open(struct upload *upload, const char *from, struct error *err)
 		return push_refused(&call, err);
 	}
 	upload->offset = 0;
-	if ((least = http_header(response, "OCI-Chunk-Min-Length")))
-		text_to_u64(least, &upload->choice.chunk_least);
+	if ((minimum = http_header(response, "OCI-Chunk-Min-Length")))
+		text_to_u64(minimum, &upload->choice.min_chunk_size);
 	if (take_location(upload, response))
 		return true;
-	error_set(err, "%s answered %d to the start of an upload, but gave no address for it", registry->origin,
+	error_set(err, "%s answered %d to the start of an upload, but gave no URL for it", registry->origin,
 		  response->status);
 	return error_hint(err, "check that this is the registry's own host name");
 }
 
-/* A request without a body to the session's address, even after Ctrl-C if it is `aborting`. NULL unless it succeeds. */
+/* A request without a body to the session's URL, even after Ctrl-C if it is `aborting`. NULL unless it succeeds. */
 static struct http_response *ask_session(const struct upload *upload, const char *method, bool aborting, int *status)
 {
 	SCOPED(call) call = { 0 };
@@ -86,7 +86,7 @@ static struct http_response *ask_session(const struct upload *upload, const char
 	return response;
 }
 
-/* Distribution's addresses hold an offset. Version 3 answers a stale one with 416, and keeps what has arrived. */
+/* Distribution's URLs hold an offset. Version 3 answers a stale one with 416, and keeps what has arrived. */
 void session_abort(struct upload *upload)
 {
 	int status;
@@ -147,11 +147,11 @@ static enum outcome judge(const struct call *call, struct error *err)
 	if (status == 429 || status == 503)
 		return err->kind == ERROR_TRANSIENT ? OUTCOME_BUSY : OUTCOME_FAILED;
 	if (err->kind == ERROR_TRANSIENT || status == 499)
-		return OUTCOME_CUT;
+		return OUTCOME_INTERRUPTED;
 	if (status == 413)
 		return OUTCOME_TOO_LARGE;
 	if (strcmp(call->code, "DIGEST_INVALID") == 0)
-		return OUTCOME_GARBLED;
+		return OUTCOME_WRONG_DIGEST;
 	if (status == 404 || status == 410 || strcmp(call->code, "BLOB_UPLOAD_UNKNOWN") == 0)
 		return OUTCOME_LOST;
 	if (status == 401 || strcmp(call->code, "DENIED") == 0 || (status >= 500 && status != 501) ||
@@ -180,7 +180,8 @@ static enum outcome send_range(struct upload *upload, struct call *call, uint64_
 				return OUTCOME_FAILED;
 		}
 		if (!(response = call_send(call, err)))
-			return upload->feed.failed || err->kind != ERROR_TRANSIENT ? OUTCOME_FAILED : OUTCOME_CUT;
+			return upload->feed.failed || err->kind != ERROR_TRANSIENT ? OUTCOME_FAILED
+										   : OUTCOME_INTERRUPTED;
 		if (response->status < 300) {
 			call_accepted(call, response, err);
 			take_location(upload, response);
@@ -190,7 +191,7 @@ static enum outcome send_range(struct upload *upload, struct call *call, uint64_
 		if (response->status < 400 && earlier < REDIRECTS_LIMIT && http_header(response, "Location") &&
 		    (target = url_resolve(response->url, http_header(response, "Location")))) {
 			free(request->url);
-			request->url = registry_address(call->registry, target);
+			request->url = registry_url(call->registry, target);
 		} else if (!call_refused(call, response, earlier, err)) {
 			upload->refusal = TAKE(response);
 			return judge(call, err);

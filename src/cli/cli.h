@@ -1,4 +1,7 @@
-/* The frame that every command runs in. A command is one file here, and one row in commands.c. */
+/*
+ * This header says what a command is and what it gets: its parsed flags, the environment, a report and the options for
+ * stores. A command is one file here, and one row in commands.c.
+ */
 #pragma once
 
 #include "databake/base/json_name.h"

@@ -1,4 +1,7 @@
-/* The parts of the command line that no command uses. */
+/*
+ * These functions parse the arguments, find the command and print help and errors. Only main.c and its helpers call
+ * them, never a command.
+ */
 #pragma once
 
 #include "cli.h"
@@ -42,7 +45,7 @@ bool suggest_knows_flag(const struct command *command, const char *name);
 /* Prints what the last of `words`, a NULL-ended command line without the program's name, may become. */
 void complete_words(char **words);
 
-/* "-t, --tag REF", with blanks in place of an absent letter. The caller frees it. */
+/* "-t, --tag REF", with spaces in place of an absent letter. The caller frees it. */
 char *help_spelling(const struct option *option);
 void help_overview(const char *family);
 void help_command(const struct command *command);

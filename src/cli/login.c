@@ -74,7 +74,7 @@ static bool ask_on_terminal(struct buffer *secret, struct error *err)
 static bool read_secret(const struct invocation *invocation, const char *host, struct buffer *secret, struct error *err)
 {
 	const struct login_options *options = invocation->options;
-	const char *variable = login_is_withheld(host, &invocation->store)
+	const char *variable = credentials_are_withheld(host, &invocation->store)
 				       ? NULL
 				       : environment_get(invocation->environment, "DATABAKE_PASSWORD");
 
@@ -97,7 +97,7 @@ static bool run_login(struct invocation *invocation, struct error *err)
 	AUTO_FREE char *host = reference_parse_host(invocation->operands.items[0], err);
 	AUTO_FREE char *place = NULL;
 	SCOPED(buffer) secret = { 0 };
-	SCOPED(login) login = { 0 };
+	SCOPED(credentials) credentials = { 0 };
 	bool needed;
 
 	if (!host)
@@ -109,17 +109,17 @@ static bool run_login(struct invocation *invocation, struct error *err)
 	}
 	if (!read_secret(invocation, host, &secret, err))
 		return false;
-	login_set(&login, user, secret.data);
-	if (!login_check(&login, host, &invocation->store, &needed, err)) {
+	credentials_set(&credentials, user, secret.data);
+	if (!credentials_check(&credentials, host, &invocation->store, &needed, err)) {
 		/* Windows' `echo PASSWORD | ...` adds one. */
 		if (strchr(" \t", secret.data[0]) || strchr(" \t", secret.data[secret.size - 1]))
-			report_warning(invocation->report, "the password starts or ends with a blank");
+			report_warning(invocation->report, "the password starts or ends with a space");
 		return error_wrap(err, "login %s", host);
 	}
-	if (!(place = login_save(&login, host, invocation->environment, err)))
+	if (!(place = credentials_save(&credentials, host, invocation->environment, err)))
 		return error_wrap(err, "login %s", host);
 	if (!needed)
-		report_notice(invocation->report, "%s did not ask for a login, so this one is unchecked", host);
+		report_notice(invocation->report, "%s did not ask for credentials, so these are unchecked", host);
 	if (invocation->common.json) {
 		AUTO_JSON json_t *result =
 			json_pack("{s:s, s:o, s:o, s:b}", "registry", host, "username", json_of_name(user), "saved_in",
@@ -127,7 +127,7 @@ static bool run_login(struct invocation *invocation, struct error *err)
 
 		print_json(result);
 	} else {
-		report_notice(invocation->report, "logged in to %s; the login is saved in %s", host, place);
+		report_notice(invocation->report, "logged in to %s; the credentials are saved in %s", host, place);
 	}
 	return true;
 }
@@ -135,11 +135,12 @@ static bool run_login(struct invocation *invocation, struct error *err)
 const struct command command_login = {
 	.name = "login",
 	.operands = "HOST",
-	.summary = "Check a registry login and save it",
-	.details = "The login goes where Docker keeps its own: in ~/.docker/config.json, or in the credential helper\n"
-		   "that the file names.\n"
-		   "\n"
-		   "  echo \"$TOKEN\" | databake login ghcr.io -u USER --password-stdin",
+	.summary = "Check registry credentials and save them",
+	.details =
+		"The credentials go where Docker keeps its own: in ~/.docker/config.json, or in the credential helper\n"
+		"that the file names.\n"
+		"\n"
+		"  echo \"$TOKEN\" | databake login ghcr.io -u USER --password-stdin",
 	.least_operands = 1,
 	.most_operands = 1,
 	.groups = { { "Options", login_option_table } },

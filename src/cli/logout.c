@@ -10,16 +10,16 @@ static bool run_logout(struct invocation *invocation, struct error *err)
 
 	if (!host)
 		return false;
-	if (!login_remove(host, &places, invocation->environment, err))
+	if (!credentials_remove(host, &places, invocation->environment, err))
 		return error_wrap(err, "logout %s", host);
 	removed = json_array();
 	result = json_pack("{s:s, s:o}", "registry", host, "removed_from", removed);
 	for (size_t i = 0; i < places.count; i++) {
 		json_array_append_new(removed, json_of_name(places.items[i]));
-		report_notice(invocation->report, "removed the login to %s from %s", host, places.items[i]);
+		report_notice(invocation->report, "removed the credentials for %s from %s", host, places.items[i]);
 	}
 	if (places.count == 0)
-		report_notice(invocation->report, "no login to %s was saved", host);
+		report_notice(invocation->report, "no credentials for %s were saved", host);
 	if (invocation->common.json)
 		print_json(result);
 	return true;
@@ -28,7 +28,7 @@ static bool run_logout(struct invocation *invocation, struct error *err)
 const struct command command_logout = {
 	.name = "logout",
 	.operands = "HOST",
-	.summary = "Forget a saved registry login",
+	.summary = "Forget saved registry credentials",
 	.least_operands = 1,
 	.most_operands = 1,
 	.run = run_logout,

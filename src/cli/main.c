@@ -143,7 +143,7 @@ static bool dispatch(char **arguments, const struct command **command, struct in
 	return true;
 }
 
-/* Any argument may be an address that has slipped into the place of a command, a path or a flag's value. */
+/* Any argument may be a URL that has slipped into the place of a command, a path or a flag's value. */
 static void redact_arguments(char **arguments, struct error *err)
 {
 	for (; *arguments; arguments++) {

@@ -18,12 +18,12 @@ static const struct item exit_codes[] = {
 };
 
 static const struct item variables[] = {
-	{ "DATABAKE_USERNAME, DATABAKE_PASSWORD", "A registry login, used before any saved one" },
-	{ "DATABAKE_REGISTRY", "The one host that gets that login; needed where a command names several" },
-	{ "REGISTRY_AUTH_FILE, DOCKER_CONFIG", "Where saved logins are (default: ~/.docker/config.json)" },
-	{ "SSL_CERT_FILE, SSL_CERT_DIR, CURL_CA_BUNDLE", "Certificate authorities to trust beside the system's" },
+	{ "DATABAKE_USERNAME, DATABAKE_PASSWORD", "Registry credentials, used before any saved ones" },
+	{ "DATABAKE_REGISTRY", "The one host that gets those credentials; needed where a command names several" },
+	{ "REGISTRY_AUTH_FILE, DOCKER_CONFIG", "Where saved credentials are (default: ~/.docker/config.json)" },
+	{ "SSL_CERT_FILE, SSL_CERT_DIR, CURL_CA_BUNDLE", "CAs to trust beside the system's" },
 	{ "https_proxy, http_proxy, all_proxy, no_proxy", "Proxies, in either case" },
-	{ "DATABAKE_GIT_USERNAME, DATABAKE_GIT_TOKEN", "A login for git sources over HTTPS" },
+	{ "DATABAKE_GIT_USERNAME, DATABAKE_GIT_TOKEN", "Credentials for git sources over HTTPS" },
 	{ "DATABAKE_CACHE_DIR", "Where mounts keep what they have fetched" },
 	{ "DATABAKE_IMAGE", "databake's own container image, for the pods that it describes" },
 	{ "DATABAKE_CHECKPOINT_SECONDS", "How often a build writes its checkpoint; 30 by default" },

@@ -1,4 +1,4 @@
-/* Keeps what a command writes from replacing what it reads. */
+/* These checks keep the files that a command writes from replacing those that it reads. */
 #pragma once
 
 #include "databake/bake/build.h"

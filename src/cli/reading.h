@@ -1,4 +1,4 @@
-/* What the commands that read images share. */
+/* The commands that read images open them, and find paths in them, through these functions. */
 #pragma once
 
 #include "cli.h"

@@ -1,4 +1,4 @@
-/* How the parts of an image look in a result. */
+/* These functions format the parts of an image for the results that commands print. */
 #pragma once
 
 #include <jansson.h>

@@ -127,9 +127,9 @@ static bool has_ended(struct child *child)
 
 static bool within_timeout(const struct child *child, double since, struct error *err)
 {
-	if (clock_seconds() - since > child->options.patience)
+	if (clock_seconds() - since > child->options.timeout)
 		return error_of_kind(err, ERROR_TRANSIENT, "%s: no answer for %g seconds", child->options.name,
-				     child->options.patience);
+				     child->options.timeout);
 	return cancel_check(err);
 }
 

@@ -131,7 +131,7 @@ bool scratch_blame(const struct scratch *scratch, struct error *err)
 	if ((err->errnum != ENOSPC && err->errnum != EDQUOT && err->errnum != EFBIG) || strstr(err->hint, "--scratch"))
 		return false;
 	error_wrap(err, "scratch folder %s", scratch->folder);
-	return error_hint(err, "point --scratch at a disk with more room, or lower --layer-size");
+	return error_hint(err, "point --scratch at a disk with more space, or lower --layer-size");
 }
 
 void scratch_file_grew(struct scratch_file *file, uint64_t size)

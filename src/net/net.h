@@ -1,4 +1,7 @@
-/* What the files of the HTTP layer share. */
+/*
+ * This header is private to the HTTP layer. It declares the client, its pool of libcurl handles, and the steps of a
+ * request.
+ */
 #pragma once
 
 #include <curl/curl.h>
@@ -87,16 +90,16 @@ bool netrc_load(struct http_client *client, struct error *err);
 /* After netrc_load(). `user` may be NULL, for any. The entry lasts as long as the client. */
 const struct netrc_entry *netrc_find(struct http_client *client, const char *host, const char *user, bool or_default);
 
-/* One request to one address, which follows no redirect. `request->url` is ignored. */
+/* One request to one URL, which follows no redirect. `request->url` is ignored. */
 struct http_response *transfer_start(struct http_client *client, const struct http_request *request,
 				     const struct url *url, const char *shown, bool identify, struct error *err);
 
-/* Whether url_redact() could not tell the host in this result from a login. */
-bool url_is_doubtful(const char *shown);
+/* Whether url_redact() could not tell the host in this result from credentials. */
+bool url_host_is_hidden(const char *shown);
 /* Adds the values and parts of `address` that `shown` leaves out. */
-void secrets_add_address(struct strings *secrets, const char *address, const char *shown);
-/* A server's words, without the secrets of at least `least` bytes, and with addresses redacted. The caller frees it. */
-char *secrets_hide(const struct strings *secrets, const char *text, size_t least);
+void secrets_add_url(struct strings *secrets, const char *address, const char *shown);
+/* A server's words, without the secrets of at least `minimum` bytes, and with URLs redacted. The caller frees it. */
+char *secrets_hide(const struct strings *secrets, const char *text, size_t minimum);
 
 /* "bytes FIRST-LAST/TOTAL". What the header leaves open is SIZE_UNKNOWN. */
 struct content_range {

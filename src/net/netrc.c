@@ -1,4 +1,4 @@
-/* ~/.netrc. libcurl's own reader would hand a `default` login to any host that a redirect names. */
+/* ~/.netrc. libcurl's own reader would hand the `default` credentials to any host that a redirect names. */
 #include <errno.h>
 #include <string.h>
 #include <strings.h>
@@ -7,12 +7,12 @@
 #include "databake/io/file.h"
 #include "net.h"
 
-#define BLANKS " \t\r\n"
+#define WHITESPACE " \t\r\n"
 #define NETRC_LIMIT MiB
 
 static char *next_word(char **cursor)
 {
-	char *at = *cursor + strspn(*cursor, BLANKS), *word = at, *end = at;
+	char *at = *cursor + strspn(*cursor, WHITESPACE), *word = at, *end = at;
 
 	if (!*at)
 		return NULL;
@@ -20,7 +20,7 @@ static char *next_word(char **cursor)
 		for (at++; *at && *at != '"'; *end++ = *at++)
 			at += at[0] == '\\' && at[1];
 	} else {
-		end = at += strcspn(at, BLANKS);
+		end = at += strcspn(at, WHITESPACE);
 	}
 	*cursor = at + (*at != '\0');
 	*end = '\0';
@@ -30,7 +30,7 @@ static char *next_word(char **cursor)
 /* A password may start with "#", so comments count only where a keyword is due. */
 static char *next_keyword(char **cursor)
 {
-	while (*(*cursor += strspn(*cursor, BLANKS)) == '#')
+	while (*(*cursor += strspn(*cursor, WHITESPACE)) == '#')
 		*cursor += strcspn(*cursor, "\r\n");
 	return next_word(cursor);
 }
@@ -61,7 +61,8 @@ static char **field_named(struct netrc_entry *entry, const char *keyword)
 
 bool netrc_parse(struct netrc *netrc, char *text, struct error *err)
 {
-	/* An unknown word may be a mistyped `machine`, whose login must not replace that of the host before it. */
+	/* An unknown word may be a mistyped `machine`, whose credentials must not replace that of the host before it.
+	 */
 	bool doubtful = false;
 
 	for (char *word; (word = next_keyword(&text));) {

@@ -1,4 +1,4 @@
-/* Addresses in messages and records. A malformed one has no parts, so whatever could be a secret one is dropped. */
+/* URLs in messages and records. A malformed one has no parts, so whatever could be a secret one is dropped. */
 #include <string.h>
 #include <strings.h>
 
@@ -19,7 +19,7 @@ static size_t scheme_length(const char *text)
 	return text_after(end, "://") ? (size_t)(end + 3 - text) : 0;
 }
 
-/* The last "@" that may end a login. That of an image's digest does not. */
+/* The last "@" that may end credentials. That of an image's digest does not. */
 static const char *last_at(const char *text)
 {
 	const char *at = strrchr(text, '@');
@@ -27,7 +27,7 @@ static const char *last_at(const char *text)
 	return at && text_after(at, "@sha256:") ? memrchr(text, '@', (size_t)(at - text)) : at;
 }
 
-/* Whether a colon in HOST[:PORT] is followed by no port, as in a login that was cut short. */
+/* Whether a colon in HOST[:PORT] is followed by no port, as in credentials that were cut short. */
 static bool has_bad_port(const char *host)
 {
 	const char *colon = host + strcspn(host, *host == '[' ? "]/?#" : ":/?#");
@@ -36,7 +36,7 @@ static bool has_bad_port(const char *host)
 	return *colon == ':' && !strchr("/?#", colon[1 + strspn(colon + 1, DIGITS)]);
 }
 
-/* Whether this is a server's name for sure, and not the start of a login with a raw "/", "?" or "#" in it. */
+/* Whether this is a server's name for sure, and not the start of credentials with a raw "/", "?" or "#" in them. */
 static bool is_surely_host(const char *text, const char *host)
 {
 	static const char *const undotted[] = { "s3://",  "oss://",  "hf://",      "odps://",
@@ -56,7 +56,7 @@ static bool is_surely_host(const char *text, const char *host)
 }
 
 /* What lies after `at` and before any parameters, query or fragment. `at` may be NULL. */
-static char *after_doubtful_login(const char *text, size_t scheme, const char *at)
+static char *after_possible_credentials(const char *text, size_t scheme, const char *at)
 {
 	const char *end = text + scheme + strcspn(text + scheme, "?#;");
 
@@ -77,7 +77,7 @@ static char *redact_without_scheme(const char *text)
 	if (at && !(text_after(text, "git@") && at == text + 3) &&
 	    (is_web || text + strcspn(text, ":") < at ? strpbrk(at, ".:/") || text_after(at, "@localhost") || is_web
 						      : at[strcspn(at, ".:")] && strchr(at + strcspn(at, ".:"), '/')))
-		return after_doubtful_login(text, 0, at);
+		return after_possible_credentials(text, 0, at);
 	return is_web || names_host || strchr(end, '=') ? string_copy_n(text, (size_t)(end - text)) : string_copy(text);
 }
 
@@ -111,15 +111,16 @@ size_t url_path_length(const char *path, size_t length)
 char *url_redact(const char *text)
 {
 	size_t scheme = scheme_length(text);
-	const char *rest = text + scheme, *at = last_at(rest), *login_end = memrchr(rest, '@', strcspn(rest, "/?#"));
-	const char *host = login_end ? login_end + 1 : rest;
+	const char *rest = text + scheme, *at = last_at(rest),
+		   *credentials_end = memrchr(rest, '@', strcspn(rest, "/?#"));
+	const char *host = credentials_end ? credentials_end + 1 : rest;
 
 	if (!scheme)
 		return redact_without_scheme(text);
 	if (text_after(rest, HIDDEN) || (at && at > host && !is_surely_host(text, host)))
-		return after_doubtful_login(text, scheme, at);
-	if (!login_end && has_bad_port(host))
-		return after_doubtful_login(text, scheme, NULL);
+		return after_possible_credentials(text, scheme, at);
+	if (!credentials_end && has_bad_port(host))
+		return after_possible_credentials(text, scheme, NULL);
 
 	size_t length = strcspn(host, "?#;");
 
@@ -136,7 +137,7 @@ char *url_redact_path(const char *text)
 	return shown;
 }
 
-bool url_is_doubtful(const char *shown)
+bool url_host_is_hidden(const char *shown)
 {
 	return strstr(shown, "://" HIDDEN) != NULL;
 }
@@ -168,7 +169,7 @@ void url_hide_in_error(struct error *err, const char *text, const char *shown)
 	replace_in(err->hint, sizeof(err->hint), text, shown);
 }
 
-void secrets_add_address(struct strings *secrets, const char *address, const char *shown)
+void secrets_add_url(struct strings *secrets, const char *address, const char *shown)
 {
 	for (const char *piece = address; *piece; piece += strspn(piece, "?#;&/:@")) {
 		const char *equals = memchr(piece, '=', strcspn(piece, "?#;&/:@"));
@@ -185,13 +186,13 @@ void secrets_add_address(struct strings *secrets, const char *address, const cha
 	}
 }
 
-char *secrets_hide(const struct strings *secrets, const char *text, size_t least)
+char *secrets_hide(const struct strings *secrets, const char *text, size_t minimum)
 {
 	AUTO_FREE char *clean = string_copy(text);
 	struct buffer out = { 0 };
 
 	for (size_t i = 0; i < secrets->count; i++) {
-		AUTO_FREE char *before = strlen(secrets->items[i]) < least ? NULL : TAKE(clean);
+		AUTO_FREE char *before = strlen(secrets->items[i]) < minimum ? NULL : TAKE(clean);
 
 		if (before)
 			clean = replace_all(before, secrets->items[i], HIDDEN);

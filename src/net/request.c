@@ -97,37 +97,38 @@ static bool may_cross_origins(const char *header)
 	return false;
 }
 
-/* Where a request has got to. */
-struct journey {
+/* The first and the current URL of a request that follows redirects. */
+struct redirect_chain {
 	struct url first, now;
 	char *shown; /* as in the response */
 	bool redirected;
 	bool as_get; /* a redirect has dropped the method and body */
 };
 
-static void journey_release(struct journey *journey)
+static void redirect_chain_release(struct redirect_chain *chain)
 {
-	url_release(&journey->first);
-	url_release(&journey->now);
-	free(journey->shown);
+	url_release(&chain->first);
+	url_release(&chain->now);
+	free(chain->shown);
 }
 
-static bool is_home(const struct journey *journey)
+static bool is_first_origin(const struct redirect_chain *chain)
 {
-	return strcmp(journey->first.scheme, journey->now.scheme) == 0 &&
-	       strcmp(journey->first.authority, journey->now.authority) == 0;
+	return strcmp(chain->first.scheme, chain->now.scheme) == 0 &&
+	       strcmp(chain->first.authority, chain->now.authority) == 0;
 }
 
 /* From http://HOST to https://HOST, on the usual ports: the same server, and safer. */
-static bool is_upgrade(const struct journey *journey)
+static bool is_upgrade(const struct redirect_chain *chain)
 {
-	return strcmp(journey->now.scheme, "https") == 0 && strcmp(journey->first.authority, journey->now.host) == 0 &&
-	       strcmp(journey->now.authority, journey->now.host) == 0;
+	return strcmp(chain->now.scheme, "https") == 0 && strcmp(chain->first.authority, chain->now.host) == 0 &&
+	       strcmp(chain->now.authority, chain->now.host) == 0;
 }
 
-static void add_login(struct http_client *client, struct http_request *hop, const struct journey *journey, bool trusted)
+static void add_credentials(struct http_client *client, struct http_request *hop, const struct redirect_chain *chain,
+			    bool trusted)
 {
-	const struct url *first = &journey->first, *now = &journey->now;
+	const struct url *first = &chain->first, *now = &chain->now;
 	const struct netrc_entry *entry;
 
 	if (http_request_has_header(hop, "Authorization"))
@@ -141,7 +142,8 @@ static void add_login(struct http_client *client, struct http_request *hop, cons
 		http_request_basic(hop, holder->user, entry ? entry->password : holder->password);
 		return;
 	}
-	/* Another host gets only the login that the file gives for it by name, and never on a step down from TLS. */
+	/* Another host gets only the credentials that the file gives for it by name, and never on a step down from TLS.
+	 */
 	if (!hop->netrc || (!trusted && strcmp(first->host, now->host) == 0) ||
 	    (strcmp(first->scheme, "https") == 0 && strcmp(now->scheme, "https") != 0))
 		return;
@@ -152,17 +154,17 @@ static void add_login(struct http_client *client, struct http_request *hop, cons
 static void note_secrets(struct http_response *response, const struct http_request *request,
 			 const struct strings *headers)
 {
-	secrets_add_address(&response->secrets, request->url, response->shown);
-	secrets_add_address(&response->secrets, response->url, response->shown);
+	secrets_add_url(&response->secrets, request->url, response->shown);
+	secrets_add_url(&response->secrets, response->url, response->shown);
 	for (size_t i = 0; i < headers->count; i++)
 		if (!may_cross_origins(headers->items[i]) && strchr(headers->items[i], ' '))
 			strings_add(&response->secrets, strrchr(headers->items[i], ' ') + 1);
 }
 
 static struct http_response *send_hop(struct http_client *client, const struct http_request *request,
-				      const struct journey *journey, struct error *err)
+				      const struct redirect_chain *chain, struct error *err)
 {
-	bool trusted = is_home(journey) || is_upgrade(journey);
+	bool trusted = is_first_origin(chain) || is_upgrade(chain);
 	SCOPED(http_request) hop = *request;
 
 	hop.url = NULL;
@@ -172,14 +174,14 @@ static struct http_response *send_hop(struct http_client *client, const struct h
 			strings_add(&hop.headers, request->headers.items[i]);
 	if (!http_request_has_header(&hop, "Accept-Encoding"))
 		strings_add(&hop.headers, "Accept-Encoding: identity");
-	add_login(client, &hop, journey, trusted);
-	hop.no_proxy = request->no_proxy && (trusted || url_is_loopback(journey->now.authority));
-	if (journey->as_get) {
+	add_credentials(client, &hop, chain, trusted);
+	hop.no_proxy = request->no_proxy && (trusted || url_is_loopback(chain->now.authority));
+	if (chain->as_get) {
 		hop.method = NULL;
 		hop.body_reader = NULL;
 		hop.body_size = 0;
 	}
-	struct http_response *response = transfer_start(client, &hop, &journey->now, journey->shown, trusted, err);
+	struct http_response *response = transfer_start(client, &hop, &chain->now, chain->shown, trusted, err);
 
 	if (response && response->status >= 300)
 		note_secrets(response, request, &hop.headers);
@@ -191,16 +193,16 @@ static char *show_asked(const struct http_request *request)
 	return request->secret_path ? url_redact_path(request->url) : url_redact(request->url);
 }
 
-static void note_redirect(struct journey *journey, const struct http_request *request, const char *target)
+static void note_redirect(struct redirect_chain *chain, const struct http_request *request, const char *target)
 {
 	AUTO_FREE char *asked = show_asked(request), *host = url_redact_path(target);
 
-	free(journey->shown);
-	journey->shown = string_format("%s (redirected to %s)", asked, host);
-	journey->redirected = true;
+	free(chain->shown);
+	chain->shown = string_format("%s (redirected to %s)", asked, host);
+	chain->redirected = true;
 }
 
-static bool parse_web_address(struct url *url, const char *text, struct error *err)
+static bool parse_http_url(struct url *url, const char *text, struct error *err)
 {
 	AUTO_FREE char *shown = NULL;
 
@@ -210,7 +212,7 @@ static bool parse_web_address(struct url *url, const char *text, struct error *e
 	if (strcmp(url->scheme, "http") == 0 || strcmp(url->scheme, "https") == 0)
 		return true;
 	shown = url_redact(text);
-	return error_set(err, "%s is not an http or https address", shown);
+	return error_set(err, "%s is not an http or https URL", shown);
 }
 
 static bool should_follow(const struct http_request *request, const struct http_response *response)
@@ -222,29 +224,29 @@ static bool should_follow(const struct http_request *request, const struct http_
 	       (status == 301 || status == 302 || status == 303 || status == 307 || status == 308);
 }
 
-static bool follow(struct journey *journey, const struct http_request *request, struct http_response *response,
+static bool follow(struct redirect_chain *chain, const struct http_request *request, struct http_response *response,
 		   struct error *err)
 {
 	AUTO_FREE char *target = url_resolve(response->url, http_header(response, "Location"));
 	const char *shown = response->shown;
 
-	if (!target || !parse_web_address(&journey->now, target, err))
-		return error_set(err, "%s redirects to something that is not an http or https address", shown);
-	note_redirect(journey, request, target);
+	if (!target || !parse_http_url(&chain->now, target, err))
+		return error_set(err, "%s redirects to something that is not an http or https URL", shown);
+	note_redirect(chain, request, target);
 	if (response->status == 303 && !(request->method && strcmp(request->method, "HEAD") == 0))
-		journey->as_get = true;
-	if (request->body_size && !journey->as_get && !is_home(journey) && !is_upgrade(journey) &&
+		chain->as_get = true;
+	if (request->body_size && !chain->as_get && !is_first_origin(chain) && !is_upgrade(chain) &&
 	    strcmp(request->method ? request->method : "GET", "POST") == 0)
 		return error_set(err,
 				 "%s redirects to %s, but a form may hold a secret and is not sent to another host",
-				 shown, journey->now.authority);
+				 shown, chain->now.authority);
 	http_text(response);
 	return true;
 }
 
 struct http_response *http_send(struct http_client *client, const struct http_request *request, struct error *err)
 {
-	SCOPED(journey) journey = { 0 };
+	SCOPED(redirect_chain) chain = { 0 };
 	AUTO_FREE char *shown = NULL;
 
 	for (size_t i = 0; i < request->headers.count; i++)
@@ -252,23 +254,23 @@ struct http_response *http_send(struct http_client *client, const struct http_re
 			return NULL;
 	if (request->netrc && !netrc_load(client, err))
 		return NULL;
-	if (!parse_web_address(&journey.first, request->url, err) ||
-	    !parse_web_address(&journey.now, request->shortcut ? request->shortcut : request->url, err))
+	if (!parse_http_url(&chain.first, request->url, err) ||
+	    !parse_http_url(&chain.now, request->shortcut ? request->shortcut : request->url, err))
 		return NULL;
 	if (request->shortcut)
-		note_redirect(&journey, request, request->shortcut);
+		note_redirect(&chain, request, request->shortcut);
 	else
-		journey.shown = show_asked(request);
+		chain.shown = show_asked(request);
 	for (int hops = 0; hops <= REDIRECT_LIMIT; hops++) {
-		AUTO(http_response) *response = send_hop(client, request, &journey, err);
+		AUTO(http_response) *response = send_hop(client, request, &chain, err);
 
 		if (!response)
 			return NULL;
-		response->redirected = journey.redirected;
-		response->other_origin = !is_home(&journey) && !is_upgrade(&journey);
+		response->redirected = chain.redirected;
+		response->other_origin = !is_first_origin(&chain) && !is_upgrade(&chain);
 		if (!should_follow(request, response))
 			return TAKE(response);
-		if (!follow(&journey, request, response, err))
+		if (!follow(&chain, request, response, err))
 			return NULL;
 	}
 	shown = show_asked(request);

@@ -11,15 +11,15 @@
 #define MIN_RETRY_TIMEOUT 30.0
 #define MAX_RETRY_TIMEOUT 900.0
 #define FIRST_CONTACT_TIMEOUT 1.5
-#define TRIES_LEAST 3
-#define PAUSE_MOST 15.0
+#define MIN_TRIES 3
+#define MAX_PAUSE 15.0
 /* A deadline means that a reader is blocked, and should go on soon after the server is back. */
-#define PAUSE_MOST_WITH_DEADLINE 2.0
+#define MAX_PAUSE_WITH_DEADLINE 2.0
 /* Waits that a server asks for are counted apart. */
-#define TOLD_WAITS_MOST 60
-#define TOLD_SECONDS_MOST 3600.0
+#define MAX_RETRY_AFTER_WAITS 60
+#define MAX_RETRY_AFTER_SECONDS 3600.0
 #define NOTICE_SECONDS 2.0
-#define RENEWALS_MOST 5
+#define MAX_RENEWALS 5
 
 /* Seconds, or a date, which is read against the server's own clock where it tells the time. */
 static double retry_after(const struct http_response *response, const char *text)
@@ -81,26 +81,27 @@ static void announce(struct http_client *client, double pause, const struct erro
 		   err->message, pause);
 }
 
-static bool wait_as_told(struct http_retry *retry, double pause, struct error *err)
+static bool obey_retry_after(struct http_retry *retry, double pause, struct error *err)
 {
-	if (++retry->told_waits > TOLD_WAITS_MOST || retry->told_seconds + pause > TOLD_SECONDS_MOST) {
+	if (++retry->retry_after_waits > MAX_RETRY_AFTER_WAITS ||
+	    retry->retry_after_seconds + pause > MAX_RETRY_AFTER_SECONDS) {
 		error_set(err, "%s (the server asks for a wait of %.0f s, after %.0f s of waiting)", err->message,
-			  pause, retry->told_seconds);
+			  pause, retry->retry_after_seconds);
 		return error_hint(err, "run the same command later; logging in often raises a rate limit");
 	}
 	pause += 0.25 * jitter();
-	retry->told_seconds += pause;
+	retry->retry_after_seconds += pause;
 	retry->since += pause;
 	announce(retry->client, pause, err);
 	return cancel_sleep(pause, err);
 }
 
-static double back_off(const struct http_retry *retry, const struct http_response *response, double most)
+static double back_off(const struct http_retry *retry, const struct http_response *response, double maximum)
 {
 	/* A broken connection is first tried again at once: nothing says that the server is busy. */
 	double pause = retry->failures == 1 && !response ? 0 : 0.1 * (1U << MIN(retry->failures, 10));
 
-	return MIN(pause, most) * (0.5 + jitter() / 2);
+	return MIN(pause, maximum) * (0.5 + jitter() / 2);
 }
 
 static bool wait_within(struct http_retry *retry, double pause, double left, struct error *err)
@@ -114,28 +115,28 @@ static bool wait_within(struct http_retry *retry, double pause, double left, str
 bool http_retry_wait(struct http_retry *retry, const struct http_response *response, struct error *err)
 {
 	double now = clock_seconds(), asked = response ? retry_delay_asked(response) : -1, left, pause;
-	unsigned least = err->errnum == EHOSTUNREACH ? 2 : TRIES_LEAST;
+	unsigned minimum = err->errnum == EHOSTUNREACH ? 2 : MIN_TRIES;
 
 	if (err->kind != ERROR_TRANSIENT)
 		return false;
 	if (retry->until > 0) {
 		retry->failures++;
-		pause = back_off(retry, response, PAUSE_MOST_WITH_DEADLINE);
+		pause = back_off(retry, response, MAX_PAUSE_WITH_DEADLINE);
 		return wait_within(retry, MAX(pause, asked), retry->until - now, err);
 	}
 	if (asked > 0)
-		return wait_as_told(retry, asked, err);
+		return obey_retry_after(retry, asked, err);
 	if (retry->failures++ == 0)
 		retry->since = now;
 	left = retry->since + retry_timeout(retry->client, err) - now;
-	if (left <= 0 && retry->failures >= least) {
+	if (left <= 0 && retry->failures >= minimum) {
 		struct error last = *err;
 
 		error_set(err, "%s (tried %u times)", last.message, retry->failures);
 		err->errnum = last.errnum;
 		return error_hint(err, "%s", last.hint);
 	}
-	pause = back_off(retry, response, PAUSE_MOST);
+	pause = back_off(retry, response, MAX_PAUSE);
 	pause = MIN(pause, MAX(left, 0));
 	announce(retry->client, pause, err);
 	return cancel_sleep(pause, err);
@@ -162,7 +163,7 @@ struct http_response *fetch_with(struct http_retry *retry, const struct http_pla
 		} else if (response) {
 			http_status_error(response, NULL, err);
 			if (plan->refused && plan->refused(plan->context, response, renewals, err)) {
-				if (renewals++ < RENEWALS_MOST)
+				if (renewals++ < MAX_RENEWALS)
 					continue;
 				http_status_error(response, NULL, err);
 			}

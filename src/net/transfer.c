@@ -42,7 +42,7 @@ struct transfer {
 	struct buffer text;
 };
 
-/* A line that starts with a blank continues the one before (RFC 9112, 5.2). */
+/* A line that starts with a space continues the one before (RFC 9112, 5.2). */
 static void unfold(struct strings *headers, const char *rest)
 {
 	char **last = &headers->items[headers->count - 1];
@@ -186,7 +186,7 @@ static int on_close(void *context, curl_socket_t socket)
 }
 
 /* A server may refuse a body and hang up at once. libcurl then reports only that sending failed, not the refusal. */
-static void salvage_refusal(struct transfer *transfer)
+static void recover_refusal(struct transfer *transfer)
 {
 	struct channel *channel = transfer->channel;
 	const char *body;
@@ -208,26 +208,27 @@ static void explain_failure(const struct transfer *transfer, struct error *err)
 	long from_proxy = 0;
 
 	curl_easy_getinfo(transfer->channel->easy, CURLINFO_HTTP_CONNECTCODE, &from_proxy);
-	/* What libcurl took for a host may be the start of a login that has a raw "/" in it. */
-	if (code == CURLE_COULDNT_RESOLVE_PROXY || url_is_doubtful(transfer->response.shown))
+	/* What libcurl took for a host may be the start of credentials that hold a raw "/". */
+	if (code == CURLE_COULDNT_RESOLVE_PROXY || url_host_is_hidden(transfer->response.shown))
 		words = curl_easy_strerror(code);
 	if (code == CURLE_SEND_FAIL_REWIND || code == CURLE_GOT_NOTHING)
 		words = "the connection was closed without a reply";
 	error_of_kind(err, ERROR_TRANSIENT, "%s", words);
 	if (transfer->head_size > HEAD_LIMIT) {
 		error_set(err, "the headers of the reply take more than %s", text_of_size(HEAD_LIMIT).text);
-		error_hint(err, "check the address, and any proxy before the server");
+		error_hint(err, "check the URL, and any proxy before the server");
 	} else if (has_bad_proxy) {
-		/* libcurl quotes the whole address, with its password. */
-		error_set(err, "the proxy's address is not valid");
+		/* libcurl quotes the whole URL, with its password. */
+		error_set(err, "the proxy's URL is not valid");
 		error_hint(err, "set the proxy variables to http://[USER:PASSWORD@]HOST:PORT; in the password, write "
 				"@, / and # as %%40, %%2F and %%23");
 	} else if (from_proxy >= 300 && !http_status_is_transient((int)from_proxy)) {
 		err->kind = ERROR_FAILED;
-		error_hint(err, "the proxy refused: check the login in https_proxy, or name the host in no_proxy");
+		error_hint(err,
+			   "the proxy refused: check the credentials in https_proxy, or name the host in no_proxy");
 	} else if (code == CURLE_PEER_FAILED_VERIFICATION) {
 		err->kind = ERROR_FAILED;
-		error_hint(err, "if a private authority signed the server's certificate, name it with --ca-file; "
+		error_hint(err, "if a private CA signed the server's certificate, name it with --ca-file; "
 				"--skip-tls-verify turns the check off");
 	} else if (code == CURLE_SSL_CONNECT_ERROR &&
 		   (strstr(words, "wrong version number") || strstr(words, "packet length too long"))) {
@@ -247,11 +248,11 @@ static void explain_failure(const struct transfer *transfer, struct error *err)
 		    code == CURLE_COULDNT_RESOLVE_PROXY || code == CURLE_OPERATION_TIMEDOUT ||
 		    code == CURLE_SSL_CONNECT_ERROR)) {
 		err->errnum = EHOSTUNREACH;
-		error_hint(err, "check the address, that the server is running, and any proxy variables");
+		error_hint(err, "check the URL, that the server is running, and any proxy variables");
 	}
 }
 
-static bool name_address(const struct transfer *transfer, struct error *err)
+static bool name_url(const struct transfer *transfer, struct error *err)
 {
 	return error_wrap(err, "%s", transfer->response.shown);
 }
@@ -306,7 +307,7 @@ static bool advance(struct transfer *transfer, struct error *err)
 		if (silent > limit) {
 			error_of_kind(err, ERROR_TRANSIENT, "the server was silent for %.0f s", silent);
 			err->errnum = ETIMEDOUT;
-			return name_address(transfer, err);
+			return name_url(transfer, err);
 		}
 		curl_multi_poll(transfer->channel->multi, NULL, 0, POLL_MILLISECONDS, NULL);
 	}
@@ -321,7 +322,7 @@ static ssize_t read_response(struct reader *self, void *data, size_t size, struc
 
 	if (!transfer->channel) {
 		error_set(err, "the body has been dropped");
-		name_address(transfer, err);
+		name_url(transfer, err);
 		return -1;
 	}
 	spill = &transfer->channel->spill;
@@ -343,7 +344,7 @@ static ssize_t read_response(struct reader *self, void *data, size_t size, struc
 		return (ssize_t)size;
 	if (moving) {
 		explain_failure(transfer, err);
-		name_address(transfer, err);
+		name_url(transfer, err);
 	}
 	return -1;
 }
@@ -499,17 +500,17 @@ static bool await_head(struct transfer *transfer, struct error *err)
 			return false;
 	if (transfer->body_failed)
 		return false;
-	salvage_refusal(transfer);
+	recover_refusal(transfer);
 	if (!transfer->head_done) {
 		if (transfer->result == CURLE_OK)
 			transfer->result = CURLE_GOT_NOTHING;
 		explain_failure(transfer, err);
-		return name_address(transfer, err);
+		return name_url(transfer, err);
 	}
 	client_note_answer(transfer->client, transfer->authority);
 	if (!transfer->body_sent && response->status < 300) {
 		error_of_kind(err, ERROR_TRANSIENT, "the server answered before it had all the data");
-		return name_address(transfer, err);
+		return name_url(transfer, err);
 	}
 	length = http_header(response, "Content-Length");
 	if (!length || http_header(response, "Transfer-Encoding") || !text_to_u64(length, &response->length))

@@ -9,7 +9,7 @@
 /* libcurl does the parsing, so that the host we judge is the host it connects to. */
 #define PARSE_FLAGS (CURLU_NON_SUPPORT_SCHEME | CURLU_PATH_AS_IS)
 
-/* People paste, and servers redirect to, addresses with raw blanks and UTF-8. A host name is left for IDN. */
+/* People paste, and servers redirect to, URLs with raw spaces and UTF-8. A host name is left for IDN. */
 static char *encode_raw_bytes(const char *text)
 {
 	SCOPED(buffer) out = { 0 };
@@ -76,7 +76,7 @@ bool url_parse(struct url *url, const char *text, struct error *err)
 	if (code == CURLUE_OK)
 		return true;
 	shown = url_redact(text);
-	error_set(err, "%s is not a valid address: %s", shown, curl_url_strerror(code));
+	error_set(err, "%s is not a valid URL: %s", shown, curl_url_strerror(code));
 	return false;
 }
 

@@ -18,16 +18,16 @@ static const struct kind {
 	bool (*fits)(const char *from);
 	source_constructor *open;
 } kinds[] = {
-	{ NULL, is_stdin, stdin_source_open },     { "hf://", NULL, hub_source_open },
-	{ NULL, git_is_address, git_source_open }, { "http://", NULL, http_source_open },
-	{ "https://", NULL, http_source_open },    { "urls:", NULL, links_source_open },
-	{ "s3://", NULL, s3_source_open },         { "oss://", NULL, s3_source_open },
-	{ "nfs://", NULL, nfs_source_open },       { "odps://", NULL, odps_source_open },
+	{ NULL, is_stdin, stdin_source_open },  { "hf://", NULL, hub_source_open },
+	{ NULL, git_is_url, git_source_open },  { "http://", NULL, http_source_open },
+	{ "https://", NULL, http_source_open }, { "urls:", NULL, links_source_open },
+	{ "s3://", NULL, s3_source_open },      { "oss://", NULL, s3_source_open },
+	{ "nfs://", NULL, nfs_source_open },    { "odps://", NULL, odps_source_open },
 };
 
 static const struct kind *find_kind(const char *from, const struct environment *environment)
 {
-	if (hub_is_address(from, environment))
+	if (hub_is_url(from, environment))
 		from = "hf://";
 	for (const struct kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++)
 		if ((kind->prefix && strncasecmp(from, kind->prefix, strlen(kind->prefix)) == 0) ||
@@ -39,11 +39,11 @@ static const struct kind *find_kind(const char *from, const struct environment *
 /* The LFS server of a repository that is reached by SSH is on its host. */
 static char *git_header_url(const char *from)
 {
-	SCOPED(git_address) address = { 0 };
+	SCOPED(git_url) address = { 0 };
 	SCOPED(git_location) location = { 0 };
 	struct error ignored;
 
-	if (!git_address_parse(&address, from, &ignored) || !git_location_parse(&location, address.url, &ignored))
+	if (!git_url_parse(&address, from, &ignored) || !git_location_parse(&location, address.url, &ignored))
 		return NULL;
 	return location.host ? string_format("https://%s", location.host) : TAKE(location.url);
 }

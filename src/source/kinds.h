@@ -7,7 +7,7 @@ source_constructor local_source_open, stdin_source_open;
 source_constructor http_source_open, links_source_open, s3_source_open, hub_source_open;
 source_constructor git_source_open, nfs_source_open, odps_source_open;
 
-bool git_is_address(const char *from);
+bool git_is_url(const char *from);
 /*
  * The URL that a source's --header goes to, which the caller frees. It is "s3://" for the default endpoint, and NULL
  * for a link list or a source that sends no headers.

@@ -1,4 +1,4 @@
-/* Where credentials are kept. */
+/* This module knows which files hold credentials, so that a build can leave them out of an image. */
 #pragma once
 
 #include "databake/base/environment.h"

@@ -69,9 +69,9 @@ install_helper() {
 
 @test "a missing, wrong or half-set login says what to do" {
 	push "$REGISTRY"
-	assert_error 1 'wants a login' 401 'authentication required' "databake login $REGISTRY"
+	assert_error 1 'wants credentials' 401 'authentication required' "databake login $REGISTRY"
 	DATABAKE_USERNAME=alice DATABAKE_PASSWORD=guess push "$REGISTRY"
-	assert_error 1 'refused the login' 'from DATABAKE_USERNAME'
+	assert_error 1 'refused the credentials' 'from DATABAKE_USERNAME'
 	refute_contains "${stderr-}" guess
 	DATABAKE_USERNAME=alice push "$REGISTRY"
 	assert_error 1 'DATABAKE_PASSWORD is not'
@@ -81,7 +81,7 @@ install_helper() {
 	login_by_variables
 	DATABAKE_REGISTRY=https://$REGISTRY assert_logged_in
 	DATABAKE_REGISTRY=other.example push "$REGISTRY"
-	assert_error 1 'wants a login'
+	assert_error 1 'wants credentials'
 }
 
 @test "the variables' login goes to the push's registry, and not to that of a cache or a base" {
@@ -155,14 +155,14 @@ start_stranger() {
 	databake logout "$REGISTRY"
 	assert_equal "$(jq -c . "$CONFIG")" '{"auths":{"other.example":{"auth":"eDp5"}},"detachKeys":"ctrl-x"}'
 	push "$REGISTRY"
-	assert_error 1 'wants a login'
+	assert_error 1 'wants credentials'
 	run databake logout "$REGISTRY" --json
-	assert_contains "$output" 'no login'
+	assert_contains "$output" 'no credentials'
 }
 
 @test "a login that the registry refuses is not saved" {
 	run databake login "$REGISTRY" -u alice --password-stdin <<<"$PASSWORD "
-	assert_error 1 'refused the login' 'ends with a blank'
+	assert_error 1 'refused the credentials' 'ends with a space'
 	run databake login "$REGISTRY" -u alice --password-stdin </dev/null
 	assert_error 2 empty
 	run databake login "$REGISTRY" -u alice </dev/null
@@ -201,7 +201,7 @@ start_stranger() {
 	assert test -s run/containers/auth.json
 	assert_logged_in
 	push "$REGISTRY"
-	assert_error 1 'wants a login'
+	assert_error 1 'wants credentials'
 }
 
 @test "each place for an auth file is read" {
@@ -315,7 +315,7 @@ start_stranger() {
 	databake logout "$REGISTRY"
 	refute test -e kept
 	push "$REGISTRY"
-	assert_error 1 'wants a login'
+	assert_error 1 'wants credentials'
 	refute_contains "${stderr-}" warning
 }
 
@@ -332,7 +332,7 @@ start_stranger() {
 	assert_contains "$output" 'manifest unknown'
 	echo '{}' >answer
 	run databake inspect "$REGISTRY/absent:v1"
-	assert_error 1 'wants a login'
+	assert_error 1 'wants credentials'
 	refute_contains "$output" warning
 	echo hush >answer
 	run databake inspect "$REGISTRY/absent:v1"

@@ -69,13 +69,13 @@ assert_arrived_for_bob() {
 	run databake cat "$REGISTRY/public/set:v1" labels.txt
 	assert_output labels
 	run databake cat "$REGISTRY/private:v1" labels.txt
-	assert_error 1 'wants a login'
+	assert_error 1 'wants credentials'
 }
 
 @test "a login that may only pull is found out before any data is sent" {
 	start_tokens
 	DATABAKE_USERNAME=bob DATABAKE_PASSWORD=builder push_through
-	assert_error 1 'refused the login' 'may push to this repository'
+	assert_error 1 'refused the credentials' 'may push to this repository'
 	assert_equal "$(proxy_count '^(PATCH|PUT) ')" 0
 }
 
@@ -167,6 +167,6 @@ assert_arrived_for_bob() {
 	start_tokens
 	start_token_registry secure "REGISTRY_HTTP_TLS_CERTIFICATE=$CERTS/signer.pem" "REGISTRY_HTTP_TLS_KEY=$CERTS/signer.key"
 	push "$REGISTRY" --ca-file "$CERTS/signer.pem"
-	assert_error 1 'no login is sent there'
+	assert_error 1 'no credentials are sent there'
 	refute test -s "$TOKEN_LOG"
 }

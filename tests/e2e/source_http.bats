@@ -166,7 +166,7 @@ sha256_of() {
 
 @test "a proxy that is mistyped or refuses is named, without its password" {
 	http_proxy="http://ada:hush#word@127.0.0.1:$WEB_PORT" try_build "$WEB/table.csv"
-	assert_refused 1 "proxy's address" %23
+	assert_refused 1 "proxy's URL" %23
 	https_proxy="http://ada:hush@127.0.0.1:$WEB_PORT" try_build "https://127.0.0.1:$WEB_PORT/table.csv"
 	assert_refused 1 "the proxy refused"
 }

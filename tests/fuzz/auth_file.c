@@ -3,7 +3,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	SCOPED(buffer) content = { 0 };
-	SCOPED(login) login = { 0 };
+	SCOPED(credentials) credentials = { 0 };
 	AUTO_JSON json_t *file = NULL;
 	struct error err;
 
@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!(file = auth_file_parse(buffer_text(&content), &err)))
 		return 0;
 	auth_file_helper(file, "h");
-	auth_file_find(file, "h", "a/b", &login, &err);
+	auth_file_find(file, "h", "a/b", &credentials, &err);
 	auth_file_add(file, "h", NULL);
 	if (!auth_file_remove(file, "h"))
 		abort();

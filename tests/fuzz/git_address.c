@@ -11,13 +11,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_FREE char *text = string_copy_n((const char *)data, size);
 	char *submodule = text, *from = strsep(&submodule, "\n");
-	SCOPED(git_address) address = { 0 };
+	SCOPED(git_url) address = { 0 };
 	SCOPED(git_location) location = { 0 };
 	struct error err;
 
-	if (!git_is_address(from) || !git_address_parse(&address, from, &err))
+	if (!git_is_url(from) || !git_url_parse(&address, from, &err))
 		return 0;
-	free(git_address_format(&address));
+	free(git_url_format(&address));
 
 	AUTO_FREE char *url = submodule ? git_url_of_submodule(address.url, submodule, &err) : NULL;
 

@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	free(url_next_link("https://registry.example/v2/", text));
 	free(url_resolve("https://registry.example/v2/", text));
 	free(url_redact_path(text));
-	secrets_add_address(&secrets, text, "");
+	secrets_add_url(&secrets, text, "");
 	free(secrets_hide(&secrets, text, 4));
 	free(refusal_words(text, code, sizeof(code)));
 	response.headers = (struct strings){ 0 };

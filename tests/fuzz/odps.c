@@ -27,14 +27,14 @@ static void decode(const char *types, int format, const uint8_t *stream, size_t 
 
 static void parse_replies(const struct buffer *text)
 {
-	SCOPED(table_address) address = { 0 };
+	SCOPED(table_url) address = { 0 };
 	SCOPED(table_catalog) catalog = { 0 };
 	SCOPED(endpoints) endpoints = { .api = string_copy("https://service.invalid/api") };
 	AUTO_FREE char *marker = NULL;
 	struct error err;
 
 	endpoints_accept_tunnel(&endpoints, text->data, &err);
-	table_address_parse(&address, text->data, &err);
+	table_url_parse(&address, text->data, &err);
 	table_catalog_parse_table(&catalog, text, &err);
 	table_catalog_parse_page(&catalog, &address.wanted, text, &marker, &err);
 }

@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_FREE char *text = string_copy_n((const char *)data, size),
 		       *short_text = string_copy_n(text, MIN(size, 24));
-	SCOPED(hub_address) address = { 0 };
+	SCOPED(hub_url) address = { 0 };
 	SCOPED(strings) expanded = { 0 };
 	AUTO(environment) *environment = environment_open((const char *[]){ "HF_ENDPOINT=https://hub.test", NULL });
 	struct error err;
@@ -31,10 +31,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check_name(name_of_disposition(text), false);
 	check_name(name_of_url(text, 1), false);
 	check_name(name_of_url(text, 3), true);
-	identity_is_fleeting(text, short_text);
+	identity_is_temporary(text, short_text);
 	identity_may_expire(text);
 	free(source_redact(text));
-	hub_address_parse(&address, text, environment, &err);
+	hub_url_parse(&address, text, environment, &err);
 	if (braces_expand(short_text, &expanded, &err) && (!expanded.count || expanded.count > BRACES_LIMIT))
 		abort();
 	return 0;

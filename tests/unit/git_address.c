@@ -38,11 +38,11 @@ static void every_spelling_is_taken_apart(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		SCOPED(git_address) address = { 0 };
+		SCOPED(git_url) address = { 0 };
 		struct error err;
 
-		assert_true(git_is_address(cases[i].from));
-		assert_true(git_address_parse(&address, cases[i].from, &err));
+		assert_true(git_is_url(cases[i].from));
+		assert_true(git_url_parse(&address, cases[i].from, &err));
 		assert_text(address.url, cases[i].url);
 		assert_text(address.ref, cases[i].ref);
 		assert_text(address.path, cases[i].path);
@@ -72,7 +72,7 @@ static void downloads_and_paths_are_left_to_other_sources(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(others); i++)
-		if (git_is_address(others[i]))
+		if (git_is_url(others[i]))
 			fail_msg("taken for Git: %s", others[i]);
 }
 
@@ -97,10 +97,10 @@ static void bad_addresses_are_usage_errors(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(bad); i++) {
-		SCOPED(git_address) address = { 0 };
+		SCOPED(git_url) address = { 0 };
 		struct error err = { 0 };
 
-		if (git_address_parse(&address, bad[i], &err))
+		if (git_url_parse(&address, bad[i], &err))
 			fail_msg("accepted: %s", bad[i]);
 		assert_int_equal(err.kind, ERROR_USAGE);
 	}
@@ -147,11 +147,11 @@ static void the_recorded_address_has_no_secret(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		SCOPED(git_address) address = { 0 };
+		SCOPED(git_url) address = { 0 };
 		struct error err;
 
-		assert_true(git_address_parse(&address, cases[i][0], &err));
-		AUTO_FREE char *text = git_address_format(&address);
+		assert_true(git_url_parse(&address, cases[i][0], &err));
+		AUTO_FREE char *text = git_url_format(&address);
 
 		assert_text(text, cases[i][1]);
 	}

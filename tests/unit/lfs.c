@@ -65,7 +65,7 @@ static void text_that_only_resembles_a_pointer_is_data(void **state)
 	assert_true(lfs_pointer_parse(&pointer, too_long, LFS_POINTER_LIMIT - 1));
 }
 
-static void assert_lifetime(json_t *action, double least, double most)
+static void assert_lifetime(json_t *action, double minimum, double maximum)
 {
 	SCOPED(lfs_link) link = { 0 };
 
@@ -73,7 +73,7 @@ static void assert_lifetime(json_t *action, double least, double most)
 	assert_true(lfs_link_parse(&link, action));
 	json_decref(action);
 	assert_true(lfs_link_is_fresh(&link));
-	assert_true(link.expiry - clock_seconds() > least && link.expiry - clock_seconds() < most);
+	assert_true(link.expiry - clock_seconds() > minimum && link.expiry - clock_seconds() < maximum);
 	link.expiry = clock_seconds() - 1;
 	assert_false(lfs_link_is_fresh(&link));
 }

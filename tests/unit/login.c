@@ -18,12 +18,12 @@ static void assert_password(const char *entries, const char *host, const char *r
 {
 	AUTO_FREE char *text = string_format("{\"auths\": {%s}}", entries);
 	AUTO_JSON json_t *file = parse(text);
-	SCOPED(login) login = { 0 };
+	SCOPED(credentials) credentials = { 0 };
 	struct error err;
 
 	assert_non_null(file);
-	assert_true(auth_file_find(file, host, repository, &login, &err));
-	assert_string_equal(login.password ? login.password : "(none)", expected);
+	assert_true(auth_file_find(file, host, repository, &credentials, &err));
+	assert_string_equal(credentials.password ? credentials.password : "(none)", expected);
 }
 
 static void docker_hub_is_found_under_every_spelling(void **state)
@@ -113,10 +113,10 @@ static void an_auth_that_docker_would_not_read_is_an_error(void **state)
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		AUTO_JSON json_t *file = json_pack("{s:{s:s}}", "h", "auth", cases[i][0]);
-		SCOPED(login) login = { 0 };
+		SCOPED(credentials) credentials = { 0 };
 		struct error err;
 
-		assert_false(auth_file_find(file, "h", "x", &login, &err));
+		assert_false(auth_file_find(file, "h", "x", &credentials, &err));
 		assert_non_null(strstr(err.message, cases[i][1]));
 	}
 }

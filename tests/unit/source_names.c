@@ -77,7 +77,7 @@ static void patterns_past_a_limit_are_refused_unexpanded(void **state)
 	(void)state;
 	assert_too_much("x", 16385, "16384 bytes");
 	assert_too_much("{1..1}", 17, "16 pairs");
-	assert_too_much("{0..100}", 3, "1,000,000 addresses");
+	assert_too_much("{0..100}", 3, "1,000,000 URLs");
 }
 
 static void a_server_chooses_the_name_but_never_the_folder(void **state)
@@ -116,15 +116,15 @@ static void hub_addresses_split_into_repository_revision_and_path(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
-		SCOPED(hub_address) at = { 0 };
-		bool parsed = hub_address_parse(&at, cases[i][0], environment, &err);
+		SCOPED(hub_url) at = { 0 };
+		bool parsed = hub_url_parse(&at, cases[i][0], environment, &err);
 
 		assert_name(parsed ? string_format("%s %s %s %s", at.type, at.id, at.revision, at.path) : NULL,
 			    cases[i][1]);
 	}
-	assert_true(hub_is_address("https://hub.test/datasets/a/b", environment));
-	assert_false(hub_is_address("https://hub.test.example.org/datasets/a/b", environment));
-	assert_false(hub_is_address("https://hub.test/api/datasets/a/b/parquet/x/0.parquet", environment));
+	assert_true(hub_is_url("https://hub.test/datasets/a/b", environment));
+	assert_false(hub_is_url("https://hub.test.example.org/datasets/a/b", environment));
+	assert_false(hub_is_url("https://hub.test/api/datasets/a/b/parquet/x/0.parquet", environment));
 }
 
 static bool is_same_file(const char *query, const char *other_query)
@@ -155,12 +155,12 @@ static void a_release_date_or_an_author_is_no_token(void **state)
 	AUTO_FREE char *expiring = string_format("http://h/%lld/a", (long long)time(NULL) + 600);
 
 	(void)state;
-	assert_false(identity_is_fleeting("http://h/20240101120000/a", "http://h/a"));
-	assert_false(identity_is_fleeting("http://h/20240101T120000Z/a", "http://h/a"));
-	assert_false(identity_is_fleeting("http://h/1700000000/a?author=x&design=y", "http://h/a"));
-	assert_true(identity_is_fleeting("http://h/a?auth_key=x", "http://h/a"));
-	assert_true(identity_is_fleeting("http://h/a?accessToken=x", "http://h/a"));
-	assert_true(identity_is_fleeting(expiring, "http://h/a"));
+	assert_false(identity_is_temporary("http://h/20240101120000/a", "http://h/a"));
+	assert_false(identity_is_temporary("http://h/20240101T120000Z/a", "http://h/a"));
+	assert_false(identity_is_temporary("http://h/1700000000/a?author=x&design=y", "http://h/a"));
+	assert_true(identity_is_temporary("http://h/a?auth_key=x", "http://h/a"));
+	assert_true(identity_is_temporary("http://h/a?accessToken=x", "http://h/a"));
+	assert_true(identity_is_temporary(expiring, "http://h/a"));
 }
 
 static void a_mistyped_query_is_no_part_of_a_name(void **state)

@@ -171,9 +171,9 @@ static void assert_endpoint(const char *endpoint, const char *region, const char
 	struct error err;
 
 	assert_int_equal(
-		endpoints_settle(&endpoints,
-				 &(struct source_options){ .endpoint = (char *)endpoint, .region = (char *)region },
-				 NULL, &err),
+		endpoints_resolve(&endpoints,
+				  &(struct source_options){ .endpoint = (char *)endpoint, .region = (char *)region },
+				  NULL, &err),
 		api != NULL);
 	if (api) {
 		assert_string_equal(endpoints.api, api);

@@ -141,7 +141,7 @@ static void settle(struct route *route, const char *from, const char *region)
 
 	assert_true(route_parse(route, from, &key, &err));
 	assert_true(
-		route_settle(route, &(struct source_options){ .region = owned }, &(struct profiles){ 0 }, "", &err));
+		route_resolve(route, &(struct source_options){ .region = owned }, &(struct profiles){ 0 }, "", &err));
 }
 
 static void assert_url(const struct route *route, const char *start, const char *end)
@@ -185,7 +185,7 @@ static void a_profile_gives_the_endpoint_and_how_to_address_it(void **state)
 	(void)state;
 	assert_true(profiles_parse(&profiles, text, &err));
 	assert_true(route_parse(&route, "s3://pets", &key, &err));
-	assert_true(route_settle(&route, &(struct source_options){ 0 }, &profiles, "lab", &err));
+	assert_true(route_resolve(&route, &(struct source_options){ 0 }, &profiles, "lab", &err));
 	assert_url(&route, "https://pets.store.test:9000/a", "%2B");
 	profiles.environment = ignoring;
 	assert_null(profiles_endpoint(&profiles, "lab", "s3", "AWS_ENDPOINT_URL_S3"));

@@ -1,4 +1,4 @@
-/* Another program to talk to, over its standard input and output. One thread at a time. */
+/* A child is another program, which we talk to over its standard input and output. One thread at a time may use it. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,7 +9,7 @@
 /* Copied by child_start(); `name` outlives the child. */
 struct child_options {
 	const char *name; /* for messages */
-	double patience;  /* seconds of silence that end a wait, as ERROR_TRANSIENT */
+	double timeout;   /* seconds of silence that end a wait, as ERROR_TRANSIENT */
 	/* It shares our terminal and standard error, so it can ask for a passphrase. Else it can never prompt. */
 	bool attended;
 	/* May be NULL. Amends the error for an exit status that is not 0. */

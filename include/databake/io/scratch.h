@@ -1,4 +1,7 @@
-/* Disk for data that cannot be streamed. Its files have no names, so nothing stays behind. Any thread may call. */
+/*
+ * Scratch space is disk for data that cannot be streamed. Its files have no names, so nothing stays behind. Any thread
+ * may call.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -1,7 +1,8 @@
 /*
- * HTTP for every source and store, in three steps: http_send() is one attempt, http_fetch() and http_call() retry, and
- * http_download() also resumes. Any thread may use a client; a request, response or download has one thread at a time.
- * Messages show addresses through url_redact(). Every wait ends when the run is cancelled.
+ * This is the HTTP client of every source and store. http_send() makes one attempt, http_fetch() and http_call() retry,
+ * and http_download() also resumes. A client keeps no cookies or tokens, so any threads and stores may share it. A
+ * request, response or download has one thread at a time. Messages show URLs through url_redact(). Every wait ends on
+ * cancellation.
  */
 #pragma once
 
@@ -16,7 +17,7 @@
 
 /* Copied by http_client_open(); the report outlives the client. */
 struct http_options {
-	const char *ca_file; /* trusted as well as the system's authorities, SSL_CERT_FILE and CURL_CA_BUNDLE */
+	const char *ca_file; /* trusted as well as the system's CAs, SSL_CERT_FILE and CURL_CA_BUNDLE */
 	bool skip_tls_verify;
 	struct report *report;
 	const struct environment *environment; /* for the proxy, CA, netrc and timeout variables */
@@ -48,7 +49,7 @@ void http_tls_close(struct http_tls *tls);
 /* Starts zeroed. Owns its url and headers and borrows the rest. */
 struct http_request {
 	const char *method; /* NULL: GET */
-	char *url;          /* sent as written, "./" included; a user and password in it become a Basic login */
+	char *url;          /* sent as written, "./" included; a user and password in it become Basic credentials */
 	const char
 		*shortcut; /* may be NULL: where `url` redirected before. It is asked as if that had happened again */
 	/* "Name: value". Only Accept, Range and their like follow a redirect to another scheme, host or port. */
@@ -58,7 +59,7 @@ struct http_request {
 	struct reader *body_reader; /* ... read once, up to its end, straight into the send buffer */
 	uint64_t body_size;         /* for a reader, SIZE_UNKNOWN sends it chunked */
 
-	bool netrc;            /* $NETRC or ~/.netrc gives the login, or the password, that the request lacks */
+	bool netrc;            /* $NETRC or ~/.netrc gives the credentials, or the password, that the request lacks */
 	bool no_netrc_default; /* its `default` entry does not count */
 	bool no_redirects;     /* hand a 3xx back */
 	bool no_proxy;
@@ -86,7 +87,7 @@ struct http_response {
 	struct reader body; /* as sent, never decoded; a cut is ERROR_TRANSIENT; closing it closes the response */
 	int status;
 	char *url;   /* that answered, after redirects; may hold secrets */
-	char *shown; /* for messages: the address that was asked, and the host of any redirect */
+	char *shown; /* for messages: the URL that was asked, and the host of any redirect */
 	bool redirected;
 	bool other_origin;      /* a redirect led away from the origin that was asked */
 	uint64_t length;        /* Content-Length, or SIZE_UNKNOWN */
@@ -121,13 +122,14 @@ struct http_response *http_send(struct http_client *client, const struct http_re
 /* The one retry policy. Starts as { .client = client }. */
 struct http_retry {
 	struct http_client *client;
-	unsigned failures, told_waits;
-	double since, told_seconds;
+	unsigned failures, retry_after_waits;
+	double since, retry_after_seconds;
 	double until; /* as in struct http_plan */
 };
 /*
  * Call with the failure in *err, and the response behind it if there was one. True after a pause: try again. False when
- * the error is not ERROR_TRANSIENT or patience has run out; it then is no longer ERROR_TRANSIENT, so loops do not nest.
+ * the error is not ERROR_TRANSIENT or the retry timeout has passed; it then is no longer ERROR_TRANSIENT, so loops do
+ * not nest.
  */
 bool http_retry_wait(struct http_retry *retry, const struct http_response *response, struct error *err);
 /* Work has moved on: earlier failures are forgotten. */

@@ -1,4 +1,7 @@
-/* Web addresses. Any thread may call; returned texts belong to the caller. */
+/*
+ * This module parses and resolves URLs, and redacts them for messages. Any thread may call. Returned strings belong to
+ * the caller.
+ */
 #pragma once
 
 #include "databake/base/memory.h"
@@ -13,13 +16,13 @@ struct url {
 	char *query;           /* still encoded, without the "?"; NULL when absent */
 };
 
-/* An absolute address of any scheme. Blanks and bytes past ASCII in the path or query are encoded. */
+/* An absolute URL of any scheme. Spaces and bytes past ASCII in the path or query are encoded. */
 bool url_parse(struct url *url, const char *text, struct error *err);
-/* The address without its user, password and fragment. */
+/* The URL without its user, password and fragment. */
 char *url_format(const struct url *url);
 void url_release(struct url *url);
 
-/* What `target`, as a Location header holds it, means when read at `base`. NULL when that is no address. */
+/* What `target`, as a Location header holds it, means when read at `base`. NULL when that is no URL. */
 char *url_resolve(const char *base, const char *target);
 /* The rel="next" target of a Link header (which may be NULL), resolved. NULL when there is none. */
 char *url_next_link(const char *base, const char *link_header);
@@ -27,12 +30,12 @@ char *url_next_link(const char *base, const char *link_header);
 char *url_with_query(const char *text, const char *name, const char *value);
 /*
  * Fit for messages and records, not for requests: without user, password, ";" parameters, query and fragment. Where it
- * is unclear how far a login reaches, "..." stands for all that it could be. A text that looks like no address stays.
+ * is unclear where credentials end, "..." stands for all that they could be. A text that looks like no URL stays.
  */
 char *url_redact(const char *text);
 /* How much of a path of `length` bytes comes before a mistyped query, as in /a&token=x and /a%3Ftoken=x. */
 size_t url_path_length(const char *path, size_t length);
-/* As url_redact(), but without the path, which in an address that a server hands out may be the secret. */
+/* As url_redact(), but without the path, which in a URL that a server hands out may be the secret. */
 char *url_redact_path(const char *text);
 /* Puts `shown` wherever the error quotes `text`. */
 void url_hide_in_error(struct error *err, const char *text, const char *shown);

@@ -1,4 +1,7 @@
-/* OCI descriptors and the JSON documents that hold them. */
+/*
+ * A descriptor names a blob by its digest, size and media type. A document is the JSON that holds descriptors, such as
+ * a manifest or an index. The caller owns both.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -41,8 +44,9 @@ struct document {
 void document_from_json(struct document *document, const char *media_type, json_t *json);
 /* Roughly the memory that a JSON text takes once it is parsed, which can be eighty times its size. */
 uint64_t document_weight(const struct buffer *bytes);
-/* A new reference. Takes its weight off *room, and fails if that is too little. Bad syntax is ERROR_DAMAGED. */
-json_t *json_parse_within(const struct buffer *bytes, uint64_t *room, struct error *err);
+/* A new reference. Takes its estimated memory off *space, and fails if that is too little. Bad syntax is ERROR_DAMAGED.
+ */
+json_t *json_parse_within(const struct buffer *bytes, uint64_t *space, struct error *err);
 /* Takes the content of `bytes`. A `mediaType` field wins over `media_type`, which may be NULL. */
 bool document_parse(struct document *document, const char *media_type, struct buffer *bytes, struct error *err);
 void document_release(struct document *document);

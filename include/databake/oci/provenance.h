@@ -1,4 +1,7 @@
-/* The build record: an in-toto statement with SLSA provenance, stored as a referrer of the image's index. */
+/*
+ * The build record says what an image was built from. It is an in-toto statement with SLSA provenance, stored as a
+ * referrer of the image's index.
+ */
 #pragma once
 
 #include "databake/oci/store.h"

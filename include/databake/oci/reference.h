@@ -1,4 +1,7 @@
-/* The name of an image: [HOST/]REPOSITORY[:TAG][@DIGEST] in a registry, or oci:DIR[:TAG][@DIGEST] in a layout. */
+/*
+ * A reference is the name of an image: [HOST/]REPOSITORY[:TAG][@DIGEST] in a registry, or oci:DIR[:TAG][@DIGEST] in a
+ * layout.
+ */
 #pragma once
 
 #include "databake/base/digest.h"

@@ -1,4 +1,7 @@
-/* Where images live: one repository of a registry, or one OCI layout. Any thread may call. */
+/*
+ * A store holds the blobs, manifests and tags of images. It is one repository of a registry, or one OCI layout on disk.
+ * The caller owns it, and any thread may call. Network faults are retried before a call fails.
+ */
 #pragma once
 
 #include "databake/base/environment.h"
@@ -63,7 +66,7 @@ bool store_put_blob(struct store *store, struct blob_maker *maker, struct error 
 bool store_put_bytes(struct store *store, const struct descriptor *blob, const void *data, struct error *err);
 /*
  * Whether the blob is served, which takes a read of its first byte: a registry's HEAD may affirm a blob that was
- * collected, and deny one that a cache would fetch. Where the login may not read blobs, HEAD has to do.
+ * collected, and deny one that a cache would fetch. Where the credentials may not read blobs, HEAD has to do.
  */
 bool store_has_blob(struct store *store, const struct descriptor *blob, bool *present, struct error *err);
 /* The same by HEAD alone. It is cheaper, and only a hint. */
@@ -87,7 +90,7 @@ bool store_get_bytes(struct store *store, const struct descriptor *blob, size_t 
 
 /*
  * `name` is a tag or "sha256:...", which is then checked. An absent manifest, repository or layout is ERROR_MISSING.
- * So is a 403 to a login that may push, with EACCES unless the list of tags shows that the tag is absent.
+ * So is a 403 to credentials that may push, with EACCES unless the list of tags shows that the tag is absent.
  */
 bool store_get_manifest(struct store *store, const char *name, struct document *manifest, struct error *err);
 /*

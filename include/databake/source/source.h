@@ -1,4 +1,8 @@
-/* Where a dataset comes from. A kind of source is one file or folder in src/source, and one row in its kinds.c. */
+/*
+ * A source is where the files of a dataset come from, such as a directory, a bucket or a Git repository. It is listed
+ * once, and then any thread may read its files. Each kind of source is one file or folder in src/source, and one row in
+ * kinds.c there.
+ */
 #pragma once
 
 #include "databake/base/environment.h"
@@ -113,7 +117,7 @@ struct source {
 	/* What stands for a file's content in a lock file, where its `version` cannot. NULL means the version. */
 	uint64_t (*pin)(const struct entry *entry);
 	/*
-	 * More for a lock file, such as a hash of what in a file's address picks it. It is apart from the pin, which
+	 * More for a lock file, such as a hash of what in a file's URL picks it. It is apart from the pin, which
 	 * lock files of version 1 hold alone. May be NULL.
 	 */
 	uint64_t (*identity)(const struct entry *entry);

@@ -1,4 +1,6 @@
-/* Checksums that servers offer beside their data. Any thread may call. */
+/*
+ * This module reads the checksums that servers send in headers, and checks the data against them. Any thread may call.
+ */
 #pragma once
 
 #include "databake/base/digest.h"

@@ -1,4 +1,7 @@
-/* Telling a file from what a web server made of it. Any thread may call. */
+/*
+ * A web server may compress a file in transit, or label it as a web page. These functions tell that from a response.
+ * Any thread may call.
+ */
 #pragma once
 
 #include "databake/net/http.h"

@@ -92,16 +92,16 @@ bool braces_expand(const char *pattern, struct strings *out, struct error *err)
 	struct group group;
 
 	if (length > PATTERN_LIMIT)
-		return error_of_kind(err, ERROR_USAGE, "the address is longer than %d bytes", PATTERN_LIMIT);
+		return error_of_kind(err, ERROR_USAGE, "the URL is longer than %d bytes", PATTERN_LIMIT);
 	for (const char *rest = pattern; next_group(rest, &group); rest = group.close + 1) {
 		if (++groups > GROUP_LIMIT)
 			return error_of_kind(err, ERROR_USAGE, "it has more than %d pairs of braces", GROUP_LIMIT);
-		uint64_t most = MIN(BRACES_LIMIT, EXPANDED_BYTES_LIMIT / length);
+		uint64_t maximum = MIN(BRACES_LIMIT, EXPANDED_BYTES_LIMIT / length);
 
-		if (group.count > most / total) {
-			error_of_kind(err, ERROR_USAGE, "its braces stand for more than %s addresses",
-				      text_of_count(most).text);
-			return error_hint(err, "check the range, or write the addresses into a file and use urls:FILE");
+		if (group.count > maximum / total) {
+			error_of_kind(err, ERROR_USAGE, "its braces stand for more than %s URLs",
+				      text_of_count(maximum).text);
+			return error_hint(err, "check the range, or write the URLs into a file and use urls:FILE");
 		}
 		total *= group.count;
 	}
@@ -178,7 +178,7 @@ char *name_of_disposition(const char *value)
 	}
 	char *name = extended ? TAKE(extended) : TAKE(plain), *query = name ? strchr(name, '?') : NULL;
 
-	/* Some servers name the file after the address that was asked, with its query. */
+	/* Some servers name the file after the URL that was asked, with its query. */
 	if (query && strchr(query, '=')) {
 		AUTO_FREE char *whole = name;
 

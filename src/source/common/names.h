@@ -1,4 +1,4 @@
-/* From web addresses to file names. Any thread may call. */
+/* This module expands the braces in a URL, and derives file names from URLs and headers. Any thread may call. */
 #pragma once
 
 #include "databake/base/memory.h"

@@ -162,7 +162,7 @@ bool remote_etag_is_hash(const char *etag)
 }
 
 /* Most ETags are made of a size and a time in seconds, and would miss another write in the same second. */
-enum etag_trust remote_judge_etag(const char *etag, uint64_t size, time_t modified, time_t now)
+enum etag_trust remote_etag_trust(const char *etag, uint64_t size, time_t modified, time_t now)
 {
 	time_t age = (now < 0 ? time(NULL) : now) - modified;
 

@@ -1,4 +1,4 @@
-/* What the sources that speak HTTP have in common. Any thread may call. */
+/* The sources that speak HTTP share these functions for tokens, --header, ETags and versions. Any thread may call. */
 #pragma once
 
 #include "databake/net/http.h"
@@ -6,7 +6,7 @@
 
 /* A file that holds one secret, trimmed. An absent one is ERROR_MISSING. The caller frees it. */
 char *remote_read_token(const char *path, struct error *err);
-/* A server's address with a scheme (https, or http on loopback) and no final slash. The caller frees it. */
+/* A server's URL with a scheme (https, or http on loopback) and no final slash. The caller frees it. */
 char *remote_base_url(const char *text);
 
 /* RFC 3339, as in 2026-01-31T12:00:00.000+01:00; UTC without a zone. 0 for NULL or anything else. */
@@ -22,7 +22,7 @@ void remote_add_header(struct http_request *request, const char *line);
 void remote_add_headers(struct http_request *request, const struct strings *lines);
 /* Whether a header may hold a credential, as all may but a few that are known. */
 bool remote_is_credential(const char *line);
-/* The scheme, host and port of an address, fit for messages. The caller frees it. */
+/* The scheme, host and port of a URL, fit for messages. The caller frees it. */
 char *remote_server_of(const char *text);
 /* Whether `url` is on the server that a --header-host names. */
 bool remote_is_header_host(const char *header_host, const char *url);
@@ -36,7 +36,7 @@ enum etag_trust {
 	ETAG_UNTRUSTED,
 };
 /* Either time is -1 when the server does not give it. */
-enum etag_trust remote_judge_etag(const char *etag, uint64_t size, time_t modified, time_t now);
+enum etag_trust remote_etag_trust(const char *etag, uint64_t size, time_t modified, time_t now);
 bool remote_await_settling(struct error *err);
 bool remote_etag_is_hash(const char *etag);
 /* An entry's version from the evidence for it. Never 0. */

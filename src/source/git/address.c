@@ -7,7 +7,7 @@
 #include "databake/base/text.h"
 #include "databake/tree/path.h"
 
-/* An address cut at "?" and "#". The texts lie in `text`. */
+/* A URL cut at "?" and "#". The texts lie in `text`. */
 struct pieces {
 	char *text;
 	char *query, *fragment;
@@ -72,14 +72,14 @@ static const char *page_of(const char *rest)
 	return page ? page : text_after(rest, "/blob/");
 }
 
-/* Where the repository's name ends in the address of a web page of it, or NULL for any other address. */
+/* Where the repository's name ends in the URL of a web page of it, or NULL for any other URL. */
 static char *find_pasted(const struct pieces *pieces, const char **page)
 {
 	char *authority = web_authority(pieces->text);
 	char *owner = authority ? strchr(authority, '/') : NULL;
 	char *name = owner ? strchr(owner + 1, '/') : NULL;
 
-	/* With ?raw=true the address is a plain download. */
+	/* With ?raw=true the URL is a plain download. */
 	if (!name || (pieces->query && strstr(pieces->query, "raw=")))
 		return NULL;
 	if (host_is(authority, "github.com") || host_is(authority, "gitee.com")) {
@@ -117,7 +117,7 @@ static bool has_git_prefix(const char *from)
 	return strncasecmp(from, "git+", 4) == 0 && text_after(from + strcspn(from, ":/"), "://");
 }
 
-bool git_is_address(const char *from)
+bool git_is_url(const char *from)
 {
 	SCOPED(pieces) pieces = split(from);
 	const char *page;
@@ -125,7 +125,7 @@ bool git_is_address(const char *from)
 	return has_git_prefix(from) || is_clone_url(&pieces) || find_pasted(&pieces, &page);
 }
 
-static bool parse_fragment(struct git_address *address, char *fragment, struct error *err)
+static bool parse_fragment(struct git_url *address, char *fragment, struct error *err)
 {
 	for (char *next; fragment && *fragment; fragment = next) {
 		next = cut_at(fragment, '&');
@@ -137,7 +137,7 @@ static bool parse_fragment(struct git_address *address, char *fragment, struct e
 		/* It is not quoted: it may be the rest of a password. */
 		if (!field || !value) {
 			error_set(err, "what follows the # is not ref=… or path=…");
-			return error_hint(err, "end the address as in #ref=v1.0&path=data/train, and write a # in a "
+			return error_hint(err, "end the URL as in #ref=v1.0&path=data/train, and write a # in a "
 					       "password as %%23");
 		}
 		if (*field)
@@ -151,7 +151,7 @@ static bool parse_fragment(struct git_address *address, char *fragment, struct e
 	return !address->path || path_clean(address->path, err);
 }
 
-static bool parse(struct git_address *address, const char *from, struct error *err)
+static bool parse(struct git_url *address, const char *from, struct error *err)
 {
 	bool prefixed = has_git_prefix(from);
 	SCOPED(pieces) pieces = split(prefixed ? from + strlen("git+") : from);
@@ -165,14 +165,14 @@ static bool parse(struct git_address *address, const char *from, struct error *e
 		if (!prefixed && pieces.fragment && !strchr(pieces.fragment, '='))
 			pieces.fragment = NULL;
 	} else if (pieces.query) {
-		error_set(err, "a Git address takes no query");
+		error_set(err, "a Git URL takes no query");
 		return error_hint(err, "put the ref and path after a #, as in #ref=v1.0&path=data/train");
 	}
 	address->url = string_copy(pieces.text);
 	if (!parse_fragment(address, pieces.fragment, err))
 		return false;
 	if (address->page && (address->ref || address->path))
-		return error_set(err, "the address already names a ref and a path: drop what follows the #");
+		return error_set(err, "the URL already names a ref and a path: drop what follows the #");
 	if (address->page && !text_percent_decode(address->page))
 		return error_set(err, "the path holds a bad escape: write a percent sign as %%25");
 
@@ -181,7 +181,7 @@ static bool parse(struct git_address *address, const char *from, struct error *e
 	return (!address->page || path_clean(address->page, err)) && git_location_parse(&location, address->url, err);
 }
 
-bool git_address_parse(struct git_address *address, const char *from, struct error *err)
+bool git_url_parse(struct git_url *address, const char *from, struct error *err)
 {
 	if (parse(address, from, err))
 		return true;
@@ -189,7 +189,7 @@ bool git_address_parse(struct git_address *address, const char *from, struct err
 	return false;
 }
 
-char *git_address_format(const struct git_address *address)
+char *git_url_format(const struct git_url *address)
 {
 	AUTO_FREE char *url = git_url_redact(address->url);
 	SCOPED(buffer) text = { 0 };
@@ -212,11 +212,11 @@ char *git_address_format(const struct git_address *address)
 	return buffer_take(&text);
 }
 
-void git_address_release(struct git_address *address)
+void git_url_release(struct git_url *address)
 {
 	free(address->url);
 	free(address->ref);
 	free(address->path);
 	free(address->page);
-	*address = (struct git_address){ 0 };
+	*address = (struct git_url){ 0 };
 }

@@ -1,20 +1,23 @@
-/* The ways in which people and .gitmodules files spell a Git repository. Any thread may call. */
+/*
+ * This module parses the URL of a Git repository, in the forms that people and .gitmodules files write. Any thread may
+ * call.
+ */
 #pragma once
 
 #include "databake/base/memory.h"
 
 /* A SOURCE, taken apart. Owns its texts, of which only `url` is always set. Starts zeroed. */
-struct git_address {
+struct git_url {
 	char *url;  /* as `git clone` takes it; may hold a password */
 	char *ref;  /* a branch, tag or commit */
 	char *path; /* clean */
-	char *page; /* the REF/PATH of a pasted address: only the repository's refs tell where REF ends */
+	char *page; /* the REF/PATH of a pasted URL: only the repository's refs tell where REF ends */
 };
 
-bool git_address_parse(struct git_address *address, const char *from, struct error *err);
+bool git_url_parse(struct git_url *address, const char *from, struct error *err);
 /* A spelling without secrets that parses to the same place. The caller frees it. */
-char *git_address_format(const struct git_address *address);
-void git_address_release(struct git_address *address);
+char *git_url_format(const struct git_url *address);
+void git_url_release(struct git_url *address);
 
 enum git_protocol {
 	PROTOCOL_HTTP,
@@ -25,7 +28,7 @@ enum git_protocol {
 /* How to reach a repository. Owns its texts. Starts zeroed. */
 struct git_location {
 	enum git_protocol protocol;
-	char *url;             /* HTTP: without the login and a final slash */
+	char *url;             /* HTTP: without the credentials and a final slash */
 	char *user, *password; /* HTTP, and `user` for SSH; NULL when absent */
 	char *host, *port;     /* SSH; `port` may be NULL */
 	char *path;            /* SSH and local */

@@ -18,7 +18,7 @@ bool object_error(const git_oid *blob, int result, struct error *err)
 	if (result != GIT_ENOTFOUND)
 		return libgit2_error(err);
 	error_set(err, "the repository lacks object %s", git_oid_tostr_s(blob));
-	return error_hint(err, "a clone made with --filter holds only some files: name the address it was cloned from");
+	return error_hint(err, "a clone made with --filter holds only some files: name the URL it was cloned from");
 }
 
 bool module_has_attribute(struct module *module, const char *path, const char *attribute, const char *value)

@@ -444,8 +444,7 @@ static char *respell(struct catalog *catalog, const char *typed, struct error *e
 	return buffer_take(&path);
 }
 
-bool catalog_list(struct catalog *catalog, const struct git_address *address, struct listing *listing,
-		  struct error *err)
+bool catalog_list(struct catalog *catalog, const struct git_url *address, struct listing *listing, struct error *err)
 {
 	struct snapshot_request request = { address->url, address->ref, address->page, true };
 	struct snapshot *snapshot = snapshot_open(catalog->session, &request, err);

@@ -1,4 +1,4 @@
-/* The files of a commit and of its submodules, as a checkout would show them. */
+/* A catalog lists the files of a commit and of its submodules, as a checkout would show them. */
 #pragma once
 
 #include <pthread.h>
@@ -43,9 +43,8 @@ struct catalog {
 	struct arena arena;
 };
 
-/* Fetches what the address names, lists it, and sets source->lone. The first module then holds the commit. */
-bool catalog_list(struct catalog *catalog, const struct git_address *address, struct listing *listing,
-		  struct error *err);
+/* Fetches what the URL names, lists it, and sets source->lone. The first module then holds the commit. */
+bool catalog_list(struct catalog *catalog, const struct git_url *address, struct listing *listing, struct error *err);
 void catalog_release(struct catalog *catalog);
 
 /* Whether .gitattributes gives a file of the module this value, or sets the attribute when `value` is NULL. */

@@ -35,7 +35,7 @@ static bool list_refs(struct attempt *attempt, git_repository *repository, struc
 	size_t count;
 
 	git_peer_set_callbacks(&attempt->peer, &callbacks);
-	/* The peer knows the address, so libgit2 is given none that could end up in a message. */
+	/* The peer knows the URL, so libgit2 is given none that could end up in a message. */
 	if (git_remote_create_anonymous(&attempt->remote, repository, "databake://peer") != 0 ||
 	    git_remote_connect(attempt->remote, GIT_DIRECTION_FETCH, &callbacks, NULL, NULL) != 0 ||
 	    git_remote_ls(&heads, &count, attempt->remote) != 0)

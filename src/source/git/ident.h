@@ -1,4 +1,7 @@
-/* The `ident` attribute. libgit2 fills in only the first keyword, and takes "$Identity ... $" for one. */
+/*
+ * This module expands $Id$ keywords for Git's `ident` attribute. libgit2 fills in only the first keyword, and takes
+ * "$Identity ... $" for one.
+ */
 #pragma once
 
 #include "databake/base/buffer.h"

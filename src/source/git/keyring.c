@@ -11,8 +11,8 @@
 #define TOKEN_USER "oauth2"
 #define HELPER_SECONDS 60
 
-struct login {
-	char *url;             /* any address at its origin */
+struct origin_credentials {
+	char *url;             /* any URL at its origin */
 	char *user, *password; /* NULL while none is known */
 	bool searched;
 };
@@ -24,9 +24,9 @@ struct keyring {
 	bool anonymous;
 	char *home;
 	struct {
-		struct login *items;
+		struct origin_credentials *items;
 		size_t count, capacity;
-	} logins;
+	} known;
 };
 
 static const struct {
@@ -50,40 +50,40 @@ struct keyring *keyring_open(const struct strings *headers, bool anonymous, cons
 
 void keyring_close(struct keyring *keyring)
 {
-	for (size_t i = 0; i < keyring->logins.count; i++) {
-		free(keyring->logins.items[i].url);
-		free(keyring->logins.items[i].user);
-		free(keyring->logins.items[i].password);
+	for (size_t i = 0; i < keyring->known.count; i++) {
+		free(keyring->known.items[i].url);
+		free(keyring->known.items[i].user);
+		free(keyring->known.items[i].password);
 	}
-	free(keyring->logins.items);
+	free(keyring->known.items);
 	free(keyring->home);
 	pthread_mutex_destroy(&keyring->lock);
 	free(keyring);
 }
 
-static bool is_home(const struct keyring *keyring, const char *url)
+static bool is_first_origin(const struct keyring *keyring, const char *url)
 {
 	return keyring->home && url_same_origin(keyring->home, url);
 }
 
-static struct login *login_for(struct keyring *keyring, const char *url)
+static struct origin_credentials *credentials_for(struct keyring *keyring, const char *url)
 {
-	for (size_t i = 0; i < keyring->logins.count; i++)
-		if (url_same_origin(keyring->logins.items[i].url, url))
-			return &keyring->logins.items[i];
-	LIST_PUSH(&keyring->logins, (struct login){ .url = string_copy(url) });
-	return &keyring->logins.items[keyring->logins.count - 1];
+	for (size_t i = 0; i < keyring->known.count; i++)
+		if (url_same_origin(keyring->known.items[i].url, url))
+			return &keyring->known.items[i];
+	LIST_PUSH(&keyring->known, (struct origin_credentials){ .url = string_copy(url) });
+	return &keyring->known.items[keyring->known.count - 1];
 }
 
 /* A token that was saved to a file or a secret often ends in a newline. */
-static void login_set(struct login *login, const char *user, const char *password)
+static void set_password(struct origin_credentials *credentials, const char *user, const char *password)
 {
 	AUTO_FREE char *copy = string_copy(password);
 
-	free(login->user);
-	free(login->password);
-	login->user = string_copy(user);
-	login->password = copy ? string_copy_n(copy, strcspn(copy, "\r\n")) : NULL;
+	free(credentials->user);
+	free(credentials->password);
+	credentials->user = string_copy(user);
+	credentials->password = copy ? string_copy_n(copy, strcspn(copy, "\r\n")) : NULL;
 }
 
 void keyring_add(struct keyring *keyring, const struct git_location *location)
@@ -91,10 +91,10 @@ void keyring_add(struct keyring *keyring, const struct git_location *location)
 	if (location->protocol != PROTOCOL_HTTP || !location->user)
 		return;
 	pthread_mutex_lock(&keyring->lock);
-	struct login *login = login_for(keyring, location->url);
+	struct origin_credentials *credentials = credentials_for(keyring, location->url);
 
-	if (!login->user)
-		login_set(login, location->user, location->password);
+	if (!credentials->user)
+		set_password(credentials, location->user, location->password);
 	pthread_mutex_unlock(&keyring->lock);
 }
 
@@ -111,10 +111,10 @@ void keyring_set_home(struct keyring *keyring, const struct git_location *locati
 	if (!user)
 		user = web && location->user ? location->user : TOKEN_USER;
 	if (token && !location->password && !keyring->anonymous)
-		login_set(login_for(keyring, keyring->home), user, token);
+		set_password(credentials_for(keyring, keyring->home), user, token);
 }
 
-/* In the address, it gets the password that netrc has for it, or else an empty one. */
+/* In the URL, it gets the password that netrc has for it, or else an empty one. */
 static void name_user(struct http_request *request, const char *user)
 {
 	const char *host = strstr(request->url, "://") + strlen("://");
@@ -131,22 +131,22 @@ void keyring_sign(struct keyring *keyring, struct http_request *request)
 {
 	if (http_request_has_header(request, "Authorization"))
 		return;
-	if (is_home(keyring, request->url)) {
+	if (is_first_origin(keyring, request->url)) {
 		request->netrc = !keyring->anonymous;
 		for (size_t i = 0; i < keyring->headers->count; i++)
 			strings_add(&request->headers, keyring->headers->items[i]);
 	}
 	pthread_mutex_lock(&keyring->lock);
-	const struct login *login = login_for(keyring, request->url);
+	const struct origin_credentials *credentials = credentials_for(keyring, request->url);
 
-	if (login->user && !login->password && request->netrc && !strchr(request->url, '@'))
-		name_user(request, login->user);
-	else if (login->user && !http_request_has_header(request, "Authorization"))
-		http_request_basic(request, login->user, login->password);
+	if (credentials->user && !credentials->password && request->netrc && !strchr(request->url, '@'))
+		name_user(request, credentials->user);
+	else if (credentials->user && !http_request_has_header(request, "Authorization"))
+		http_request_basic(request, credentials->user, credentials->password);
 	pthread_mutex_unlock(&keyring->lock);
 }
 
-static bool find_host_token(const struct keyring *keyring, struct login *login)
+static bool find_host_token(const struct keyring *keyring, struct origin_credentials *credentials)
 {
 	const char *server = environment_get(keyring->environment, "CI_SERVER_URL");
 	const char *job_token = environment_get(keyring->environment, "CI_JOB_TOKEN");
@@ -154,19 +154,19 @@ static bool find_host_token(const struct keyring *keyring, struct login *login)
 	for (size_t i = 0; i < COUNT_OF(host_tokens); i++) {
 		const char *token = environment_get(keyring->environment, host_tokens[i].variable);
 
-		if (token && url_same_origin(host_tokens[i].origin, login->url)) {
-			login_set(login, TOKEN_USER, token);
+		if (token && url_same_origin(host_tokens[i].origin, credentials->url)) {
+			set_password(credentials, TOKEN_USER, token);
 			return true;
 		}
 	}
-	if (!server || !job_token || !url_same_origin(server, login->url))
+	if (!server || !job_token || !url_same_origin(server, credentials->url))
 		return false;
-	login_set(login, "gitlab-ci-token", job_token);
+	set_password(credentials, "gitlab-ci-token", job_token);
 	return true;
 }
 
-/* Without git, or without a helper that knows the host, there simply is no login. */
-static void ask_credential_helpers(const struct keyring *keyring, struct login *login)
+/* Without git, or without a helper that knows the host, there simply are no credentials. */
+static void ask_credential_helpers(const struct keyring *keyring, struct origin_credentials *credentials)
 {
 	static const char *const arguments[] = {
 		"env", "GIT_TERMINAL_PROMPT=0", "GCM_INTERACTIVE=never", "git", "credential", "fill", NULL,
@@ -178,8 +178,8 @@ static void ask_credential_helpers(const struct keyring *keyring, struct login *
 	AUTO(child) *git = child_start(arguments, &options, &ignored);
 
 	buffer_format(&question, "url=%s\n", keyring->home);
-	if (login->user && !strpbrk(login->user, "\r\n"))
-		buffer_format(&question, "username=%s\n", login->user);
+	if (credentials->user && !strpbrk(credentials->user, "\r\n"))
+		buffer_format(&question, "username=%s\n", credentials->user);
 	if (!git || !child_write(git, question.data, question.size, &ignored) || !child_collect(git, &answer, &ignored))
 		return;
 
@@ -190,20 +190,20 @@ static void ask_credential_helpers(const struct keyring *keyring, struct login *
 		password = password ? password : text_after(line, "password=");
 	}
 	if (user && password)
-		login_set(login, user, password);
+		set_password(credentials, user, password);
 }
 
 bool keyring_search(struct keyring *keyring, const char *url)
 {
 	pthread_mutex_lock(&keyring->lock);
-	struct login *login = login_for(keyring, url);
+	struct origin_credentials *credentials = credentials_for(keyring, url);
 
-	if (!keyring->anonymous && !login->password && !login->searched) {
-		login->searched = true;
-		if (!find_host_token(keyring, login) && is_home(keyring, url))
-			ask_credential_helpers(keyring, login);
+	if (!keyring->anonymous && !credentials->password && !credentials->searched) {
+		credentials->searched = true;
+		if (!find_host_token(keyring, credentials) && is_first_origin(keyring, url))
+			ask_credential_helpers(keyring, credentials);
 	}
-	bool found = login->searched && login->password;
+	bool found = credentials->searched && credentials->password;
 
 	pthread_mutex_unlock(&keyring->lock);
 	return found;
@@ -212,13 +212,13 @@ bool keyring_search(struct keyring *keyring, const char *url)
 bool keyring_hint(struct keyring *keyring, const char *url, struct error *err)
 {
 	pthread_mutex_lock(&keyring->lock);
-	bool sent = login_for(keyring, url)->user != NULL;
+	bool sent = credentials_for(keyring, url)->user != NULL;
 
 	pthread_mutex_unlock(&keyring->lock);
 	if (sent)
-		return error_hint(err, "check the address, and that the token is valid and may read this repository");
-	if (is_home(keyring, url))
-		return error_hint(err, "check the address; for a private repository, set DATABAKE_GIT_TOKEN");
-	return error_hint(err, "the source's login goes to no other host; give this one its own with "
+		return error_hint(err, "check the URL, and that the token is valid and may read this repository");
+	if (is_first_origin(keyring, url))
+		return error_hint(err, "check the URL; for a private repository, set DATABAKE_GIT_TOKEN");
+	return error_hint(err, "the source's credentials go to no other host; give this one its own with "
 			       "`git config --global url.https://USER:TOKEN@HOST/.insteadOf https://HOST/`");
 }

@@ -187,14 +187,14 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 	pthread_mutex_lock(&download->batch->lock);
 	const struct lfs_link *link = current_link(download, err);
 	bool ok = link && (!link->refusal || explain_refusal(download, link, err));
-	bool needs_login = ok && !link->authenticated;
+	bool needs_credentials = ok && !link->authenticated;
 
 	if (ok)
 		lfs_link_apply(link, request);
 	download->edition = download->batch->edition;
 	download->refused = false;
 	pthread_mutex_unlock(&download->batch->lock);
-	if (needs_login)
+	if (needs_credentials)
 		keyring_sign(download->lfs->snapshot->session->keyring, request);
 	return ok;
 }

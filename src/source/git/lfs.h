@@ -1,4 +1,7 @@
-/* The Git LFS objects of one snapshot: from its own store when it lies on this machine, else through the batch API. */
+/*
+ * This module reads the Git LFS objects of one commit. They come from the repository's own store if that is on this
+ * machine, and else through the batch API.
+ */
 #pragma once
 
 #include "databake/tree/lfs_pointer.h"

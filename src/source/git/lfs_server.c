@@ -73,14 +73,14 @@ static bool authenticate(struct lfs_server *server, const struct git_location *l
 
 	if (ssh && child_collect(ssh, &answer, err)) {
 		json_auto_t *action = json_loads(buffer_text(&answer), 0, NULL);
-		bool has_address = json_string_length(json_object_get(action, "href")) > 0;
+		bool has_url = json_string_length(json_object_get(action, "href")) > 0;
 
 		/* The answer may hold only a token. */
-		if (!has_address)
+		if (!has_url)
 			json_object_set_new(action, "href", json_string(usual));
 		if (!lfs_link_parse(&server->endpoint, action))
-			return error_set(err, "git-lfs-authenticate on %s gave no address", location->host);
-		server->endpoint.handed_out = has_address;
+			return error_set(err, "git-lfs-authenticate on %s gave no URL", location->host);
+		server->endpoint.handed_out = has_url;
 		return true;
 	}
 	if (!ssh || (child_status(ssh) != COMMAND_NOT_FOUND && !strstr(err->message, "git-lfs-authenticate")))
@@ -100,7 +100,7 @@ static bool discover(struct lfs_server *server, struct error *err)
 
 	lfs_link_release(&server->endpoint);
 	if (url && !git_location_parse(&parsed, url, err))
-		return error_wrap(err, "the address of the LFS server");
+		return error_wrap(err, "the URL of the LFS server");
 	if (location->protocol == PROTOCOL_SSH)
 		return authenticate(server, location, err);
 	if (location->protocol == PROTOCOL_LOCAL) {

@@ -1,4 +1,4 @@
-/* Finds a snapshot's LFS server, and asks it for download links. Any thread may call. */
+/* This module finds a repository's LFS server, and asks it for download links. Any thread may call. */
 #pragma once
 
 #include <jansson.h>
@@ -14,12 +14,12 @@ struct lfs_link {
 	char *refusal;
 	bool handed_out; /* by a server, so that its path may be a secret */
 	bool missing;
-	bool authenticated; /* no login may be added */
+	bool authenticated; /* no credentials may be added */
 };
-/* Reads an "action" of the batch API, or the answer of git-lfs-authenticate. False when it has no web address. */
+/* Reads an "action" of the batch API, or the answer of git-lfs-authenticate. False when it has no URL. */
 bool lfs_link_parse(struct lfs_link *link, const json_t *action);
 bool lfs_link_is_fresh(const struct lfs_link *link);
-/* Sets the request's address, and adds the link's headers. */
+/* Sets the request's URL, and adds the link's headers. */
 void lfs_link_apply(const struct lfs_link *link, struct http_request *request);
 void lfs_link_release(struct lfs_link *link);
 /* Fills links[i] for objects[i] from a batch reply, leaving those that it does not mention. */

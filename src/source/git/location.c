@@ -36,7 +36,7 @@ static bool is_plain_word(const char *word, const char *allowed)
 /* It would be taken for a part of the path: shown in messages, and sent to a host that is named after the user. */
 static bool refuse_password(struct error *err)
 {
-	error_set(err, "the address seems to hold a password, which only https:// takes");
+	error_set(err, "the URL seems to hold a password, which only https:// takes");
 	return error_hint(err,
 			  "write https://USER:TOKEN@HOST/PATH; in the path of ssh:// or file://, write an @ as %%40");
 }
@@ -104,7 +104,7 @@ bool git_location_parse(struct git_location *location, const char *url, struct e
 	if (has_scheme(url, "https") || has_scheme(url, "http"))
 		return parse_http(location, url, err);
 	if (strchr(url, '?') && (has_scheme(url, "file") || !git_url_is_local(url))) {
-		error_set(err, "a Git address takes no query");
+		error_set(err, "a Git URL takes no query");
 		return error_hint(err, "in the path of ssh:// or file://, write a ? as %%3F");
 	}
 	if (has_scheme(url, "ssh") || has_scheme(url, "git+ssh"))
@@ -119,15 +119,15 @@ bool git_location_parse(struct git_location *location, const char *url, struct e
 			return refuse_password(err);
 		if (encoded && !text_percent_decode(location->path))
 			return error_set(err, "the path holds a bad escape: write a percent sign as %%25");
-		return *location->path || error_set(err, "the address names no repository");
+		return *location->path || error_set(err, "the URL names no repository");
 	}
 	/* "helper::address" would have git run a program. */
 	if (!colon || colon[1] == ':') {
 		AUTO_FREE char *shown = url_redact(url);
 
 		error_set(err, "Git is read over https, http, ssh or file, not %.*s", (int)strcspn(shown, ":"), shown);
-		return error_hint(
-			err, "use another address, or map this one with `git config --global url.NEW.insteadOf OLD`");
+		return error_hint(err,
+				  "use another URL, or map this one with `git config --global url.NEW.insteadOf OLD`");
 	}
 	AUTO_FREE char *authority = string_copy_n(url, colon - url);
 
@@ -155,7 +155,7 @@ char *git_url_redact(const char *url)
 	SCOPED(git_location) location = { 0 };
 	struct error ignored;
 
-	/* Only HTTP takes a secret. The user of an SSH address is none, and is needed to get there. */
+	/* Only HTTP takes a secret. The user of an SSH URL is none, and is needed to get there. */
 	if (git_location_parse(&location, url, &ignored) && location.protocol != PROTOCOL_HTTP)
 		return string_copy(url);
 	return url_redact(url);
@@ -181,7 +181,7 @@ static char *resolve_relative(const char *parent_url, const char *relative, stru
 		if (relative[1] != '.')
 			continue;
 		if (end == root) {
-			error_set(err, "its address climbs above the root of its parent's");
+			error_set(err, "its URL climbs above the root of its parent's");
 			return NULL;
 		}
 		while (end > root && parent_url[end - 1] != '/')

@@ -1,4 +1,4 @@
-/* Turns what the user asked for into an object, given the refs that a repository has. */
+/* This module resolves the branch, tag or commit that the user named, given the refs that a repository has. */
 #pragma once
 
 #include <git2.h>

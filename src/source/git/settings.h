@@ -1,4 +1,7 @@
-/* Git configuration, flattened. Starts zeroed; once loaded, any thread may read. */
+/*
+ * Settings are Git's configuration files and variables, merged into one list. They start zeroed. Once they are loaded,
+ * any thread may read them.
+ */
 #pragma once
 
 #include "databake/base/environment.h"

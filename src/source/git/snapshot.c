@@ -256,7 +256,7 @@ bool snapshot_open_submodule(struct snapshot *parent, const char *path, const gi
 
 	*submodule = NULL;
 	if (!written)
-		return error_set(err, ".gitmodules gives no address for it");
+		return error_set(err, ".gitmodules gives no URL for it");
 	if (update && strcmp(update, "none") == 0)
 		return true;
 	*submodule = open_checked_out(parent, name, hex);

@@ -1,4 +1,7 @@
-/* One commit of one repository, fetched or found on this machine. After it is open, any thread may read its objects. */
+/*
+ * A snapshot is one commit of one repository, fetched or found on this machine. After it is open, any thread may read
+ * its objects.
+ */
 #pragma once
 
 #include "transport.h"
@@ -12,7 +15,7 @@ struct snapshot_request {
 
 struct snapshot {
 	const struct git_session *session;
-	char *url;                    /* what its submodules' relative addresses start from */
+	char *url;                    /* what its submodules' relative URLs start from */
 	struct git_location location; /* after insteadOf rules and redirects */
 	bool moved;                   /* by a redirect */
 	git_repository *repository;   /* bare, and blind to the user's settings */

@@ -8,7 +8,7 @@
 
 struct git_source {
 	struct source base;
-	struct git_address address;
+	struct git_url address;
 	struct git_session session;
 	struct catalog catalog;
 };
@@ -55,7 +55,7 @@ static void close_source(struct source *self)
 	catalog_release(&source->catalog);
 	keyring_close(source->session.keyring);
 	git_settings_release(&source->session.settings);
-	git_address_release(&source->address);
+	git_url_release(&source->address);
 
 	free(source);
 }
@@ -63,7 +63,7 @@ static void close_source(struct source *self)
 static const struct source_ops git_ops = { list, open_file, close_source };
 
 /* git+file://data starts where any other relative path of the source would. */
-static void anchor_local_path(struct git_address *address, const struct source_options *options)
+static void anchor_local_path(struct git_url *address, const struct source_options *options)
 {
 	SCOPED(git_location) location = { 0 };
 	struct error ignored;
@@ -82,9 +82,9 @@ static void anchor_local_path(struct git_address *address, const struct source_o
 struct source *git_source_open(const struct source_options *options, const struct source_context *context,
 			       struct error *err)
 {
-	SCOPED(git_address) address = { 0 };
+	SCOPED(git_url) address = { 0 };
 
-	if (!git_address_parse(&address, options->from, err))
+	if (!git_url_parse(&address, options->from, err))
 		return NULL;
 	/* Never shut down: threads that have used libgit2 outlive the source, and free its state as they end. */
 	if (git_libgit2_init() < 0) {
@@ -97,9 +97,9 @@ struct source *git_source_open(const struct source_options *options, const struc
 
 	struct git_source *source = NEW(struct git_source);
 
-	source->base = (struct source){ .ops = &git_ops, .uri = git_address_format(&address), .seekable = is_seekable };
+	source->base = (struct source){ .ops = &git_ops, .uri = git_url_format(&address), .seekable = is_seekable };
 	source->address = address;
-	address = (struct git_address){ 0 };
+	address = (struct git_url){ 0 };
 	anchor_local_path(&source->address, options);
 	source->session = (struct git_session){
 		.context = context,

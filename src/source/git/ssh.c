@@ -69,6 +69,6 @@ struct child *ssh_start(const struct git_session *session, const struct git_loca
 	struct child *child = child_start(arguments, &options, err);
 
 	if (!child)
-		error_hint(err, "install OpenSSH's client, or use the repository's https address");
+		error_hint(err, "install OpenSSH's client, or use the repository's https URL");
 	return child;
 }

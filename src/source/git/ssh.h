@@ -1,4 +1,4 @@
-/* Git's programs on another host. Any thread may call. */
+/* This module runs Git's programs on another host through ssh. Any thread may call. */
 #pragma once
 
 #include "address.h"

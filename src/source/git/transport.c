@@ -77,8 +77,8 @@ static bool accepted(void *context, const struct http_response *response, struct
 	if (type && text_after(type, stream->request.size ? RESULT_TYPE : REFS_TYPE))
 		return true;
 	error_set(err, "the server answered with %s, not with Git's smart protocol", type ? type : "no content type");
-	return error_hint(
-		err, "check that this is the address that `git clone` takes, and that no login page is in the way");
+	return error_hint(err,
+			  "check that this is the URL that `git clone` takes, and that no login page is in the way");
 }
 
 static void follow_move(struct git_peer *peer, const struct http_response *response)

@@ -1,5 +1,5 @@
 /*
- * Carries libgit2's conversation with a server. Its own transports keep a login across redirects, cannot be
+ * Carries libgit2's conversation with a server. Its own transports keep credentials across redirects, cannot be
  * interrupted, and do not read ~/.ssh/config; this one uses our HTTP client and the system's ssh instead.
  */
 #pragma once

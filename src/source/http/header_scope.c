@@ -107,7 +107,7 @@ static void drop_credentials(struct strings *headers)
 	headers->count = kept;
 }
 
-/* Braces in a host make several servers of one address. */
+/* Braces in a host make several servers of one URL. */
 static void add_source(struct servers *servers, struct source_options *source, const struct environment *environment)
 {
 	AUTO_FREE char *url = source_header_url(source, environment);

@@ -1,4 +1,4 @@
-/* Sources made of web links: one address, a brace pattern, or a link list. */
+/* Sources made of web links: one URL, a brace pattern, or a link list. */
 #include <string.h>
 #include <unistd.h>
 
@@ -61,7 +61,7 @@ static bool probe_one(void *context, size_t index, struct error *err)
 	return true;
 }
 
-/* An error has room for a few links. Those beyond are warnings, so that every one is named. */
+/* An error has space for a few links. Those beyond are warnings, so that every one is named. */
 static bool report_dead(struct survey *survey, struct error *err)
 {
 	const struct http_source *self = survey->self;
@@ -99,8 +99,8 @@ static bool probe_all(struct http_source *self, struct error *err)
 	return ok;
 }
 
-/* A plain address that ends in a file's name needs no server to name it, so filters can spare the request. */
-static void name_from_address(struct link *link, unsigned parts)
+/* A plain URL that ends in a file's name needs no server to name it, so filters can spare the request. */
+static void name_from_url(struct link *link, unsigned parts)
 {
 	AUTO_FREE char *name = link->name ? NULL : name_of_url(link->url, parts);
 
@@ -134,7 +134,7 @@ static bool load_list(struct http_source *self, struct error *err)
 	if (!link_list_load(self->list_file, &self->links, err))
 		return false;
 	for (size_t i = 0; i < self->links.count; i++) {
-		name_from_address(&self->links.items[i], 1);
+		name_from_url(&self->links.items[i], 1);
 		/* A list may come from anyone, and slip in any host. */
 		self->access.no_netrc_default = self->access.no_netrc_default ||
 						!is_same_server(self->links.items[0].url, self->links.items[i].url);
@@ -173,7 +173,7 @@ static bool refuse_twins(const struct link *a, const struct link *b, struct erro
 	if (a->line)
 		error_set(err, "lines %u and %u both give the file %s", a->line, b->line, a->name);
 	else
-		error_set(err, "two of its addresses give the file %s", a->name);
+		error_set(err, "two of its URLs give the file %s", a->name);
 	return error_hint(err, "give each link its own name in a urls: list with `name` and `url` columns");
 }
 
@@ -342,7 +342,7 @@ static bool refuse_sha256(struct error *err)
 	return error_hint(err, "name one file, or give each link its hash in a `sha256` column of a urls: list");
 }
 
-static bool expand_address(struct http_source *self, struct error *err)
+static bool expand_url(struct http_source *self, struct error *err)
 {
 	const struct source_options *options = self->options;
 	SCOPED(strings) urls = { 0 };
@@ -363,7 +363,7 @@ static bool expand_address(struct http_source *self, struct error *err)
 		struct link link = { .url = TAKE(urls.items[i]) };
 
 		if (!self->source.lone)
-			name_from_address(&link, varying_parts(options->from));
+			name_from_url(&link, varying_parts(options->from));
 		if (options->sha256)
 			remote_parse_sha256(link.sha256 = NEW(struct digest), options->sha256);
 		LIST_PUSH(&self->links, link);
@@ -378,7 +378,7 @@ struct source *http_source_open(const struct source_options *options, const stru
 	AUTO(source) *source = &self->source;
 
 	source->uri = url_redact(options->from);
-	return expand_address(self, err) ? TAKE(source) : NULL;
+	return expand_url(self, err) ? TAKE(source) : NULL;
 }
 
 struct source *links_source_open(const struct source_options *options, const struct source_context *context,
@@ -390,7 +390,7 @@ struct source *links_source_open(const struct source_options *options, const str
 		return NULL;
 	AUTO_FREE char *path = file ? source_local_path(options, file) : NULL, *shown = file ? url_redact(file) : NULL;
 
-	/* A mistyped address is not quoted as a missing file would be. */
+	/* A mistyped URL is not quoted as a missing file would be. */
 	if (!file || !*file || strstr(file, "://") || (strcmp(file, shown) != 0 && access(path, F_OK) < 0)) {
 		error_of_kind(err, ERROR_USAGE, "urls: takes the path of a local file with links");
 		return NULL;

@@ -202,7 +202,7 @@ static bool holds_new_token(const char *text, const char *asked)
 	return false;
 }
 
-bool identity_is_fleeting(const char *target, const char *asked)
+bool identity_is_temporary(const char *target, const char *asked)
 {
 	AUTO_FREE char *identity = identity_of_url(target);
 	const char *query = strchr(identity, '?');

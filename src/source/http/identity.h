@@ -1,4 +1,7 @@
-/* What in a web address picks the file, apart from what only grants access to it. Any thread may call. */
+/*
+ * The identity of a URL is the part that selects a file, without the signatures and expiry times that only grant access
+ * to it. Two URLs with one identity count as the same file. Any thread may call.
+ */
 #pragma once
 
 #include "databake/base/memory.h"
@@ -9,6 +12,6 @@
  */
 char *identity_of_url(const char *text);
 /* Whether a redirect's target seems to hold a token that we do not know, and so to differ from one day to the next. */
-bool identity_is_fleeting(const char *target, const char *asked);
-/* Whether the address has a signature, a token or an expiry time. */
+bool identity_is_temporary(const char *target, const char *asked);
+/* Whether the URL has a signature, a token or an expiry time. */
 bool identity_may_expire(const char *url);

@@ -83,7 +83,7 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 	/* An empty file has no first byte, and a few servers refuse any range. */
 	if ((status == 416 || status == 400 || status == 501) && visit->probing && !visit->no_range)
 		return visit->no_range = true;
-	/* The first address hands out a fresh link. */
+	/* The first URL hands out a fresh link. */
 	if (visit->link->target && !visit->lost_target)
 		return visit->lost_target = true;
 	if (denied && !visit->probing && response->redirected && earlier < 2)
@@ -93,9 +93,10 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 		return error_hint(err, "signed links expire: get fresh ones and build again");
 	if (status == 401 || status == 403)
 		return error_hint(
-			err, response->other_origin
-				     ? "logins do not follow a redirect: put one for that host in ~/.netrc"
-				     : "put a login for the host in ~/.netrc, or pass --header 'Authorization: ...'");
+			err,
+			response->other_origin
+				? "credentials do not follow a redirect: put those for that host in ~/.netrc"
+				: "put credentials for the host in ~/.netrc, or pass --header 'Authorization: ...'");
 	return false;
 }
 
@@ -111,7 +112,7 @@ static bool read_start(void *context, const struct http_response *response, stru
 	return got >= 0;
 }
 
-/* What the server calls the file, or NULL. The end of an address that it hands out may be a token instead. */
+/* What the server calls the file, or NULL. The end of a URL that it hands out may be a token instead. */
 static char *served_name(const struct http_response *response)
 {
 	char *given = name_of_disposition(http_header(response, "Content-Disposition"));
@@ -135,7 +136,7 @@ static bool choose_name(struct link *link, const struct http_response *response,
 }
 
 /* Servers label a stored x.tar.gz as "encoded" too. It is so only if there is more gzip inside. */
-static bool judge_coding(struct link *link, struct visit *visit, struct error *err)
+static bool choose_decoding(struct link *link, struct visit *visit, struct error *err)
 {
 	char inner[PROBE_SIZE + 1] = { 0 };
 
@@ -177,8 +178,8 @@ static bool refuse_page(const struct link *link, const struct visit *visit, stru
 }
 
 /* A hash that the user gives says that these very bytes are wanted. */
-static bool see_through(struct link *link, const struct visit *visit, const struct http_response *response,
-			struct error *err)
+static bool check_content_type(struct link *link, const struct visit *visit, const struct http_response *response,
+			       struct error *err)
 {
 	AUTO_FREE char *served = served_name(response);
 
@@ -192,21 +193,21 @@ static bool see_through(struct link *link, const struct visit *visit, const stru
  * An ETag tells apart only the versions of one resource, so all that picks the resource goes with it. Credentials are
  * left out, since people must get the same digest and share a lock file. The first bytes make up for that.
  */
-static void weigh_evidence(struct link *link, const struct visit *visit, const struct http_response *response)
+static void compute_version(struct link *link, const struct visit *visit, const struct http_response *response)
 {
 	const char *etag = http_header(response, "ETag");
 	const struct strings *headers = visit->access->headers;
 	AUTO_FREE char *asked = identity_of_url(link->url), *served = identity_of_url(response->url);
-	bool is_fleeting = strcmp(asked, served) != 0 && identity_is_fleeting(response->url, link->url);
+	bool is_temporary = strcmp(asked, served) != 0 && identity_is_temporary(response->url, link->url);
 	uint64_t start = link->gunzip ? 0 : hash64(visit->start, visit->start_size);
 	enum etag_trust trust = ETAG_UNTRUSTED;
 
-	if (link->etag && !is_fleeting)
-		trust = remote_judge_etag(link->etag, link->size, http_header_time(response, "Last-Modified"),
+	if (link->etag && !is_temporary)
+		trust = remote_etag_trust(link->etag, link->size, http_header_time(response, "Last-Modified"),
 					  http_header_time(response, "Date"));
 	link->pin = remote_version("%s", etag ? etag : link->modified ? link->modified : "");
 	link->identity = remote_version("%s %s %" PRIx64 " %" PRIx64, asked,
-					is_fleeting ? "" : strchr(strstr(served, "://") + 3, '/'),
+					is_temporary ? "" : strchr(strstr(served, "://") + 3, '/'),
 					remote_headers_hash(headers), start);
 	link->unpinned = !etag && !link->modified &&
 			 (link->gunzip || (link->size > PROBE_SIZE && visit->start_size == PROBE_SIZE));
@@ -216,7 +217,7 @@ static void weigh_evidence(struct link *link, const struct visit *visit, const s
 		link->version = remote_version("%" PRIx64 " %s %s %" PRIu64, link->identity,
 					       remote_etag_is_hash(link->etag) ? "" : served, link->etag, link->size);
 	/* A redirect may move on to another file, whose ETag need not differ. */
-	if (response->redirected && !is_fleeting && !identity_may_expire(response->url))
+	if (response->redirected && !is_temporary && !identity_may_expire(response->url))
 		link->target = string_copy(response->url);
 }
 
@@ -237,8 +238,8 @@ static bool learn(struct link *link, struct visit *visit, const struct http_resp
 			 !http_header(response, "Transfer-Encoding");
 	if (response->status != 200 && response->status != 203 && response->status != 206)
 		return error_set(err, "the server answered %d, and sent no file", response->status);
-	if (!choose_name(link, response, err) || !judge_coding(link, visit, err) ||
-	    !see_through(link, visit, response, err))
+	if (!choose_name(link, response, err) || !choose_decoding(link, visit, err) ||
+	    !check_content_type(link, visit, response, err))
 		return false;
 	if (!link->sha256 && !link->gunzip && offered.kind == CHECKSUM_SHA256)
 		*(link->sha256 = NEW(struct digest)) = offered.value;
@@ -248,7 +249,7 @@ static bool learn(struct link *link, struct visit *visit, const struct http_resp
 		link->checksum = offered;
 		/* In a zip, the members' CRCs show a mix of two versions. */
 		link->in_one_piece = !link->etag && !link->modified && !text_after(visit->start, "PK\3\4");
-		weigh_evidence(link, visit, response);
+		compute_version(link, visit, response);
 	}
 	return true;
 }

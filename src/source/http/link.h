@@ -1,4 +1,7 @@
-/* One file on a web server: finding out what it is, and reading that very version. One thread probes; any may read. */
+/*
+ * A link is one file on a web server. One thread first probes it, to learn its size, name and version. Then any thread
+ * may read it, and a read fails if the version has changed.
+ */
 #pragma once
 
 #include "../common/checksum.h"
@@ -47,7 +50,7 @@ struct link_access {
 	bool no_netrc_default;
 };
 
-/* Asks for the first bytes. `refused` tells a server's answer from a failure to get one. Errors name the address. */
+/* Asks for the first bytes. `refused` tells a server's answer from a failure to get one. Errors name the URL. */
 bool link_probe(struct link *link, const struct link_access *access, bool *refused, struct error *err);
 /*
  * As source_ops.open. The link and the access outlive the reader. `hashed` says that the caller checks these very bytes

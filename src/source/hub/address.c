@@ -50,15 +50,15 @@ static const char *after_hub_host(const char *from, const struct environment *en
 	return rest;
 }
 
-bool hub_is_address(const char *from, const struct environment *environment)
+bool hub_is_url(const char *from, const struct environment *environment)
 {
 	const char *rest = after_hub_host(from, environment);
 
-	/* The API's own addresses, such as those of converted Parquet files, are plain downloads. */
+	/* The API's own URLs, such as those of converted Parquet files, are plain downloads. */
 	return rest && !after_part(rest, "api") && !text_ends_with(rest, ".git");
 }
 
-static const char *parse_type(struct hub_address *address, const char *text)
+static const char *parse_type(struct hub_url *address, const char *text)
 {
 	for (size_t i = 0; i < COUNT_OF(types); i++) {
 		if (after_part(text, types[i])) {
@@ -71,7 +71,7 @@ static const char *parse_type(struct hub_address *address, const char *text)
 }
 
 /* Returns what follows the id, or NULL if there is none. */
-static const char *parse_id(struct hub_address *address, const char *text, bool is_page)
+static const char *parse_id(struct hub_url *address, const char *text, bool is_page)
 {
 	const char *end = text + strspn(text, ID_LETTERS);
 
@@ -93,7 +93,7 @@ static const char *parse_id(struct hub_address *address, const char *text, bool 
 	return end;
 }
 
-static const char *parse_revision(struct hub_address *address, const char *text)
+static const char *parse_revision(struct hub_url *address, const char *text)
 {
 	const char *last = text_after(text, "refs/pr/");
 
@@ -116,19 +116,17 @@ static bool is_no_revision(const char *text)
 static bool refuse(struct error *err, const char *why)
 {
 	error_of_kind(err, ERROR_USAGE, "%s", why);
-	return error_hint(err,
-			  "write hf://datasets/OWNER/NAME[@REVISION][/PATH], or paste the address of a repository, "
-			  "folder or file");
+	return error_hint(err, "write hf://datasets/OWNER/NAME[@REVISION][/PATH], or paste the URL of a repository, "
+			       "folder or file");
 }
 
-bool hub_address_parse(struct hub_address *address, const char *from, const struct environment *environment,
-		       struct error *err)
+bool hub_url_parse(struct hub_url *address, const char *from, const struct environment *environment, struct error *err)
 {
 	const char *page = after_hub_host(from, environment);
 	const char *rest = page ? page : strncasecmp(from, "hf://", 5) ? NULL : from + 5;
 
 	if (!rest)
-		return refuse(err, "it is not an address on the Hugging Face hub");
+		return refuse(err, "it is not a URL on the Hugging Face hub");
 	AUTO_FREE char *text = string_copy_n(rest, page ? strcspn(rest, "?#") : strlen(rest));
 
 	if (after_part(text, "buckets") || after_part(text, "collections"))
@@ -151,7 +149,7 @@ bool hub_address_parse(struct hub_address *address, const char *from, const stru
 	address->path = string_copy(rest);
 	if (is_no_revision(address->revision) ||
 	    (text_after(address->id, "hf_") && !strchr(address->id, '/') && strchr(text, '@')))
-		return refuse(err, "hf:// takes no login or query: a token goes in HF_TOKEN");
+		return refuse(err, "hf:// takes no credentials or query: a token goes in HF_TOKEN");
 	if (!text_percent_decode(address->revision) || (page && !text_percent_decode(address->path)))
 		return refuse(err, "it holds a malformed % escape");
 	if (!*address->revision || *address->revision == '.')
@@ -159,10 +157,10 @@ bool hub_address_parse(struct hub_address *address, const char *from, const stru
 	return path_clean(address->path, err) || refuse(err, "its path holds \"..\"");
 }
 
-void hub_address_release(struct hub_address *address)
+void hub_url_release(struct hub_url *address)
 {
 	free(address->id);
 	free(address->revision);
 	free(address->path);
-	*address = (struct hub_address){ 0 };
+	*address = (struct hub_url){ 0 };
 }

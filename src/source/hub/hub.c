@@ -42,12 +42,12 @@ static bool find_token(struct hub *hub, struct error *err)
 }
 
 /* In hf://, what was meant as a query or a fragment becomes a part of a name. */
-static bool may_hold_secret(const struct hub_address *address)
+static bool may_hold_secret(const struct hub_url *address)
 {
 	return strpbrk(address->path, "?#;") || strpbrk(address->revision, "#;");
 }
 
-static void address_request(const struct hub *hub, struct http_request *request, const char *url)
+static void prepare_request(const struct hub *hub, struct http_request *request, const char *url)
 {
 	request->url = string_copy(url);
 	request->secret_path = may_hold_secret(&hub->address);
@@ -63,7 +63,7 @@ static bool explain(void *context, struct http_response *response, unsigned earl
 	const struct hub *hub = context;
 	const char *code = http_header(response, "X-Error-Code"), *message = http_header(response, "X-Error-Message");
 	const char *id = http_header(response, "X-Request-Id");
-	const char *login =
+	const char *advice =
 		hub->token ? "check that the token may read it" : "set HF_TOKEN to a token that may read it";
 	SCOPED(buffer) words = { 0 };
 
@@ -76,16 +76,15 @@ static bool explain(void *context, struct http_response *response, unsigned earl
 	http_status_error(response, words.size ? words.data : NULL, err);
 	code = code ? code : "";
 	if (!strcmp(code, "GatedRepo"))
-		return error_hint(err, "the repository is gated: accept its terms on its web page, and %s", login);
+		return error_hint(err, "the repository is gated: accept its terms on its web page, and %s", advice);
 	if (!strcmp(code, "RevisionNotFound"))
 		return error_hint(err, "check the revision; a slash in a branch's name is written %%2F");
 	if (message && strstr(message, "Invalid credentials"))
 		return error_hint(err, "the token is wrong or revoked: set HF_TOKEN to another, or pass --anonymous");
 	if (!hub->commit && !strcmp(hub->address.type, "models") && !http_status_is_transient(response->status))
-		return error_hint(err, "this address names a model; for a dataset write hf://datasets/%s",
-				  hub->address.id);
+		return error_hint(err, "this URL names a model; for a dataset write hf://datasets/%s", hub->address.id);
 	if (!strcmp(code, "RepoNotFound") || response->status == 401 || response->status == 403)
-		return error_hint(err, "check the name; if the repository is private or gated, %s", login);
+		return error_hint(err, "check the name; if the repository is private or gated, %s", advice);
 	return false;
 }
 
@@ -94,7 +93,7 @@ static struct http_response *call_api(struct hub *hub, const char *url, struct b
 	SCOPED(http_request) request = { 0 };
 	struct http_plan plan = { .request = &request, .refused = explain, .context = hub };
 
-	address_request(hub, &request, url);
+	prepare_request(hub, &request, url);
 	return http_call(hub->http, &plan, body, REPLY_LIMIT, err);
 }
 
@@ -180,11 +179,11 @@ struct hub_reader {
 	char *url, *shortcut;
 	uint64_t size, offset, end;
 	struct reader *range;
-	bool in_parts; /* so the signed address is worth keeping */
+	bool in_parts; /* so the signed URL is worth keeping */
 	bool attempted;
 };
 
-/* Rate limits count requests to the hub, not to its CDN, so the ranges of one file share a signed address. */
+/* Rate limits count requests to the hub, not to its CDN, so the ranges of one file share a signed URL. */
 static bool prepare_read(void *context, struct http_request *request, struct error *err)
 {
 	struct hub_reader *self = context;
@@ -194,7 +193,7 @@ static bool prepare_read(void *context, struct http_request *request, struct err
 	pthread_mutex_lock(&self->hub->lock);
 	request->shortcut = self->shortcut = self->attempted ? NULL : string_copy(self->object->signed_url);
 	pthread_mutex_unlock(&self->hub->lock);
-	address_request(self->hub, request, self->url);
+	prepare_request(self->hub, request, self->url);
 	self->attempted = true;
 	return true;
 }
@@ -203,7 +202,7 @@ static bool read_refused(void *context, struct http_response *response, unsigned
 {
 	struct hub_reader *self = context;
 
-	/* A signed address has expired; the hub gives out another. */
+	/* A signed URL has expired; the hub gives out another. */
 	if (response->other_origin && !http_status_is_transient(response->status) && earlier < 2)
 		return true;
 	return explain(self->hub, response, earlier, err);

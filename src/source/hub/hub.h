@@ -1,4 +1,7 @@
-/* Requests to one repository on the Hugging Face hub. Once it is pinned, any thread may call. */
+/*
+ * A hub makes the requests to one repository on the Hugging Face hub. Once it is pinned to a commit, any thread may
+ * call.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -11,7 +14,7 @@ struct hub {
 	struct http_client *http;
 	const struct environment *environment;
 	const struct source_options *options;
-	struct hub_address address;
+	struct hub_url address;
 	char *endpoint, *token, *commit;
 	pthread_mutex_t lock; /* for the files' `signed_url` */
 };
@@ -22,7 +25,7 @@ struct hub_object {
 	char *signed_url; /* where the hub last redirected a ranged read, or NULL; the owner frees it */
 };
 
-/* Finds the token, and the commit that the address's revision names. */
+/* Finds the token, and the commit that the URL's revision names. */
 bool hub_pin(struct hub *hub, struct error *err);
 
 typedef bool hub_visitor(void *context, const struct hub_file *file, struct error *err);

@@ -120,7 +120,7 @@ static bool list_named(struct selection *selection, struct error *err)
 	return true;
 }
 
-static bool list_address(struct hub_source *self, struct listing *into, struct error *err)
+static bool list_url(struct hub_source *self, struct listing *into, struct error *err)
 {
 	struct source *source = &self->source;
 	SCOPED(selection) selection = { .self = self, .into = into };
@@ -142,7 +142,7 @@ static bool list_address(struct hub_source *self, struct listing *into, struct e
 
 static bool hub_list(struct source *source, struct listing *into, struct error *err)
 {
-	return list_address((struct hub_source *)source, into, err) || remote_name_source(source, err);
+	return list_url((struct hub_source *)source, into, err) || remote_name_source(source, err);
 }
 
 static struct reader *hub_open(struct source *source, const struct entry *entry, uint64_t offset, uint64_t length,
@@ -173,7 +173,7 @@ static void hub_close(struct source *source)
 		free(self->objects.items[i]->signed_url);
 	free(self->objects.items);
 	arena_release(&self->arena);
-	hub_address_release(&self->hub.address);
+	hub_url_release(&self->hub.address);
 	pthread_mutex_destroy(&self->hub.lock);
 	free(self->hub.endpoint);
 	free(self->hub.token);
@@ -182,7 +182,7 @@ static void hub_close(struct source *source)
 	free(self);
 }
 
-static char *format_uri(const struct hub_address *address)
+static char *format_uri(const struct hub_url *address)
 {
 	struct buffer uri = { 0 };
 
@@ -216,7 +216,7 @@ struct source *hub_source_open(const struct source_options *options, const struc
 	pthread_mutex_init(&self->hub.lock, NULL);
 	if (!remote_check_options(options, err))
 		return NULL;
-	if (!hub_address_parse(&self->hub.address, options->from, context->environment, err)) {
+	if (!hub_url_parse(&self->hub.address, options->from, context->environment, err)) {
 		source->uri = url_redact(options->from);
 		remote_name_source(source, err);
 		return NULL;

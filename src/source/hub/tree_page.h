@@ -1,4 +1,4 @@
-/* One page of the hub's listing of a repository. */
+/* This module parses one page of the hub's listing of a repository. */
 #pragma once
 
 #include "../common/checksum.h"

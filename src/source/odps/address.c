@@ -79,7 +79,7 @@ static bool add_pair(struct partition_spec *spec, char *pair, struct error *err)
 	return true;
 }
 
-static bool parse_names(struct table_address *address, char **rest)
+static bool parse_names(struct table_url *address, char **rest)
 {
 	char *word, *table;
 
@@ -97,13 +97,13 @@ static bool parse_names(struct table_address *address, char **rest)
 	       (!address->schema || is_name(address->schema));
 }
 
-bool table_address_parse(struct table_address *address, const char *from, struct error *err)
+bool table_url_parse(struct table_url *address, const char *from, struct error *err)
 {
 	const char *mark = strstr(from, "://");
 	AUTO_FREE char *text = string_copy(mark ? mark + 3 : "");
 	char *rest = text;
 
-	/* The text is not shown: some tools put keys into such an address. */
+	/* The text is not shown: some tools put keys into such a URL. */
 	if (!parse_names(address, &rest)) {
 		error_of_kind(err, ERROR_USAGE, "odps:// is not followed by a project and a table");
 		return error_hint(err, "write odps://PROJECT/tables/TABLE[/KEY=VALUE...]; a server goes in --endpoint, "
@@ -118,11 +118,11 @@ bool table_address_parse(struct table_address *address, const char *from, struct
 	return true;
 }
 
-void table_address_release(struct table_address *address)
+void table_url_release(struct table_url *address)
 {
 	free(address->project);
 	free(address->schema);
 	free(address->table);
 	partition_spec_release(&address->wanted);
-	*address = (struct table_address){ 0 };
+	*address = (struct table_url){ 0 };
 }

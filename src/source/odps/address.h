@@ -1,4 +1,7 @@
-/* odps://PROJECT[/schemas/SCHEMA]/tables/TABLE[/KEY=VALUE...], and the folders of partitions. Any thread may call. */
+/*
+ * This module parses odps://PROJECT[/schemas/SCHEMA]/tables/TABLE[/KEY=VALUE...], and names the folders of partitions.
+ * Any thread may call.
+ */
 #pragma once
 
 #include "databake/base/buffer.h"
@@ -14,10 +17,10 @@ const char *partition_spec_value(const struct partition_spec *spec, const char *
 void partition_spec_release(struct partition_spec *spec);
 
 /* Starts zeroed and owns its texts. The names hold nothing that a URL would have to escape. */
-struct table_address {
+struct table_url {
 	char *project, *schema, *table; /* `schema` may be NULL */
 	struct partition_spec wanted;
 };
 /* Failures are ERROR_USAGE. */
-bool table_address_parse(struct table_address *address, const char *from, struct error *err);
-void table_address_release(struct table_address *address);
+bool table_url_parse(struct table_url *address, const char *from, struct error *err);
+void table_url_release(struct table_url *address);

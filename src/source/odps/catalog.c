@@ -49,8 +49,7 @@ bool table_catalog_parse_table(struct table_catalog *catalog, const struct buffe
 	}
 	if (!json_is_array(json_object_get(schema, "columns"))) {
 		error_set(err, "the server's reply does not describe a table");
-		return error_hint(err,
-				  "check --endpoint: it is the address of MaxCompute's API, and usually ends in /api");
+		return error_hint(err, "check --endpoint: it is the URL of MaxCompute's API, and usually ends in /api");
 	}
 	catalog->identity = string_format("%s %lld", id ? id : "", number_in(schema, "createTime"));
 	catalog->is_managed = (!type || !strcasecmp(type, "MANAGED_TABLE")) &&
@@ -171,7 +170,7 @@ static bool check_keys(const struct table_catalog *catalog, const struct partiti
 			continue;
 		error_of_kind(err, ERROR_USAGE, "the table has no partition key %s", wanted->keys.items[i]);
 		return count ? error_hint(err, "its keys are %s", names.data)
-			     : error_hint(err, "it is not partitioned: end the address after its name");
+			     : error_hint(err, "it is not partitioned: end the URL after its name");
 	}
 	return true;
 }
@@ -196,7 +195,7 @@ static int compare_folders(const void *a, const void *b)
 	return strcmp(((const struct partition *)a)->folder, ((const struct partition *)b)->folder);
 }
 
-static bool settle_partitions(struct table_catalog *catalog, const struct partition_spec *wanted, struct error *err)
+static bool resolve_partitions(struct table_catalog *catalog, const struct partition_spec *wanted, struct error *err)
 {
 	struct partition *items = catalog->partitions.items;
 
@@ -214,7 +213,7 @@ static bool settle_partitions(struct table_catalog *catalog, const struct partit
 	return true;
 }
 
-static bool read_partitions(struct table_catalog *catalog, struct service *service, const struct table_address *address,
+static bool read_partitions(struct table_catalog *catalog, struct service *service, const struct table_url *address,
 			    const char *path, struct error *err)
 {
 	AUTO_FREE char *filter = leading_filter(catalog, &address->wanted);
@@ -238,17 +237,17 @@ static bool read_partitions(struct table_catalog *catalog, struct service *servi
 		if (catalog->partitions.count > PARTITION_LIMIT) {
 			error_set(err, "it has more than the limit of %s partitions",
 				  text_of_count(PARTITION_LIMIT).text);
-			return error_hint(err, "name fewer of them in the address, as in TABLE/dt=1");
+			return error_hint(err, "name fewer of them in the URL, as in TABLE/dt=1");
 		}
 		if (!marker)
-			return settle_partitions(catalog, &address->wanted, err);
+			return resolve_partitions(catalog, &address->wanted, err);
 		if (strings_contain(&markers, marker))
 			return error_set(err, "the server repeats a page of the listing, which would never end");
 		strings_add(&markers, marker);
 	}
 }
 
-bool table_catalog_read(struct table_catalog *catalog, struct service *service, const struct table_address *address,
+bool table_catalog_read(struct table_catalog *catalog, struct service *service, const struct table_url *address,
 			struct error *err)
 {
 	AUTO_FREE char *path = string_format("/projects/%s/tables/%s", address->project, address->table);

@@ -1,4 +1,4 @@
-/* What MaxCompute's API says of a table and its partitions. */
+/* A catalog holds a table's columns and partitions, as MaxCompute's API describes them. */
 #pragma once
 
 #include <jansson.h>
@@ -23,10 +23,10 @@ struct table_catalog {
 	struct {
 		struct partition *items;
 		size_t count, capacity;
-	} partitions; /* that the address names, sorted by folder */
+	} partitions; /* that the URL names, sorted by folder */
 };
-/* A view is an error, and so is an address that names no partition. */
-bool table_catalog_read(struct table_catalog *catalog, struct service *service, const struct table_address *address,
+/* A view is an error, and so is a URL that names no partition. */
+bool table_catalog_read(struct table_catalog *catalog, struct service *service, const struct table_url *address,
 			struct error *err);
 const struct partition *table_catalog_find(const struct table_catalog *catalog, const char *folder);
 void table_catalog_release(struct table_catalog *catalog);

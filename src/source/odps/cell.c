@@ -18,23 +18,23 @@ static void put_char(struct digits *digits, char c)
 	digits->text[digits->size++] = c;
 }
 
-static void put_number(struct digits *digits, uint64_t value, unsigned least_width)
+static void put_number(struct digits *digits, uint64_t value, unsigned min_width)
 {
 	unsigned width = 1;
 
 	for (uint64_t rest = value; rest >= 10; rest /= 10)
 		width++;
-	width = MAX(width, least_width);
+	width = MAX(width, min_width);
 	for (unsigned i = width; i--; value /= 10)
 		digits->text[digits->size + i] = (char)('0' + value % 10);
 	digits->size += width;
 }
 
-static void put_signed(struct digits *digits, int64_t value, unsigned least_width)
+static void put_signed(struct digits *digits, int64_t value, unsigned min_width)
 {
 	if (value < 0)
 		put_char(digits, '-');
-	put_number(digits, value < 0 ? -(uint64_t)value : (uint64_t)value, least_width);
+	put_number(digits, value < 0 ? -(uint64_t)value : (uint64_t)value, min_width);
 }
 
 void cell_add_integer(struct buffer *out, int64_t value)
@@ -157,10 +157,10 @@ bool cell_add_csv_text(struct buffer *out, const char *text, size_t size)
 void cell_add_base64(struct buffer *out, const void *data, size_t size)
 {
 	size_t encoded = (size + 2) / 3 * 4;
-	uint8_t *room = buffer_extend(out, encoded + 2);
+	uint8_t *space = buffer_extend(out, encoded + 2);
 
-	EVP_EncodeBlock(room + 1, data, (int)size);
-	room[0] = room[encoded + 1] = '"';
+	EVP_EncodeBlock(space + 1, data, (int)size);
+	space[0] = space[encoded + 1] = '"';
 }
 
 /* Years are counted from 1 March 2000, so that each leap day ends its year, its four years and its 400 years. */
@@ -168,13 +168,13 @@ static void put_date(struct digits *digits, int64_t days)
 {
 	static const uint8_t month_lengths[] = { 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 29 };
 	static const struct {
-		uint32_t days, years, most;
+		uint32_t days, years, maximum;
 	} spans[] = { { 36524, 100, 3 }, { 1461, 4, 24 }, { 365, 1, 3 } };
 	uint32_t day, month = 0;
 	int64_t year = 2000 + 400 * divide_down(days - 11017, 146097, &day);
 
 	for (size_t i = 0; i < COUNT_OF(spans); i++) {
-		uint32_t count = MIN(day / spans[i].days, spans[i].most);
+		uint32_t count = MIN(day / spans[i].days, spans[i].maximum);
 
 		day -= count * spans[i].days;
 		year += (int64_t)count * spans[i].years;

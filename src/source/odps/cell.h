@@ -1,4 +1,6 @@
-/* Values as text. Images hold the result, so it must not change. Any thread may call. */
+/*
+ * These functions write a table's values as text. Images hold the result, so it must not change. Any thread may call.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -8,8 +8,8 @@
 #include "databake/base/text.h"
 #include "records.h"
 
-#define POLL_LEAST_SECONDS 0.1
-#define POLL_MOST_SECONDS 5.0
+#define MIN_POLL_SECONDS 0.1
+#define MAX_POLL_SECONDS 5.0
 #define START_LIMIT_SECONDS 3600
 #define BATCH_SIZE (64 * KiB)
 
@@ -23,7 +23,7 @@ static bool name_partition(struct tunnel_download *download, const struct partit
 		/* The tunnel has no escapes or quotes, and would take such a value for another partition's. */
 		if (strpbrk(copy, ",='\"") || strcmp(text_trim(copy), spec->values.items[i]) != 0) {
 			error_set(err, "the tunnel cannot name a partition whose value holds a comma, a quote or =, "
-				       "or has a blank at either end");
+				       "or has a space at either end");
 			return error_hint(err, "rename the partition, or leave it out with --exclude");
 		}
 		buffer_format(&text, "%s%s=%s", i ? "," : "", spec->keys.items[i], spec->values.items[i]);
@@ -78,8 +78,8 @@ static bool take_state(struct tunnel_download *download, const json_t *state, st
 bool tunnel_download_begin(struct tunnel_download *download, const struct tunnel *tunnel,
 			   const struct partition_spec *spec, struct error *err)
 {
-	const struct table_address *address = tunnel->address;
-	double deadline = clock_seconds() + START_LIMIT_SECONDS, pause = POLL_LEAST_SECONDS;
+	const struct table_url *address = tunnel->address;
+	double deadline = clock_seconds() + START_LIMIT_SECONDS, pause = MIN_POLL_SECONDS;
 
 	download->tunnel = tunnel;
 	download->path =
@@ -101,7 +101,7 @@ bool tunnel_download_begin(struct tunnel_download *download, const struct tunnel
 		}
 		if (!cancel_sleep(pause, err))
 			return false;
-		pause = MIN(pause * 2, POLL_MOST_SECONDS);
+		pause = MIN(pause * 2, MAX_POLL_SECONDS);
 	}
 }
 

@@ -1,4 +1,7 @@
-/* The tunnel's download of one partition: its rows as they were when it began, to be read in ranges. */
+/*
+ * A download is a session with MaxCompute's data service, the tunnel. It holds the rows of one partition as they were
+ * when it began, and they are read in ranges.
+ */
 #pragma once
 
 #include "address.h"
@@ -8,7 +11,7 @@
 /* What the downloads of one table share. It outlives them. */
 struct tunnel {
 	struct service *service;
-	const struct table_address *address;
+	const struct table_url *address;
 	const struct source_options *options;
 	const struct rendering *rendering;
 };

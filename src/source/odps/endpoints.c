@@ -40,8 +40,8 @@ static bool parse_given(struct url *url, const char *text, const char *what, str
 
 	if (parse_plain(url, base))
 		return true;
-	error_of_kind(err, ERROR_USAGE, "the %s is not a plain http:// or https:// address", what);
-	return error_hint(err, "write it as https://HOST[:PORT][/PATH], with no login or query");
+	error_of_kind(err, ERROR_USAGE, "the %s is not a plain http:// or https:// URL", what);
+	return error_hint(err, "write it as https://HOST[:PORT][/PATH], with no credentials or query");
 }
 
 /* "cn-beijing" for service.cn-beijing-vpc.maxcompute.aliyun-inc.com; else NULL. */
@@ -62,8 +62,8 @@ static const char *given_or_variable(const char *given, const struct environment
 	return given && *given ? given : environment_get(environment, variable);
 }
 
-static bool settle_region(struct endpoints *endpoints, const char *given, const char *host,
-			  const struct environment *environment, struct error *err)
+static bool resolve_region(struct endpoints *endpoints, const char *given, const char *host,
+			   const struct environment *environment, struct error *err)
 {
 	AUTO_FREE char *implied = host ? region_of_host(host) : NULL;
 	const char *region = given_or_variable(given && *given ? given : implied, environment, "ODPS_REGION_NAME");
@@ -79,8 +79,8 @@ static bool settle_region(struct endpoints *endpoints, const char *given, const 
 	return error_hint(err, "add --region, such as cn-hangzhou, or --endpoint; or set ODPS_ENDPOINT");
 }
 
-bool endpoints_settle(struct endpoints *endpoints, const struct source_options *options,
-		      const struct environment *environment, struct error *err)
+bool endpoints_resolve(struct endpoints *endpoints, const struct source_options *options,
+		       const struct environment *environment, struct error *err)
 {
 	const char *api = given_or_variable(options->endpoint, environment, "ODPS_ENDPOINT");
 	const char *tunnel = given_or_variable(options->tunnel_endpoint, environment, "ODPS_TUNNEL_ENDPOINT");
@@ -88,7 +88,7 @@ bool endpoints_settle(struct endpoints *endpoints, const struct source_options *
 
 	if ((api && !parse_given(&api_url, api, "endpoint", err)) ||
 	    (tunnel && !parse_given(&tunnel_url, tunnel, "tunnel endpoint", err)) ||
-	    !settle_region(endpoints, options->region, api_url.host, environment, err))
+	    !resolve_region(endpoints, options->region, api_url.host, environment, err))
 		return false;
 	endpoints->api = api ? format_base(&api_url, is_maxcompute_host(api_url.host) ? "/api" : "")
 			     : string_format("https://service.%s.maxcompute.aliyun.com/api", endpoints->region);

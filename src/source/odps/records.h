@@ -1,4 +1,7 @@
-/* Turns one reply of the tunnel into lines of JSON or CSV, a checked row at a time. One thread at a time. */
+/*
+ * This reader turns one reply of the tunnel into lines of JSON or CSV, and checks each row. One thread at a time may
+ * use it.
+ */
 #pragma once
 
 #include "rendering.h"

@@ -1,4 +1,7 @@
-/* The columns that are taken from a table, and how its rows are written. Once made, any thread may read it. */
+/*
+ * A rendering says which columns are taken from a table, and how its rows are written. Once it is made, any thread may
+ * read it.
+ */
 #pragma once
 
 #include <jansson.h>

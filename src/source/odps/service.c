@@ -14,16 +14,16 @@
 
 #define REPLY_LIMIT (16 * MiB)
 /* The quota of new downloads is counted over five minutes, which is longer than the usual retries last. */
-#define QUOTA_PATIENCE_SECONDS 420.0
-#define QUOTA_PAUSE_LEAST 0.25
-#define QUOTA_PAUSE_MOST 20.0
+#define QUOTA_RETRY_SECONDS 420.0
+#define MIN_QUOTA_PAUSE 0.25
+#define MAX_QUOTA_PAUSE 20.0
 
 struct service {
 	const char *project;
 	const struct source_context *context;
 	struct endpoints endpoints;
-	struct credentials *credentials; /* NULL when anonymous */
-	atomic_bool wants_v2[2];         /* the API, and the tunnel */
+	struct credential_chain *credentials; /* NULL when anonymous */
+	atomic_bool wants_v2[2];              /* the API, and the tunnel */
 	atomic_bool told_of_cleartext, told_of_quota;
 };
 
@@ -58,7 +58,7 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 	struct odps_request whole = *call->request;
 	size_t last = 0;
 
-	if (service->credentials && !credentials_get(service->credentials, &call->key, err))
+	if (service->credentials && !credential_chain_get(service->credentials, &call->key, err))
 		return false;
 	if (service->credentials && !call->key.id) {
 		error_set(err, "there is no key for MaxCompute");
@@ -103,14 +103,14 @@ static bool concerns_signature(int status, const char *words)
 	       strcasestr(words, "need ak v3 support") || strcasestr(words, "accesskey acl denied");
 }
 
-static bool try_other_login(struct call *call)
+static bool try_other_credentials(struct call *call)
 {
 	struct service *service = call->service;
 
 	if (!service->credentials)
 		return false;
 	/* Only once, or an agent that always has a newer key would keep the other signature from being tried. */
-	if (!call->renewed && credentials_renew(service->credentials, &call->key))
+	if (!call->renewed && credential_chain_renew(service->credentials, &call->key))
 		return call->renewed = true;
 	if (call->tried_both || !service->endpoints.region)
 		return false;
@@ -123,7 +123,7 @@ static void advise(const char *code, struct error *err)
 	static const char download_again[] = "a download lasts 24 hours, and ends when its data is replaced: run the "
 					     "build again, which keeps the layers that are still good";
 	static const char check_names[] =
-		"check the names in the address, and that --region or --endpoint is the project's";
+		"check the names in the URL, and that --region or --endpoint is the project's";
 	static const struct {
 		const char *code, *hint;
 	} hints[] = {
@@ -169,7 +169,7 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 	}
 	/* The key was understood, and a refusal of the other signature would hide why it will not do. */
 	if (strcmp(code, "NoPermission") != 0 && concerns_signature(response->status, words)) {
-		if (try_other_login(call))
+		if (try_other_credentials(call))
 			return true;
 		error_hint(err, "check the key, its security token, and its rights on the table");
 	}
@@ -194,7 +194,7 @@ static bool accepted(void *context, const struct http_response *response, struct
 static struct http_response *ask(struct service *service, const struct odps_request *request, struct buffer *reply,
 				 struct error *err)
 {
-	double deadline = clock_seconds() + QUOTA_PATIENCE_SECONDS, pause = QUOTA_PAUSE_LEAST;
+	double deadline = clock_seconds() + QUOTA_RETRY_SECONDS, pause = MIN_QUOTA_PAUSE;
 	struct http_client *client = service->context->http;
 
 	for (;;) {
@@ -209,7 +209,7 @@ static struct http_response *ask(struct service *service, const struct odps_requ
 			report_notice(service->context->report, "%s; waiting for the quota", err->message);
 		if (!cancel_sleep(pause, err))
 			return NULL;
-		pause = MIN(pause * 2, QUOTA_PAUSE_MOST);
+		pause = MIN(pause * 2, MAX_QUOTA_PAUSE);
 	}
 }
 
@@ -275,9 +275,9 @@ struct service *service_open(const char *project, const struct source_options *o
 	service->project = project;
 	service->context = context;
 	if (!options->anonymous)
-		service->credentials = credentials_open(&(struct credential_settings){
+		service->credentials = credential_chain_open(&(struct credential_settings){
 			context->http, context->environment, .alibaba = true, .maxcompute = true });
-	if (endpoints_settle(&service->endpoints, options, context->environment, err))
+	if (endpoints_resolve(&service->endpoints, options, context->environment, err))
 		return service;
 	service_close(service);
 	return NULL;
@@ -287,7 +287,7 @@ void service_close(struct service *service)
 {
 	if (!service)
 		return;
-	credentials_close(service->credentials);
+	credential_chain_close(service->credentials);
 	endpoints_release(&service->endpoints);
 	free(service);
 }

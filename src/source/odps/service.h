@@ -1,4 +1,4 @@
-/* Signed calls to MaxCompute's API and tunnel, with retries. Once it is open, any thread may call. */
+/* A service makes signed calls to MaxCompute's API and tunnel, with retries. Once it is open, any thread may call. */
 #pragma once
 
 #include "databake/source/source.h"
@@ -8,7 +8,7 @@
 struct service *service_open(const char *project, const struct source_options *options,
 			     const struct source_context *context, struct error *err);
 void service_close(struct service *service);
-/* The API's address. */
+/* The API's URL. */
 const char *service_endpoint(const struct service *service);
 struct http_client *service_client(const struct service *service);
 

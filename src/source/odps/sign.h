@@ -1,4 +1,4 @@
-/* MaxCompute's requests and their signatures. Any thread may call. */
+/* This module builds and signs requests to MaxCompute. Any thread may call. */
 #pragma once
 
 #include "../s3/sigv4.h"

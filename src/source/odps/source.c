@@ -42,7 +42,7 @@ struct odps_source {
 	const struct source_options *options;
 	struct report *report;
 	uint64_t part_rows;
-	struct table_address address;
+	struct table_url address;
 	struct table_catalog catalog;
 	struct rendering rendering;
 	struct tunnel tunnel;
@@ -308,7 +308,7 @@ static void odps_close(struct source *source)
 	buffer_release(&self->schema_file);
 	rendering_release(&self->rendering);
 	table_catalog_release(&self->catalog);
-	table_address_release(&self->address);
+	table_url_release(&self->address);
 	free(self);
 }
 
@@ -337,7 +337,7 @@ struct source *odps_source_open(const struct source_options *options, const stru
 	self->part_rows = options->part_rows ? options->part_rows : USUAL_PART_ROWS;
 	self->tunnel = (struct tunnel){ NULL, &self->address, options, &self->rendering };
 	pthread_mutex_init(&self->sample_lock, NULL);
-	if (!table_address_parse(&self->address, options->from, err) ||
+	if (!table_url_parse(&self->address, options->from, err) ||
 	    !check_profile(options->profile, context->environment, err))
 		return NULL;
 	source->uri = url_redact(options->from);

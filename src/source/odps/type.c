@@ -7,7 +7,7 @@
 
 /* The service allows 20. */
 #define DEPTH_LIMIT 64
-#define BLANKS " \t\r\n"
+#define WHITESPACE " \t\r\n"
 
 static const struct word {
 	const char *text;
@@ -47,7 +47,7 @@ struct parser {
 
 static bool eat(struct parser *parser, char wanted)
 {
-	parser->at += strspn(parser->at, BLANKS);
+	parser->at += strspn(parser->at, WHITESPACE);
 	if (*parser->at != wanted)
 		return false;
 	parser->at++;
@@ -56,8 +56,8 @@ static bool eat(struct parser *parser, char wanted)
 
 static const struct word *eat_word(struct parser *parser)
 {
-	const char *start = parser->at + strspn(parser->at, BLANKS);
-	size_t length = strcspn(start, BLANKS "<>(),");
+	const char *start = parser->at + strspn(parser->at, WHITESPACE);
+	size_t length = strcspn(start, WHITESPACE "<>(),");
 
 	parser->at = start + length;
 	for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -70,7 +70,7 @@ static const struct word *eat_word(struct parser *parser)
 static bool eat_field_name(struct parser *parser, struct buffer *name)
 {
 	if (!eat(parser, '`')) {
-		buffer_add(name, parser->at, strcspn(parser->at, BLANKS ":<>,"));
+		buffer_add(name, parser->at, strcspn(parser->at, WHITESPACE ":<>,"));
 		parser->at += name->size;
 		return name->size && eat(parser, ':');
 	}
@@ -85,7 +85,7 @@ static bool eat_field_name(struct parser *parser, struct buffer *name)
 /* Lengths, precisions and dimensions do not change how a value travels. */
 static bool eat_numbers(struct parser *parser, char closer)
 {
-	parser->at += strspn(parser->at, BLANKS "0123456789,");
+	parser->at += strspn(parser->at, WHITESPACE "0123456789,");
 	return eat(parser, closer);
 }
 
@@ -139,7 +139,7 @@ struct type *type_parse(struct arena *arena, const char *text, bool strings_are_
 	struct parser parser = { arena, text, strings_are_binary };
 	struct type *type = parse(&parser, 0);
 
-	if (type && !parser.at[strspn(parser.at, BLANKS)])
+	if (type && !parser.at[strspn(parser.at, WHITESPACE)])
 		return type;
 	error_set(err, "databake cannot read the type %s", text);
 	return NULL;

@@ -1,4 +1,4 @@
-/* The types of MaxCompute's columns, read from their SQL spelling. Any thread may call. */
+/* This module parses the types of MaxCompute's columns from their SQL spelling. Any thread may call. */
 #pragma once
 
 #include "databake/base/buffer.h"

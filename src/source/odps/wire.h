@@ -1,4 +1,6 @@
-/* The numbers and strings of a tunnel stream, which are protobuf's, and the checksum over them. One thread at a time.
+/*
+ * This module decodes the protobuf numbers and strings of a tunnel stream, and computes the checksum over them. One
+ * thread at a time may use a stream.
  */
 #pragma once
 

@@ -18,7 +18,7 @@ struct bucket {
 	struct report *report;
 	struct http_tls *tls;
 	char *first_region;
-	struct credentials *credentials; /* NULL with --anonymous */
+	struct credential_chain *credentials; /* NULL with --anonymous */
 	atomic_bool ask_for_gzip;
 
 	pthread_mutex_t lock; /* for the rest */
@@ -61,7 +61,7 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 	struct exchange *exchange = context;
 	struct bucket *bucket = exchange->bucket;
 
-	if (bucket->credentials && !credentials_get(bucket->credentials, &exchange->signer, err))
+	if (bucket->credentials && !credential_chain_get(bucket->credentials, &exchange->signer, err))
 		return false;
 	pthread_mutex_lock(&bucket->lock);
 	AUTO_FREE char *region = string_copy(bucket->route.region);
@@ -165,7 +165,7 @@ static bool key_was_refused(const char *code)
 
 static bool advise(const struct exchange *exchange, const char *code, struct error *err)
 {
-	struct credentials *credentials = exchange->bucket->credentials;
+	struct credential_chain *credentials = exchange->bucket->credentials;
 
 	if (!strcmp(code, "InvalidObjectState"))
 		return error_hint(err, "the object is archived: restore it first, or leave it out with --exclude");
@@ -184,7 +184,7 @@ static bool advise(const struct exchange *exchange, const char *code, struct err
 	return error_hint(err, "%s; for a public bucket, pass --anonymous (the key came from %s)",
 			  key_was_refused(code) ? "the key is wrong or has expired"
 						: "the key needs s3:ListBucket and s3:GetObject",
-			  credentials_origin(credentials));
+			  credential_chain_origin(credentials));
 }
 
 static bool refuse_change(const char *how, struct error *err)
@@ -214,7 +214,7 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 	if (earlier < 4 && response->status < 500 && adjust(exchange, response, &body, code))
 		return true;
 	if (earlier < 2 && key_was_refused(code) && exchange->signer.id &&
-	    credentials_renew(exchange->bucket->credentials, &exchange->signer))
+	    credential_chain_renew(exchange->bucket->credentials, &exchange->signer))
 		return true;
 	/* The rest of the body may repeat the session token. */
 	AUTO_FREE char *words = string_format("%s%s%s", code, message ? ": " : "", message ? message : "");
@@ -255,7 +255,7 @@ static bool accepted(void *context, const struct http_response *response, struct
 }
 
 /* The names are in the order that the signature needs. */
-static char *list_query(const char *prefix, const char *token, unsigned most)
+static char *list_query(const char *prefix, const char *token, unsigned maximum)
 {
 	struct buffer query = { 0 };
 
@@ -264,7 +264,7 @@ static char *list_query(const char *prefix, const char *token, unsigned most)
 		text_add_percent_encoded(&query, token, "");
 		buffer_add_char(&query, '&');
 	}
-	buffer_format(&query, "encoding-type=url&list-type=2&max-keys=%u&prefix=", most);
+	buffer_format(&query, "encoding-type=url&list-type=2&max-keys=%u&prefix=", maximum);
 	text_add_percent_encoded(&query, prefix, "");
 	return buffer_take(&query);
 }
@@ -282,13 +282,13 @@ static bool decode_token(const struct bucket *bucket, const struct http_response
 static void note_age(struct s3_object *object, time_t now)
 {
 	if (object->etag)
-		object->trust = remote_judge_etag(object->etag, object->size, object->modified, now);
+		object->trust = remote_etag_trust(object->etag, object->size, object->modified, now);
 }
 
-bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, unsigned most, struct s3_page *page,
+bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, unsigned maximum, struct s3_page *page,
 		 struct error *err)
 {
-	SCOPED(exchange) exchange = { bucket, string_copy(""), .query = list_query(prefix, token, most) };
+	SCOPED(exchange) exchange = { bucket, string_copy(""), .query = list_query(prefix, token, maximum) };
 	struct http_plan plan = { .prepare = prepare, .refused = refused, .context = &exchange };
 	struct http_retry retry = { .client = bucket->http };
 	SCOPED(buffer) body = { 0 };
@@ -308,7 +308,7 @@ bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, u
 		s3_page_release(page);
 		if (strcasestr(buffer_text(&body), "<html")) {
 			error_set(err, "the server sent an HTML page in place of a listing");
-			return error_hint(err, "--endpoint takes the address of the S3 API, not of a web console");
+			return error_hint(err, "--endpoint takes the URL of the S3 API, not of a web console");
 		}
 	} while (http_retry_wait(&retry, NULL, err));
 	return false;
@@ -460,7 +460,7 @@ static void open_credentials(struct bucket *bucket, const struct profiles *profi
 	};
 
 	settings.aws_roles = !settings.alibaba;
-	bucket->credentials = credentials_open(&settings);
+	bucket->credentials = credential_chain_open(&settings);
 }
 
 struct bucket *bucket_open(struct route *route, const struct source_options *options,
@@ -483,7 +483,7 @@ struct bucket *bucket_open(struct route *route, const struct source_options *opt
 		return NULL;
 	if (named && !profiles_require(&profiles, named, options->profile ? "--profile" : variable, err))
 		return NULL;
-	if (!route_settle(&bucket->route, options, &profiles, profile, err))
+	if (!route_resolve(&bucket->route, options, &profiles, profile, err))
 		return NULL;
 	const char *bundle = environment_get(context->environment, "AWS_CA_BUNDLE");
 
@@ -500,7 +500,7 @@ void bucket_close(struct bucket *bucket)
 {
 	if (!bucket)
 		return;
-	credentials_close(bucket->credentials);
+	credential_chain_close(bucket->credentials);
 	http_tls_close(bucket->tls);
 	pthread_mutex_destroy(&bucket->lock);
 	route_release(&bucket->route);

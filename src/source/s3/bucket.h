@@ -1,4 +1,7 @@
-/* Signed requests to one bucket. It follows the bucket to its region and renews keys. Any thread may call. */
+/*
+ * A bucket makes signed requests to one S3 or OSS bucket. It follows the bucket to its region and renews keys. Any
+ * thread may call.
+ */
 #pragma once
 
 #include "databake/source/source.h"
@@ -12,7 +15,7 @@ void bucket_close(struct bucket *bucket);
 DEFINE_AUTO(bucket, bucket_close)
 
 /* Fills an empty page with the keys under `prefix` that follow `token`, which may be NULL. */
-bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, unsigned most, struct s3_page *page,
+bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, unsigned maximum, struct s3_page *page,
 		 struct error *err);
 /* Sets size and etag for object->key. An absent object is ERROR_MISSING, or `denied` to those who may not list it. */
 bool bucket_stat(struct bucket *bucket, struct s3_object *object, bool *denied, struct error *err);

@@ -11,7 +11,7 @@
 #define RENEW_AGAIN_SECONDS 30
 #define ROLE_DEPTH_LIMIT 8
 
-struct credentials {
+struct credential_chain {
 	struct credential_settings settings;
 	pthread_mutex_t lock; /* held through a renewal, so that one thread does it for all */
 	bool searched;
@@ -231,7 +231,7 @@ static const struct {
 };
 
 /* Keeps the present key when it fails. */
-static bool walk_chain(struct credentials *self, struct error *err)
+static bool walk_chain(struct credential_chain *self, struct error *err)
 {
 	SCOPED(access_key) key = { 0 };
 	size_t step = 0;
@@ -256,7 +256,7 @@ static bool walk_chain(struct credentials *self, struct error *err)
 	return true;
 }
 
-static bool keep_fresh(struct credentials *self, struct error *err)
+static bool keep_fresh(struct credential_chain *self, struct error *err)
 {
 	if (self->searched && (!self->key.expires || time(NULL) < self->renew_at))
 		return true;
@@ -266,7 +266,7 @@ static bool keep_fresh(struct credentials *self, struct error *err)
 	return time(NULL) < self->key.expires;
 }
 
-bool credentials_get(struct credentials *credentials, struct access_key *key, struct error *err)
+bool credential_chain_get(struct credential_chain *credentials, struct access_key *key, struct error *err)
 {
 	access_key_release(key);
 	pthread_mutex_lock(&credentials->lock);
@@ -284,7 +284,7 @@ static bool same_key(const struct access_key *a, const struct access_key *b)
 	       !strcmp(a->token ? a->token : "", b->token ? b->token : "");
 }
 
-bool credentials_renew(struct credentials *credentials, const struct access_key *stale)
+bool credential_chain_renew(struct credential_chain *credentials, const struct access_key *stale)
 {
 	struct error ignored;
 
@@ -297,7 +297,7 @@ bool credentials_renew(struct credentials *credentials, const struct access_key 
 	return renewed;
 }
 
-const char *credentials_origin(struct credentials *credentials)
+const char *credential_chain_origin(struct credential_chain *credentials)
 {
 	pthread_mutex_lock(&credentials->lock);
 	const char *origin = credentials->origin;
@@ -306,9 +306,9 @@ const char *credentials_origin(struct credentials *credentials)
 	return origin;
 }
 
-struct credentials *credentials_open(const struct credential_settings *settings)
+struct credential_chain *credential_chain_open(const struct credential_settings *settings)
 {
-	struct credentials *credentials = NEW(struct credentials);
+	struct credential_chain *credentials = NEW(struct credential_chain);
 
 	credentials->settings = *settings;
 	credentials->origin = "nowhere";
@@ -316,7 +316,7 @@ struct credentials *credentials_open(const struct credential_settings *settings)
 	return credentials;
 }
 
-void credentials_close(struct credentials *credentials)
+void credential_chain_close(struct credential_chain *credentials)
 {
 	if (!credentials)
 		return;

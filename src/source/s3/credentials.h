@@ -1,4 +1,7 @@
-/* The credential chain of the AWS tools, with renewal. Any thread may call. */
+/*
+ * A credential chain looks for an access key in the places and the order that the AWS tools use, and renews it before
+ * it expires. Any thread may call.
+ */
 #pragma once
 
 #include "databake/net/http.h"
@@ -21,12 +24,12 @@ struct credential_settings {
 };
 
 /* Looks for nothing until it is asked. */
-struct credentials *credentials_open(const struct credential_settings *settings);
-void credentials_close(struct credentials *credentials);
+struct credential_chain *credential_chain_open(const struct credential_settings *settings);
+void credential_chain_close(struct credential_chain *credentials);
 
 /* Replaces *key with a copy of one that is good for a while yet. Where the chain has none, its id is NULL. */
-bool credentials_get(struct credentials *credentials, struct access_key *key, struct error *err);
+bool credential_chain_get(struct credential_chain *credentials, struct access_key *key, struct error *err);
 /* After a server refused `stale`: walks the chain again. True when there now is another key to try. */
-bool credentials_renew(struct credentials *credentials, const struct access_key *stale);
+bool credential_chain_renew(struct credential_chain *credentials, const struct access_key *stale);
 /* Where the key came from, for messages: "the environment". Static. */
-const char *credentials_origin(struct credentials *credentials);
+const char *credential_chain_origin(struct credential_chain *credentials);

@@ -1,4 +1,4 @@
-/* A bucket's listing, a page at a time. Any thread may call. */
+/* This module parses one page of a bucket's listing. Any thread may call. */
 #pragma once
 
 #include "../common/remote.h"

@@ -33,7 +33,7 @@ static char *unquote(char *text)
 	return text + 1;
 }
 
-/* A comment needs a value and a blank before it. In a command it is left to the shell. */
+/* A comment needs a value and a space before it. In a command it is left to the shell. */
 static char *clean_value(const char *name, char *text)
 {
 	char *unquoted = unquote(text);

@@ -1,4 +1,4 @@
-/* The services and programs that hand out temporary keys. No error shows a secret. */
+/* A provider is a service or program that hands out temporary access keys. No error shows a secret. */
 #pragma once
 
 #include "credentials.h"

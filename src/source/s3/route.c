@@ -23,8 +23,8 @@ static bool set_endpoint(struct route *route, const char *text, struct error *er
 	if (url_parse(url, base, err) && (!strcmp(url->scheme, "http") || !strcmp(url->scheme, "https")) &&
 	    !url->query && !url->user)
 		return true;
-	error_of_kind(err, ERROR_USAGE, "the endpoint is not a plain http:// or https:// address");
-	return error_hint(err, "write it as https://HOST[:PORT], with no login or query");
+	error_of_kind(err, ERROR_USAGE, "the endpoint is not a plain http:// or https:// URL");
+	return error_hint(err, "write it as https://HOST[:PORT], with no credentials or query");
 }
 
 bool route_parse(struct route *route, const char *from, const char **key, struct error *err)
@@ -90,8 +90,8 @@ bool route_use_virtual_host(struct route *route)
 	return route->virtual_host = true;
 }
 
-bool route_settle(struct route *route, const struct source_options *options, const struct profiles *profiles,
-		  const char *profile, struct error *err)
+bool route_resolve(struct route *route, const struct source_options *options, const struct profiles *profiles,
+		   const char *profile, struct error *err)
 {
 	const struct environment *environment = profiles->environment;
 	const char *style = profiles_get(profiles, profile, "s3.addressing_style");

@@ -1,4 +1,4 @@
-/* Where a bucket is, and how requests address it. One thread at a time. */
+/* A route holds a bucket's endpoint and region, and makes the URLs of its objects. One thread at a time may use it. */
 #pragma once
 
 #include "databake/net/url.h"
@@ -17,9 +17,9 @@ struct route {
 /* Splits s3://BUCKET/KEY or oss://BUCKET/KEY. `key` points into `from`. Failures are ERROR_USAGE. */
 bool route_parse(struct route *route, const char *from, const char **key, struct error *err);
 /* Settles endpoint and region from the options, the environment and the profile, in that order. */
-bool route_settle(struct route *route, const struct source_options *options, const struct profiles *profiles,
-		  const char *profile, struct error *err);
-/* The address of a key, or with "" of the bucket. `query` is encoded already, or NULL. The caller frees it. */
+bool route_resolve(struct route *route, const struct source_options *options, const struct profiles *profiles,
+		   const char *profile, struct error *err);
+/* The URL of a key, or with "" of the bucket. `query` is encoded already, or NULL. The caller frees it. */
 char *route_url(const struct route *route, const char *key, const char *query);
 
 /* These follow what a refusal said, and return whether anything changed. They take NULL and nonsense. */

@@ -206,8 +206,7 @@ static bool finish_prefix(const struct s3_source *self, const struct pass *pass,
 	error_of_kind(err, ERROR_MISSING, "the bucket has no object %s",
 		      *self->key ? "at or beneath that key" : "at all");
 	if (strchr(self->key, '?'))
-		return error_hint(err,
-				  "a ? is read as a part of the key; give a presigned link as its https:// address");
+		return error_hint(err, "a ? is read as a part of the key; give a presigned link as its https:// URL");
 	return error_hint(err, strpbrk(self->key, "*{") ? "name the folder, and pick its files with --include"
 							: "keys are matched by whole parts, and by case");
 }
@@ -270,7 +269,7 @@ static bool list_after_denial(struct s3_source *self, struct listing *into, stru
 	return false;
 }
 
-static bool list_address(struct s3_source *self, struct listing *into, struct error *err)
+static bool list_url(struct s3_source *self, struct listing *into, struct error *err)
 {
 	bool is_folder = !*self->key || text_ends_with(self->key, "/");
 
@@ -297,7 +296,7 @@ static bool s3_list(struct source *source, struct listing *into, struct error *e
 {
 	struct s3_source *self = (struct s3_source *)source;
 
-	if (!list_address(self, into, err))
+	if (!list_url(self, into, err))
 		return remote_name_source(source, err);
 	return !self->is_settling || remote_await_settling(err);
 }

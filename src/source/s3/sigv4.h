@@ -1,4 +1,4 @@
-/* AWS Signature Version 4. Any thread may call. */
+/* This module signs requests with AWS Signature Version 4. Any thread may call. */
 #pragma once
 
 #include <time.h>

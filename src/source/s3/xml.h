@@ -1,4 +1,4 @@
-/* The XML replies of S3, STS and MaxCompute. Any thread may call. */
+/* This module reads the XML replies of S3, STS and MaxCompute. Any thread may call. */
 #pragma once
 
 #include <stdint.h>
