@@ -10,8 +10,7 @@ struct push_options {
 
 static const struct option push_table[] = {
 	{ "chunk-size", 0, OPTION_SIZE, offsetof(struct push_options, chunk_size), .value_name = "N",
-	  .help = "Upload in requests of this size, for a proxy that limits them", .minimum = 1,
-	  .maximum = 1024 * GiB },
+	  .help = "Upload in requests of this size, for a proxy that limits them", .least = 1, .most = 1024 * GiB },
 	DIGEST_FILE_OPTION(struct push_options),
 	{ 0 },
 };

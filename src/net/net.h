@@ -75,7 +75,8 @@ void client_note_answer(struct http_client *client, const char *authority);
 bool client_was_answered(struct http_client *client, const char *authority);
 
 #define IDENTITY_HINT                                                                                                  \
-	"a client certificate and its key must belong together, and be PEM without a passphrase or indented lines"
+	"a client certificate and its key must belong together, and be PEM with LF or CRLF line ends, "                \
+	"no indentation and no passphrase"
 
 /* A new reference to the CAs to trust, as their files are now. NULL on failure. */
 struct x509_store_st *tls_trusted(struct http_tls *tls, struct error *err);

@@ -367,7 +367,7 @@ start_stranger() {
 	sed '1s/^/\xef\xbb\xbf/; s/$/\r/' "$CERTS/ca.pem" >windows.pem
 	sed 's/^/    /' "$CERTS/ca.pem" >indented.pem
 	run databake inspect "$REGISTRY/absent:v1" --ca-file indented.pem
-	assert_error 1 'indented.pem holds no certificate' 'no indented lines'
+	assert_error 1 'indented.pem holds no certificate' 'no indentation'
 	SSL_CERT_FILE=absent.pem run databake inspect "$REGISTRY/absent:v1"
 	assert_error 1 SSL_CERT_FILE absent.pem 'unset it'
 	assert_logged_in --ca-file "$CERTS/ca.pem"
@@ -394,6 +394,9 @@ start_stranger() {
 	push "$REGISTRY"
 	assert_arrived --src-cert-dir "$folder"
 	tr '\n' '\r' <"$CERTS/client.pem" >"$folder/client.cert"
+	run databake inspect "$REGISTRY/test$BATS_TEST_NUMBER:v1"
+	assert_error 1 'client certificate' 'LF or CRLF'
+	sed '1s/^/\xef\xbb\xbf/; s/$/\r/' "$CERTS/client.pem" >"$folder/client.cert"
 	sed 's/$/\r/' "$CERTS/client.key" | iconv -t utf-16 >"$folder/client.key"
 	databake inspect "$REGISTRY/test$BATS_TEST_NUMBER:v1"
 }

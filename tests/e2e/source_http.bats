@@ -334,10 +334,10 @@ sha256_of() {
 }
 
 @test "a rebuild fetches only the probes of files with a settled ETag, whatever their signature" {
-	databake build -q -o kept "$WEB/data.bin?Signature=1"
-	run --separate-stderr databake build -o kept --json "$WEB/data.bin?Signature=1"
+	databake build -q -o kept "$WEB/data.bin?Signature=0123456789abcdef0001"
+	run --separate-stderr databake build -o kept --json "$WEB/data.bin?Signature=0123456789abcdef0001"
 	assert_equal "$(jq -c '[.reused_layers, .fetched_bytes < 100000]' <<<"$output")" "[1,true]"
-	run --separate-stderr databake build -o kept --json "$WEB/data.bin?Signature=2"
+	run --separate-stderr databake build -o kept --json "$WEB/data.bin?Signature=0123456789abcdef0002"
 	assert_equal "$(jq -c '[.reused_layers, .fetched_bytes < 100000]' <<<"$output")" "[1,true]"
 }
 
