@@ -80,8 +80,8 @@ static bool add_file(X509_STORE *store, const char *path, struct error *err)
 	if (add_der(store, &content) || (text_decode_file(&content, err) && add_pem(store, &content)))
 		return true;
 	error_set(err, "%s holds no certificate", path);
-	return error_hint(err, "give the CA's certificate as DER, or as PEM (\"-----BEGIN CERTIFICATE-----\") in UTF-8 "
-			       "with no indented lines");
+	return error_hint(err, "give the CA's certificate as DER, or as PEM (\"-----BEGIN CERTIFICATE-----\") in "
+			       "UTF-8, with LF or CRLF line ends and no indentation");
 }
 
 /* libcurl knows the bundle of the system that it was built on. The portable tarball takes it to others. */
