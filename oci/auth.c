@@ -113,25 +113,17 @@ static void token_request_release(struct token_request *asking)
 	buffer_release(&asking->form);
 }
 
-static void add_field(struct buffer *form, const char *name, const char *value)
-{
-	if (!value || !*value)
-		return;
-	buffer_format(form, "%s%s=", form->size ? "&" : "", name);
-	text_add_percent_encoded(form, value, "");
-}
-
 static void ask_by_form(struct token_request *asking, struct http_request *request)
 {
 	const struct registry *registry = asking->registry;
 	struct buffer *form = &asking->form;
 
-	add_field(form, "grant_type", "refresh_token");
-	add_field(form, "refresh_token",
-		  registry->refresh_token ? registry->refresh_token : registry->credentials.identity_token);
-	add_field(form, "service", registry->challenge.service);
-	add_field(form, "client_id", "databake");
-	add_field(form, "scope", asking->scope);
+	url_add_field(form, "grant_type", "refresh_token");
+	url_add_field(form, "refresh_token",
+		      registry->refresh_token ? registry->refresh_token : registry->credentials.identity_token);
+	url_add_field(form, "service", registry->challenge.service);
+	url_add_field(form, "client_id", "databake");
+	url_add_field(form, "scope", asking->scope);
 	request->method = "POST";
 	request->url = string_copy(registry->challenge.realm);
 	request->body = form->data;
@@ -147,9 +139,9 @@ static void ask_by_query(struct token_request *asking, struct http_request *requ
 	struct buffer *query = &asking->form;
 	char *rest;
 
-	add_field(query, "service", asking->registry->challenge.service);
+	url_add_field(query, "service", asking->registry->challenge.service);
 	for (char *scope = strtok_r(scopes, " ", &rest); scope; scope = strtok_r(NULL, " ", &rest))
-		add_field(query, "scope", scope);
+		url_add_field(query, "scope", scope);
 	request->url = string_format("%s%s%s", realm,
 				     !query->size         ? ""
 				     : strchr(realm, '?') ? "&"

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "databake/base/text.h"
+#include "databake/net/http.h"
 
 /* A key that names the host fits better than any pattern, however long the namespace after that. */
 #define FIT_PATTERN 1
@@ -241,10 +242,8 @@ void auth_file_add(json_t *file, const char *host, const struct credentials *cre
 	if (credentials && credentials->identity_token) {
 		json_object_set_new(entry, "identitytoken", json_string(credentials->identity_token));
 	} else if (credentials) {
-		AUTO_FREE char *pair = string_format("%s:%s", credentials->user, credentials->password);
-		AUTO_FREE char *encoded = memory_zeroed(strlen(pair) / 3 + 2, 4);
+		AUTO_FREE char *encoded = http_basic_token(credentials->user, credentials->password);
 
-		EVP_EncodeBlock((unsigned char *)encoded, (const unsigned char *)pair, (int)strlen(pair));
 		json_object_set_new(entry, "auth", json_string(encoded));
 	}
 	json_object_set_new(entries, auth_server_name(host), entry);

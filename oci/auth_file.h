@@ -25,10 +25,10 @@ bool auth_file_remove(json_t *file, const char *host);
 void auth_file_add(json_t *file, const char *host, const struct credentials *credentials);
 
 /* A number that changes whenever the content is replaced. 0 for NULL. */
-unsigned store_credentials_version(const struct store_credentials *self);
-/* Leaves `credentials` empty when they have none for that repository. */
-bool store_credentials_find(struct store_credentials *self, const char *host, const char *repository,
-			    struct credentials *credentials, struct error *err);
+unsigned store_credentials_version(const struct store_credentials *credentials);
+/* Leaves `found` empty when they have none for that repository. */
+bool store_credentials_find(struct store_credentials *credentials, const char *host, const char *repository,
+			    struct credentials *found, struct error *err);
 
 /* These run docker-credential-NAME. A helper that has no such credentials leaves `credentials` empty. */
 bool helper_get(const char *name, const char *host, struct credentials *credentials,

@@ -14,63 +14,63 @@ struct store_credentials {
 
 struct store_credentials *store_credentials_open(void)
 {
-	struct store_credentials *self = NEW(struct store_credentials);
+	struct store_credentials *credentials = NEW(struct store_credentials);
 
-	pthread_mutex_init(&self->lock, NULL);
-	return self;
+	pthread_mutex_init(&credentials->lock, NULL);
+	return credentials;
 }
 
 /* Takes `config`. */
-static void replace(struct store_credentials *self, const char *user, const char *password, json_t *config)
+static void replace(struct store_credentials *credentials, const char *user, const char *password, json_t *config)
 {
-	pthread_mutex_lock(&self->lock);
-	free(self->user);
-	free(self->password);
-	json_decref(self->config);
-	self->user = string_copy(user);
-	self->password = string_copy(password);
-	self->config = config;
-	self->version++;
-	pthread_mutex_unlock(&self->lock);
+	pthread_mutex_lock(&credentials->lock);
+	free(credentials->user);
+	free(credentials->password);
+	json_decref(credentials->config);
+	credentials->user = string_copy(user);
+	credentials->password = string_copy(password);
+	credentials->config = config;
+	credentials->version++;
+	pthread_mutex_unlock(&credentials->lock);
 }
 
-void store_credentials_close(struct store_credentials *self)
+void store_credentials_close(struct store_credentials *credentials)
 {
-	replace(self, NULL, NULL, NULL);
-	pthread_mutex_destroy(&self->lock);
-	free(self);
+	replace(credentials, NULL, NULL, NULL);
+	pthread_mutex_destroy(&credentials->lock);
+	free(credentials);
 }
 
-void store_credentials_set_password(struct store_credentials *self, const char *user, const char *password)
+void store_credentials_set_password(struct store_credentials *credentials, const char *user, const char *password)
 {
-	replace(self, user, password, NULL);
+	replace(credentials, user, password, NULL);
 }
 
-bool store_credentials_set_config(struct store_credentials *self, const char *text, struct error *err)
+bool store_credentials_set_config(struct store_credentials *credentials, const char *text, struct error *err)
 {
 	json_t *config = auth_file_parse(text, err);
 
 	if (!config)
 		return error_wrap(err, "the Docker config");
-	replace(self, NULL, NULL, config);
+	replace(credentials, NULL, NULL, config);
 	return true;
 }
 
-unsigned store_credentials_version(const struct store_credentials *self)
+unsigned store_credentials_version(const struct store_credentials *credentials)
 {
-	return self ? self->version : 0;
+	return credentials ? credentials->version : 0;
 }
 
-bool store_credentials_find(struct store_credentials *self, const char *host, const char *repository,
-			    struct credentials *credentials, struct error *err)
+bool store_credentials_find(struct store_credentials *credentials, const char *host, const char *repository,
+			    struct credentials *found, struct error *err)
 {
 	bool valid = true;
 
-	pthread_mutex_lock(&self->lock);
-	if (self->password)
-		credentials_set(credentials, self->user, self->password);
+	pthread_mutex_lock(&credentials->lock);
+	if (credentials->password)
+		credentials_set(found, credentials->user, credentials->password);
 	else
-		valid = auth_file_find(self->config, host, repository, credentials, err);
-	pthread_mutex_unlock(&self->lock);
+		valid = auth_file_find(credentials->config, host, repository, found, err);
+	pthread_mutex_unlock(&credentials->lock);
 	return valid || error_wrap(err, "the Docker config");
 }

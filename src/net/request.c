@@ -47,13 +47,20 @@ void http_request_header(struct http_request *request, const char *name, const c
 	LIST_PUSH(&request->headers, string_format("%s: %s", name, value));
 }
 
-void http_request_basic(struct http_request *request, const char *user, const char *password)
+char *http_basic_token(const char *user, const char *password)
 {
 	AUTO_FREE char *pair = string_format("%s:%s", user ? user : "", password ? password : "");
-	AUTO_FREE char *encoded = memory_zeroed(strlen(pair) / 3 + 2, 4);
+	char *encoded = memory_zeroed(strlen(pair) / 3 + 2, 4);
 
 	EVP_EncodeBlock((unsigned char *)encoded, (const unsigned char *)pair, (int)strlen(pair));
-	http_request_header(request, "Authorization", "Basic %s", encoded);
+	return encoded;
+}
+
+void http_request_basic(struct http_request *request, const char *user, const char *password)
+{
+	AUTO_FREE char *token = http_basic_token(user, password);
+
+	http_request_header(request, "Authorization", "Basic %s", token);
 }
 
 void http_request_copy(struct http_request *copy, const struct http_request *request)

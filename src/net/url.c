@@ -156,6 +156,14 @@ char *url_next_link(const char *base, const char *link_header)
 	return NULL;
 }
 
+void url_add_field(struct buffer *form, const char *name, const char *value)
+{
+	if (!value || !*value)
+		return;
+	buffer_format(form, "%s%s=", form->size ? "&" : "", name);
+	text_add_percent_encoded(form, value, "");
+}
+
 char *url_with_query(const char *text, const char *name, const char *value)
 {
 	SCOPED(buffer) out = { 0 };

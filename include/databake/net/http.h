@@ -78,6 +78,8 @@ void http_request_header(struct http_request *request, const char *name, const c
 bool http_request_has_header(const struct http_request *request, const char *name);
 /* Whether a "Name: value" line may be sent. The value may be a secret, so the error shows only the name. */
 bool http_check_header(const char *header, struct error *err);
+/* The base64 of USER:PASSWORD. The caller frees it. */
+char *http_basic_token(const char *user, const char *password);
 void http_request_basic(struct http_request *request, const char *user, const char *password);
 void http_request_copy(struct http_request *copy, const struct http_request *request);
 void http_request_release(struct http_request *request);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "databake/base/memory.h"
+#include "databake/base/buffer.h"
 
 /* Owns its texts. Starts zeroed. */
 struct url {
@@ -26,6 +26,8 @@ void url_release(struct url *url);
 char *url_resolve(const char *base, const char *target);
 /* The rel="next" target of a Link header (which may be NULL), resolved. NULL when there is none. */
 char *url_next_link(const char *base, const char *link_header);
+/* Appends NAME=VALUE to a query or form, encoding the value. A NULL or empty value adds nothing. */
+void url_add_field(struct buffer *form, const char *name, const char *value);
 /* Adds NAME=VALUE to the query, encoding the value. */
 char *url_with_query(const char *text, const char *name, const char *value);
 /*

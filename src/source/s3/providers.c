@@ -126,14 +126,6 @@ static char *service_url(const struct credential_settings *settings, const struc
 		     : string_format("https://%s.%s.%s", service->host, region, aws_domain(region));
 }
 
-static void add_field(struct buffer *form, const char *name, const char *value)
-{
-	if (!value)
-		return;
-	buffer_format(form, "%s%s=", form->size ? "&" : "", name);
-	text_add_percent_encoded(form, value, "");
-}
-
 static bool call_sts(const struct credential_settings *settings, const struct role *role, struct buffer *form,
 		     const struct access_key *base, struct access_key *key, struct error *err)
 {
@@ -145,10 +137,10 @@ static bool call_sts(const struct credential_settings *settings, const struct ro
 
 	if (!service || !url_parse(&url, service, err))
 		return false;
-	add_field(form, "Version", "2011-06-15");
-	add_field(form, "RoleArn", role->arn);
-	add_field(form, "RoleSessionName", role->session_name ? role->session_name : "databake");
-	add_field(form, "DurationSeconds", role->duration);
+	url_add_field(form, "Version", "2011-06-15");
+	url_add_field(form, "RoleArn", role->arn);
+	url_add_field(form, "RoleSessionName", role->session_name ? role->session_name : "databake");
+	url_add_field(form, "DurationSeconds", role->duration);
 	request.url = url_format(&url);
 	request.body = form->data;
 	request.body_size = form->size;
@@ -174,8 +166,8 @@ bool provider_web_identity(const struct credential_settings *settings, const str
 
 	if (!token)
 		return error_wrap(err, "read the web identity token");
-	add_field(&form, "Action", "AssumeRoleWithWebIdentity");
-	add_field(&form, "WebIdentityToken", token);
+	url_add_field(&form, "Action", "AssumeRoleWithWebIdentity");
+	url_add_field(&form, "WebIdentityToken", token);
 	return call_sts(settings, role, &form, NULL, key, err);
 }
 
@@ -184,8 +176,8 @@ bool provider_assume_role(const struct credential_settings *settings, const stru
 {
 	SCOPED(buffer) form = { 0 };
 
-	add_field(&form, "Action", "AssumeRole");
-	add_field(&form, "ExternalId", role->external_id);
+	url_add_field(&form, "Action", "AssumeRole");
+	url_add_field(&form, "ExternalId", role->external_id);
 	return call_sts(settings, role, &form, base, key, err);
 }
 
@@ -222,8 +214,8 @@ bool provider_sso(const struct credential_settings *settings, const struct profi
 
 	if (!service)
 		return false;
-	add_field(&query, "account_id", profiles_get(profiles, profile, "sso_account_id"));
-	add_field(&query, "role_name", profiles_get(profiles, profile, "sso_role_name"));
+	url_add_field(&query, "account_id", profiles_get(profiles, profile, "sso_account_id"));
+	url_add_field(&query, "role_name", profiles_get(profiles, profile, "sso_role_name"));
 	request.url = string_format("%s/federation/credentials?%s", service, buffer_text(&query));
 	http_request_header(&request, "x-amz-sso_bearer_token", "%s", token ? token : "");
 	if (token ? call_for_key(settings, &request, key, err) : error_set(err, "there is no single sign-on session"))
