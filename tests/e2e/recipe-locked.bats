@@ -66,7 +66,7 @@ assert_moved() {
 	need nginx
 	touch -d 2020-01-01 data/file.txt
 	start_nginx site "$PWD/data"
-	pin "${WEB/\/\//\/\/me:hush@}/file.txt?signature=hush1"
+	pin "${WEB/\/\//\/\/me:hush@}/file.txt?signature=hushHUSHhushHUSHhush1"
 	sed -i s/hush1/hush2/ databake.yaml
 	try_build --locked
 	assert_success

@@ -185,7 +185,7 @@ dt=1/region=us/0.jsonl dt=2/region=cn/0.jsonl dt=2/region=us/0.jsonl schema.json
 		"2|plain/dt=1|not partitioned" "2|sales/dt|KEY=VALUE" "2|plain --columns nmae|its columns are id, name" \
 		"2|plain --columns id,ID|twice" "2|sales --columns dt|not a partition key" \
 		"2|plain --binary-columns x|--binary-columns names" "2|plain --table-format xml|jsonl" \
-		"1|blanks|a blank at either end"; do
+		"1|blanks|a space at either end"; do
 		IFS=' ' read -ra words <<<"$(cut -d '|' -f 2 <<<"$case")"
 		try_build "$SHOP/${words[0]}" "${words[@]:1}"
 		assert_refused "${case%%|*}" "${case##*|}"

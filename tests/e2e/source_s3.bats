@@ -189,9 +189,8 @@ faults() {
 	databake build -q -o kept s3://data/again
 	assert_equal "$(databake build -q -o kept --json s3://data/again | jq .fetched_bytes)" 0
 	s3_call PUT data/again/file -d new
-	printf new >file
-	run --separate-stderr databake build -o kept s3://data/again
-	assert_baked_file file
+	databake build -q -o kept s3://data/again
+	assert_equal "$(databake cat oci:kept file)" new
 }
 
 @test "a checksum that was stored with an object is checked" {
