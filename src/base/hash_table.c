@@ -84,12 +84,19 @@ static void insert(struct hash_table *table, const void *item)
 	memcpy(item_at(table, slot), item, table->item_size);
 }
 
-static void grow(struct hash_table *table)
+static bool has_space(const struct hash_table *table, size_t count)
 {
+	return count <= table->capacity - table->capacity / 8;
+}
+
+void hash_table_reserve(struct hash_table *table, size_t count)
+{
+	if (has_space(table, count))
+		return;
 	SCOPED(hash_table) old = *table;
 	const void *item;
 
-	table->capacity = MAX(old.capacity + old.capacity / 2, CAPACITY_MIN);
+	table->capacity = MAX(count + count / 7, CAPACITY_MIN);
 	table->items = memory_resize(NULL, table->capacity, table->item_size);
 	table->tags = memory_zeroed(table->capacity, 1);
 	for (size_t position = 0; (item = hash_table_next(&old, &position));)
@@ -98,8 +105,8 @@ static void grow(struct hash_table *table)
 
 void hash_table_add(struct hash_table *table, const void *item)
 {
-	if (table->count >= table->capacity - table->capacity / 8)
-		grow(table);
+	if (!has_space(table, table->count + 1))
+		hash_table_reserve(table, table->count + table->count / 2 + 1);
 	insert(table, item);
 	table->count++;
 }

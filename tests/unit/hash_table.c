@@ -88,6 +88,8 @@ static void it_holds_what_was_added_and_not_removed(void **state)
 		model->keys = round % 3 ? model->items : model->items / 4 + 1;
 		for (uint32_t i = 0; i < model->items; i++)
 			snprintf(model->names[i], sizeof(model->names[i]), "%u", i % model->keys);
+		if (round % 2)
+			hash_table_reserve(&table, model->items / 2);
 		for (uint32_t step = 0; step < 20 * model->items; step++) {
 			if (step % model->items == 0)
 				assert_all_agree(&table, model);

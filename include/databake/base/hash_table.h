@@ -32,6 +32,8 @@ struct hash_table {
 void *hash_table_find(const struct hash_table *table, struct hash_key key);
 /* Several items may have one key. Returns the next of them after `found`, or NULL. */
 void *hash_table_find_next(const struct hash_table *table, const void *found);
+/* Allocates space for `count` items in all, so that adding them moves nothing. */
+void hash_table_reserve(struct hash_table *table, size_t count);
 /* Stores a copy of *item. */
 void hash_table_add(struct hash_table *table, const void *item);
 /* Removes the item that hash_table_find() would return, if there is one. */

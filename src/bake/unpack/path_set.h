@@ -10,6 +10,7 @@
 /* Starts zeroed. */
 struct path_set {
 	struct hash_table positions;
+	size_t reserved; /* how many entries the table has space for */
 };
 
 /* The entry's position in the list, counted from 1; 0 when there is none. */
