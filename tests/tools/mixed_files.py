@@ -5,7 +5,7 @@ import random
 import sys
 
 KIB = 1024
-EDGES = [2016, 2048, 4032, 4064, 4096, 8192, 24 * KIB, 32 * KIB, 88 * KIB, 256 * KIB, 1024 * KIB]
+EDGES = [1984, 2048, 4032, 4064, 4096, 8192, 24 * KIB, 32 * KIB, 88 * KIB, 256 * KIB, 1024 * KIB]
 
 
 def main():

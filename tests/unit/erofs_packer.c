@@ -183,7 +183,7 @@ static void only_files_equal_in_every_byte_are_stored_once(void **state)
 /* Tails of a little over half a block waste the most. */
 static void noise_of_any_size_stays_within_the_cost_of_its_members(void **state)
 {
-	const size_t tails[] = { 1, 1366, 2016, 2017, 2048, 2560, 4095 };
+	const size_t tails[] = { 1, 1366, 1984, 1985, 2016, 2048, 2560, 4095 };
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(tails); i++) {

@@ -10,8 +10,9 @@
 #include "originals.h"
 #include "spill.h"
 
-/* A layer's listing fetches the inline tails too. Two of this size share a block; longer ones are padded. */
-#define LAYER_TAIL_LIMIT (PACK_BLOCK / 2 - EROFS_SLOT)
+/* A layer's listing fetches the inline tails too. Two of this size share a block with their inodes; longer ones are
+ * padded. */
+#define LAYER_TAIL_LIMIT (PACK_BLOCK / 2 - sizeof(struct erofs_long_inode))
 
 #define NO_FILE UINT32_MAX
 
