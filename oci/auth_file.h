@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "databake/oci/login.h"
+#include "databake/oci/credentials.h"
 
 /* Docker's own name for Docker Hub, in files and towards helpers. */
 const char *auth_server_name(const char *host);

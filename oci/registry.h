@@ -9,7 +9,7 @@
 #include "backend.h"
 #include "challenge.h"
 #include "databake/net/http.h"
-#include "databake/oci/login.h"
+#include "databake/oci/credentials.h"
 
 /* What a registry publishes, or is known for. 0 where nothing is known. */
 struct vendor {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "databake/base/text.h"
-#include "databake/oci/login.h"
+#include "databake/oci/credentials.h"
 #include "publish.h"
 
 struct bake bake_of(const struct build_options *options, const struct build_environment *environment)

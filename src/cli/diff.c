@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "databake/oci/login.h"
+#include "databake/oci/credentials.h"
 #include "reading.h"
 #include "shown.h"
 

@@ -1,4 +1,4 @@
-#include "databake/oci/login.h"
+#include "databake/oci/credentials.h"
 
 #include <errno.h>
 #include <poll.h>

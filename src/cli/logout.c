@@ -1,5 +1,5 @@
 #include "cli.h"
-#include "databake/oci/login.h"
+#include "databake/oci/credentials.h"
 
 static bool run_logout(struct invocation *invocation, struct error *err)
 {

@@ -4,8 +4,8 @@
 #include <strings.h>
 
 #include "common/remote.h"
-#include "git/address.h"
-#include "hub/address.h"
+#include "git/url.h"
+#include "hub/url.h"
 
 static bool is_stdin(const char *from)
 {

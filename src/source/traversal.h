@@ -9,7 +9,7 @@
 #include <time.h>
 
 #include "databake/base/buffer.h"
-#include "sieve.h"
+#include "ignore_filter.h"
 
 struct traversal_folder {
 	const struct traversal_folder *parent;

@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "../../src/source/git/address.h"
+#include "../../src/source/git/url.h"
 #include "../../src/source/kinds.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -4,7 +4,7 @@
 
 #include "../../src/source/common/names.h"
 #include "../../src/source/http/identity.h"
-#include "../../src/source/hub/address.h"
+#include "../../src/source/hub/url.h"
 #include "databake/source/redact.h"
 #include "databake/tree/path.h"
 

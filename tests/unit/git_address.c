@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/source/git/address.h"
+#include "../../src/source/git/url.h"
 #include "../../src/source/kinds.h"
 
 static void assert_text(const char *actual, const char *expected)

@@ -11,7 +11,7 @@
 
 #include "../../src/source/common/names.h"
 #include "../../src/source/http/identity.h"
-#include "../../src/source/hub/address.h"
+#include "../../src/source/hub/url.h"
 #include "../../src/source/kinds.h"
 
 static void add_random_pattern(struct buffer *pattern, unsigned *seed)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "../sieve.h"
+#include "../ignore_filter.h"
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/source/listing.h"

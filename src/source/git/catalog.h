@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
-#include "address.h"
 #include "lfs.h"
+#include "url.h"
 
 /* The repository that the user named, or a submodule. */
 struct module {

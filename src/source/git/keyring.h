@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "address.h"
 #include "databake/net/http.h"
+#include "url.h"
 
 struct keyring;
 

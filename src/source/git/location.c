@@ -1,9 +1,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "address.h"
 #include "databake/base/text.h"
 #include "databake/net/url.h"
+#include "url.h"
 
 #define DIGITS "0123456789"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS "._-"

@@ -6,9 +6,9 @@
 
 #include <pthread.h>
 
-#include "address.h"
 #include "databake/source/source.h"
 #include "tree_page.h"
+#include "url.h"
 
 struct hub {
 	struct http_client *http;

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-#include "../sieve.h"
+#include "../ignore_filter.h"
 #include "databake/base/hash_table.h"
 #include "databake/io/file.h"
 

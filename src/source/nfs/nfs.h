@@ -6,7 +6,7 @@
 
 #include <time.h>
 
-#include "../sieve.h"
+#include "../ignore_filter.h"
 #include "share.h"
 
 /* The `detail` of an entry that is `linked`. Any other lies at its origin, and its `locator` is the stamp. */

@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "address.h"
 #include "service.h"
+#include "url.h"
 
 /* A table without partition keys counts as one partition, with an empty spec. */
 struct partition {

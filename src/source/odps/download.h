@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "address.h"
 #include "rendering.h"
 #include "service.h"
+#include "url.h"
 
 /* What the downloads of one table share. It outlives them. */
 struct tunnel {

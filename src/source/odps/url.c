@@ -1,4 +1,4 @@
-#include "address.h"
+#include "url.h"
 
 #include <string.h>
 #include <strings.h>

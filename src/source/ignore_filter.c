@@ -1,4 +1,4 @@
-#include "sieve.h"
+#include "ignore_filter.h"
 
 #include <string.h>
 
