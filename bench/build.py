@@ -64,7 +64,7 @@ def run(harness: Harness) -> None:
                     baseline_rows.append(baseline_row(harness, task, harness.baseline))
             cold_rows.append(cold_row(harness, into_sink))
     report = harness.report
-    report.paragraph("### Build and push a folder")
+    report.paragraph("### Build and push a directory")
     report.table(
         ["files", "into", "databake", *(peer.name for peer in PEERS), "over the fastest peer", "target", "met"],
         sink_rows + registry_rows,

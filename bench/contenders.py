@@ -12,7 +12,7 @@ IMAGE_NAME = "image"
 @dataclass(frozen=True)
 class Contender:
     name: str
-    # Given the source, the reference and a scratch folder: what to run, one step after another.
+    # Given the source, the reference and a scratch directory: what to run, one step after another.
     steps: Callable[[str, str, Path], Sequence[Pipeline]]
     keep: Path | None = None  # where its image file goes after a run
 

@@ -48,7 +48,7 @@ def tiny(scale: float) -> Files:
 
 
 def mix(scale: float) -> Files:
-    """Noise in files of a photograph's size, spread evenly through the folders of the text."""
+    """Noise in files of a photograph's size, spread evenly through the directories of the text."""
     noise, owed = random.Random("mix"), 0.0
     for path, content in system_text(MIX_BYTES * (1 - NOISE_SHARE) * scale):
         yield path, content

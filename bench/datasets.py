@@ -70,7 +70,7 @@ def write_folder(root: Path, contents: Iterable[bytes]) -> int:
 
 
 def tar_members(shape: Shape) -> Iterator[tuple[bytes, bytes]]:
-    """Headers and contents of one folder in random order. tarfile would take a minute over a million headers."""
+    """Headers and contents of one directory in random order. tarfile would take a minute over a million headers."""
     numbers = list(range(shape.files))
     random.Random(shape.slug()).shuffle(numbers)
     blank = bytearray(tarfile.TarInfo().tobuf(tarfile.USTAR_FORMAT))

@@ -1,4 +1,4 @@
-"""Empties and weighs folders, and takes files out of the page cache."""
+"""Empties and weighs directories, and takes files out of the page cache."""
 
 import os
 import shutil
@@ -42,7 +42,7 @@ def make_cold(files: Iterable[Path]) -> None:
 
 @dataclass
 class DiskGauge:
-    """The most disk that a folder took."""
+    """The most disk that a directory took."""
 
     folder: Path
     peak: int = 0
@@ -59,7 +59,7 @@ class DiskGauge:
 
 @dataclass
 class ScratchGauge:
-    """The most disk that a process held open under a folder. Going by descriptors finds unlinked files too."""
+    """The most disk that a process held open under a directory. Going by descriptors finds unlinked files too."""
 
     folder: Path
     peak: int = 0

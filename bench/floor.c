@@ -1,5 +1,5 @@
 /*
- * floor FOLDER PORT: the least that any build must do. On every core, it reads each file, hashes it once and sends it
+ * floor DIR PORT: the least that any build must do. On every core, it reads each file, hashes it once and sends it
  * to the sink. It writes no headers or metadata, keeps no order, and would not notice a file that changes.
  */
 #define OPENSSL_SUPPRESS_DEPRECATED
@@ -42,17 +42,17 @@ static void require(bool ok, const char *what)
 	}
 }
 
-static void list(struct work *work, const char *folder)
+static void list(struct work *work, const char *dir)
 {
-	DIR *names = fdopendir(openat(work->root, folder, O_RDONLY | O_DIRECTORY));
+	DIR *names = fdopendir(openat(work->root, dir, O_RDONLY | O_DIRECTORY));
 
-	require(names, folder);
+	require(names, dir);
 	for (const struct dirent *item; (item = readdir(names));) {
 		char *path;
 
 		if (item->d_name[0] == '.')
 			continue;
-		require(asprintf(&path, "%s/%s", folder, item->d_name) > 0, "list");
+		require(asprintf(&path, "%s/%s", dir, item->d_name) > 0, "list");
 		if (item->d_type == DT_DIR) {
 			list(work, path);
 			free(path);
@@ -124,7 +124,7 @@ int main(int count, char **arguments)
 	cpu_set_t cores;
 
 	if (count != 3 || !parse_positive(arguments[2])) {
-		fputs("usage: floor FOLDER PORT\n", stderr);
+		fputs("usage: floor DIR PORT\n", stderr);
 		return 2;
 	}
 	work.root = open(arguments[1], O_RDONLY | O_DIRECTORY);

@@ -122,7 +122,7 @@ def new_folder(history: History, copy: Path) -> None:
     bound = size + 2 * max(history.layers.values())
     cost = history.build_changed(copy)
     target = f"itself and two layers: {format_size(bound)}"
-    history.record(f"a new folder of {format_size(size)}", cost, target, max(cost.read, cost.sent) <= bound)
+    history.record(f"a new directory of {format_size(size)}", cost, target, max(cost.read, cost.sent) <= bound)
 
 
 def check_against_clean_build(history: History, copy: Path) -> None:

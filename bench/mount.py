@@ -30,7 +30,7 @@ def first_bytes(lazy: Lazy) -> None:
     unpacking = pull_and_untar(lazy, list(starts[0].layers))
     starts.append(cold_start(lazy, "the same, SquashFS", pictures, layers, "--format=squashfs", "--no-tar"))
     million = datasets.shuffled_archive(MILLION)
-    starts.append(cold_start(lazy, f"{million.shape.files:,} files in one folder, from a shuffled tar", million))
+    starts.append(cold_start(lazy, f"{million.shape.files:,} files in one directory, from a shuffled tar", million))
     print_starts(lazy.harness, starts, baseline, unpacking)
 
 

@@ -1,4 +1,4 @@
-"""numbered_tar.py FOLDERS: writes a tar of that many folders of tiny files to stdout. Each file holds its own path."""
+"""numbered_tar.py FOLDERS: writes a tar of that many directories of tiny files to stdout. Each file holds its own path."""
 
 import io
 import sys
@@ -8,7 +8,7 @@ FILES_PER_FOLDER = 1000
 
 
 def folder_name(number: int) -> str:
-    """The digits of every name have one sum, so the headers of one folder serve all, checksums included."""
+    """The digits of every name have one sum, so the headers of one directory serve all, checksums included."""
     return f"{number:05}-{99999 - number:05}"
 
 

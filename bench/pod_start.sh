@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# pod_start.sh DATABAKE DATASET FILE: pushes a folder as three images. For each, on an empty node, prints when a pod was
-# created, when it had read FILE, and that file's SHA-256. It works in the current folder's `pods`.
+# pod_start.sh DATABAKE DATASET FILE: pushes a directory as three images. For each, on an empty node, prints when a pod was
+# created, when it had read FILE, and that file's SHA-256. It works in the current directory's `pods`.
 set -euo pipefail
 
 REPO=$(realpath "${BASH_SOURCE[0]%/*}/..")

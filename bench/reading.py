@@ -1,4 +1,4 @@
-"""Times the reading of a dataset's files from a folder, and checks that all their bytes came."""
+"""Times the reading of a dataset's files from a directory, and checks that all their bytes came."""
 
 import os
 import random

@@ -98,7 +98,7 @@ def latency_rows(harness: Harness, name: str, store: ObjectStore, task: Task, ta
 
 
 def share_rows(harness: Harness, store: ObjectStore, dataset: Dataset) -> list[list[str]]:
-    """One folder of the bucket, as a filesystem on which each read is a round trip."""
+    """One directory of the bucket, as a filesystem on which each read is a round trip."""
     if not os.access("/dev/fuse", os.W_OK):
         return [["files from a FUSE share", "not measured: /dev/fuse is closed to this user", "", ""]]
     folder = min(dataset.path.iterdir())

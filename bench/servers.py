@@ -151,7 +151,7 @@ def start_sink(runner: Runner, program: Path) -> Iterator[Sink]:
 @contextmanager
 def start_registry(runner: Runner, logged: bool = False) -> Iterator[Registry]:
     port, root, config = free_port(), make_empty(runner.home / "registry"), runner.home / "registry.yml"
-    # With no descriptor cache, the registry knows only what is in its folder.
+    # With no descriptor cache, the registry knows only what is in its directory.
     settings = {
         "version": "0.1",
         "log": {"level": "error", "accesslog": {"disabled": not logged}},

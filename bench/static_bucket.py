@@ -1,4 +1,4 @@
-"""A stand-in for S3 that costs almost no CPU: nginx, with a folder's files and a listing written beforehand."""
+"""A stand-in for S3 that costs almost no CPU: nginx, with a directory's files and a listing written beforehand."""
 
 import os
 from collections.abc import Iterator

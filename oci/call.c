@@ -116,7 +116,8 @@ bool registry_connect(struct registry *registry, struct error *err)
 	if (registry->vendor) {
 		connected = true;
 	} else if (called_at < registry->connect_failed_at) {
-		/* The threads that waited for an attempt share its failure, or each would wait for a timeout in turn.
+		/*
+		 * The threads that waited for an attempt share its failure, or each would wait for a timeout in turn.
 		 */
 		*err = registry->connect_failure;
 		connected = false;

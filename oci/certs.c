@@ -40,15 +40,15 @@ static bool take_file(struct certs *certs, const char *path, struct error *err)
 	return true;
 }
 
-static bool read_folder(struct certs *certs, const char *root, const char *below, const char *host, struct error *err)
+static bool read_dir(struct certs *certs, const char *root, const char *below, const char *host, struct error *err)
 {
-	AUTO_FREE char *folder = root && *root ? string_format("%s/%s/%s", root, below, host) : NULL;
+	AUTO_FREE char *dir = root && *root ? string_format("%s/%s/%s", root, below, host) : NULL;
 	struct dirent **names = NULL;
-	int count = folder ? scandir(folder, &names, NULL, alphasort) : 0;
+	int count = dir ? scandir(dir, &names, NULL, alphasort) : 0;
 	bool good = true;
 
 	for (int i = 0; i < count; i++) {
-		AUTO_FREE char *path = string_format("%s/%s", folder, names[i]->d_name);
+		AUTO_FREE char *path = string_format("%s/%s", dir, names[i]->d_name);
 
 		/* macOS leaves a ._NAME beside each file that it copies. */
 		good = good && (text_after(names[i]->d_name, "._") || take_file(certs, path, err));
@@ -61,7 +61,7 @@ static bool read_folder(struct certs *certs, const char *root, const char *below
 bool certs_open(const char *host, const struct store_options *options, struct http_tls **tls, struct error *err)
 {
 	const char *home = environment_get(options->environment, "HOME");
-	const char *const folders[][2] = {
+	const char *const dirs[][2] = {
 		{ environment_get(options->environment, "XDG_CONFIG_HOME"), "containers/certs.d" },
 		{ home, ".config/containers/certs.d" },
 		{ environment_get(options->environment, "DOCKER_CONFIG"), "certs.d" },
@@ -72,8 +72,8 @@ bool certs_open(const char *host, const struct store_options *options, struct ht
 	};
 	SCOPED(certs) certs = { .ca_only = options->credentials != NULL };
 
-	for (size_t i = 0; i < COUNT_OF(folders); i++)
-		if (!read_folder(&certs, folders[i][0], folders[i][1], host, err))
+	for (size_t i = 0; i < COUNT_OF(dirs); i++)
+		if (!read_dir(&certs, dirs[i][0], dirs[i][1], host, err))
 			return false;
 	if (certs.ca_files.count || certs.certificate)
 		*tls = http_tls_open(options->http, &certs.ca_files, certs.certificate, certs.key);

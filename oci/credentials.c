@@ -49,7 +49,7 @@ static void add_runtime_default(struct strings *paths)
 {
 	AUTO_FREE char *path = string_format("/run/containers/%u/auth.json", (unsigned)getuid());
 
-	/* The folders above it may be closed to this user, which is no cause for a warning. */
+	/* The directories above it may be closed to this user, which is no cause for a warning. */
 	if (access(path, R_OK) == 0)
 		LIST_PUSH(paths, TAKE(path));
 }
@@ -92,20 +92,20 @@ static bool write_file(const char *path, const json_t *file, struct error *err)
 	AUTO_FREE char *json = json_dumps(file, JSON_INDENT(2));
 	SCOPED(buffer) text = { 0 };
 	const char *slash = strrchr(path, '/');
-	AUTO_FREE char *folder = slash && slash > path ? string_copy_n(path, (size_t)(slash - path)) : NULL;
+	AUTO_FREE char *dir = slash && slash > path ? string_copy_n(path, (size_t)(slash - path)) : NULL;
 
 	buffer_format(&text, "%s\n", json);
 	/* People link this file into a repository of settings, and `sudo databake login` must leave it theirs. */
 	if (access(path, F_OK) == 0)
 		return rewrite_file(path, &text, 0600, err);
-	return (!folder || file_make_folders(folder, 0700, err)) && file_replace(path, text.data, text.size, 0600, err);
+	return (!dir || file_make_dirs(dir, 0700, err)) && file_replace(path, text.data, text.size, 0600, err);
 }
 
 static bool is_meant_for(const char *host, const struct store_options *options, bool *meant, struct error *err)
 {
 	const char *given = environment_get(options->environment, "DATABAKE_REGISTRY");
 	AUTO_FREE char *named = given ? reference_parse_host(given, err) : NULL;
-	const char *only_host = given ? named : options->login_host;
+	const char *only_host = given ? named : options->credentials_host;
 
 	*meant = only_host ? strcmp(only_host, host) == 0 : !given;
 	return !given || named || error_wrap(err, "DATABAKE_REGISTRY");

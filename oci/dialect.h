@@ -24,7 +24,8 @@ void choice_begin(struct choice *choice, struct registry *registry, const struct
 uint64_t choice_request_size(const struct choice *choice);
 /* Rules this dialect out. When no other is left, completes *err, which holds the refusal, and returns false. */
 bool choice_next_dialect(struct choice *choice, struct error *err);
-/* Goes to chunks below `size`, if there can be any. Unless the limit is `certain`, they grow again while they arrive.
+/*
+ * Goes to chunks below `size`, if there can be any. Unless the limit is `certain`, they grow again while they arrive.
  */
 bool choice_shrink(struct choice *choice, uint64_t size, bool certain, const struct error *cause);
 /* Leaves only chunks to try. */

@@ -121,8 +121,7 @@ static struct scratch_file *open_spool(struct scratch *scratch, uint64_t size)
 	struct error ignored;
 	uint64_t space;
 
-	if (!scratch || !file_free_space(scratch_folder(scratch), &space, &ignored) ||
-	    space / SPOOL_SPACE_FACTOR < size)
+	if (!scratch || !file_free_space(scratch_dir(scratch), &space, &ignored) || space / SPOOL_SPACE_FACTOR < size)
 		return NULL;
 	return scratch_file_open(scratch, 0, &ignored);
 }

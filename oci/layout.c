@@ -24,11 +24,11 @@ char *layout_blob_path(const struct layout *layout, const struct digest *digest)
 
 bool layout_is_absent(const struct layout *layout, struct error *err)
 {
-	const char *folder = layout->store.reference.layout;
+	const char *dir = layout->store.reference.layout;
 
-	if (access(folder, F_OK) != 0)
-		return error_of_kind(err, ERROR_MISSING, "the layout %s does not exist", folder);
-	return error_of_kind(err, ERROR_MISSING, "%s is not an OCI layout: it has no index.json", folder);
+	if (access(dir, F_OK) != 0)
+		return error_of_kind(err, ERROR_MISSING, "the layout %s does not exist", dir);
+	return error_of_kind(err, ERROR_MISSING, "%s is not an OCI layout: it has no index.json", dir);
 }
 
 /* A filesystem without locks, as some network ones are, still serves one writer at a time. */
@@ -53,9 +53,9 @@ int layout_lock(const struct layout *layout, struct error *err)
 	return -1;
 }
 
-static bool holds_files(const char *folder)
+static bool holds_files(const char *dir)
 {
-	DIR *listing = opendir(folder);
+	DIR *listing = opendir(dir);
 	const struct dirent *entry;
 	bool found = false;
 
@@ -68,41 +68,41 @@ static bool holds_files(const char *folder)
 	return found;
 }
 
-static bool fill_folder(struct layout *layout, struct error *err)
+static bool fill_dir(struct layout *layout, struct error *err)
 {
-	const char *folder = layout->store.reference.layout;
+	const char *dir = layout->store.reference.layout;
 	AUTO_FD int lock = -1;
 
 	/* In this order, since another writer makes the marker before anything else. */
-	if (holds_files(folder) && access(layout->marker, F_OK) != 0) {
-		error_set(err, "%s is neither empty nor an OCI layout", folder);
-		return error_hint(err, "name a new or empty folder");
+	if (holds_files(dir) && access(layout->marker, F_OK) != 0) {
+		error_set(err, "%s is neither empty nor an OCI layout", dir);
+		return error_hint(err, "name a new or empty directory");
 	}
 	if ((lock = layout_lock(layout, err)) < 0)
 		return false;
 	layout->made_layout = lseek(lock, 0, SEEK_END) == 0;
 	if (layout->made_layout && !file_write_all(lock, MARKER, strlen(MARKER), err))
 		return error_wrap(err, "write %s", layout->marker);
-	if (!file_make_folders(layout->blobs, 0777, err))
+	if (!file_make_dirs(layout->blobs, 0777, err))
 		return false;
-	if (access(layout->blobs, W_OK) != 0 || access(folder, W_OK) != 0)
-		return error_errno(err, "write to %s", folder);
+	if (access(layout->blobs, W_OK) != 0 || access(dir, W_OK) != 0)
+		return error_errno(err, "write to %s", dir);
 	strings_add(&layout->unsynced, layout->marker);
 	return access(layout->index, F_OK) == 0 ||
 	       file_replace(layout->index, EMPTY_INDEX, strlen(EMPTY_INDEX), 0666, err);
 }
 
-static bool open_folder(struct layout *layout, struct error *err)
+static bool open_dir(struct layout *layout, struct error *err)
 {
-	const char *folder = layout->store.reference.layout;
+	const char *dir = layout->store.reference.layout;
 	int fd;
 
-	layout->made_folder = access(folder, F_OK) != 0;
-	if (layout->made_folder && !file_make_folders(folder, 0777, err))
+	layout->made_dir = access(dir, F_OK) != 0;
+	if (layout->made_dir && !file_make_dirs(dir, 0777, err))
 		return false;
-	if ((fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
-		return error_errno(err, "open the layout %s", folder);
-	if (!take_lock(fd, LOCK_SH, err) || !fill_folder(layout, err)) {
+	if ((fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return error_errno(err, "open the layout %s", dir);
+	if (!take_lock(fd, LOCK_SH, err) || !fill_dir(layout, err)) {
 		close(fd);
 		return false;
 	}
@@ -116,7 +116,7 @@ bool layout_prepare(struct store *self, struct error *err)
 	bool ready;
 
 	pthread_mutex_lock(&layout->lock);
-	ready = layout->in_use >= 0 || open_folder(layout, err);
+	ready = layout->in_use >= 0 || open_dir(layout, err);
 	pthread_mutex_unlock(&layout->lock);
 	return ready;
 }
@@ -140,7 +140,7 @@ bool layout_sync_path(const char *path, struct error *err)
 {
 	AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-	/* Some filesystems cannot sync a folder. */
+	/* Some filesystems cannot sync a directory. */
 	return (fd >= 0 && (fsync(fd) == 0 || errno == EINVAL)) || error_errno(err, "write %s", path);
 }
 
@@ -277,7 +277,7 @@ static void remove_if_unused(struct layout *layout)
 	rmdir(layout->blobs);
 	unlink(layout->index);
 	unlink(layout->marker);
-	if (layout->made_folder)
+	if (layout->made_dir)
 		rmdir(layout->store.reference.layout);
 }
 

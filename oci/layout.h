@@ -13,14 +13,14 @@ struct layout {
 	char *blobs, *index, *marker; /* paths */
 
 	pthread_mutex_t lock; /* for all that follows */
-	int in_use;           /* the folder, with a shared lock, once we write to it; else -1 */
-	bool made_folder, made_layout;
+	int in_use;           /* the directory, with a shared lock, once we write to it; else -1 */
+	bool made_dir, made_layout;
 	struct strings unsynced; /* paths of blobs that may not have reached the disk */
 };
 
 /* Makes the layout unless it is there. */
 bool layout_prepare(struct store *self, struct error *err);
-/* Sets the error for a folder that has no index.json. */
+/* Sets the error for a directory that has no index.json. */
 bool layout_is_absent(const struct layout *layout, struct error *err);
 char *layout_blob_path(const struct layout *layout, const struct digest *digest);
 /* Waits until every blob that this store has written or found is on disk. */

@@ -112,7 +112,7 @@ struct reader *registry_read_range(struct store *self, const struct descriptor *
 		.size = blob->size,
 		.immutable = true,
 	};
-	double stall = MIN(http_client_stall_seconds(self->options.http), store_patience(self));
+	double stall = MIN(http_client_stall_seconds(self->options.http), store_retry_timeout(self));
 
 	if (!call_begin(&range->call, (struct registry *)self, "GET", err, "blobs/%s",
 			digest_format(&blob->digest).text)) {

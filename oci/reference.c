@@ -96,9 +96,9 @@ static bool take_tag(struct reference *reference, char *name, struct error *err)
 		TAG_LIMIT);
 }
 
-static bool is_layout_folder(const char *folder)
+static bool is_layout_dir(const char *dir)
 {
-	AUTO_FREE char *marker = string_format("%s/oci-layout", folder);
+	AUTO_FREE char *marker = string_format("%s/oci-layout", dir);
 	struct stat status;
 
 	return stat(marker, &status) == 0;
@@ -110,8 +110,8 @@ static bool parse_layout(struct reference *reference, char *name, struct error *
 
 	if (at && text_after(at, "@sha256:") && !strchr(at, '/') && !take_digest(reference, at, err))
 		return false;
-	/* A folder's own name may hold a colon, as one named for a time does. */
-	if (!(strchr(name, ':') && is_layout_folder(name)) && !take_tag(reference, name, err))
+	/* A directory's own name may hold a colon, as one named for a time does. */
+	if (!(strchr(name, ':') && is_layout_dir(name)) && !take_tag(reference, name, err))
 		return false;
 	if (!*name)
 		return error_of_kind(err, ERROR_USAGE, "a layout is written as oci:DIR or oci:DIR:TAG");
@@ -140,8 +140,8 @@ static bool parse_remote(struct reference *reference, char *name, struct error *
 	if (!is_repository(name)) {
 		error_of_kind(err, ERROR_USAGE, "\"%s\" is not a valid repository name", name);
 		if (!has_host && (strchr(name, '/') || *name == '.'))
-			return error_hint(err,
-					  "use lower-case letters, digits and \"._-/\"; a folder is written oci:DIR");
+			return error_hint(
+				err, "use lower-case letters, digits and \"._-/\"; a directory is written oci:DIR");
 		return error_hint(err,
 				  "use lower-case letters and digits, with \".\", \"_\", \"-\" or \"/\" between them");
 	}
@@ -172,13 +172,13 @@ static bool check_no_secret(const char *text, struct error *err)
 
 bool reference_parse(struct reference *reference, const char *text, struct error *err)
 {
-	const char *folder = text_after(text, "oci:");
-	AUTO_FREE char *name = string_copy(folder ? folder : text);
+	const char *dir = text_after(text, "oci:");
+	AUTO_FREE char *name = string_copy(dir ? dir : text);
 
 	*reference = (struct reference){ 0 };
-	if (!folder && !check_no_secret(text, err))
+	if (!dir && !check_no_secret(text, err))
 		return false;
-	if (folder ? parse_layout(reference, name, err) : parse_remote(reference, name, err))
+	if (dir ? parse_layout(reference, name, err) : parse_remote(reference, name, err))
 		return true;
 	reference_release(reference);
 	return error_wrap(err, "image \"%s\"", text);

@@ -88,7 +88,7 @@ bool registry_connect(struct registry *registry, struct error *err);
 char *registry_url(const struct registry *registry, const char *url);
 /* Says a line only the first time. */
 void registry_say_once(struct registry *registry, enum report_level level, const char *format, ...) PRINTF_LIKE(3, 4);
-/* The CAs and client certificate in the host's certs.d folders. *tls is NULL when there are none. */
+/* The CAs and client certificate in the host's certs.d directories. *tls is NULL when there are none. */
 bool certs_open(const char *host, const struct store_options *options, struct http_tls **tls, struct error *err);
 
 /* One logical request, over all its attempts. Starts zeroed. */

@@ -112,7 +112,7 @@ struct reader *store_read_range(struct store *store, const struct descriptor *bl
 				      : store_read_blob(store, blob, offset, length, err);
 }
 
-double store_patience(const struct store *store)
+double store_retry_timeout(const struct store *store)
 {
 	double asked = store->options.http ? http_client_retry_seconds(store->options.http) : 0;
 

@@ -210,7 +210,8 @@ enum outcome session_patch(struct upload *upload, uint64_t length, bool as_chunk
 	SCOPED(call) call = { 0 };
 
 	call_begin_at(&call, upload->registry, "PATCH", upload->location);
-	/* A stream states no length although we know it: registries that cap chunks take one with a length for a chunk.
+	/*
+	 * A stream states no length although we know it: registries that cap chunks take one with a length for a chunk.
 	 */
 	call.request.body_size = as_chunk ? length : SIZE_UNKNOWN;
 	call.request.reply_stalls = PATCH_STALLS + (unsigned)(length / GiB);

@@ -32,7 +32,7 @@ version_of() {
 	echo "${line#databake }"
 }
 
-# Debugging data names the folder of the checkout, and the build id hashes it.
+# Debugging data names the directory of the checkout, and the build id hashes it.
 strip_program() {
 	strip -R .comment -R .note.gnu.build-id -o "$2" "$1"
 	chmod 755 "$2"
@@ -49,7 +49,7 @@ find_libraries() {
 	libc_folder=$(dirname "$(realpath "$(grep '/libc\.so' <<<"$listing")")")
 }
 
-# bundle FOLDER FILE...: copies files of this system, following links.
+# bundle DIR FILE...: copies files of this system, following links.
 bundle() {
 	mkdir -p "$1"
 	cp -RL -t "$1" "${@:2}"
@@ -71,7 +71,7 @@ bundled_packages() {
 	awk -F ': /' '{ gsub(/, /, "\n", $1); print $1 }' <<<"$owners" | sort -u
 }
 
-# write_licences FOLDER: a list of what is bundled, and each one's terms. Sets `packages`.
+# write_licences DIR: a list of what is bundled, and each one's terms. Sets `packages`.
 write_licences() {
 	local package
 	bundled_packages >"$work/packages"
@@ -94,7 +94,7 @@ write_licences() {
 	} >"$1/README"
 }
 
-# archive FOLDER MEMBER...: a tar on stdout, the same whoever makes it and whenever.
+# archive DIR MEMBER...: a tar on stdout, the same whoever makes it and whenever.
 archive() {
 	tar -C "$1" --format=gnu --sort=name --mtime="@${SOURCE_DATE_EPOCH:-0}" --owner=0 --group=0 --numeric-owner \
 		--hard-dereference -cf - "${@:2}"

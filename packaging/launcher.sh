@@ -6,8 +6,8 @@ _databake=$0
 case $_databake in /*) ;; *) _databake=$PWD/$_databake ;; esac
 _databake=${_databake%/*}/..
 if [ ! -e "$_databake/libexec/databake" ]; then
-	echo "databake: $0 is not in the folder that it came in" >&2
-	echo "  hint: keep that folder whole, and link to its bin/databake instead of copying it" >&2
+	echo "databake: $0 is not in the directory that it came in" >&2
+	echo "  hint: keep that directory whole, and link to its bin/databake instead of copying it" >&2
 	exit 1
 fi
 # libexec/databake is the loader, under the name that ps should show. It expands $ORIGIN itself.

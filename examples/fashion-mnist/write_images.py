@@ -41,7 +41,7 @@ def main() -> None:
         "--source",
         type=Path,
         default=Path("/usr/share/datasets/fashion-mnist"),
-        help="the folder of the four IDX files (default: %(default)s, from Debian's dataset-fashion-mnist)",
+        help="the directory of the four IDX files (default: %(default)s, from Debian's dataset-fashion-mnist)",
     )
     parser.add_argument("--limit", type=int, help="write only the first so many images of each split")
     arguments = parser.parse_args()

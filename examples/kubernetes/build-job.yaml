@@ -1,4 +1,4 @@
-# An eight-shard build of a folder on the claim `raw`. Print your own, so that each build gets a new id:
+# An eight-shard build of a directory on the claim `raw`. Print your own, so that each build gets a new id:
 #   databake k8s build-job pvc://raw/laion -t registry.example.com/laion:v1 --shards 8 --name laion-v1 --build-id example \
 #     --registry-secret push --databake-image registry.example.com/databake:0.1.0
 apiVersion: batch/v1

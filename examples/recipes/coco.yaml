@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../../docs/databake.schema.json
 #
-# COCO 2017 as train2017/, val2017/ and annotations/: each zip holds one of these folders.
+# COCO 2017 as train2017/, val2017/ and annotations/: each zip holds one of these directories.
 # Set COCO to use a mirror.
 #
 #   databake build -f coco.yaml --push

@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../../docs/databake.schema.json
 #
 # ImageNet (ILSVRC 2012) as train/CLASS/ and val/CLASS/, the layout that ImageFolder reads.
-# Accept the terms at image-net.org first. Set IMAGENET to a mirror or a folder if you have the two tars.
+# Accept the terms at image-net.org first. Set IMAGENET to a mirror or a directory if you have the two tars.
 #
 # The validation tar is flat. Fetch research/slim/datasets/imagenet_2012_validation_synset_labels.txt
 # from github.com/tensorflow/models, which gives one class a line, and make the map beside this recipe:

@@ -9,7 +9,7 @@
 #
 # IMAGE is HOST/REPO:TAG, or oci:DIR:TAG on shared storage. It prints the id of the last job, whose log
 # (assemble-ID.out) ends with the image's pinned name. After a failure, run it again: stored layers are reused.
-# Logs go to the working folder, so that must lie outside the sources.
+# Logs go to the working directory, so that must lie outside the sources.
 set -euo pipefail
 
 case ${1-} in

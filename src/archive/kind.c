@@ -12,7 +12,7 @@
 #define TAR_CHECKSUM_SIZE 8
 #define ZIP_NAME_SIZE_AT 26
 #define ZIP_NAME_AT 30
-#define REPACK "unpack it with another tool and bake the folder"
+#define REPACK "unpack it with another tool and bake the directory"
 
 static const struct foreign {
 	const char *magic, *ending; /* a short magic counts only with the ending */

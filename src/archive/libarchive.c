@@ -10,7 +10,7 @@
 static bool refuse_header(uint64_t limit, struct error *err)
 {
 	error_set(err, "a member has a header of more than %s", text_of_size(limit).text);
-	return error_hint(err, "if it is no decompression bomb, unpack it with another tool and bake the folder");
+	return error_hint(err, "if it is no decompression bomb, unpack it with another tool and bake the directory");
 }
 
 static ssize_t look(struct libarchive *libarchive, const void **data, struct error *err)
@@ -63,7 +63,7 @@ static la_int64_t on_seek(struct archive *archive, void *context, la_int64_t off
 bool refuse_encrypted(struct error *err)
 {
 	error_set(err, "it is encrypted");
-	return error_hint(err, "unpack it with its password and bake the folder; --no-unpack keeps it as a file");
+	return error_hint(err, "unpack it with its password and bake the directory; --no-unpack keeps it as a file");
 }
 
 static bool fail(struct libarchive *libarchive, struct error *err)
@@ -80,7 +80,7 @@ static bool fail(struct libarchive *libarchive, struct error *err)
 	if (reason && (strstr(reason, "Unsupported filter") || strstr(reason, "Unknown codec"))) {
 		error_set(err, "the %s archive uses a method that databake does not read (%s)", libarchive->format,
 			  reason);
-		return error_hint(err, "unpack it with `7z x` and bake the folder");
+		return error_hint(err, "unpack it with `7z x` and bake the directory");
 	}
 	if (reason && (strstr(reason, "header too large") || strstr(reason, "attribute > 1MB")))
 		return refuse_header(EXTENSION_LIMIT, err);
@@ -219,7 +219,7 @@ bool libarchive_visit(struct libarchive *libarchive, struct walk *walk, struct v
 	if (hard_link)
 		return walk_member(walk, &member, err);
 	if (type == AE_IFDIR) {
-		member.entry.type = ENTRY_FOLDER;
+		member.entry.type = ENTRY_DIR;
 	} else if (type == AE_IFLNK) {
 		if (!target || !*target)
 			return error_of_kind(err, ERROR_DAMAGED, "the symlink %s has no target", name);

@@ -17,7 +17,7 @@ bool walk_may_expand(const struct walk *walk, uint64_t bytes, struct error *err)
 		return true;
 	error_set(err, "%s of archive would expand past the limit of %s", text_of_size(size).text,
 		  text_of_size(limit).text);
-	return error_hint(err, "if it is no decompression bomb, unpack it with another tool and bake the folder");
+	return error_hint(err, "if it is no decompression bomb, unpack it with another tool and bake the directory");
 }
 
 static bool expand(struct walk *walk, uint64_t bytes, struct error *err)
@@ -68,15 +68,15 @@ bool walk_visit(struct walk *walk, const struct member *member, struct error *er
 }
 
 /* The resource forks that macOS adds to the archives it makes. */
-static bool is_clutter(const char *name, bool is_folder)
+static bool is_clutter(const char *name, bool is_dir)
 {
 	for (const char *at = name; (at = strstr(at, "__MACOSX")); at++) {
 		char next = at[strlen("__MACOSX")];
 
-		if ((at == name || at[-1] == '/') && (next == '/' || (!next && is_folder)))
+		if ((at == name || at[-1] == '/') && (next == '/' || (!next && is_dir)))
 			return true;
 	}
-	return !is_folder && text_after(path_name(name), "._");
+	return !is_dir && text_after(path_name(name), "._");
 }
 
 void walk_skip_special(struct walk *walk, const char *name)
@@ -88,7 +88,7 @@ void walk_skip_special(struct walk *walk, const char *name)
 
 static bool walk_inner(struct walk *walk, const char *name, struct member *member, struct error *err)
 {
-	AUTO_FREE char *folder = archive_stem(member->entry.origin);
+	AUTO_FREE char *dir = archive_stem(member->entry.origin);
 	AUTO_FREE char *label = string_format("%s: %s", walk->label, name);
 	struct entry *part = &member->entry;
 	struct walk inner = *walk;
@@ -96,7 +96,7 @@ static bool walk_inner(struct walk *walk, const char *name, struct member *membe
 
 	inner.name = part->origin;
 	inner.label = label;
-	inner.folder = folder;
+	inner.dir = dir;
 	inner.nested--;
 	inner.is_inner = true;
 	if (!charge(walk, member, &counter, err))
@@ -133,21 +133,21 @@ static bool walk_candidate(struct walk *walk, const char *name, struct member me
 bool walk_member(struct walk *walk, const struct member *member, struct error *err)
 {
 	const char *name = member->entry.origin;
-	bool is_folder = member->entry.type == ENTRY_FOLDER;
+	bool is_dir = member->entry.type == ENTRY_DIR;
 	struct member placed = *member;
 	AUTO_FREE char *origin = NULL;
 	AUTO_FREE char *hard_link = NULL;
 
-	if (is_clutter(name, is_folder)) {
-		walk->unpacker->clutter += !is_folder;
+	if (is_clutter(name, is_dir)) {
+		walk->unpacker->clutter += !is_dir;
 		return expand(walk, MAX(member->entry.size, MEMBER_WEIGHT), err);
 	}
-	if (!is_folder && !name[strspn(name, "./")] && !strstr(name, ".."))
+	if (!is_dir && !name[strspn(name, "./")] && !strstr(name, ".."))
 		return error_of_kind(err, ERROR_DAMAGED, "a member has no name");
-	if (*walk->folder) {
-		placed.entry.origin = origin = path_join(walk->folder, name);
+	if (*walk->dir) {
+		placed.entry.origin = origin = path_join(walk->dir, name);
 		if (member->hard_link)
-			placed.hard_link = hard_link = path_join(walk->folder, member->hard_link);
+			placed.hard_link = hard_link = path_join(walk->dir, member->hard_link);
 	}
 	if (walk->nested && member->entry.type == ENTRY_FILE && !member->hard_link)
 		return walk_candidate(walk, name, placed, err);

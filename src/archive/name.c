@@ -89,7 +89,8 @@ size_t name_without_part(const char *name, uint64_t *number)
 		is_part = strlen(dot) >= 3 && read_counter(dot + 1, number) &&
 			  (dot[1] == '0' || strlen(dot) == 4 || drop_endings(name, &rest) != KIND_PLAIN);
 	} else {
-		/* Two bare letters are a counter only after an archive's own ending, as in x.tar.ab but not x.tar.gz.
+		/*
+		 * Two bare letters are a counter only after an archive's own ending, as in x.tar.ab but not x.tar.gz.
 		 */
 		is_part = strlen(dot) == 3 && dot[1] < 'g' && read_counter(dot + 1, number) &&
 			  drop_endings(name, &rest) != KIND_PLAIN;

@@ -194,7 +194,7 @@ static bool check_padding(const struct walk *walk, struct volume *volume, const 
 		      ", as an unfinished download does",
 		      text_of_size(zeros).text, end);
 	return error_hint(err,
-			  "finish the download; if the archive is complete, unpack it with tar and bake the folder");
+			  "finish the download; if the archive is complete, unpack it with tar and bake the directory");
 }
 
 /*
@@ -226,7 +226,7 @@ static bool find_archive(struct walk *walk, struct view *view, struct volume *vo
 		}
 		if (is_header && block[TYPE_AT] == TYPE_CONTINUED) {
 			error_set(err, "it is a volume of a multi-volume tar");
-			return error_hint(err, "unpack the volumes with `tar -xM` and bake the folder");
+			return error_hint(err, "unpack the volumes with `tar -xM` and bake the directory");
 		}
 		if (is_header) {
 			*next = at;

@@ -63,7 +63,7 @@ static bool walk_spooled(struct walk *walk, struct reader *input, enum kind kind
 static bool walk_lone_file(struct walk *walk, struct reader *content, struct error *err)
 {
 	AUTO_FREE char *stem = archive_stem(path_name(walk->name));
-	struct member member = { .entry = { .origin = *walk->folder ? walk->folder : stem, .size = SIZE_UNKNOWN },
+	struct member member = { .entry = { .origin = *walk->dir ? walk->dir : stem, .size = SIZE_UNKNOWN },
 				 .content = content };
 
 	return walk_visit(walk, &member, err) && reader_drain(content, err);
@@ -223,7 +223,7 @@ bool archive_walk(struct unpacker *unpacker, const struct archive_input *input, 
 			     .outermost = &outermost,
 			     .name = parts[0]->origin,
 			     .label = label,
-			     .folder = input->folder,
+			     .dir = input->dir,
 			     .nested = input->nested };
 	if (walk_parts(&walk, parts, input->part_count, err))
 		return true;

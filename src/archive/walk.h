@@ -48,7 +48,7 @@ struct walk {
 	struct outermost *outermost;
 	const char *name;  /* of the archive's file */
 	const char *label; /* the same for messages */
-	const char *folder;
+	const char *dir;
 	unsigned nested; /* levels of archives inside it that are still to be unpacked */
 	bool is_inner;
 };

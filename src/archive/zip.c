@@ -104,10 +104,9 @@ static bool visit_record(void *context, const struct zip_record *record, struct 
 		return false;
 	normalize_slashes(name, record->from_unix);
 	if (text_ends_with(name, "/") && record->size)
-		return error_of_kind(err, ERROR_DAMAGED, "the folder %s has content of its own", name);
-	if (text_ends_with(name, "/") || record->is_folder || (S_ISDIR(record->mode) && !record->size))
-		return walk_member(zip->walk, &(struct member){ .entry = { .origin = name, .type = ENTRY_FOLDER } },
-				   err);
+		return error_of_kind(err, ERROR_DAMAGED, "the directory %s has content of its own", name);
+	if (text_ends_with(name, "/") || record->is_dir || (S_ISDIR(record->mode) && !record->size))
+		return walk_member(zip->walk, &(struct member){ .entry = { .origin = name, .type = ENTRY_DIR } }, err);
 	if (S_ISLNK(record->mode))
 		return visit_symlink(zip, record, name, err);
 	/* What `zip` read from a pipe has the mode of a FIFO, but is a file. */

@@ -52,7 +52,7 @@ struct zip_record {
 	uint64_t size;
 	const char *name; /* until the next record is read */
 	bool utf8;        /* the archive says that the name is */
-	bool from_unix, is_folder;
+	bool from_unix, is_dir;
 	unsigned mode; /* as st_mode, or 0 */
 };
 

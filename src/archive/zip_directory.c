@@ -8,7 +8,7 @@
 #define EXTRA_UNICODE_PATH 0x7075
 #define HOST_UNIX 3
 #define HOST_MACOS 19
-#define DOS_FOLDER 0x10
+#define DOS_DIR 0x10
 
 struct end_record {
 	uint8_t magic[4];
@@ -223,7 +223,7 @@ static bool read_record(struct record_reader *reader, const struct central_heade
 				       .from_unix = header->host == HOST_UNIX || header->host == HOST_MACOS };
 	record->mode = record->from_unix ? LE_GET(header->unix_mode) : 0;
 	read_extra(record, &reader->name, (const uint8_t *)reader->extra.data, extra_size);
-	record->is_folder = !record->size && (LE_GET(header->dos_attributes) & DOS_FOLDER);
+	record->is_dir = !record->size && (LE_GET(header->dos_attributes) & DOS_DIR);
 	record->name = buffer_text(&reader->name);
 	if (strlen(record->name) != reader->name.size)
 		return damaged(err, "a name holds a NUL byte");
@@ -232,7 +232,7 @@ static bool read_record(struct record_reader *reader, const struct central_heade
 	if (zip_method_is_known(method))
 		return true;
 	error_set(err, "%s is compressed by zip method %u, which databake does not read", record->name, method);
-	return error_hint(err, "unpack the archive with `7z x` and bake the folder");
+	return error_hint(err, "unpack the archive with `7z x` and bake the directory");
 }
 
 static bool read_records(const struct zip_directory *directory, struct record_reader *reader, zip_record_visitor *visit,

@@ -28,11 +28,11 @@ static char *choose_login_host(const struct build_options *options)
 		    !(options->push || text_after(name, reference.host)))
 			continue;
 		if (host && strcmp(host, reference.host) != 0)
-			return string_copy(LOGIN_HOST_UNCLEAR);
+			return string_copy(CREDENTIALS_HOST_UNCLEAR);
 		if (!host)
 			host = string_copy(reference.host);
 	}
-	return string_copy(host ? host : LOGIN_HOST_UNCLEAR);
+	return string_copy(host ? host : CREDENTIALS_HOST_UNCLEAR);
 }
 
 bool bake_open(struct bake *bake, struct error *err)
@@ -55,7 +55,7 @@ bool bake_open(struct bake *bake, struct error *err)
 						      .http = environment->http,
 						      .scratch = settings_open_scratch(settings, err),
 						      .plain_http = environment->plain_http,
-						      .login_host = choose_login_host(options),
+						      .credentials_host = choose_login_host(options),
 						      .chunk_size = options->chunk_size };
 	for (size_t i = 0; i < environment->own_paths.count; i++)
 		strings_add(&bake->context.own_paths, environment->own_paths.items[i]);
@@ -91,7 +91,7 @@ void bake_release(struct bake *bake)
 	reuse_release(&bake->reuse);
 	targets_release(&bake->targets);
 	resources_release(&bake->resources);
-	free((char *)bake->store_options.login_host);
+	free((char *)bake->store_options.credentials_host);
 	if (bake->store_options.scratch)
 		scratch_close(bake->store_options.scratch);
 	if (bake->context.scratch)

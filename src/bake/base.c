@@ -32,7 +32,7 @@ bool base_open(struct input *input, const char *name, const struct store_options
 	for (size_t i = 0; i < input->base->layer_count; i++) {
 		if (!input->base->layers[i].ours) {
 			error_set(err, "source %s has layers that databake did not write", input->base_uri);
-			return error_hint(err, "build from the folder that `databake pull --extract` makes of it");
+			return error_hint(err, "build from the directory that `databake pull --extract` makes of it");
 		}
 	}
 	return true;
@@ -52,7 +52,7 @@ static bool list_files(const struct settings *settings, struct input *input, str
 	stack_collect(stack, 0, visible);
 	if (!conflicts_resolve(settings->options, visible, NULL, err))
 		return false;
-	conflicts_drop_implied_folders(visible);
+	conflicts_drop_implied_dirs(visible);
 	for (size_t i = 0; i < visible->count; i++)
 		if (!listing_add(input->listing, visible->items[i], err))
 			return false;

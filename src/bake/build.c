@@ -73,7 +73,7 @@ static bool cut_listed(struct bake *bake, struct error *err)
 	conflicts_sort_listed(&listed.entries);
 	if (!conflicts_resolve(bake->settings.options, &listed.entries, NULL, err))
 		return false;
-	conflicts_drop_implied_folders(&listed.entries);
+	conflicts_drop_implied_dirs(&listed.entries);
 	for (size_t i = 0; i < listed.entries.count; i++) {
 		image->listed_files += listed.entries.items[i]->type == ENTRY_FILE;
 		image->listed_bytes += listed.entries.items[i]->size;

@@ -83,7 +83,7 @@ static struct tally count_files(const struct checkout *checkout, const char *nam
 
 		if (strcmp(entry->path, name) != 0 && !path_is_beneath(entry->path, name))
 			break;
-		tally.files += entry->type != ENTRY_FOLDER;
+		tally.files += entry->type != ENTRY_DIR;
 		tally.empty += entry->type == ENTRY_FILE && !entry->size;
 	}
 	return tally;
@@ -114,20 +114,20 @@ static bool is_missing(const struct checkout *checkout, const struct output *out
 			       "%s in %s has %s of the %s files that %s counts; `dvc pull` restores them", name,
 			       checkout->uri, text_of_count(files).text, text_of_count(output->files).text,
 			       output->pointer);
-	/* Git makes a folder for every submodule, so without one the entry in .gitmodules is a leftover. */
+	/* Git makes a directory for every submodule, so without one the entry in .gitmodules is a leftover. */
 	return !files && !was_unpacked(checkout, name) && (output->kind != OUTPUT_SUBMODULE || find(checkout, name));
 }
 
 static bool refuse(const struct checkout *checkout, const struct output *output, const char *name, struct error *err)
 {
-	const char *fetch = "run `dvc pull` in a clone, and bake that folder";
+	const char *fetch = "run `dvc pull` in a clone, and bake that directory";
 
 	if (output->kind == OUTPUT_SUBDATASET) {
 		error_set(err, "%s in %s is a DataLad subdataset that is not installed", name, checkout->uri);
-		fetch = "run `datalad get --recursive .` in a clone, and bake that folder";
+		fetch = "run `datalad get --recursive .` in a clone, and bake that directory";
 	} else if (output->kind == OUTPUT_SUBMODULE) {
 		error_set(err, "%s in %s is a Git submodule that is not checked out", name, checkout->uri);
-		fetch = "run `git submodule update --init --recursive` in a clone, and bake that folder";
+		fetch = "run `git submodule update --init --recursive` in a clone, and bake that directory";
 	} else {
 		error_set(err, "%s in %s is a DVC pointer, and %s, the data that it stands for, is absent or empty",
 			  output->pointer, checkout->uri, name);
@@ -232,7 +232,8 @@ bool checkout_check_listed(const struct input *input, const struct settings *set
 	struct reading reading = { .lock = PTHREAD_MUTEX_INITIALIZER, .outputs = &outputs };
 	bool ok;
 
-	/* A base image was checked when it was baked. A single file among several sources may have its data in another.
+	/*
+	 * A base image was checked when it was baked. A single file among several sources may have its data in another.
 	 */
 	if (input->options->allow_lfs_pointers || !source || source->once ||
 	    (source->lone && settings->options->sources.count > 1))

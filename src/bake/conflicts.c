@@ -89,8 +89,8 @@ static bool resolve_pair(const struct build_options *options, struct entry **win
 	int rule = options->sources.items[last->rank].on_conflict;
 	bool same;
 
-	if ((lower->type == ENTRY_FOLDER) != (upper->type == ENTRY_FOLDER))
-		return refuse(first, last, "is both a folder and a file", "leave one out with --exclude", err);
+	if ((lower->type == ENTRY_DIR) != (upper->type == ENTRY_DIR))
+		return refuse(first, last, "is both a directory and a file", "leave one out with --exclude", err);
 	if (!same_content(options, lower, upper, &same, err))
 		return false;
 	if (rule == CONFLICT_FAIL)
@@ -120,7 +120,7 @@ bool conflicts_resolve(const struct build_options *options, struct entries *sort
 		for (; i < sorted->count && strcmp(sorted->items[i]->path, winner->path) == 0; i++)
 			if (!resolve_pair(options, &winner, sorted->items[i], &differs, err))
 				return false;
-		if (before && before->type != ENTRY_FOLDER && path_is_beneath(winner->path, before->path))
+		if (before && before->type != ENTRY_DIR && path_is_beneath(winner->path, before->path))
 			return refuse(before, winner,
 				      before->type == ENTRY_FILE ? "is a file, yet has a path beneath it"
 								 : "is a symlink, yet has a path beneath it",
@@ -133,7 +133,7 @@ bool conflicts_resolve(const struct build_options *options, struct entries *sort
 	return true;
 }
 
-void conflicts_drop_implied_folders(struct entries *sorted)
+void conflicts_drop_implied_dirs(struct entries *sorted)
 {
 	size_t kept = 0;
 

@@ -16,4 +16,4 @@ void conflicts_sort_listed(struct entries *entries);
 bool conflicts_resolve(const struct build_options *options, struct entries *sorted, struct entries *covered,
 		       struct error *err);
 /* Drops directories that are not empty. Some sources list those and some do not, and the layers must not show which. */
-void conflicts_drop_implied_folders(struct entries *sorted);
+void conflicts_drop_implied_dirs(struct entries *sorted);

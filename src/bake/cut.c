@@ -124,7 +124,8 @@ void cut_sorted(const struct entries *sorted, const struct cut_rule *rule, struc
 
 uint64_t cut_stream_size(uint64_t first_size, size_t layers_before)
 {
-	/* The size doubles after 16 layers, after 32, and then after every 8, so the first 3 GiB need little scratch.
+	/*
+	 * The size doubles after 16 layers, after 32, and then after every 8, so the first 3 GiB need little scratch.
 	 */
 	size_t doublings = layers_before < 32 ? layers_before / 16 : layers_before / 8 - 2;
 

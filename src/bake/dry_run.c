@@ -23,7 +23,7 @@ static json_t *sample_paths(const struct new_image *image, const struct settings
 	json_t *paths = json_array();
 
 	for (size_t i = 0; i < visible->count; i++) {
-		const char *suffix = visible->items[i]->type == ENTRY_FOLDER ? "/" : "";
+		const char *suffix = visible->items[i]->type == ENTRY_DIR ? "/" : "";
 
 		if (i < PATH_SAMPLE)
 			json_array_append_new(paths, printable(visible->items[i]->path, suffix));

@@ -29,7 +29,7 @@ struct file_output *file_output_open(const struct settings *settings, const stru
 {
 	const char *path = settings->options->file;
 	AUTO_FREE char *copy = string_copy(path);
-	const char *folder = dirname(copy);
+	const char *dir = dirname(copy);
 	struct file_output *file;
 	struct draft draft;
 	struct stat status;
@@ -38,13 +38,13 @@ struct file_output *file_output_open(const struct settings *settings, const stru
 		error_set(err, "--file %s exists, and is not a file", path);
 		return NULL;
 	}
-	if (!draft_open(&draft, folder, 0666, err))
+	if (!draft_open(&draft, dir, 0666, err))
 		return NULL;
 	file = NEW(struct file_output);
 	*file = (struct file_output){ settings, resources, path, draft,
 				      compressor_open(settings->file_format.packing) };
 	file->packer =
-		settings->file_format.packer(&(struct pack_options){ draft.fd, file->compressor, resources->crew });
+		settings->file_format.packer(&(struct pack_options){ draft.fd, file->compressor, resources->workers });
 	strings_add(own_paths, path);
 	if (draft.temporary)
 		strings_add(own_paths, draft.temporary);

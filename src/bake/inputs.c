@@ -14,7 +14,7 @@ bool inputs_open(struct inputs *inputs, const struct build_options *options, con
 
 	if (count > SOURCE_LIMIT) {
 		error_of_kind(err, ERROR_USAGE, "a build takes at most %d sources", SOURCE_LIMIT);
-		return error_hint(err, "name their folder, or a link list");
+		return error_hint(err, "name their directory, or a link list");
 	}
 	*inputs = (struct inputs){ memory_zeroed(count, sizeof(*inputs->items)), count };
 	for (size_t i = 0; i < count; i++) {

@@ -54,7 +54,7 @@ static void index_layer(struct path_index_writer *index, const struct entries *m
 		const char *path = members->items[i]->path, *before = i ? members->items[i - 1]->path : "";
 		size_t at = 0;
 
-		/* The folders that it shares with the member before are there already. */
+		/* The directories that it shares with the member before are there already. */
 		while (path[at] && path[at] == before[at])
 			at++;
 		for (; path[at]; at++)

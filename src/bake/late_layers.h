@@ -10,11 +10,13 @@
 /* Adds layers for a few entries, whose content may lie in the layers below. */
 bool late_layers_add(struct stack *stack, const struct entries *sorted, const struct settings *settings,
 		     struct layer_jobs *jobs, struct error *err);
-/* Resolves the conflicts between the layers and sets `visible`. A winner that lies beneath its loser is stored again.
+/*
+ * Resolves the conflicts between the layers and sets `visible`. A winner that lies beneath its loser is stored again.
  */
 bool late_layers_resolve_conflicts(struct stack *stack, const struct settings *settings, struct layer_jobs *jobs,
 				   struct error *err);
-/* Waits for the layers. If their ranges of paths overlap much, adds the path index, which says which layer has a path.
+/*
+ * Waits for the layers. If their ranges of paths overlap much, adds the path index, which says which layer has a path.
  */
 bool late_layers_add_index(struct stack *stack, const struct format *format, struct layer_jobs *jobs,
 			   struct error *err);

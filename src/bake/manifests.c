@@ -85,12 +85,12 @@ bool manifests_compose(struct manifests *manifests, const struct new_image *imag
 		json_array_append_new(children, child);
 	}
 	if (sibling)
-		json_object_set_new(annotations, ANNOTATION_NATIVE_DIGEST,
+		json_object_set_new(annotations, ANNOTATION_SIBLING_DIGEST,
 				    json_string(digest_format(&sibling->digest).text));
 	if (!settings->format.tar_type)
-		json_object_set_new(annotations, ANNOTATION_NATIVE_ONLY, json_string("true"));
+		json_object_set_new(annotations, ANNOTATION_NO_TAR, json_string("true"));
 	if (sibling && !settings->format.is_default)
-		json_object_set_new(annotations, ANNOTATION_NATIVE_SUFFIX, json_string(settings->format.suffix));
+		json_object_set_new(annotations, ANNOTATION_SIBLING_SUFFIX, json_string(settings->format.suffix));
 	document_from_json(&manifests->index, MEDIA_INDEX,
 			   json_pack("{s:i, s:s, s:o, s:o}", "schemaVersion", 2, "mediaType", MEDIA_INDEX, "manifests",
 				     children, "annotations", annotations));

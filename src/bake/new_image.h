@@ -12,7 +12,8 @@ struct new_image {
 	uint64_t listed_files,
 		listed_bytes;       /* without base layers and streams, and so known before any layer is made */
 	uint64_t listed_layer_size; /* that the listed files were cut to */
-	/* With base layers or streams, two layers may hold one path. Otherwise conflicts are resolved before the cut.
+	/*
+	 * With base layers or streams, two layers may hold one path. Otherwise conflicts are resolved before the cut.
 	 */
 	bool may_overlap;
 };

@@ -11,7 +11,7 @@
 #define BUILD(field) .offset = offsetof(struct build_options, field)
 #define SOURCE(field) .offset = offsetof(struct source_options, field)
 #define BUILD_ID_LIMIT 200
-#define LAYER_SIZES .least = 4 * KiB, .most = 2000 * GiB
+#define LAYER_SIZES .min = 4 * KiB, .max = 2000 * GiB
 
 static const char *const formats[] = { "erofs", "squashfs", "tar", NULL };
 static const char *const table_formats[] = { "jsonl", "csv", NULL };
@@ -39,7 +39,7 @@ static bool check_percentage(const char *value, struct error *err)
 	return error_set(err, "\"%s\" is not a percentage from 0 to 100", value);
 }
 
-static bool check_folder(const char *value, struct error *err)
+static bool check_dir(const char *value, struct error *err)
 {
 	AUTO_FREE char *path = string_copy(value);
 
@@ -117,11 +117,11 @@ const struct option build_option_table[] = {
 	{ "label", 0, OPTION_PAIRS, BUILD(labels), "K=V", "Add a label to the image's config" },
 	{ "annotation", 0, OPTION_PAIRS, BUILD(annotations), "K=V", "Add an annotation to the index and manifests" },
 	{ "jobs", 'j', OPTION_NUMBER, BUILD(jobs), "N", "Layers to make at once (default: the cores, from 4 to 16)",
-	  .least = 1, .most = 256 },
-	{ "scratch", 0, OPTION_TEXT, BUILD(scratch), "DIR", "Folder for data that cannot be streamed",
+	  .min = 1, .max = 256 },
+	{ "scratch", 0, OPTION_TEXT, BUILD(scratch), "DIR", "Directory for data that cannot be streamed",
 	  .is_path = true },
 	{ "chunk-size", 0, OPTION_SIZE, BUILD(chunk_size), "N", "Upload in requests of at most this size",
-	  .least = 1 * KiB, .most = 2000 * GiB },
+	  .min = 1 * KiB, .max = 2000 * GiB },
 	{ "cache-from", 0, OPTION_LIST, BUILD(cache_from), "REF", "Also reuse the layers of this image",
 	  .check = check_image },
 	{ "no-cache", 0, OPTION_SWITCH, BUILD(no_cache), NULL, "Read every file again" },
@@ -138,12 +138,12 @@ const struct option build_option_table[] = {
 };
 
 const struct option source_option_table[] = {
-	{ "into", 0, OPTION_TEXT, SOURCE(into), "DIR", "Put the files under this folder of the image",
-	  .check = check_folder },
+	{ "into", 0, OPTION_TEXT, SOURCE(into), "DIR", "Put the files under this directory of the image",
+	  .check = check_dir },
 	{ "include", 0, OPTION_LIST, SOURCE(include), "GLOB", "Take only what matches; may be repeated" },
 	{ "exclude", 0, OPTION_LIST, SOURCE(exclude), "GLOB", "Leave out what matches; may be repeated" },
 	{ "strip-components", 0, OPTION_NUMBER, SOURCE(strip_components), "N", "Drop the first N parts of each path",
-	  .most = 2048 },
+	  .max = 2048 },
 	{ "path-map", 0, OPTION_TEXT, SOURCE(path_map), "FILE", "Move files by a table of old path, new path",
 	  .is_path = true },
 	{ "follow-symlinks", 0, OPTION_SWITCH, SOURCE(follow_symlinks), NULL,
@@ -155,7 +155,7 @@ const struct option source_option_table[] = {
 	{ "no-unpack", 0, OPTION_PRESET, SOURCE(unpack), NULL, "Keep an archive named as SOURCE as one file",
 	  .preset = UNPACK_NO },
 	{ "extract", 0, OPTION_NUMBER, SOURCE(extract), "DEPTH", "Unpack archives inside the source, to this depth (1)",
-	  .most = 8, .implied = "1" },
+	  .max = 8, .implied = "1" },
 	{ "charset", 0, OPTION_TEXT, SOURCE(charset), "C", "Encoding of zip names that do not say, such as CP936" },
 	{ "sha256", 0, OPTION_TEXT, SOURCE(sha256), "HEX", "The hash that a single file must have",
 	  .check = check_sha256 },
@@ -175,7 +175,7 @@ const struct option source_option_table[] = {
 	{ "table-format", 0, OPTION_CHOICE, SOURCE(table_format), "jsonl|csv",
 	  "What a table is written as (default: jsonl)", .choices = table_formats },
 	{ "part-rows", 0, OPTION_NUMBER, SOURCE(part_rows), "N", "Rows in each file of a table (default: 100000)",
-	  .least = 1, .most = 1000000000 },
+	  .min = 1, .max = 1000000000 },
 	{ "tunnel-endpoint", 0, OPTION_TEXT, SOURCE(tunnel_endpoint), "URL",
 	  "URL of MaxCompute's tunnel (default: ask the service)" },
 	{ 0 },
@@ -188,7 +188,7 @@ void build_options_release(struct build_options *options)
 
 		options_release(source_option_table, source);
 		free(source->from);
-		free(source->folder);
+		free(source->dir);
 	}
 	free(options->sources.items);
 	options_release(build_option_table, options);

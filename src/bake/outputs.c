@@ -66,8 +66,7 @@ static void read_stage(struct outputs *outputs, struct output output, const stru
 		if (!text_at(out, "path") || is_uncached(out) || !(has_version(out) || markup_get(stage, "frozen")) ||
 		    (files && text_to_u64(files, &output.files) && !output.files))
 			continue;
-		output.kind =
-			output.files || (md5 && text_ends_with(md5, ".dir")) ? OUTPUT_DVC_FOLDER : OUTPUT_DVC_FILE;
+		output.kind = output.files || (md5 && text_ends_with(md5, ".dir")) ? OUTPUT_DVC_DIR : OUTPUT_DVC_FILE;
 		output.path = keep(outputs, text_at(out, "path"));
 		if (!size || !text_to_u64(size, &output.size))
 			output.size = 0;

@@ -14,7 +14,7 @@
 
 enum output_kind {
 	OUTPUT_DVC_FILE,
-	OUTPUT_DVC_FOLDER,
+	OUTPUT_DVC_DIR,
 	OUTPUT_SUBMODULE,
 	OUTPUT_SUBDATASET, /* a submodule of DataLad's */
 };
@@ -24,7 +24,7 @@ struct output {
 	const char *pointer;     /* the clean name of the file that names it */
 	const char *wdir, *path; /* as they are written there */
 	const char *stage;       /* in a dvc.lock */
-	uint64_t files;          /* that a folder of DVC's holds, or 0 if it does not say */
+	uint64_t files;          /* that a directory of DVC's holds, or 0 if it does not say */
 	uint64_t size;           /* in bytes, or 0 if it does not say */
 };
 

@@ -37,7 +37,8 @@ static void set_digest(struct spooled *spooled, struct descriptor *blob, const s
 static bool make_tar(struct packing *packing, struct layer_writer *writer, struct descriptor *blob, struct error *err)
 {
 	const struct resources *resources = packing->content.resources;
-	AUTO(tar_compressor) *tar = tar_compressor_open(resources->tar_compressor, resources->crew, packing->tar.file);
+	AUTO(tar_compressor) *tar =
+		tar_compressor_open(resources->tar_compressor, resources->workers, packing->tar.file);
 	AUTO(reader) *plain = layer_writer_read(writer, content_open, &packing->content);
 	AUTO_FREE char *bytes = memory_resize(NULL, STEP, 1);
 	struct digest digest;
@@ -105,7 +106,7 @@ static bool make_filesystem(struct packing *packing, struct layer_writer *writer
 	const struct resources *resources = packing->content.resources;
 	struct layer *layer = packing->content.layer;
 	AUTO(packer) *packer = resources->format->packer(
-		&(struct pack_options){ packing->filesystem.file->fd, resources->compressor, resources->crew });
+		&(struct pack_options){ packing->filesystem.file->fd, resources->compressor, resources->workers });
 
 	packing->content.packer = packer;
 	if (resources->format->has_tar_layer && !make_tar(packing, writer, &layer->tar_layer, err))

@@ -130,7 +130,7 @@ static void sum_versions(struct hashing *hashing)
 	}
 }
 
-static char *saved_sums_path(const struct input *input, const char *folder)
+static char *saved_sums_path(const struct input *input, const char *dir)
 {
 	AUTO_FREE char *from = source_local_path(input->options, input->options->from), *path = file_absolute(from);
 	struct sha256 hash;
@@ -140,7 +140,7 @@ static char *saved_sums_path(const struct input *input, const char *folder)
 	sha256_add_text(&hash, path);
 	listing_fingerprint(input->listing, &hash);
 	digest = sha256_end(&hash);
-	return string_format("%s/%s", folder, digest_format(&digest).text + DIGEST_HEX_OFFSET);
+	return string_format("%s/%s", dir, digest_format(&digest).text + DIGEST_HEX_OFFSET);
 }
 
 static void load_sums(struct hashing *hashing, const char *path, struct buffer *saved)
@@ -174,7 +174,7 @@ static void save_sums(const struct settings *settings, const struct hashing *has
 			changed = true;
 		}
 	}
-	if (changed && !(file_make_folders(settings->environment->content_pins.cache, 0700, &err) &&
+	if (changed && !(file_make_dirs(settings->environment->content_pins.cache, 0700, &err) &&
 			 file_replace(path, saved->data, saved->size, 0600, &err)))
 		report_detail(settings->report, "the hashes for the lock file are not kept: %s", err.message);
 }

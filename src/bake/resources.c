@@ -12,7 +12,8 @@ bool resources_start(struct resources *resources, const struct settings *setting
 		.pack_scratch = settings_open_scratch(settings, err),
 		.store_scratch = store_scratch,
 		.prefetch = prefetch_start(),
-		.crew = crew_start(settings->options->jobs ? MIN(settings->jobs, machine_cores()) : machine_cores()),
+		.workers = worker_pool_start(settings->options->jobs ? MIN(settings->jobs, machine_cores())
+								     : machine_cores()),
 		.compressor = compressor_open(settings->format.packing),
 		.tar_compressor = compressor_open(settings->format.tar_compression),
 		.estimate = compression_estimate_open(),
@@ -28,7 +29,7 @@ void resources_stop_prefetch(struct resources *resources)
 
 void resources_release(struct resources *resources)
 {
-	crew_stop(resources->crew);
+	worker_pool_stop(resources->workers);
 	compressor_close(resources->compressor);
 	compressor_close(resources->tar_compressor);
 	compression_estimate_close(resources->estimate);

@@ -17,7 +17,7 @@ struct resources {
 	struct scratch *pack_scratch;  /* for blobs on their way to a store */
 	struct scratch *store_scratch; /* for blobs that are read back */
 	struct prefetch *prefetch;
-	struct crew *crew;
+	struct worker_pool *workers;
 	struct compressor *compressor, *tar_compressor;
 	struct compression_estimate *estimate;
 };

@@ -104,7 +104,7 @@ bool settings_resolve(struct settings *settings, struct error *err)
 
 struct scratch *settings_open_scratch(const struct settings *settings, struct error *err)
 {
-	const char *folder = settings->options->scratch;
+	const char *dir = settings->options->scratch;
 
-	return folder ? scratch_open(folder, err) : scratch_open_default(settings->environment->variables);
+	return dir ? scratch_open(dir, err) : scratch_open_default(settings->environment->variables);
 }

@@ -30,7 +30,8 @@ uint64_t stack_cut(struct stack *stack, const struct settings *settings, const s
  */
 bool stack_add_stored(struct stack *stack, const struct recorded_layer *stored, const struct entry *like,
 		      const char *uri, struct scratch *scratch, struct error *err);
-/* Sets `out` to the members from layer `first` up that are not shadowed, sorted. At one path, the lowest comes first.
+/*
+ * Sets `out` to the members from layer `first` up that are not shadowed, sorted. At one path, the lowest comes first.
  */
 void stack_collect(const struct stack *stack, size_t first, struct entries *out);
 /* From layer `first` up, marks as shadowed each member that an upper layer hides. */

@@ -30,7 +30,8 @@ bool targets_open(struct targets *targets, struct settings *settings, const stru
 /* Fails for a tag whose sibling tag would replace an image that is not its sibling. `totals` may be NULL. */
 bool targets_check_siblings(const struct targets *targets, const struct format *format,
 			    const struct image_totals *totals, struct error *err);
-/* The target whose name goes into the result: the first registry, since a pod can use that, or else the first layout.
+/*
+ * The target whose name goes into the result: the first registry, since a pod can use that, or else the first layout.
  */
 const struct target *targets_leading(const struct targets *targets);
 /* One of a target's tags, for tags_move(). Its suffix is NULL unless the format has a sibling. */

@@ -76,15 +76,15 @@ static bool hash_large(struct times *times, struct large_file *file, struct read
 	ssize_t got = -1;
 
 	reserve(times, HASH_STEP);
-	file_timer_start(&times->timer);
+	time_hasher_start(&times->timer);
 	while (owned && (got = reader_read(owned, times->buffer, HASH_STEP, err)) > 0) {
-		file_timer_add(&times->timer, times->buffer, (size_t)got);
+		time_hasher_add(&times->timer, times->buffer, (size_t)got);
 		if (spool && !scratch_file_append(spool, times->buffer, (size_t)got, err))
 			return false;
 	}
 	if (got < 0)
 		return false;
-	file->mtime = file_timer_result(&times->timer);
+	file->mtime = time_hasher_result(&times->timer);
 	return true;
 }
 
@@ -176,5 +176,5 @@ void times_release(struct times *times)
 	scratch_file_close(times->spool);
 	entries_release(&times->unspooled);
 	free(times->buffer);
-	file_timer_release(&times->timer);
+	time_hasher_release(&times->timer);
 }

@@ -26,7 +26,7 @@ struct times {
 	struct entries unspooled; /* all other members, if there is a spool */
 	char *buffer;
 	size_t buffer_size;
-	struct file_timer timer;
+	struct time_hasher timer;
 };
 
 /* What the spool of these members will hold. */

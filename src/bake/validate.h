@@ -13,7 +13,8 @@ bool validate_tree(struct new_image *image, const struct settings *settings, con
 /* Fails if the image has lost more files or bytes than --max-shrink allows, against any tag that it will replace. */
 bool validate_shrinkage(const struct new_image *image, const struct settings *settings, const struct targets *targets,
 			const struct history *history, struct error *err);
-/* Fails if these layers, which bring the image to `total`, are too large or too many for a target. Any thread may call.
+/*
+ * Fails if these layers, which bring the image to `total`, are too large or too many for a target. Any thread may call.
  */
 bool validate_layers(struct layer *const *layers, size_t count, size_t total, const struct settings *settings,
 		     struct error *err);

@@ -17,9 +17,9 @@ static bool set_number(const struct option *option, unsigned *field, const char 
 {
 	uint64_t number;
 
-	if (!text_to_u64(value, &number) || number < option->least || number > option->most)
+	if (!text_to_u64(value, &number) || number < option->min || number > option->max)
 		return error_of_kind(err, ERROR_USAGE, "\"%s\" is not a whole number from %llu to %llu", value,
-				     option->least, option->most);
+				     option->min, option->max);
 	*field = (unsigned)number;
 	return true;
 }
@@ -32,9 +32,9 @@ static bool set_size(const struct option *option, uint64_t *field, const char *v
 		error_of_kind(err, ERROR_USAGE, "\"%s\" is not a size", value);
 		return error_hint(err, "write it like 500M or 2GiB");
 	}
-	if (size < option->least || size > option->most)
+	if (size < option->min || size > option->max)
 		return error_of_kind(err, ERROR_USAGE, "%s is not between %s and %s", value,
-				     text_of_size(option->least).text, text_of_size(option->most).text);
+				     text_of_size(option->min).text, text_of_size(option->max).text);
 	*field = size;
 	return true;
 }

@@ -10,7 +10,7 @@
 /* Each of a mount's pools is sure of this many threads, and each mount of this many connections. */
 #define THREADS_MIN 8
 #define CONNECTIONS_MIN 4
-#define FOLDER_BYTES_MIN_FRACTION 256
+#define DIR_BYTES_MIN_FRACTION 256
 #define FLUSH_SECONDS 0.5
 
 static const struct memory_limits memory_limits = {
@@ -64,26 +64,26 @@ bool cache_prepare_disk(struct mount_cache *cache, struct error *err)
 		disk_report_failure(disk, err);
 		return true;
 	}
-	return err->errnum && error_hint(err, "name a folder that you can write to with --cache-dir");
+	return err->errnum && error_hint(err, "name a directory that you can write to with --cache-dir");
 }
 
 struct mount_cache *mount_cache_open(const struct cache_options *options, struct error *err)
 {
-	if (options->size && options->size < CACHE_SIZE_LEAST) {
-		error_of_kind(err, ERROR_USAGE, "a cache needs at least %s", text_of_size(CACHE_SIZE_LEAST).text);
+	if (options->size && options->size < CACHE_SIZE_MIN) {
+		error_of_kind(err, ERROR_USAGE, "a cache needs at least %s", text_of_size(CACHE_SIZE_MIN).text);
 		return NULL;
 	}
-	struct disk *disk = options->folder ? disk_new(options, true, err) : NULL;
+	struct disk *disk = options->dir ? disk_new(options, true, err) : NULL;
 	uint64_t ceiling = machine_memory_ceiling();
 
-	if (options->folder && !disk)
+	if (options->dir && !disk)
 		return NULL;
 	struct mount_cache *cache = NEW(struct mount_cache);
 
 	cache->resources = (struct cache_resources){ .memory = memory_cache_open(memory_limits),
 						     .threads = { CACHE_THREADS, THREADS_MIN },
 						     .connections = { CONNECTIONS, CONNECTIONS_MIN },
-						     .folder_bytes = { ceiling, ceiling / FOLDER_BYTES_MIN_FRACTION } };
+						     .dir_bytes = { ceiling, ceiling / DIR_BYTES_MIN_FRACTION } };
 	cache->disk = disk;
 	cache->background_tasks = pool_start(1, keep_flushing, cache);
 	pthread_mutex_init(&cache->lock, NULL);
@@ -111,7 +111,7 @@ struct cache_resources *cache_resources(struct mount_cache *cache)
 	return &cache->resources;
 }
 
-const char *cache_folder(const struct mount_cache *cache)
+const char *cache_dir(const struct mount_cache *cache)
 {
 	return cache->disk ? cache->disk->path : NULL;
 }
@@ -181,10 +181,10 @@ static bool prune(struct disk *disk, struct cache_usage *freed, struct error *er
 	return true;
 }
 
-static bool visit(const char *folder, bool (*step)(struct disk *, struct cache_usage *, struct error *),
+static bool visit(const char *dir, bool (*step)(struct disk *, struct cache_usage *, struct error *),
 		  struct cache_usage *usage, struct error *err)
 {
-	AUTO(disk) *disk = disk_new(&(struct cache_options){ .folder = folder }, false, err);
+	AUTO(disk) *disk = disk_new(&(struct cache_options){ .dir = dir }, false, err);
 
 	*usage = (struct cache_usage){ 0 };
 	if (!disk || !disk_begin(disk, err))
@@ -195,15 +195,15 @@ static bool visit(const char *folder, bool (*step)(struct disk *, struct cache_u
 	return ok;
 }
 
-bool cache_measure(const char *folder, struct cache_usage *usage, struct error *err)
+bool cache_measure(const char *dir, struct cache_usage *usage, struct error *err)
 {
-	return visit(folder, measure, usage, err);
+	return visit(dir, measure, usage, err);
 }
 
-bool cache_prune(const char *folder, uint64_t *freed_bytes, struct error *err)
+bool cache_prune(const char *dir, uint64_t *freed_bytes, struct error *err)
 {
 	struct cache_usage freed;
-	bool ok = visit(folder, prune, &freed, err);
+	bool ok = visit(dir, prune, &freed, err);
 
 	*freed_bytes = freed.used_bytes;
 	return ok;

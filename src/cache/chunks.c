@@ -20,7 +20,7 @@ bool disk_has(struct disk *disk, struct index_view *view, uint64_t tag)
 {
 	struct chunk_location location = chunk_index_find(view, tag);
 
-	return location.segment && faccessat(disk->folder, segment_name(location.segment).text, F_OK, 0) == 0;
+	return location.segment && faccessat(disk->dir, segment_name(location.segment).text, F_OK, 0) == 0;
 }
 
 static void note_use(struct disk *disk, uint32_t id, uint32_t owner, size_t bytes)

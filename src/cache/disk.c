@@ -1,4 +1,4 @@
-/* Setting up the folder, and taking turns at its ledger. */
+/* Setting up the directory, and taking turns at its ledger. */
 #include "disk.h"
 
 #include <errno.h>
@@ -21,18 +21,18 @@
 
 struct disk *disk_new(const struct cache_options *options, bool may_create, struct error *err)
 {
-	if (!*options->folder) {
+	if (!*options->dir) {
 		error_of_kind(err, ERROR_USAGE, "--cache-dir is empty");
 		return NULL;
 	}
 	struct disk *disk = NEW(struct disk);
 
-	/* A daemon leaves its working folder, and may have to open this one again. */
-	disk->path = file_absolute(options->folder);
+	/* A daemon leaves its working directory, and may have to open this one again. */
+	disk->path = file_absolute(options->dir);
 	disk->report = options->report;
 	disk->limit = disk->asked_limit = MIN(options->size, LEDGER_SIZE_MAX);
 	disk->may_create = may_create;
-	disk->folder = disk->ledger_fd = disk->index_fd = disk->shared_locks_fd = -1;
+	disk->dir = disk->ledger_fd = disk->index_fd = disk->shared_locks_fd = -1;
 	pthread_mutex_init(&disk->lock, NULL);
 	pthread_mutex_init(&disk->use_lock, NULL);
 	return disk;
@@ -40,7 +40,7 @@ struct disk *disk_new(const struct cache_options *options, bool may_create, stru
 
 void disk_free(struct disk *disk)
 {
-	const int fds[] = { disk->folder, disk->ledger_fd, disk->index_fd, disk->shared_locks_fd };
+	const int fds[] = { disk->dir, disk->ledger_fd, disk->index_fd, disk->shared_locks_fd };
 
 	for (size_t i = 0; i < COUNT_OF(fds); i++)
 		file_release(&fds[i]);
@@ -108,7 +108,7 @@ static bool install(_Atomic int *slot, int fd)
 	return fd >= 0;
 }
 
-/* Before anything is made in the folder. The size lets the index be read even if the lock is never had. */
+/* Before anything is made in the directory. The size lets the index be read even if the lock is never had. */
 static bool check_version(struct disk *disk, struct error *err)
 {
 	ssize_t size = pread(disk->shared_locks_fd, disk->encoded, sizeof(disk->encoded), 0);
@@ -125,10 +125,10 @@ static bool attach(struct disk *disk, struct error *err)
 {
 	int create = disk->may_create ? O_CREAT : 0;
 
-	if (disk->may_create && !file_make_folders(disk->path, 0700, err))
+	if (disk->may_create && !file_make_dirs(disk->path, 0700, err))
 		return false;
-	if (!install(&disk->folder, open(disk->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)))
-		return error_errno(err, "open the folder");
+	if (!install(&disk->dir, open(disk->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)))
+		return error_errno(err, "open the directory");
 	if (!install(&disk->shared_locks_fd, disk_open_file(disk, LEDGER_NAME, O_RDWR | create)))
 		return error_errno(err, "open " LEDGER_NAME);
 	if (!check_version(disk, err))
@@ -161,13 +161,13 @@ static uint64_t default_limit(const struct disk *disk)
 	bytes += disk->ledger.blob_bytes;
 	for (size_t i = 0; i < disk->ledger.count; i++)
 		bytes += disk->ledger.segments[i].size;
-	return MIN(MAX(bytes / 2, CACHE_SIZE_LEAST), LEDGER_SIZE_MAX);
+	return MIN(MAX(bytes / 2, CACHE_SIZE_MIN), LEDGER_SIZE_MAX);
 }
 
 /* A running mount's --cache-size is a promise, which a later mount may tighten but not loosen. */
 static uint64_t promised_limit(const struct disk *disk, uint64_t limit)
 {
-	for (int64_t byte; (byte = find_lock(disk, LOCK_LIMITS, (int64_t)limit)) >= LOCK_LIMITS + CACHE_SIZE_LEAST;)
+	for (int64_t byte; (byte = find_lock(disk, LOCK_LIMITS, (int64_t)limit)) >= LOCK_LIMITS + CACHE_SIZE_MIN;)
 		limit = (uint64_t)(byte - LOCK_LIMITS);
 	return limit;
 }

@@ -1,6 +1,6 @@
 /*
- * A disk is the cache's folder as one process sees it: a ledger, an index, segments of chunks, and whole blobs. Other
- * processes change it too, so the ledger is locked and loaded for each change.
+ * A disk is the cache's directory as one process sees it: a ledger, an index, segments of chunks, and whole blobs.
+ * Other processes change it too, so the ledger is locked and loaded for each change.
  *
  * The mount cache owns it. Nothing that is read from it is trusted. Any thread may call.
  */
@@ -35,14 +35,14 @@ struct disk {
 	struct report *report;
 	uint64_t asked_limit;
 	bool may_create;
-	/* -1 until the folder has been set up, which a full disk can put off. */
-	_Atomic int folder, ledger_fd, index_fd;
+	/* -1 until the directory has been set up, which a full disk can put off. */
+	_Atomic int dir, ledger_fd, index_fd;
 	_Atomic int
 		shared_locks_fd; /* holds our shared locks: those of `ledger_fd` itself could not be seen through it */
 	_Atomic uint64_t limit;
 	_Atomic uint64_t counts[CACHE_COUNTS]; /* not yet in the ledger */
 	_Atomic double resume_at;              /* nothing is stored before then, after a failure */
-	_Atomic bool stale;                    /* the ledger does not match the folder */
+	_Atomic bool stale;                    /* the ledger does not match the directory */
 	_Atomic bool failing;
 
 	pthread_mutex_t use_lock;
@@ -50,7 +50,7 @@ struct disk {
 
 	pthread_mutex_t lock; /* held from disk_begin() to disk_end(); guards the rest */
 	struct ledger ledger;
-	uint64_t folder_bytes;
+	uint64_t dir_bytes;
 	bool limit_settled;
 	double all_in_use_until;
 	double locked_out_since; /* 0 unless the last try at the ledger's lock failed */
@@ -67,7 +67,7 @@ void disk_free(struct disk *disk);
 DEFINE_AUTO(disk, disk_free)
 
 /*
- * Locks out other threads and processes and loads the ledger. A folder that has no cache is ERROR_MISSING. A process
+ * Locks out other threads and processes and loads the ledger. A directory that has no cache is ERROR_MISSING. A process
  * that keeps the lock for seconds, as a stopped one does, is ERROR_TRANSIENT.
  */
 bool disk_begin(struct disk *disk, struct error *err);
@@ -87,7 +87,7 @@ void disk_add_owner(struct disk *disk, uint32_t owner);
 void disk_remove_owner(struct disk *disk, uint32_t owner);
 bool disk_owner_is_mounted(const struct disk *disk, uint32_t owner);
 
-/* files.c: the segments and blobs in the folder. Nothing else in it is ever touched. */
+/* files.c: the segments and blobs in the directory. Nothing else in it is ever touched. */
 
 struct cache_name {
 	char text[96];
@@ -114,7 +114,7 @@ int disk_open_file(const struct disk *disk, const char *name, int flags);
 /* The most that a file of this size takes of the disk. */
 uint64_t file_footprint(uint64_t size);
 bool blob_is_pinned(const struct disk *disk, const struct cache_file *blob);
-/* The following are for use between disk_begin() and disk_end(). This one makes the ledger agree with the folder. */
+/* The following are for use between disk_begin() and disk_end(). This one makes the ledger agree with the directory. */
 bool disk_reconcile(struct disk *disk, struct error *err);
 uint64_t disk_pinned_bytes(const struct disk *disk);
 /* False when it is pinned. */

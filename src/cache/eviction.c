@@ -15,7 +15,7 @@
 #define SEGMENT_MAX (1024 * GiB)
 #define TRANSIENT_FRACTION 32
 #define SOONER_FACTOR 4
-#define FOLDER_GROWTH (32 * KiB)
+#define DIR_GROWTH (32 * KiB)
 #define IN_USE_SECONDS 1.0
 
 static uint64_t segment_size(uint64_t limit)
@@ -28,7 +28,7 @@ static uint64_t segment_size(uint64_t limit)
 uint64_t disk_overhead(const struct disk *disk)
 {
 	return file_footprint(chunk_index_bytes(disk->ledger.limit)) + file_footprint(LEDGER_BYTES_MAX) +
-	       disk->folder_bytes + FOLDER_GROWTH;
+	       disk->dir_bytes + DIR_GROWTH;
 }
 
 static uint64_t class_bytes(const struct ledger *ledger, enum segment_class class)

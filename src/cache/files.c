@@ -1,4 +1,4 @@
-/* The segments and blobs in the cache's folder. */
+/* The segments and blobs in the cache's directory. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -66,26 +66,26 @@ static int compare_files(const void *a, const void *b)
 
 bool cache_files_list(const struct disk *disk, struct cache_files *files, struct error *err)
 {
-	int fd = openat(disk->folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	int fd = openat(disk->dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
 
-	if (!folder) {
+	if (!dir) {
 		file_release(&fd);
-		return error_errno(err, "list the folder");
+		return error_errno(err, "list the directory");
 	}
-	for (const struct dirent *entry; (entry = readdir(folder));) {
+	for (const struct dirent *entry; (entry = readdir(dir));) {
 		struct cache_file file;
 		struct stat status;
 
 		if (!recognise(&file, entry->d_name) ||
-		    fstatat(disk->folder, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
+		    fstatat(disk->dir, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
 			continue;
 		file.size = MIN((uint64_t)status.st_size, LEDGER_SIZE_MAX);
 		file.allocated = (uint64_t)status.st_blocks * 512;
 		file.used_time = status.st_mtime;
 		LIST_PUSH(files, file);
 	}
-	closedir(folder);
+	closedir(dir);
 	if (files->count)
 		qsort(files->items, files->count, sizeof(*files->items), compare_files);
 	return true;
@@ -98,7 +98,7 @@ void cache_files_release(struct cache_files *files)
 
 int disk_open_file(const struct disk *disk, const char *name, int flags)
 {
-	return openat(disk->folder, name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+	return openat(disk->dir, name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
 }
 
 uint64_t file_footprint(uint64_t size)
@@ -130,7 +130,7 @@ uint64_t disk_pinned_bytes(const struct disk *disk)
 bool disk_remove_blob(struct disk *disk, const struct cache_file *blob)
 {
 	/* Pins are taken under the ledger's lock, so none can come between these two. */
-	if (blob_is_pinned(disk, blob) || unlinkat(disk->folder, blob->name.text, 0) < 0)
+	if (blob_is_pinned(disk, blob) || unlinkat(disk->dir, blob->name.text, 0) < 0)
 		return false;
 	disk->ledger.blob_bytes -= MIN(disk->ledger.blob_bytes, file_footprint(blob->size));
 	return true;
@@ -138,7 +138,7 @@ bool disk_remove_blob(struct disk *disk, const struct cache_file *blob)
 
 bool disk_remove_segment(struct disk *disk, struct segment *segment)
 {
-	if (unlinkat(disk->folder, segment_name(segment->id).text, 0) < 0 && errno != ENOENT)
+	if (unlinkat(disk->dir, segment_name(segment->id).text, 0) < 0 && errno != ENOENT)
 		return false;
 	ledger_remove(&disk->ledger, segment);
 	return true;
@@ -176,9 +176,9 @@ bool disk_reconcile(struct disk *disk, struct error *err)
 			ledger->segments[ledger->count++] = account_for(known, file);
 			ledger->clock = MAX(ledger->clock, SEGMENT_CLOCK(file->segment));
 		} else {
-			unlinkat(disk->folder, file->name.text, 0);
+			unlinkat(disk->dir, file->name.text, 0);
 		}
 	}
-	disk->folder_bytes = fstat(disk->folder, &status) == 0 ? (uint64_t)status.st_blocks * 512 : 0;
+	disk->dir_bytes = fstat(disk->dir, &status) == 0 ? (uint64_t)status.st_blocks * 512 : 0;
 	return true;
 }

@@ -172,7 +172,7 @@ static bool add_layer(struct lazy_image *image, const struct layer_info *info, s
 
 	if (!info->check.chunk) {
 		error_set(err, "it has no check table, so it cannot be read lazily");
-		layer_blame(info, err);
+		layer_wrap_error(info, err);
 		return error_hint(err,
 				  "mount without --lazy, with a --cache-size that holds the image, or build it again");
 	}
@@ -185,7 +185,7 @@ static bool add_layer(struct lazy_image *image, const struct layer_info *info, s
 		.owner = owner_of(&info->blob.digest),
 		.position = image->data_bytes,
 		.data_end = MIN(info->metadata_offset, info->check.offset),
-		.whole = faccessat(disk->folder, blob_name(&info->blob.digest).text, F_OK, 0) == 0,
+		.whole = faccessat(disk->dir, blob_name(&info->blob.digest).text, F_OK, 0) == 0,
 	};
 	if (!layer->blob)
 		return false;

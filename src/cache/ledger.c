@@ -69,7 +69,7 @@ bool ledger_parse(struct ledger *ledger, const void *data, size_t size, struct e
 	if (ours && LE_GET(stored->version) > CACHE_VERSION) {
 		error_set(err, "it has format %u, and this databake knows only format %d",
 			  (unsigned)LE_GET(stored->version), CACHE_VERSION);
-		return error_hint(err, "upgrade databake, or name another folder with --cache-dir");
+		return error_hint(err, "upgrade databake, or name another directory with --cache-dir");
 	}
 	if (ours && size >= sizeof(*stored) && LE_GET(stored->count) <= LEDGER_SEGMENTS_MAX &&
 	    size >= stored_size(LE_GET(stored->count)) && LE_GET(stored->crc) == checksum(stored)) {
@@ -78,7 +78,7 @@ bool ledger_parse(struct ledger *ledger, const void *data, size_t size, struct e
 		ledger->blob_bytes = LE_GET(stored->blob_bytes);
 		for (size_t i = 0; i < CACHE_COUNTS; i++)
 			ledger->counts[i] = LE_GET(stored->counts[i]);
-		if (ledger->clock < LEDGER_CLOCK_MAX && ledger->limit >= CACHE_SIZE_LEAST &&
+		if (ledger->clock < LEDGER_CLOCK_MAX && ledger->limit >= CACHE_SIZE_MIN &&
 		    ledger->limit <= LEDGER_SIZE_MAX && ledger->blob_bytes <= LEDGER_SIZE_MAX &&
 		    parse_segments(ledger, stored))
 			return true;

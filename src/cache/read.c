@@ -36,7 +36,7 @@ struct read_output {
 static double retry_timeout_for(const struct lazy_layer *layer, uint64_t offset, double now)
 {
 	struct lazy_image *image = layer->image;
-	double seconds = store_patience(image->store);
+	double seconds = store_retry_timeout(image->store);
 
 	pthread_mutex_lock(&image->lock);
 	for (size_t i = 0; i < MIN(image->failed_read_count, FAILED_READS); i++) {
@@ -61,7 +61,7 @@ static bool give_up(const struct lazy_layer *layer, struct byte_range range, dou
 		pthread_mutex_unlock(&image->lock);
 		error_wrap(err, "gave up after %g s", retry_timeout);
 	}
-	return layer_blame(layer->info, err);
+	return layer_wrap_error(layer->info, err);
 }
 
 /* Sets which chunks come along with request->index if it must be fetched. */

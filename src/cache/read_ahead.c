@@ -1,7 +1,7 @@
 /* Read-ahead. It grows with what a reader has read in order, so a random reader gets none. */
 #include "private.h"
 
-/* Tar headers and folders lie between files, and the kernel's own reads arrive out of order. */
+/* Tar headers and directories lie between files, and the kernel's own reads arrive out of order. */
 #define GAP (64 * KiB)
 #define DISORDER_MAX (2 * MiB)
 /* What reading a file counts as, beyond its bytes: its header and padding. */

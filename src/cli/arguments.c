@@ -101,7 +101,7 @@ static bool refuse_letter(const struct parser *parser, const char *text, char le
 
 static bool take_letters(struct parser *parser, const char *text, struct error *err)
 {
-	/* `-output DIR` would write to the folder "utput". */
+	/* `-output DIR` would write to the directory "utput". */
 	if (arguments_find_long(parser->command, text).option)
 		return refuse_unknown(parser, "-", text, err);
 	for (const char *letter = text; *letter; letter++) {
@@ -181,10 +181,10 @@ bool arguments_check_count(const struct command *command, const struct invocatio
 {
 	size_t count = invocation->operands.count;
 
-	if (count >= command->least_operands && count <= command->most_operands)
+	if (count >= command->min_operands && count <= command->max_operands)
 		return true;
 	error_of_kind(err, ERROR_USAGE, "too %s arguments; usage: databake %s %s%s[OPTIONS]",
-		      count < command->least_operands ? "few" : "many", command->name, command->operands,
+		      count < command->min_operands ? "few" : "many", command->name, command->operands,
 		      *command->operands ? " " : "");
 	return suggest_help(command->name, err);
 }

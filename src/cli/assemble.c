@@ -19,8 +19,8 @@ static bool check_max_shrink(const char *value, struct error *err)
 }
 
 static const struct option shard_table[] = {
-	{ "shards", 0, OPTION_NUMBER, FLAG(request.shards), "N", "How many shards the build has", .least = 1,
-	  .most = SHARD_LIMIT },
+	{ "shards", 0, OPTION_NUMBER, FLAG(request.shards), "N", "How many shards the build has", .min = 1,
+	  .max = SHARD_LIMIT },
 	{ "build-id", 0, OPTION_TEXT, FLAG(request.build_id), "ID", "The id that the shards were given",
 	  .check = build_id_check },
 	{ "wait", 0, OPTION_TEXT, FLAG(wait), "TIME", "Wait this long for unfinished shards, such as 30m or 24h",
@@ -40,7 +40,7 @@ static const struct option destination_table[] = {
 	{ "push", 0, OPTION_SWITCH, BUILD(push), NULL, "With -o, also push to the registry of each name" },
 	{ "max-shrink", 0, OPTION_TEXT, BUILD(max_shrink), "PCT",
 	  "Fail if files or bytes drop by more than this (default: the shards')", .check = check_max_shrink },
-	{ "scratch", 0, OPTION_TEXT, BUILD(scratch), "DIR", "Folder for data that cannot be streamed",
+	{ "scratch", 0, OPTION_TEXT, BUILD(scratch), "DIR", "Directory for data that cannot be streamed",
 	  .is_path = true },
 	{ 0 },
 };

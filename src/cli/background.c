@@ -38,7 +38,7 @@ static void tell_parent(struct background *background, const struct outcome *out
 	background->parent = -1;
 }
 
-static char *log_folder(const struct environment *environment)
+static char *log_dir(const struct environment *environment)
 {
 	const char *state = environment_get(environment, "XDG_STATE_HOME");
 	const char *home = environment_get(environment, "HOME");
@@ -50,12 +50,12 @@ static char *log_folder(const struct environment *environment)
 
 void background_detach(struct background *background, const char *label)
 {
-	AUTO_FREE char *folder = log_folder(background->environment);
+	AUTO_FREE char *dir = log_dir(background->environment);
 
 	setsid();
 	file_silence(STDIN_FILENO);
 	file_silence(STDOUT_FILENO);
-	background->log = mount_log_start(folder, label);
+	background->log = mount_log_start(dir, label);
 	/* Whoever waits for the end of a pipe that we inherited would wait for the unmount. */
 	for (int fd = 0; fd < INHERITED_LIMIT; fd++)
 		if (background->inherited[fd])
@@ -65,7 +65,7 @@ void background_detach(struct background *background, const char *label)
 	tell_parent(background, &(struct outcome){ .ok = true, .detached = true });
 }
 
-/* These are read after the process has left its folder: credentials when they expire, CAs at a first redirect. */
+/* These are read after the process has left its directory: credentials when they expire, CAs at a first redirect. */
 static void anchor_variables(void)
 {
 	static const char *const names[] = { "DOCKER_CONFIG", "REGISTRY_AUTH_FILE", "SSL_CERT_FILE", "CURL_CA_BUNDLE" };

@@ -12,7 +12,7 @@ typedef bool background_task(struct invocation *invocation, struct background *b
  */
 bool background_run(struct invocation *invocation, background_task *task, struct error *err);
 /*
- * Lets background_run() return, and gives up the terminal, the current folder and the inherited files. Messages then go
- * to the log, each after the time and `label`.
+ * Lets background_run() return, and gives up the terminal, the current directory and the inherited files. Messages then
+ * go to the log, each after the time and `label`.
  */
 void background_detach(struct background *background, const char *label);

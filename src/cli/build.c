@@ -54,7 +54,7 @@ static void print_plan(const json_t *plan)
 		print_line("Scratch: none for the layers");
 }
 
-static char *pin_cache_folder(void)
+static char *pin_cache_dir(void)
 {
 	const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
 
@@ -76,7 +76,7 @@ static bool run_with(struct invocation *invocation, const struct build_options *
 	const struct build_flags *flags = invocation->options;
 	struct build_environment environment = building_environment(invocation, lock);
 	const struct output_files files = { recipe, lock ? lock_path(lock) : NULL, flags->digest_file };
-	AUTO_FREE char *pin_cache = pin_cache_folder();
+	AUTO_FREE char *pin_cache = pin_cache_dir();
 	AUTO_JSON json_t *result = NULL;
 
 	environment.content_pins =
@@ -141,14 +141,14 @@ const struct command command_build = {
 	.name = "build",
 	.operands = "[SOURCE...]",
 	.summary = "Bake sources into an image, and push it or write it to a layout",
-	.details = "SOURCE is a folder, a file, an archive, - (an archive on stdin), http(s)://, urls:FILE, "
+	.details = "SOURCE is a directory, a file, an archive, - (an archive on stdin), http(s)://, urls:FILE, "
 		   "git+https://,\n"
 		   "s3://, oss://, hf://, nfs://, odps:// or image:IMAGE. Prints the image's name, pinned by its "
 		   "digest.\n\n"
 		   "Examples:\n"
 		   "  databake build ./fashion-mnist -t localhost:5000/fashion:v1 --push\n"
 		   "  databake build train.tar.gz --strip-components 1 --exclude '*.txt' -o ./layout",
-	.most_operands = SIZE_MAX,
+	.max_operands = SIZE_MAX,
 	.groups = { { "Options", flag_table },
 		    { "Image", build_option_table },
 		    { "Each source", source_option_table } },

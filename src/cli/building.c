@@ -94,8 +94,8 @@ static bool apply_flag(const struct invocation *invocation, size_t index, void *
 		first &= invocation->flags.items[i].option != flag->option;
 	if (first && flag->option->type == OPTION_LIST)
 		strings_release((struct strings *)((char *)target + flag->option->offset));
-	/* A typed path starts from the working folder, not from the recipe's. */
-	if (source && source->folder && flag->option->is_path && flag->value && *flag->value != '/') {
+	/* A typed path starts from the working directory, not from the recipe's. */
+	if (source && source->dir && flag->option->is_path && flag->value && *flag->value != '/') {
 		AUTO_FREE char *here = getcwd(NULL, 0);
 
 		absolute = path_join(here ? here : ".", flag->value);

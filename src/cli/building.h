@@ -7,7 +7,7 @@
 #include "cli.h"
 #include "databake/recipe/lock.h"
 
-/* The recipe that is named or, with no operands, the working folder's. NULL when there is none. */
+/* The recipe that is named or, with no operands, the working directory's. NULL when there is none. */
 const char *building_find_recipe(const struct invocation *invocation, const char *named);
 /* Fills `options` from the recipe, which may be NULL, then adds the operands as sources and applies the flags.
  * `written` is as for recipe_load(). */

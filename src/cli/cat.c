@@ -20,8 +20,8 @@ static bool run_cat(struct invocation *invocation, struct error *err)
 
 	if (!file)
 		return false;
-	if (file->type == NODE_FOLDER) {
-		error_set(err, "%s is a folder", *path ? path : "/");
+	if (file->type == NODE_DIR) {
+		error_set(err, "%s is a directory", *path ? path : "/");
 		return error_hint(err, "`databake ls` lists it");
 	}
 	if (file->type != NODE_FILE)
@@ -41,7 +41,7 @@ const struct command command_cat = {
 	.operands = "IMAGE PATH",
 	.summary = "Write one file of an image to standard output",
 	.details = IMAGE_HELP "\nOnly that file is downloaded, and each byte is verified before it is written.",
-	.least_operands = 2,
-	.most_operands = 2,
+	.min_operands = 2,
+	.max_operands = 2,
 	.run = run_cat,
 };

@@ -50,14 +50,15 @@ struct option_group {
 struct command {
 	const char *name, *operands, *summary;
 	const char *details; /* more for --help, such as examples; may be NULL */
-	size_t least_operands, most_operands;
+	size_t min_operands, max_operands;
 	/* The first fills invocation->options. Flags of the others are only collected in invocation->flags. */
 	struct option_group groups[4];
 	size_t options_size;
 	bool (*run)(struct invocation *invocation, struct error *err);
 };
 
-/* Writes to stdout, which holds only results. Names go through text_add_printable(). Write errors are caught at exit.
+/*
+ * Writes to stdout, which holds only results. Names go through text_add_printable(). Write errors are caught at exit.
  */
 void print_json(const json_t *value);
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -1,5 +1,5 @@
 /*
- * What may come next on a command line. The first line printed is "KIND LEAD": KIND is words, files or folders, and
+ * What may come next on a command line. The first line printed is "KIND LEAD": KIND is words, files or directories, and
  * LEAD is the start of the last word that stays as it is, such as "--format=". For words, a line follows for each
  * candidate, with a tab and its description if it has one.
  */
@@ -128,7 +128,7 @@ static void offer_operand(const struct position *at, const char *word)
 	AUTO_FREE char *usage = string_copy(at->command->operands);
 	char *cursor = usage, *name = strsep(&cursor, " ");
 
-	if (at->operands >= at->command->most_operands) {
+	if (at->operands >= at->command->max_operands) {
 		offer_flags(at->command, word);
 		return;
 	}

@@ -59,7 +59,7 @@ static const char fish_script[] = "# fish completion for databake\n"
 				  "\tswitch $head[1]\n"
 				  "\t\tcase files\n"
 				  "\t\t\tset lines (complete -C \"__databake_any_file $rest\")\n"
-				  "\t\tcase folders\n"
+				  "\t\tcase directories\n"
 				  "\t\t\tset lines (complete -C \"__databake_any_file $rest\" | string match '*/')\n"
 				  "\tend\n"
 				  "\tstring join \\n -- $head[2]$lines\n"
@@ -91,7 +91,7 @@ const struct command command_completion = {
 		   "  eval \"$(databake completion bash)\"\n"
 		   "  eval \"$(databake completion zsh)\"      # after compinit\n"
 		   "  databake completion fish | source",
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = run,
 };

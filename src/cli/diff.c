@@ -27,7 +27,7 @@ static void print_change(void *context, enum change change, const struct node *n
 		SCOPED(buffer) name = { 0 };
 
 		text_add_printable(&name, node->path);
-		print_line("%-7s %s%s", words[change], buffer_text(&name), node->type == NODE_FOLDER ? "/" : "");
+		print_line("%-7s %s%s", words[change], buffer_text(&name), node->type == NODE_DIR ? "/" : "");
 	}
 	changes->count++;
 }
@@ -51,7 +51,7 @@ static bool limit_login(struct invocation *invocation, struct error *err)
 	    !parse_image_name(&b, invocation->operands.items[1], err))
 		return false;
 	if (a.host && b.host && strcmp(a.host, b.host) != 0)
-		invocation->store.login_host = LOGIN_HOST_UNCLEAR;
+		invocation->store.credentials_host = CREDENTIALS_HOST_UNCLEAR;
 	return true;
 }
 
@@ -77,7 +77,7 @@ const struct command command_diff = {
 	.operands = "IMAGE IMAGE",
 	.summary = "Name the files that were added, removed or changed",
 	.details = IMAGE_HELP "\nLayers that both images share are skipped. Exits with 3 if anything differs.",
-	.least_operands = 2,
-	.most_operands = 2,
+	.min_operands = 2,
+	.max_operands = 2,
 	.run = run_diff,
 };

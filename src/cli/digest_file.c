@@ -30,7 +30,7 @@ bool digest_file_check(const char *path, struct error *err)
 	if (is_writable(path))
 		return outputs_check_not_in_layout("--digest-file", path, err);
 	error_errno(err, "--digest-file %s", path);
-	return error_hint(err, "name a file in a folder that exists and is writable");
+	return error_hint(err, "name a file in a directory that exists and is writable");
 }
 
 /* In place, as /dev/termination-log is a mount point; with no newline, which would become part of a Tekton result. */

@@ -125,7 +125,7 @@ const struct command command_inspect = {
 	.operands = "IMAGE",
 	.summary = "Show an image's size, labels, sources and layers",
 	.details = IMAGE_HELP "\n--json adds the whole provenance.",
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = run_inspect,
 };

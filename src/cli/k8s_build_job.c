@@ -16,10 +16,9 @@ struct job_flags {
 };
 
 static const struct option job_table[] = {
-	{ "shards", 0, OPTION_NUMBER, JOB(shards), "N", "How many pods share the build", .least = 1,
-	  .most = SHARD_LIMIT },
+	{ "shards", 0, OPTION_NUMBER, JOB(shards), "N", "How many pods share the build", .min = 1, .max = SHARD_LIMIT },
 	{ "parallelism", 0, OPTION_NUMBER, JOB(parallelism), "N", "How many of them run at once (default: all)",
-	  .least = 1, .most = SHARD_LIMIT },
+	  .min = 1, .max = SHARD_LIMIT },
 	{ "wait", 0, OPTION_TEXT, JOB(wait), "TIME", "How long assemble waits for them (default: 24h)",
 	  .check = building_check_wait },
 	{ "recipe", 'f', OPTION_TEXT, offsetof(struct job_flags, recipe), "RECIPE",
@@ -36,8 +35,8 @@ static const struct option job_table[] = {
 	  "Give the pods this Secret's keys as variables; may be repeated", .check = k8s_check_name },
 	{ "service-account", 0, OPTION_TEXT, JOB(service_account), "NAME", "Run the pods under this account",
 	  .check = k8s_check_name },
-	{ "run-as", 0, OPTION_NUMBER, JOB(run_as), "UID", "Run as this user and group, not as root", .least = 1,
-	  .most = INT32_MAX },
+	{ "run-as", 0, OPTION_NUMBER, JOB(run_as), "UID", "Run as this user and group, not as root", .min = 1,
+	  .max = INT32_MAX },
 	{ "node-selector", 0, OPTION_LIST, JOB(node_selector), "K=V", "Run only on nodes with this label",
 	  .check = k8s_check_node_label },
 	{ "cpu", 0, OPTION_TEXT, JOB(cpu), "N", "Cores that a shard asks for (default: 1)",
@@ -125,7 +124,7 @@ const struct command command_k8s_build_job = {
 		"Example:\n"
 		"  databake k8s build-job pvc://raw/laion -t ghcr.io/acme/laion:v1 --shards 8 \\\n"
 		"    --registry-secret ghcr | kubectl apply -f -",
-	.most_operands = SIZE_MAX,
+	.max_operands = SIZE_MAX,
 	.groups = { { "Jobs", job_table }, { "Image", build_option_table }, { "Each source", source_option_table } },
 	.options_size = sizeof(struct job_flags),
 	.run = run,

@@ -12,7 +12,7 @@ static const struct option table[] = {
 	{ "context", 0, OPTION_TEXT, FIELD(context), "NAME", "kubectl's context" },
 	{ "namespace", 'n', OPTION_TEXT, FIELD(namespace), "NAME", "Where the job will run", .check = k8s_check_label },
 	{ "selector", 'l', OPTION_TEXT, FIELD(selector), "LABELS", "Check only these nodes, such as pool=gpu" },
-	{ "sub-path", 0, OPTION_TEXT, FIELD(sub_path), "P", "The job mounts only this folder of the dataset" },
+	{ "sub-path", 0, OPTION_TEXT, FIELD(sub_path), "P", "The job mounts only this directory of the dataset" },
 	{ 0 },
 };
 
@@ -61,8 +61,8 @@ static bool check_sub_path(struct operand *operand, const char *path, struct rep
 	SCOPED(node_list) owner = { 0 };
 	const struct node *node = files ? image_find(files, path, true, &owner, err) : NULL;
 
-	if (node && node->type != NODE_FOLDER)
-		return error_set(err, "--sub-path: %s is a file, and an image volume mounts only folders", path);
+	if (node && node->type != NODE_DIR)
+		return error_set(err, "--sub-path: %s is a file, and an image volume mounts only directories", path);
 	return node || error_wrap(err, "--sub-path");
 }
 
@@ -117,7 +117,7 @@ const struct command command_k8s_check = {
 		   "Exits with 3 if it finds a problem. What you may not read is listed as unchecked.\n\n"
 		   "Example:\n"
 		   "  databake k8s check ghcr.io/acme/coco:2017 --context prod -n training -l pool=gpu",
-	.most_operands = 1,
+	.max_operands = 1,
 	.groups = { { "Cluster", table } },
 	.options_size = sizeof(struct k8s_check_options),
 	.run = run,

@@ -12,7 +12,8 @@
 	"registry."
 #define K8S_NATIVE_HELP "Use the EROFS sibling, for nodes with containerd's EROFS snapshotter"
 
-/* A new object with the pinned `reference` and its `digest`. Fails where the registry shows that the use cannot work.
+/*
+ * A new object with the pinned `reference` and its `digest`. Fails where the registry shows that the use cannot work.
  */
 json_t *pin_dataset(struct invocation *invocation, const struct dataset_use *use, struct error *err);
 /* Prints a manifest, or for --json `result` with the manifest in it. `manifest` may be in any text encoding. */

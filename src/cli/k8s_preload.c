@@ -58,8 +58,8 @@ const struct command command_k8s_preload = {
 		K8S_IMAGE_HELP "\n\n"
 			       "  databake k8s preload ghcr.io/acme/coco:2017 --node-selector pool=gpu >preload.yaml\n"
 			       "  kubectl apply -f preload.yaml && kubectl rollout status -f preload.yaml",
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.groups = { { "Options", preload_table } },
 	.options_size = sizeof(struct preload_options),
 	.run = run_preload,

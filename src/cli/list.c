@@ -85,7 +85,7 @@ const struct command command_list = {
 	.operands = "HOST[/REPO]",
 	.summary = "List the datasets of a registry, a repository or a layout",
 	.details = "A layout is written oci:DIR. Many hosted registries list only one repository at a time.",
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = run_list,
 };

@@ -141,8 +141,8 @@ const struct command command_login = {
 		"that the file names.\n"
 		"\n"
 		"  echo \"$TOKEN\" | databake login ghcr.io -u USER --password-stdin",
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.groups = { { "Options", login_option_table } },
 	.options_size = sizeof(struct login_options),
 	.run = run_login,

@@ -29,7 +29,7 @@ const struct command command_logout = {
 	.name = "logout",
 	.operands = "HOST",
 	.summary = "Forget saved registry credentials",
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = run_logout,
 };

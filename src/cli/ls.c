@@ -23,7 +23,7 @@ static const char *mode_of(const struct node *node)
 	switch (node->type) {
 	case NODE_FILE:
 		return node->executable ? "-rwxr-xr-x" : "-rw-r--r--";
-	case NODE_FOLDER:
+	case NODE_DIR:
 		return "drwxr-xr-x";
 	case NODE_SYMLINK:
 		return "lrwxrwxrwx";
@@ -37,7 +37,7 @@ static void print_node(const struct node *node, bool full_path, bool long_form)
 	SCOPED(buffer) line = { 0 };
 
 	if (long_form)
-		buffer_format(&line, "%s %12" PRIu64 " ", mode_of(node), node->type == NODE_FOLDER ? 0 : node->size);
+		buffer_format(&line, "%s %12" PRIu64 " ", mode_of(node), node->type == NODE_DIR ? 0 : node->size);
 	text_add_printable(&line, full_path ? node->path : path_name(node->path));
 	if (long_form && node->type == NODE_SYMLINK) {
 		buffer_add_string(&line, " -> ");
@@ -46,7 +46,7 @@ static void print_node(const struct node *node, bool full_path, bool long_form)
 	print_line("%s", buffer_text(&line));
 }
 
-/* As ls(1): a link to a folder stands for the folder, but under -l only with a final slash. */
+/* As ls(1): a link to a directory stands for the directory, but under -l only with a final slash. */
 static const struct node *find_listed(struct image *image, const char *path, bool long_form, struct node_list *owner,
 				      struct error *err)
 {
@@ -58,7 +58,7 @@ static const struct node *find_listed(struct image *image, const char *path, boo
 
 	if (!target && err->kind != ERROR_MISSING)
 		return NULL;
-	return target && target->type == NODE_FOLDER ? target : node;
+	return target && target->type == NODE_DIR ? target : node;
 }
 
 static bool run_ls(struct invocation *invocation, struct error *err)
@@ -73,14 +73,14 @@ static bool run_ls(struct invocation *invocation, struct error *err)
 		return false;
 	struct image *image = operand_files(&operand, invocation->report, err);
 	const struct node *top = image ? find_listed(image, path, options->long_form, &found, err) : NULL;
-	bool is_folder = top && top->type == NODE_FOLDER;
+	bool is_dir = top && top->type == NODE_DIR;
 
-	if (!top || (is_folder && !image_list(image, top, options->recursive, &content, err)))
+	if (!top || (is_dir && !image_list(image, top, options->recursive, &content, err)))
 		return false;
-	size_t count = is_folder ? content.count - 1 : 1;
+	size_t count = is_dir ? content.count - 1 : 1;
 
 	for (size_t i = 0; i < count; i++) {
-		const struct node *node = is_folder ? content.items[i + 1] : top;
+		const struct node *node = is_dir ? content.items[i + 1] : top;
 		AUTO_JSON json_t *json = invocation->common.json ? json_of_node(node) : NULL;
 
 		if (!cancel_check(err))
@@ -88,7 +88,7 @@ static bool run_ls(struct invocation *invocation, struct error *err)
 		if (json)
 			print_element(json, i);
 		else
-			print_node(node, options->recursive || !is_folder, options->long_form);
+			print_node(node, options->recursive || !is_dir, options->long_form);
 	}
 	if (invocation->common.json)
 		print_array_end(count);
@@ -100,8 +100,8 @@ const struct command command_ls = {
 	.operands = "IMAGE [PATH]",
 	.summary = "List the files of an image, without downloading it",
 	.details = IMAGE_HELP,
-	.least_operands = 1,
-	.most_operands = 2,
+	.min_operands = 1,
+	.max_operands = 2,
 	.groups = { { "Options", ls_table } },
 	.options_size = sizeof(struct ls_options),
 	.run = run_ls,

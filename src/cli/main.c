@@ -35,13 +35,13 @@ static void occupy_closed_streams(void)
  */
 static void adopt_bundled_charsets(void)
 {
-	AUTO_FREE char *folder = string_copy(getenv("DATABAKE_GCONV_PATH"));
+	AUTO_FREE char *dir = string_copy(getenv("DATABAKE_GCONV_PATH"));
 	AUTO_FREE char *before = string_copy(getenv("GCONV_PATH"));
 	iconv_t converter;
 
-	if (!folder)
+	if (!dir)
 		return;
-	setenv("GCONV_PATH", folder, 1);
+	setenv("GCONV_PATH", dir, 1);
 	converter = iconv_open("UTF-8", "ASCII");
 	if ((intptr_t)converter != -1)
 		iconv_close(converter);

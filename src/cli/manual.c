@@ -30,7 +30,7 @@ static const struct item variables[] = {
 	{ "DATABAKE_RETRY_SECONDS", "How long to go on trying without progress" },
 	{ "DATABAKE_STALL_SECONDS", "How long a request may stay silent" },
 	{ "SOURCE_DATE_EPOCH", "The time of creation that an image's config states" },
-	{ "TMPDIR", "The first choice of scratch folder" },
+	{ "TMPDIR", "The first choice of scratch directory" },
 	{ 0 },
 };
 
@@ -160,9 +160,9 @@ static void add_command(struct buffer *page, const char *name, const struct comm
 }
 
 /* The command NULL has the overview. */
-static bool write_page(const char *folder, const struct command *command, struct error *err)
+static bool write_page(const char *dir, const struct command *command, struct error *err)
 {
-	AUTO_FREE char *name = page_name(command), *path = string_format("%s/%s.1", folder, name);
+	AUTO_FREE char *name = page_name(command), *path = string_format("%s/%s.1", dir, name);
 	SCOPED(buffer) page = { 0 };
 
 	if (command)
@@ -174,23 +174,23 @@ static bool write_page(const char *folder, const struct command *command, struct
 
 static bool run(struct invocation *invocation, struct error *err)
 {
-	const char *folder = invocation->operands.items[0];
+	const char *dir = invocation->operands.items[0];
 	bool ok;
 
-	if (!*folder)
-		return error_of_kind(err, ERROR_USAGE, "the folder's name is empty");
-	ok = file_make_folders(folder, 0777, err) && write_page(folder, NULL, err);
+	if (!*dir)
+		return error_of_kind(err, ERROR_USAGE, "the directory's name is empty");
+	ok = file_make_dirs(dir, 0777, err) && write_page(dir, NULL, err);
 	for (size_t i = 0; ok && commands[i]; i++)
-		ok = write_page(folder, commands[i], err);
+		ok = write_page(dir, commands[i], err);
 	return ok;
 }
 
 const struct command command_manual = {
 	.name = "manual",
 	.operands = "DIR",
-	.summary = "Write the man pages into a folder",
+	.summary = "Write the man pages into a directory",
 	.details = "Example:\n  databake manual ~/.local/share/man/man1",
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = run,
 };

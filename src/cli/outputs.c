@@ -28,14 +28,14 @@ static bool is_same_file(const char *a, const char *b)
 	       left.st_ino == right.st_ino;
 }
 
-/* By inodes, as a folder may be mounted in two places. */
-static bool lies_in(const char *path, const char *folder)
+/* By inodes, as a directory may be mounted in two places. */
+static bool lies_in(const char *path, const char *dir)
 {
 	AUTO_FREE char *real = realpath(path, NULL);
 
 	for (char *end = real ? real + strlen(real) : NULL; end; end = strrchr(real, '/')) {
 		*end = '\0';
-		if (is_same_file(*real ? real : "/", folder))
+		if (is_same_file(*real ? real : "/", dir))
 			return true;
 	}
 	return false;
@@ -58,12 +58,12 @@ static bool refuse(const char *flag, const char *path, const char *what, const c
 
 bool outputs_check_not_in_layout(const char *flag, const char *path, struct error *err)
 {
-	AUTO_FREE char *folder = realpath(path, NULL);
+	AUTO_FREE char *dir = realpath(path, NULL);
 
-	for (char *end; folder && (end = strrchr(folder, '/')) && end != folder;) {
+	for (char *end; dir && (end = strrchr(dir, '/')) && end != dir;) {
 		*end = '\0';
-		if (is_part_of_layout(path, folder))
-			return refuse(flag, path, "a part of the OCI layout", folder, err);
+		if (is_part_of_layout(path, dir))
+			return refuse(flag, path, "a part of the OCI layout", dir, err);
 	}
 	return true;
 }
@@ -84,15 +84,15 @@ static char *path_of(const struct source_options *source)
 					      : source_local_path(source, list ? list : source->from);
 }
 
-static bool is_foreign_in(const struct output *output, const char *folder)
+static bool is_foreign_in(const struct output *output, const char *dir)
 {
 	AUTO_FREE char *copy = string_copy(output->path);
 	struct stat status;
 
 	if (output->replaces_link && lstat(output->path, &status) == 0 && S_ISLNK(status.st_mode) &&
-	    lies_in(dirname(copy), folder))
+	    lies_in(dirname(copy), dir))
 		return true;
-	return !output->is_earlier && lies_in(output->path, folder);
+	return !output->is_earlier && lies_in(output->path, dir);
 }
 
 static bool check_source(const struct output *output, const struct source_options *source, struct error *err)
@@ -133,10 +133,10 @@ static bool check_file(struct output output, const struct build_options *options
 /* Besides the parts of a layout, and the outputs. */
 static bool holds_other_files(const char *layout, const struct build_options *options, const struct output_files *files)
 {
-	DIR *folder = opendir(layout);
+	DIR *dir = opendir(layout);
 	bool found = false;
 
-	for (const struct dirent *item; folder && !found && (item = readdir(folder));) {
+	for (const struct dirent *item; dir && !found && (item = readdir(dir));) {
 		AUTO_FREE char *path = path_join(layout, item->d_name);
 
 		found = *item->d_name != '.' && strcmp(item->d_name, "lost+found") != 0 &&
@@ -144,8 +144,8 @@ static bool holds_other_files(const char *layout, const struct build_options *op
 			!is_same_file(path, options->scratch) && !is_same_file(path, files->digest_file) &&
 			access(path, F_OK) == 0;
 	}
-	if (folder)
-		closedir(folder);
+	if (dir)
+		closedir(dir);
 	return found;
 }
 
@@ -154,7 +154,7 @@ static bool check_layout(const char *layout, const struct build_options *options
 {
 	AUTO_FREE char *marker = layout ? path_join(layout, "oci-layout") : NULL;
 
-	/* Without the marker, the store takes only a new or empty folder. */
+	/* Without the marker, the store takes only a new or empty directory. */
 	if (!marker || access(marker, F_OK) != 0)
 		return true;
 	for (size_t i = 0; i < options->sources.count; i++) {
@@ -177,7 +177,8 @@ void outputs_warn_of_scratch(const struct build_options *options, struct report 
 
 		if (lies_in(scratch, path) && !is_same_file(scratch, path) &&
 		    holds_other_files(scratch, options, &(struct output_files){ 0 }))
-			report_warning(report, "the files in %s are left out, as it is the --scratch folder", scratch);
+			report_warning(report, "the files in %s are left out, as it is the --scratch directory",
+				       scratch);
 	}
 }
 

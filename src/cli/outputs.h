@@ -14,7 +14,7 @@ struct output_files {
  */
 bool outputs_check(const struct build_options *options, const struct output_files *files, struct strings *occupied,
 		   struct error *err);
-/* The --scratch folder is left out of a source, and so are any files that it holds. */
+/* The --scratch directory is left out of a source, and so are any files that it holds. */
 void outputs_warn_of_scratch(const struct build_options *options, struct report *report);
 /* Refuses a path that is a part of an OCI layout. `flag` names it in the error. */
 bool outputs_check_not_in_layout(const char *flag, const char *path, struct error *err);

@@ -8,7 +8,7 @@ static const struct option pull_table[] = {
 	{ "output", 'o', OPTION_TEXT, offsetof(struct pull_options, output), .value_name = "DIR",
 	  .help = "Copy the image to an OCI layout; oci:DIR:TAG also renames it" },
 	{ "extract", 0, OPTION_TEXT, offsetof(struct pull_options, extract), .value_name = "DIR",
-	  .help = "Write the image's files into a new or empty folder" },
+	  .help = "Write the image's files into a new or empty directory" },
 	{ "file", 0, OPTION_TEXT, offsetof(struct pull_options, file), .value_name = "X.sqfs|X.erofs",
 	  .help = "Write the image's files as one filesystem file" },
 	{ "compress", 0, OPTION_TEXT, offsetof(struct pull_options, compress), .value_name = "C[:LEVEL]",
@@ -43,18 +43,18 @@ static void print_result(const struct invocation *invocation, const struct opera
 		print_line("%s", json_string_value(json_object_get(all, "reference")));
 }
 
-static bool pull_to_folder(struct invocation *invocation, const char *folder, struct error *err)
+static bool pull_to_dir(struct invocation *invocation, const char *dir, struct error *err)
 {
 	SCOPED(operand) operand = { 0 };
 	struct dataset_totals totals;
 
 	if (!operand_open(&operand, invocation->operands.items[0], invocation, err) ||
-	    !dataset_extract(operand.image, folder, invocation->report, &totals, err))
+	    !dataset_extract(operand.image, dir, invocation->report, &totals, err))
 		return false;
 	console_end_progress(invocation->report);
 	report_notice(invocation->report, "extracted %s file%s (%s) to %s", text_of_count(totals.files).text,
-		      text_plural(totals.files), text_of_size(totals.bytes).text, folder);
-	print_result(invocation, &operand, &totals, json_pack("{s:o}", "folder", json_of_name(folder)));
+		      text_plural(totals.files), text_of_size(totals.bytes).text, dir);
+	print_result(invocation, &operand, &totals, json_pack("{s:o}", "folder", json_of_name(dir)));
 	return true;
 }
 
@@ -95,7 +95,7 @@ static bool pull_to_file(struct invocation *invocation, struct error *err)
 static bool run_pull(struct invocation *invocation, struct error *err)
 {
 	const struct pull_options *options = invocation->options;
-	const char *folder = options->output ? options->output : options->extract;
+	const char *dir = options->output ? options->output : options->extract;
 
 	if (!!options->output + !!options->extract + !!options->file != 1)
 		return error_of_kind(err, ERROR_USAGE,
@@ -105,7 +105,7 @@ static bool run_pull(struct invocation *invocation, struct error *err)
 		return pull_to_file(invocation, err);
 	if (options->compress)
 		return error_of_kind(err, ERROR_USAGE, "--compress goes only with --file");
-	return options->output ? pull_to_layout(invocation, folder, err) : pull_to_folder(invocation, folder, err);
+	return options->output ? pull_to_layout(invocation, dir, err) : pull_to_dir(invocation, dir, err);
 }
 
 const struct command command_pull = {
@@ -114,9 +114,9 @@ const struct command command_pull = {
 	.summary = "Download an image, as a layout, as files or as one filesystem",
 	.details = IMAGE_HELP
 	"\nEvery byte is verified. With -o, the same command again resumes. With --extract, it succeeds\n"
-	"again if the folder still holds exactly the image's files.",
-	.least_operands = 1,
-	.most_operands = 1,
+	"again if the directory still holds exactly the image's files.",
+	.min_operands = 1,
+	.max_operands = 1,
 	.groups = { { "Options", pull_table } },
 	.options_size = sizeof(struct pull_options),
 	.run = run_pull,

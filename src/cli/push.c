@@ -10,7 +10,7 @@ struct push_options {
 
 static const struct option push_table[] = {
 	{ "chunk-size", 0, OPTION_SIZE, offsetof(struct push_options, chunk_size), .value_name = "N",
-	  .help = "Upload in requests of this size, for a proxy that limits them", .least = 1, .most = 1024 * GiB },
+	  .help = "Upload in requests of this size, for a proxy that limits them", .min = 1, .max = 1024 * GiB },
 	DIGEST_FILE_OPTION(struct push_options),
 	{ 0 },
 };
@@ -21,12 +21,12 @@ static bool run_push(struct invocation *invocation, struct error *err)
 	const char *source = invocation->operands.items[0];
 	SCOPED(reference) target = { 0 };
 
-	/* Without this, a folder's name would be looked up on Docker Hub. */
+	/* Without this, a directory's name would be looked up on Docker Hub. */
 	if (!text_after(source, "oci:")) {
 		error_of_kind(err, ERROR_USAGE, "push takes a layout, written oci:DIR[:TAG], not %s", source);
 		if (is_layout(source, strcspn(source, ":@")))
 			return error_hint(err, "write oci:%s", source);
-		return error_hint(err, "to push a folder of files, run `databake build DIR -t REF --push`");
+		return error_hint(err, "to push a directory of files, run `databake build DIR -t REF --push`");
 	}
 	invocation->store.chunk_size = options->chunk_size;
 	return reference_parse(&target, invocation->operands.items[1], err) &&
@@ -41,8 +41,8 @@ const struct command command_push = {
 	.details =
 		"Digests are kept, and the sibling tag and the provenance come along. A REF without a tag keeps the\n"
 		"layout's. The same command again resumes.",
-	.least_operands = 2,
-	.most_operands = 2,
+	.min_operands = 2,
+	.max_operands = 2,
 	.groups = { { "Options", push_table } },
 	.options_size = sizeof(struct push_options),
 	.run = run_push,

@@ -87,10 +87,11 @@ struct image *operand_files(struct operand *operand, struct report *report, stru
 
 	if (!image_by_ranges(image, &ranged, err))
 		return NULL;
-	if (!ranged && manifest_annotation(image->root.json, ANNOTATION_NATIVE_DIGEST))
-		report_notice(
-			report, "reading whole layers: to fetch only what is asked for, copy the tag %s%s here too",
-			operand->reference.tag ? operand->reference.tag : "TAG", sibling_suffix_of_index(&image->root));
+	if (!ranged && manifest_annotation(image->root.json, ANNOTATION_SIBLING_DIGEST))
+		report_notice(report,
+			      "reading whole layers: to fetch only what is asked for, copy the tag %s%s here too",
+			      operand->reference.tag ? operand->reference.tag : "TAG",
+			      sibling_suffix_for_message(&image->root));
 	return ranged ? ranged : image;
 }
 

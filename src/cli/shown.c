@@ -20,7 +20,7 @@ static void json_set_name(json_t *object, const char *key, const char *name)
 json_t *json_of_node(const struct node *node)
 {
 	static const char *const types[] = {
-		[NODE_FILE] = "file", [NODE_FOLDER] = "folder", [NODE_SYMLINK] = "symlink", [NODE_SPECIAL] = "special"
+		[NODE_FILE] = "file", [NODE_DIR] = "folder", [NODE_SYMLINK] = "symlink", [NODE_SPECIAL] = "special"
 	};
 	json_t *json = json_object();
 

@@ -3,10 +3,10 @@
 
 static bool run_umount(struct invocation *invocation, struct error *err)
 {
-	const char *folder = invocation->operands.items[0];
-	AUTO_JSON json_t *result = json_pack("{s:o}", "folder", json_of_name(folder));
+	const char *dir = invocation->operands.items[0];
+	AUTO_JSON json_t *result = json_pack("{s:o}", "folder", json_of_name(dir));
 
-	if (!mount_remove(folder, invocation->report, err))
+	if (!mount_remove(dir, invocation->report, err))
 		return false;
 	if (invocation->common.json)
 		print_json(result);
@@ -19,7 +19,7 @@ const struct command command_umount = {
 	.summary = "Take a mounted image away",
 	.details =
 		"Its process or loop devices go with it, and so does DIR if `databake mount` made it. The cache stays.",
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = run_umount,
 };

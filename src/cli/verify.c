@@ -62,7 +62,7 @@ const struct command command_verify = {
 	.operands = "IMAGE",
 	.summary = "Read all of an image and check it",
 	.details = IMAGE_HELP "\nExits with 3 if a part is damaged or missing, or if the tag and its sibling disagree.",
-	.least_operands = 1,
-	.most_operands = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = run_verify,
 };

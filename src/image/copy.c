@@ -125,11 +125,11 @@ static bool collect_all(struct copier *copier, const char *name, struct error *e
 	bool has_native = false;
 
 	if (!store_get_manifest(copier->from, name, &root, err) ||
-	    !manifest_get_native(copier->from, &root, &native, &has_native, err))
+	    !manifest_get_sibling(copier->from, &root, &native, &has_native, err))
 		return false;
-	if (!has_native && manifest_annotation(root.json, ANNOTATION_NATIVE_DIGEST))
+	if (!has_native && manifest_annotation(root.json, ANNOTATION_SIBLING_DIGEST))
 		report_notice(copier->report, "the image's %s sibling is not at the source, so it is not copied",
-			      sibling_suffix_of_index(&root));
+			      sibling_suffix_for_message(&root));
 	if (!collect(copier, &root, &copier->image, 0, err) || !collect_referrers(copier, &copier->image, err))
 		return false;
 	return !has_native ||
@@ -211,7 +211,7 @@ static const char *choose_suffix(const struct copier *copier, const char *tag)
 	return NULL;
 }
 
-/* Where a layout does not say from which repository the image came, its folder stands for one. */
+/* Where a layout does not say from which repository the image came, its directory stands for one. */
 static char *origin_of(struct store *store, const char *tag)
 {
 	char *noted = store_get_origin(store, tag);
@@ -219,8 +219,8 @@ static char *origin_of(struct store *store, const char *tag)
 	if (noted)
 		return noted;
 	const struct reference *reference = store_reference(store);
-	AUTO_FREE char *folder = reference->layout ? realpath(reference->layout, NULL) : NULL;
-	AUTO_FREE char *name = folder ? string_format("oci:%s", folder) : reference_format(reference, NULL, NULL);
+	AUTO_FREE char *dir = reference->layout ? realpath(reference->layout, NULL) : NULL;
+	AUTO_FREE char *name = dir ? string_format("oci:%s", dir) : reference_format(reference, NULL, NULL);
 	SCOPED(buffer) origin = { 0 };
 
 	text_add_printable(&origin, name);

@@ -143,7 +143,7 @@ json_t *dataset_describe(struct image *image, struct report *report, struct erro
 			    text_or_null(json_string_value(json_object_get(config, "created"))));
 	json_object_set_new(description, "platforms", describe_platforms(image, config));
 	json_object_set_new(description, "native_digest",
-			    text_or_null(manifest_annotation(image->root.json, ANNOTATION_NATIVE_DIGEST)));
+			    text_or_null(manifest_annotation(image->root.json, ANNOTATION_SIBLING_DIGEST)));
 	json_object_set_new(description, "labels", labels);
 	json_object_set_new(description, "annotations", annotations);
 	json_object_set_new(description, "layers", layers);

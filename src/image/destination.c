@@ -10,7 +10,7 @@
 #include "databake/io/file.h"
 #include "databake/tree/path.h"
 
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
+#define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 #define LOST_AND_FOUND "lost+found"
 #define WORK_INSIDE WORK_PREFIX "in-place"
 
@@ -35,23 +35,23 @@ static bool exists(int at, const char *path)
 
 static bool open_if_there(struct destination *self, struct error *err)
 {
-	self->folder = open(self->path, FOLDER_FLAGS);
-	if (self->folder >= 0)
+	self->dir = open(self->path, DIR_FLAGS);
+	if (self->dir >= 0)
 		return true;
 	if (errno != ENOENT)
-		return error_errno(err, "use %s as a folder", self->path);
+		return error_errno(err, "use %s as a directory", self->path);
 	if (!exists(AT_FDCWD, self->path))
 		return true;
 	/* Another run may have published it just now. */
-	self->folder = open(self->path, FOLDER_FLAGS);
-	return self->folder >= 0 || error_set(err, "%s is a symlink to nothing", self->path);
+	self->dir = open(self->path, DIR_FLAGS);
+	return self->dir >= 0 || error_set(err, "%s is a symlink to nothing", self->path);
 }
 
 static bool look_inside(const struct destination *self, bool *filled, struct error *err)
 {
 	SCOPED(strings) names = { 0 };
 
-	if (!folder_list(self->folder, ".", &names))
+	if (!dir_list(self->dir, ".", &names))
 		return error_errno(err, "list %s", self->path);
 	*filled = false;
 	for (size_t i = 0; i < names.count; i++)
@@ -60,8 +60,8 @@ static bool look_inside(const struct destination *self, bool *filled, struct err
 }
 
 /*
- * Keeps the work folder only if the destination is still absent. One that lies beside an existing destination was left
- * by a run that was killed just after publishing, and is removed.
+ * Keeps the work directory only if the destination is still absent. One that lies beside an existing destination was
+ * left by a run that was killed just after publishing, and is removed.
  */
 static bool claim_beside(struct destination *self, struct report *report, struct error *err)
 {
@@ -71,38 +71,38 @@ static bool claim_beside(struct destination *self, struct report *report, struct
 	AUTO_FREE char *work =
 		string_format("%s" WORK_PREFIX "%.16s", parent, digest_format(&hash).text + DIGEST_HEX_OFFSET);
 
-	if (self->folder >= 0 && !exists(AT_FDCWD, work))
+	if (self->dir >= 0 && !exists(AT_FDCWD, work))
 		return true;
-	if ((*parent && !file_make_folders(parent, 0777, err)) || !work_folder_claim(&self->work, work, report, err) ||
-	    (self->folder < 0 && !open_if_there(self, err)))
+	if ((*parent && !file_make_dirs(parent, 0777, err)) || !work_dir_claim(&self->work, work, report, err) ||
+	    (self->dir < 0 && !open_if_there(self, err)))
 		return false;
-	if (self->folder >= 0)
-		work_folder_release(&self->work);
+	if (self->dir >= 0)
+		work_dir_release(&self->work);
 	return true;
 }
 
-/* A folder that holds files and no work of ours is only read. */
+/* A directory that holds files and no work of ours is only read. */
 static bool claim_inside(struct destination *self, struct report *report, struct error *err)
 {
 	AUTO_FREE char *work = path_join(self->path, WORK_INSIDE);
 
 	if (!look_inside(self, &self->filled, err))
 		return false;
-	if (self->filled && !exists(self->folder, WORK_INSIDE))
+	if (self->filled && !exists(self->dir, WORK_INSIDE))
 		return true;
-	if (!work_folder_claim(&self->work, work, report, err) || !look_inside(self, &self->filled, err))
+	if (!work_dir_claim(&self->work, work, report, err) || !look_inside(self, &self->filled, err))
 		return false;
 	if (self->filled)
-		self->whole = openat(self->work.fd, WORK_KEPT, FOLDER_FLAGS | O_NOFOLLOW);
+		self->whole = openat(self->work.fd, WORK_KEPT, DIR_FLAGS | O_NOFOLLOW);
 	else
-		work_folder_discard(&self->work, WORK_KEPT);
+		work_dir_discard(&self->work, WORK_KEPT);
 	return true;
 }
 
-static int make_subfolder(const char *run, const char *name, struct error *err)
+static int make_subdir(const char *run, const char *name, struct error *err)
 {
 	AUTO_FREE char *path = path_join(run, name);
-	int fd = mkdir(path, 0777) == 0 ? open(path, FOLDER_FLAGS) : -1;
+	int fd = mkdir(path, 0777) == 0 ? open(path, DIR_FLAGS) : -1;
 
 	if (fd < 0)
 		error_errno(err, "make %s", path);
@@ -116,9 +116,9 @@ static bool start_run(struct destination *self, struct error *err)
 	if (!mkdtemp(run))
 		return error_errno(err, "write in %s", self->work.path);
 	self->run = TAKE(run);
-	self->tree = make_subfolder(self->run, "tree", err);
+	self->tree = make_subdir(self->run, "tree", err);
 	if (self->tree >= 0)
-		self->staging = make_subfolder(self->run, "staging", err);
+		self->staging = make_subdir(self->run, "staging", err);
 	return self->staging >= 0;
 }
 
@@ -129,10 +129,10 @@ bool destination_open(struct destination *destination, const char *path, struct 
 	while (length > 1 && path[length - 1] == '/')
 		length--;
 	*destination = (struct destination){
-		.path = string_copy_n(path, length), .folder = -1, .tree = -1, .staging = -1, .whole = -1
+		.path = string_copy_n(path, length), .dir = -1, .tree = -1, .staging = -1, .whole = -1
 	};
 	return open_if_there(destination, err) && claim_beside(destination, report, err) &&
-	       (destination->folder < 0 || claim_inside(destination, report, err)) &&
+	       (destination->dir < 0 || claim_inside(destination, report, err)) &&
 	       (destination->filled || start_run(destination, err));
 }
 
@@ -140,15 +140,15 @@ int destination_root_of(const struct destination *destination, const char *path)
 {
 	if (!destination->filled)
 		return destination->tree;
-	return destination->whole >= 0 && exists(destination->whole, path) ? destination->whole : destination->folder;
+	return destination->whole >= 0 && exists(destination->whole, path) ? destination->whole : destination->dir;
 }
 
-/* Moves all or nothing. An image's lost+found goes last, since it does not show that the folder is filled. */
+/* Moves all or nothing. An image's lost+found goes last, since it does not show that the directory is filled. */
 static bool move_names(const struct destination *self, int from, struct error *err)
 {
 	SCOPED(strings) names = { 0 };
 
-	if (!folder_list(from, ".", &names))
+	if (!dir_list(from, ".", &names))
 		return error_errno(err, "list %s", self->work.path);
 	for (size_t i = 0; i < names.count; i++) {
 		char *name = names.items[i];
@@ -157,11 +157,11 @@ static bool move_names(const struct destination *self, int from, struct error *e
 			names.items[i] = names.items[names.count - 1];
 			names.items[names.count - 1] = name;
 		}
-		if (renameat(from, names.items[i], self->folder, names.items[i]) == 0)
+		if (renameat(from, names.items[i], self->dir, names.items[i]) == 0)
 			continue;
 		error_errno(err, "move %s into %s", names.items[i], self->path);
 		while (i-- > 0)
-			renameat(self->folder, names.items[i], from, names.items[i]);
+			renameat(self->dir, names.items[i], from, names.items[i]);
 		return false;
 	}
 	return true;
@@ -172,28 +172,28 @@ static bool publish_tree(const struct destination *self, struct error *err)
 	AUTO_FREE char *tree = path_join(self->run, "tree");
 	bool filled = false;
 
-	if (self->folder < 0)
+	if (self->dir < 0)
 		return rename(tree, self->path) == 0 || error_errno(err, "move the files to %s", self->path);
 	if (!look_inside(self, &filled, err))
 		return false;
 	if (filled)
 		return error_set(err, "%s is not empty: something else wrote to it during the extraction",
 				 self->path) ||
-		       error_hint(err, "name a folder that nothing else uses");
+		       error_hint(err, "name a directory that nothing else uses");
 	if (renameat(AT_FDCWD, tree, self->work.fd, WORK_KEPT) != 0)
 		return error_errno(err, "move the files to %s", self->path);
 	bool moved = move_names(self, self->tree, err);
 
-	work_folder_discard(&self->work, WORK_KEPT);
+	work_dir_discard(&self->work, WORK_KEPT);
 	return moved;
 }
 
 static void end_work(struct destination *self)
 {
 	if (self->run)
-		work_folder_discard(&self->work, path_name(self->run));
+		work_dir_discard(&self->work, path_name(self->run));
 	free(TAKE(self->run));
-	work_folder_release(&self->work);
+	work_dir_release(&self->work);
 }
 
 bool destination_publish(struct destination *destination, struct error *err)
@@ -203,7 +203,7 @@ bool destination_publish(struct destination *destination, struct error *err)
 	if (destination->whole >= 0) {
 		if (!move_names(destination, destination->whole, err))
 			return false;
-		work_folder_discard(&destination->work, WORK_KEPT);
+		work_dir_discard(&destination->work, WORK_KEPT);
 	}
 	end_work(destination);
 	return true;
@@ -212,7 +212,7 @@ bool destination_publish(struct destination *destination, struct error *err)
 void destination_close(struct destination *destination)
 {
 	end_work(destination);
-	file_release(&destination->folder);
+	file_release(&destination->dir);
 	file_release(&destination->tree);
 	file_release(&destination->staging);
 	file_release(&destination->whole);

@@ -55,7 +55,7 @@ static bool load_layer(void *context, size_t index, struct error *err)
 
 /*
  * A shared layer that meets no changed one gives both images the same, and is not read. All that it can have in common
- * with a changed layer are folders, which lie above an end of its range.
+ * with a changed layer are directories, which lie above an end of its range.
  */
 static bool load_side(struct side *side, struct error *err)
 {

@@ -1,6 +1,6 @@
 /*
- * Nothing can be written outside the destination: paths are clean, every parent is a folder that we made, nothing that
- * exists is replaced, and no symlink exists until all else is written.
+ * Nothing can be written outside the destination: paths are clean, every parent is a directory that we made, nothing
+ * that exists is replaced, and no symlink exists until all else is written.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -39,9 +39,9 @@ static bool time_not_set(struct extractor *self, const struct node *node, struct
 	return true;
 }
 
-static int create_file(int folder, const char *path, const struct node *file)
+static int create_file(int dir, const char *path, const struct node *file)
 {
-	return openat(folder, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->executable ? 0755 : 0644);
+	return openat(dir, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, file->executable ? 0755 : 0644);
 }
 
 /* Takes the descriptor, which is negative if the file did not open. */
@@ -150,7 +150,7 @@ static bool prepare_tree(struct scan_sink *sink, const struct node_list *tree, s
 
 		if (!cancel_check(err))
 			return false;
-		if (node->type == NODE_FOLDER && mkdirat(self->destination.tree, node->path, 0755) != 0)
+		if (node->type == NODE_DIR && mkdirat(self->destination.tree, node->path, 0755) != 0)
 			return error_errno(err, "create %s", node->path);
 		if (node->type == NODE_SPECIAL)
 			report_warning(self->report, "skipped %s: it is a device, pipe or socket", node->path);
@@ -213,20 +213,20 @@ static bool write_or_compare(struct extractor *self, struct scan *scan, struct e
 	return true;
 }
 
-bool dataset_extract(struct image *image, const char *folder, struct report *report, struct dataset_totals *totals,
+bool dataset_extract(struct image *image, const char *dir, struct report *report, struct dataset_totals *totals,
 		     struct error *err)
 {
 	struct extractor self = { .sink = { "extracting", stage_file, prepare_tree, write_file },
 				  .image = image,
 				  .report = report };
 	SCOPED(scan) scan = { .image = image, .report = report };
-	bool ok = destination_open(&self.destination, folder, report, err) && write_or_compare(&self, &scan, err) &&
+	bool ok = destination_open(&self.destination, dir, report, err) && write_or_compare(&self, &scan, err) &&
 		  set_times(&self, &scan.tree, err) && destination_publish(&self.destination, err);
 
 	destination_close(&self.destination);
 	/* This may fail, as the top of a volume is often another user's. */
 	if (ok)
-		utimensat(AT_FDCWD, folder, ONLY_MTIME(FILE_TIME_FIXED), 0);
+		utimensat(AT_FDCWD, dir, ONLY_MTIME(FILE_TIME_FIXED), 0);
 	*totals = scan.totals;
 	return ok;
 }

@@ -42,7 +42,7 @@ struct comparison {
 static bool refuse(struct comparison *self, const char *path, const char *fault, struct error *err)
 {
 	error_set(err, "%s is not empty, and is not this image's tree: %s %s", self->destination->path, path, fault);
-	error_hint(err, "name a new or empty folder; to extract another version here, remove the old one first");
+	error_hint(err, "name a new or empty directory; to extract another version here, remove the old one first");
 	pthread_mutex_lock(&self->lock);
 	if (!self->refused)
 		self->refusal = *err;
@@ -167,19 +167,19 @@ static bool check_symlink(struct comparison *self, int root, const struct node *
 	return strcmp(target, link->target) == 0 || refuse(self, link->path, "has another target", err);
 }
 
-/* Whether the folder holds only names of the tree. A name that has yet to be moved in must not be taken. */
-static bool check_names(struct comparison *self, const struct node_list *tree, int root, const char *folder,
+/* Whether the directory holds only names of the tree. A name that has yet to be moved in must not be taken. */
+static bool check_names(struct comparison *self, const struct node_list *tree, int root, const char *dir,
 			struct error *err)
 {
 	SCOPED(strings) names = { 0 };
 
-	if (!folder_list(root, *folder ? folder : ".", &names))
-		return unreadable(self, folder, err);
+	if (!dir_list(root, *dir ? dir : ".", &names))
+		return unreadable(self, dir, err);
 	for (size_t i = 0; i < names.count; i++) {
-		AUTO_FREE char *path = path_join(folder, names.items[i]);
+		AUTO_FREE char *path = path_join(dir, names.items[i]);
 		const struct node *node = node_list_find(tree, path);
 
-		if (root == self->destination->folder && destination_ignores(path))
+		if (root == self->destination->dir && destination_ignores(path))
 			continue;
 		if (!node || node->type == NODE_SPECIAL || destination_root_of(self->destination, path) != root)
 			return refuse(self, path, "is not from the image", err);
@@ -189,7 +189,7 @@ static bool check_names(struct comparison *self, const struct node_list *tree, i
 
 static bool check_node(void *context, size_t index, struct error *err)
 {
-	static const mode_t types[] = { [NODE_FILE] = S_IFREG, [NODE_FOLDER] = S_IFDIR, [NODE_SYMLINK] = S_IFLNK };
+	static const mode_t types[] = { [NODE_FILE] = S_IFREG, [NODE_DIR] = S_IFDIR, [NODE_SYMLINK] = S_IFLNK };
 	struct comparison *self = context;
 	const struct node *node = self->tree->items[index];
 	int root = destination_root_of(self->destination, node->path);
@@ -204,7 +204,7 @@ static bool check_node(void *context, size_t index, struct error *err)
 							   : unreadable(self, node->path, err);
 	if ((status.st_mode & S_IFMT) != types[node->type])
 		return refuse(self, node->path, "has another type", err);
-	if (node->type == NODE_FOLDER)
+	if (node->type == NODE_DIR)
 		return check_names(self, self->tree, root, node->path, err);
 	return node->type == NODE_FILE ? check_file(self, node, &status, err) : check_symlink(self, root, node, err);
 }
@@ -217,12 +217,12 @@ static bool check_tree(struct scan_sink *sink, const struct node_list *tree, str
 	self->tree = tree;
 	if (self->members.count)
 		qsort(self->members.items, self->members.count, sizeof(struct member), compare_members);
-	return destination_check_tree(tree, err) && check_names(self, tree, destination->folder, "", err) &&
+	return destination_check_tree(tree, err) && check_names(self, tree, destination->dir, "", err) &&
 	       (destination->whole < 0 || check_names(self, tree, destination->whole, "", err)) &&
 	       pool_each(machine_cores(), tree->count, check_node, self, err);
 }
 
-/* Listing a tar layer takes a whole download. The sibling's listing can refuse a folder of other files without one. */
+/* Listing a tar layer takes a whole download. The sibling's listing can refuse other files without one. */
 static bool check_by_sibling(struct comparison *self, struct image *image, struct error *err)
 {
 	SCOPED(node_list) owner = { 0 };
@@ -235,7 +235,7 @@ static bool check_by_sibling(struct comparison *self, struct image *image, struc
 	    !(root = image_find(sibling, "/", true, &owner, &ignored)) ||
 	    !image_list(sibling, root, false, &top, &ignored))
 		return true;
-	return check_names(self, &top, self->destination->folder, "", err);
+	return check_names(self, &top, self->destination->dir, "", err);
 }
 
 bool extracted_check(struct scan *scan, const struct destination *destination, struct error *err)

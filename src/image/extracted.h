@@ -1,4 +1,4 @@
-/* This tells whether a folder that is not empty already holds the files of an image, from an earlier extraction. */
+/* This tells whether a directory that is not empty already holds the files of an image, from an earlier extraction. */
 #pragma once
 
 #include <sys/stat.h>

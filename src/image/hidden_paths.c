@@ -18,7 +18,7 @@ void hidden_paths_add(struct hidden_paths *hidden, const struct node_list *layer
 		hidden->hashes = HASH_SET(uint64_t);
 	for (size_t i = 0; i < layer->count; i++) {
 		const struct node *node = layer->items[i];
-		uint64_t hash = hash_of(node->path, strlen(node->path), node->type != NODE_FOLDER || node->opaque);
+		uint64_t hash = hash_of(node->path, strlen(node->path), node->type != NODE_DIR || node->opaque);
 
 		if (!has(hidden, hash))
 			hash_table_add(&hidden->hashes, &hash);

@@ -108,7 +108,7 @@ bool image_open_sibling(const struct image *image, struct image **sibling, struc
 	bool found;
 
 	*sibling = NULL;
-	if (!manifest_get_native(image->store, &image->root, &sibling_root, &found, err))
+	if (!manifest_get_sibling(image->store, &image->root, &sibling_root, &found, err))
 		return false;
 	if (found)
 		*sibling = image_of_document(image->store, &sibling_root, err);

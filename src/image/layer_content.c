@@ -19,7 +19,7 @@ static ssize_t content_read(struct reader *reader, void *data, size_t size, stru
 	ssize_t got = reader_read(self->output, data, size, err);
 
 	if (got < 0)
-		layer_reader_blame(self->layer, err);
+		layer_reader_wrap_error(self->layer, err);
 	return got;
 }
 
@@ -92,7 +92,7 @@ struct reader *layer_reader_read_on(struct layer_reader *layer, struct reader *p
 	else
 		self->output = self->bytes = filesystem_read(layer->filesystem, file);
 	if (!self->output)
-		layer_reader_blame(layer, err);
+		layer_reader_wrap_error(layer, err);
 	return content_finish(self);
 }
 
@@ -160,7 +160,7 @@ bool layer_reader_visit(struct layer_reader *layer, struct node *const *files, s
 		while (end < count && follows_closely(files[end - 1], files[end]))
 			end++;
 		if (!visit_run(layer, files, first, end, visit, context, err))
-			return layer_reader_blame(layer, err);
+			return layer_reader_wrap_error(layer, err);
 	}
 	return true;
 }

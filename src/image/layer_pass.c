@@ -124,7 +124,7 @@ bool layer_visit_packed(struct layer_reader *layer, struct node *const *files, s
 {
 	SCOPED(pass) pass = { .layer = layer };
 
-	return visit_files(&pass, files, count, visit, context, err) || layer_reader_blame(layer, err);
+	return visit_files(&pass, files, count, visit, context, err) || layer_reader_wrap_error(layer, err);
 }
 
 bool layer_reader_pass(struct layer_reader *layer, const struct node_list *files, file_visitor *visit, void *context,
@@ -133,5 +133,5 @@ bool layer_reader_pass(struct layer_reader *layer, const struct node_list *files
 	SCOPED(pass) pass = { .layer = layer, .progress = progress };
 
 	return (visit_files(&pass, files->items, files->count, visit, context, err) && read_gaps(&pass, err)) ||
-	       layer_reader_blame(layer, err);
+	       layer_reader_wrap_error(layer, err);
 }

@@ -58,7 +58,7 @@ void layer_reader_close(struct layer_reader *layer)
 	free(layer);
 }
 
-bool layer_blame(const struct layer_info *layer, struct error *err)
+bool layer_wrap_error(const struct layer_info *layer, struct error *err)
 {
 	/* To those who ask for a path, ERROR_MISSING would say that the image has no such file. */
 	if (err->kind == ERROR_MISSING)
@@ -69,9 +69,9 @@ bool layer_blame(const struct layer_info *layer, struct error *err)
 	return !strstr(err->message, name) && error_wrap(err, "%s", name);
 }
 
-bool layer_reader_blame(const struct layer_reader *layer, struct error *err)
+bool layer_reader_wrap_error(const struct layer_reader *layer, struct error *err)
 {
-	return layer_blame(&layer->info, err);
+	return layer_wrap_error(&layer->info, err);
 }
 
 static struct reader *open_stored(void *context, struct byte_range range, double deadline, struct error *err)
@@ -92,7 +92,7 @@ static bool open_blob(struct layer_reader *layer, struct error *err)
 struct checked_blob *layer_reader_blob(struct layer_reader *layer, struct error *err)
 {
 	pthread_mutex_lock(&layer->lock);
-	bool ok = open_blob(layer, err) || layer_reader_blame(layer, err);
+	bool ok = open_blob(layer, err) || layer_reader_wrap_error(layer, err);
 
 	pthread_mutex_unlock(&layer->lock);
 	return ok ? layer->blob : NULL;
@@ -196,8 +196,8 @@ static bool find_child(struct layer_reader *layer, const struct node *parent, co
 	if (!found)
 		return true;
 	*child = filesystem_add(filesystem, id, &(struct node){ .path = path, .layer = layer->position }, owner, err);
-	if (*child && !parent && (*child)->type != NODE_FOLDER)
-		return error_of_kind(err, ERROR_DAMAGED, "the root is not a folder");
+	if (*child && !parent && (*child)->type != NODE_DIR)
+		return error_of_kind(err, ERROR_DAMAGED, "the root is not a directory");
 	return *child != NULL;
 }
 
@@ -213,10 +213,10 @@ static bool descend(struct layer_reader *layer, const char *path, struct node_li
 
 		if (!node)
 			return true;
-		probe->hides_lower |= node->opaque || node->type != NODE_FOLDER;
+		probe->hides_lower |= node->opaque || node->type != NODE_DIR;
 		if (!*rest && node->type != NODE_WHITEOUT)
 			probe->node = node;
-		if (!*rest || node->type != NODE_FOLDER)
+		if (!*rest || node->type != NODE_DIR)
 			return true;
 		buffer_add(&prefix, rest, 1 + strcspn(rest + 1, "/"));
 	}
@@ -230,32 +230,32 @@ bool layer_reader_probe(struct layer_reader *layer, const char *path, struct nod
 	bool ok = open_locked(layer, NULL, NULL, err);
 
 	pthread_mutex_unlock(&layer->lock);
-	return (ok && descend(layer, path, owner, probe, err)) || layer_reader_blame(layer, err);
+	return (ok && descend(layer, path, owner, probe, err)) || layer_reader_wrap_error(layer, err);
 }
 
-static bool walk(struct layer_reader *layer, const struct node *folder, bool recursive, struct node_list *into,
+static bool walk(struct layer_reader *layer, const struct node *dir, bool recursive, struct node_list *into,
 		 struct error *err)
 {
-	bool everything = recursive && !folder->path[0];
+	bool everything = recursive && !dir->path[0];
 	bool ok = (!everything || prefetch_metadata(layer, UINT64_MAX, err)) &&
-		  filesystem_walk(layer->filesystem, folder, recursive, into, err) && charge_names(layer, into, err);
+		  filesystem_walk(layer->filesystem, dir, recursive, into, err) && charge_names(layer, into, err);
 
 	/* Otherwise the caches of a hundred layers would add up. */
 	checked_blob_drop_cache(layer->blob);
 	return ok;
 }
 
-bool layer_reader_list(struct layer_reader *layer, struct node *folder, bool recursive, struct node_list *into,
+bool layer_reader_list(struct layer_reader *layer, struct node *dir, bool recursive, struct node_list *into,
 		       struct error *err)
 {
 	const struct node_list *all = &layer->listing;
-	size_t length = strlen(folder->path);
+	size_t length = strlen(dir->path);
 
-	LIST_PUSH(into, folder);
+	LIST_PUSH(into, dir);
 	if (layer->filesystem)
-		return walk(layer, folder, recursive, into, err) || layer_reader_blame(layer, err);
-	for (size_t i = node_list_position(all, folder->path) + 1;
-	     i < all->count && path_is_beneath(all->items[i]->path, folder->path); i++)
+		return walk(layer, dir, recursive, into, err) || layer_reader_wrap_error(layer, err);
+	for (size_t i = node_list_position(all, dir->path) + 1;
+	     i < all->count && path_is_beneath(all->items[i]->path, dir->path); i++)
 		if (recursive || !strchr(all->items[i]->path + length + 1, '/'))
 			LIST_PUSH(into, all->items[i]);
 	return true;
@@ -272,7 +272,7 @@ const struct node_list *layer_reader_load(struct layer_reader *layer, const stru
 		layer->loaded = find_child(layer, NULL, "", &layer->listing, &root, err) &&
 				walk(layer, root, true, &layer->listing, err);
 	}
-	bool ok = (layer->loaded && charge_content(layer, err)) || layer_reader_blame(layer, err);
+	bool ok = (layer->loaded && charge_content(layer, err)) || layer_reader_wrap_error(layer, err);
 
 	pthread_mutex_unlock(&layer->lock);
 	return ok ? &layer->listing : NULL;

@@ -29,7 +29,7 @@ struct layer_reader *layer_reader_new(struct store *store, const struct layer_in
 void layer_reader_close(struct layer_reader *layer);
 DEFINE_AUTO(layer_reader, layer_reader_close)
 /* Puts the layer's name before the error, and returns false. */
-bool layer_reader_blame(const struct layer_reader *layer, struct error *err);
+bool layer_reader_wrap_error(const struct layer_reader *layer, struct error *err);
 
 /* What one layer says of a path. */
 struct probe {
@@ -39,8 +39,8 @@ struct probe {
 /* The node belongs to `owner` or to the layer. Follows no symlink. */
 bool layer_reader_probe(struct layer_reader *layer, const char *path, struct node_list *owner, struct probe *probe,
 			struct error *err);
-/* Appends a folder that a probe gave, then what is in or beneath it. */
-bool layer_reader_list(struct layer_reader *layer, struct node *folder, bool recursive, struct node_list *into,
+/* Appends a directory that a probe gave, then what is in or beneath it. */
+bool layer_reader_list(struct layer_reader *layer, struct node *dir, bool recursive, struct node_list *into,
 		       struct error *err);
 /*
  * Everything in the layer from its root on, in path order, which the layer keeps. `scan` may be NULL; it applies to a

@@ -40,7 +40,7 @@ bool image_ask_path_index(struct image *image, const char *path, bool *holds, st
 	memset(holds, 0, image->layer_count * sizeof(*holds));
 	return blob && (path_index_lookup(checked_blob_ranged(blob), image->layers[last].index_offset, path, holds,
 					  image->layer_count, err) ||
-			layer_reader_blame(image->readers[last], err));
+			layer_reader_wrap_error(image->readers[last], err));
 }
 
 bool image_choose_layers(struct image *image, const char *path, bool *opens, struct error *err)
@@ -63,8 +63,8 @@ bool image_choose_layers(struct image *image, const char *path, bool *opens, str
 bool node_list_add_ancestors(struct node_list *listing, const char *path, uint32_t layer, struct error *err)
 {
 	for (const char *end = path; end; end = *end ? strchr(end + 1, '/') : NULL) {
-		AUTO_FREE char *folder = string_copy_n(path, end - path);
-		struct node node = { .path = folder, .layer = layer, .type = NODE_FOLDER };
+		AUTO_FREE char *dir = string_copy_n(path, end - path);
+		struct node node = { .path = dir, .layer = layer, .type = NODE_DIR };
 
 		if (!node_list_add(listing, &node, UINT64_MAX, err))
 			return false;
@@ -72,10 +72,10 @@ bool node_list_add_ancestors(struct node_list *listing, const char *path, uint32
 	return true;
 }
 
-/* Both ends of the range lie beneath the folder, so the layer has it without being asked. */
-static bool lies_within(const struct layer_info *layer, const char *folder)
+/* Both ends of the range lie beneath the directory, so the layer has it without being asked. */
+static bool lies_within(const struct layer_info *layer, const char *dir)
 {
-	return layer->ours && path_is_beneath(layer->first, folder) && path_is_beneath(layer->last, folder);
+	return layer->ours && path_is_beneath(layer->first, dir) && path_is_beneath(layer->last, dir);
 }
 
 /* A clean path, with no symlink followed. *found is NULL when it is absent. */
@@ -84,14 +84,14 @@ static bool find_exactly(struct image *image, const char *path, struct node_list
 {
 	AUTO_FREE bool *opens = memory_zeroed(image->layer_count + 1, sizeof(bool));
 	SCOPED(node_list) passed = { 0 };
-	struct node folder = { .path = path, .type = NODE_FOLDER };
-	struct probe probe = { .node = *path ? NULL : &folder };
+	struct node dir = { .path = path, .type = NODE_DIR };
+	struct probe probe = { .node = *path ? NULL : &dir };
 
 	if (!cancel_check(err) || !image_choose_layers(image, path, opens, err))
 		return false;
 	for (size_t i = image->layer_count; !probe.node && !probe.hides_lower && i-- > 0;) {
 		if (opens[i] && lies_within(&image->layers[i], path))
-			probe.node = &folder;
+			probe.node = &dir;
 		else if (opens[i] && !layer_reader_probe(image->readers[i], path, &passed, &probe, err))
 			return false;
 	}
@@ -174,7 +174,7 @@ static bool look_up(void *context, const char *path, const char *rest, struct pa
 		return absent(search, err);
 	const struct node *node = search->deepest;
 
-	info->is_directory = node->type == NODE_FOLDER || strcmp(node->path, path) != 0;
+	info->is_directory = node->type == NODE_DIR || strcmp(node->path, path) != 0;
 	if (!info->is_directory && node->type == NODE_SYMLINK) {
 		info->target = string_copy(node->target);
 		search->met_symlink = true;
@@ -207,9 +207,9 @@ struct layer_part {
 	bool hides_lower;
 };
 
-struct folder_query {
+struct dir_query {
 	struct image *image;
-	const char *folder;
+	const char *dir;
 	bool recursive;
 	bool *opens;
 	struct layer_part *parts;
@@ -217,7 +217,7 @@ struct folder_query {
 
 static bool list_layer(void *context, size_t index, struct error *err)
 {
-	struct folder_query *query = context;
+	struct dir_query *query = context;
 	const struct layer_info *info = &query->image->layers[index];
 	struct layer_reader *layer = query->image->readers[index];
 	struct layer_part *part = &query->parts[index];
@@ -225,11 +225,11 @@ static bool list_layer(void *context, size_t index, struct error *err)
 
 	if (!query->opens[index])
 		return true;
-	/* A layer that lies within one subfolder adds only that name, which its range gives away. */
-	if (!query->recursive && lies_within(info, query->folder)) {
-		const char *slash = strchr(info->first + strlen(query->folder) + 1, '/');
+	/* A layer that lies within one subdirectory adds only that name, which its range gives away. */
+	if (!query->recursive && lies_within(info, query->dir)) {
+		const char *slash = strchr(info->first + strlen(query->dir) + 1, '/');
 		AUTO_FREE char *child = slash ? string_copy_n(info->first, slash - info->first) : NULL;
-		struct node node = { .path = query->folder, .layer = index, .type = NODE_FOLDER };
+		struct node node = { .path = query->dir, .layer = index, .type = NODE_DIR };
 
 		if (child && lies_within(info, child)) {
 			if (!node_list_add(&part->nodes, &node, UINT64_MAX, err))
@@ -238,20 +238,19 @@ static bool list_layer(void *context, size_t index, struct error *err)
 			return node_list_add(&part->nodes, &node, UINT64_MAX, err) != NULL;
 		}
 	}
-	if (!layer_reader_probe(layer, query->folder, &part->passed, &probe, err))
+	if (!layer_reader_probe(layer, query->dir, &part->passed, &probe, err))
 		return false;
 	part->hides_lower = probe.hides_lower;
-	return !probe.node || probe.node->type != NODE_FOLDER ||
+	return !probe.node || probe.node->type != NODE_DIR ||
 	       layer_reader_list(layer, probe.node, query->recursive, &part->nodes, err);
 }
 
-bool image_list(struct image *image, const struct node *folder, bool recursive, struct node_list *into,
-		struct error *err)
+bool image_list(struct image *image, const struct node *dir, bool recursive, struct node_list *into, struct error *err)
 {
 	AUTO_FREE bool *opens = memory_zeroed(image->layer_count + 1, sizeof(bool));
 	AUTO_FREE struct layer_part *parts = memory_zeroed(image->layer_count + 1, sizeof(*parts));
-	struct folder_query query = { image, folder->path, recursive, opens, parts };
-	bool ok = image_choose_layers(image, folder->path, opens, err) &&
+	struct dir_query query = { image, dir->path, recursive, opens, parts };
+	bool ok = image_choose_layers(image, dir->path, opens, err) &&
 		  pool_each(store_workers(image->store), image->layer_count, list_layer, &query, err);
 	size_t lowest = 0;
 
@@ -267,5 +266,5 @@ bool image_list(struct image *image, const struct node *folder, bool recursive, 
 		node_list_release(&parts[i].nodes);
 	}
 	node_list_overlay(into);
-	return ok && (into->count || node_list_add(into, folder, UINT64_MAX, err));
+	return ok && (into->count || node_list_add(into, dir, UINT64_MAX, err));
 }

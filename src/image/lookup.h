@@ -10,5 +10,5 @@ bool image_has_path_index(const struct image *image);
 bool image_choose_layers(struct image *image, const char *path, bool *opens, struct error *err);
 /* As the path index alone has it: sets holds[i] for each layer that may have `path`. */
 bool image_ask_path_index(struct image *image, const char *path, bool *holds, struct error *err);
-/* Adds the root and every folder above `path`, as nodes of that layer. */
+/* Adds the root and every directory above `path`, as nodes of that layer. */
 bool node_list_add_ancestors(struct node_list *listing, const char *path, uint32_t layer, struct error *err);

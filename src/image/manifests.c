@@ -43,10 +43,10 @@ bool manifest_get_child(struct store *store, const json_t *descriptor, struct do
 	       error_of_kind(err, ERROR_DAMAGED, "manifest %s is not of the size that its index gives", name.text);
 }
 
-bool manifest_get_native(struct store *store, const struct document *root, struct document *sibling_root, bool *found,
-			 struct error *err)
+bool manifest_get_sibling(struct store *store, const struct document *root, struct document *sibling_root, bool *found,
+			  struct error *err)
 {
-	const char *name = manifest_annotation(root->json, ANNOTATION_NATIVE_DIGEST);
+	const char *name = manifest_annotation(root->json, ANNOTATION_SIBLING_DIGEST);
 	struct digest digest;
 
 	*found = false;

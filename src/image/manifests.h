@@ -18,8 +18,8 @@ bool manifest_get_if_any(struct store *store, const char *tag, struct document *
 /* The manifest that a descriptor names, checked against its digest and size. An absent one is ERROR_MISSING. */
 bool manifest_get_child(struct store *store, const json_t *descriptor, struct document *child, struct error *err);
 /* The filesystem sibling that an index names. It is only a hint, so *found is false when it is not there. */
-bool manifest_get_native(struct store *store, const struct document *root, struct document *sibling_root, bool *found,
-			 struct error *err);
+bool manifest_get_sibling(struct store *store, const struct document *root, struct document *sibling_root, bool *found,
+			  struct error *err);
 /* A manifest's config, as a new reference: JSON null where it is an artifact's and not an image's. */
 json_t *manifest_get_config(struct store *store, const struct document *manifest, struct error *err);
 

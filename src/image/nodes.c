@@ -11,7 +11,7 @@ void node_list_add_files(struct node_list *files, const struct node_list *listin
 bool tree_add_node(struct tree *tree, const struct node *node)
 {
 	static const uint8_t types[] = {
-		[NODE_FILE] = ENTRY_FILE, [NODE_FOLDER] = ENTRY_FOLDER, [NODE_SYMLINK] = ENTRY_SYMLINK
+		[NODE_FILE] = ENTRY_FILE, [NODE_DIR] = ENTRY_DIR, [NODE_SYMLINK] = ENTRY_SYMLINK
 	};
 	bool is_file = node->type == NODE_FILE;
 

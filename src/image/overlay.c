@@ -19,7 +19,7 @@ struct overlay *overlay_open(const struct overlay_options *options)
 	overlay->filesystems = memory_zeroed(image->layer_count + 1, sizeof(*overlay->filesystems));
 	overlay->memory = options->memory;
 	overlay->indexed = image_has_path_index(image);
-	folder_table_init(&overlay->folders, image, options->folder_bytes);
+	dir_table_init(&overlay->dirs, image, options->dir_bytes);
 	return overlay;
 }
 
@@ -28,7 +28,7 @@ void overlay_close(struct overlay *overlay)
 	for (size_t i = 0; i < overlay->image->layer_count; i++)
 		if (overlay->filesystems[i])
 			filesystem_close(overlay->filesystems[i]);
-	folder_table_release(&overlay->folders);
+	dir_table_release(&overlay->dirs);
 	free(overlay->filesystems);
 	free(overlay);
 }
@@ -42,7 +42,7 @@ struct filesystem *overlay_layer(struct overlay *overlay, size_t layer, struct e
 	AUTO(filesystem) *opened = layer_filesystem(&overlay->image->layers[layer], overlay->blobs[layer], err);
 
 	if (!opened) {
-		layer_blame(&overlay->image->layers[layer], err);
+		layer_wrap_error(&overlay->image->layers[layer], err);
 		return NULL;
 	}
 	filesystem_share_blocks(opened, overlay->memory, &overlay->image->layers[layer]);
@@ -50,7 +50,7 @@ struct filesystem *overlay_layer(struct overlay *overlay, size_t layer, struct e
 }
 
 /* With no name, the layer's root. */
-static bool find_in_layer(struct overlay *overlay, uint32_t layer, uint64_t folder, const char *name, struct node *node,
+static bool find_in_layer(struct overlay *overlay, uint32_t layer, uint64_t dir, const char *name, struct node *node,
 			  bool *found, struct error *err)
 {
 	struct filesystem *filesystem = overlay_layer(overlay, layer, err);
@@ -60,21 +60,21 @@ static bool find_in_layer(struct overlay *overlay, uint32_t layer, uint64_t fold
 	uint64_t id = filesystem->root;
 
 	*found = true;
-	if ((name && !filesystem->find(filesystem, folder, name, &id, found, err)) ||
+	if ((name && !filesystem->find(filesystem, dir, name, &id, found, err)) ||
 	    (*found && !filesystem->stat(filesystem, id, node, err)))
-		return layer_blame(&overlay->image->layers[layer], err);
+		return layer_wrap_error(&overlay->image->layers[layer], err);
 	node->layer = layer;
 	return true;
 }
 
 static int by_falling_layer(const void *layer, const void *part)
 {
-	return (int)((const struct folder_part *)part)->layer - (int)*(const uint32_t *)layer;
+	return (int)((const struct dir_part *)part)->layer - (int)*(const uint32_t *)layer;
 }
 
-bool overlay_resolve(struct overlay *overlay, struct folder *folder, struct folder_part *part, struct error *err)
+bool overlay_resolve(struct overlay *overlay, struct dir *dir, struct dir_part *part, struct error *err)
 {
-	struct folder *parent = folder->parent;
+	struct dir *parent = dir->parent;
 	struct node node = { 0 };
 	unsigned state = PART_KNOWN;
 	bool found = false;
@@ -82,21 +82,21 @@ bool overlay_resolve(struct overlay *overlay, struct folder *folder, struct fold
 	if (part->state)
 		return true;
 	if (parent) {
-		struct folder_part *above =
+		struct dir_part *above =
 			bsearch(&part->layer, parent->parts, parent->part_count, sizeof(*part), by_falling_layer);
 
 		if (!overlay_resolve(overlay, parent, above, err))
 			return false;
 		state |= above->state & PART_HIDES_LOWER;
 		if (above->state & PART_PRESENT &&
-		    !find_in_layer(overlay, part->layer, above->id, path_name(folder->path), &node, &found, err))
+		    !find_in_layer(overlay, part->layer, above->id, path_name(dir->path), &node, &found, err))
 			return false;
 	} else if (!find_in_layer(overlay, part->layer, 0, NULL, &node, &found, err)) {
 		return false;
 	}
-	if (found && node.type == NODE_FOLDER)
+	if (found && node.type == NODE_DIR)
 		state |= PART_PRESENT;
-	if (found && (node.type != NODE_FOLDER || node.opaque))
+	if (found && (node.type != NODE_DIR || node.opaque))
 		state |= PART_HIDES_LOWER;
 	part->id = node.id;
 	part->state = state;
@@ -114,36 +114,36 @@ bool overlay_ask_index(struct overlay *overlay, const char *path, bool **holds, 
 
 	*holds = memory_zeroed(count, sizeof(bool));
 	return path_index_lookup(overlay->blobs[count - 1], last->index_offset, path, *holds, count, err) ||
-	       layer_blame(last, err);
+	       layer_wrap_error(last, err);
 }
 
-/* A member lies beneath the path, so the layer has that folder without being asked. */
-static bool shows_folder(const struct layer_info *layer, const char *path)
+/* A member lies beneath the path, so the layer has that directory without being asked. */
+static bool shows_dir(const struct layer_info *layer, const char *path)
 {
 	return layer->ours && (path_is_beneath(layer->first, path) || path_is_beneath(layer->last, path));
 }
 
-bool overlay_search(struct overlay *overlay, struct folder *folder, size_t parts, const char *path, struct node *node,
+bool overlay_search(struct overlay *overlay, struct dir *dir, size_t parts, const char *path, struct node *node,
 		    bool *found, struct error *err)
 {
 	AUTO_FREE bool *holds = NULL;
 
 	*found = false;
-	for (struct folder_part *part = folder->parts; !*found && part < folder->parts + parts; part++) {
+	for (struct dir_part *part = dir->parts; !*found && part < dir->parts + parts; part++) {
 		const struct layer_info *layer = &overlay->image->layers[part->layer];
 
 		if ((holds && !holds[part->layer]) || !layer_may_affect(layer, path))
 			continue;
-		if (shows_folder(layer, path)) {
-			*node = (struct node){ .type = NODE_FOLDER };
+		if (shows_dir(layer, path)) {
+			*node = (struct node){ .type = NODE_DIR };
 			*found = true;
 			break;
 		}
-		if (!holds && folder->part_count > 1 && !overlay_ask_index(overlay, path, &holds, err))
+		if (!holds && dir->part_count > 1 && !overlay_ask_index(overlay, path, &holds, err))
 			return false;
 		if (holds && !holds[part->layer])
 			continue;
-		if (!overlay_resolve(overlay, folder, part, err) ||
+		if (!overlay_resolve(overlay, dir, part, err) ||
 		    (part->state & PART_PRESENT &&
 		     !find_in_layer(overlay, part->layer, part->id, path_name(path), node, found, err)))
 			return false;
@@ -160,12 +160,12 @@ static uint32_t time_of(const struct overlay *overlay, const struct node *node)
 }
 
 /* The number of a file or symlink is its layer and its id, so nothing need be kept of it. */
-bool overlay_entry_of(struct overlay *overlay, struct folder *parent, const char *path, const struct node *node,
+bool overlay_entry_of(struct overlay *overlay, struct dir *parent, const char *path, const struct node *node,
 		      struct overlay_entry *entry, struct error *err)
 {
 	*entry = (struct overlay_entry){ .type = node->type, .mtime = time_of(overlay, node) };
-	if (node->type == NODE_FOLDER) {
-		entry->number = folder_table_hold(&overlay->folders, overlay->image, parent, path, err);
+	if (node->type == NODE_DIR) {
+		entry->number = dir_table_hold(&overlay->dirs, overlay->image, parent, path, err);
 		return entry->number != 0;
 	}
 	if (node->type == NODE_FILE || node->type == NODE_SYMLINK) {
@@ -176,10 +176,10 @@ bool overlay_entry_of(struct overlay *overlay, struct folder *parent, const char
 	return true;
 }
 
-bool overlay_find(struct overlay *overlay, uint64_t folder, const char *name, struct overlay_entry *entry,
+bool overlay_find(struct overlay *overlay, uint64_t dir, const char *name, struct overlay_entry *entry,
 		  struct error *err)
 {
-	struct folder *parent = folder_table_get(&overlay->folders, folder, err);
+	struct dir *parent = dir_table_get(&overlay->dirs, dir, err);
 	struct node node = { 0 };
 	bool found;
 
@@ -188,7 +188,7 @@ bool overlay_find(struct overlay *overlay, uint64_t folder, const char *name, st
 		return false;
 	AUTO_FREE char *path = path_join(parent->path, name);
 
-	/* The limit also ends a folder that contains itself. */
+	/* The limit also ends a directory that contains itself. */
 	if (strlen(path) > PATH_LENGTH_LIMIT)
 		return true;
 	if (!overlay_search(overlay, parent, parent->part_count, path, &node, &found, err) ||
@@ -197,21 +197,21 @@ bool overlay_find(struct overlay *overlay, uint64_t folder, const char *name, st
 	return true;
 }
 
-static bool is_folder(uint64_t number)
+static bool is_dir(uint64_t number)
 {
-	return number == OVERLAY_ROOT || number & FOLDER_BIT;
+	return number == OVERLAY_ROOT || number & DIR_BIT;
 }
 
 void overlay_forget(struct overlay *overlay, uint64_t number, uint64_t times)
 {
-	if (is_folder(number))
-		folder_table_forget(&overlay->folders, number, times);
+	if (is_dir(number))
+		dir_table_forget(&overlay->dirs, number, times);
 }
 
-uint64_t overlay_parent(struct overlay *overlay, uint64_t folder)
+uint64_t overlay_parent(struct overlay *overlay, uint64_t dir)
 {
 	struct error ignored;
-	const struct folder *found = folder_table_get(&overlay->folders, folder, &ignored);
+	const struct dir *found = dir_table_get(&overlay->dirs, dir, &ignored);
 
 	return found && found->parent ? found->parent->number : OVERLAY_ROOT;
 }
@@ -227,7 +227,7 @@ struct filesystem *overlay_locate(struct overlay *overlay, uint64_t number, stru
 	struct filesystem *filesystem = overlay_layer(overlay, layer, err);
 
 	if (filesystem && !filesystem->stat(filesystem, number & ID_MASK, node, err)) {
-		layer_blame(&overlay->image->layers[layer], err);
+		layer_wrap_error(&overlay->image->layers[layer], err);
 		return NULL;
 	}
 	node->layer = layer;
@@ -261,14 +261,14 @@ bool overlay_read(struct overlay *overlay, const struct node *file, struct byte_
 		  void *context, struct error *err)
 {
 	return read_content(overlay, file, range, receive, context, err) ||
-	       layer_blame(&overlay->image->layers[file->layer], err);
+	       layer_wrap_error(&overlay->image->layers[file->layer], err);
 }
 
 bool overlay_stat(struct overlay *overlay, uint64_t number, struct overlay_entry *entry, struct error *err)
 {
-	struct node node = { .type = NODE_FOLDER };
+	struct node node = { .type = NODE_DIR };
 
-	if (!is_folder(number) && !overlay_locate(overlay, number, &node, err))
+	if (!is_dir(number) && !overlay_locate(overlay, number, &node, err))
 		return false;
 	*entry = (struct overlay_entry){ number, node.size, node.type, node.executable, time_of(overlay, &node) };
 	return true;

@@ -1,6 +1,6 @@
 /*
- * Lists a folder layer by layer, from the bottom up, leaving out each name that a higher layer has. A position is then
- * just a layer and a place in its directory, so a listing of any length keeps nothing between calls.
+ * Lists a directory layer by layer, from the bottom up, leaving out each name that a higher layer has. A position is
+ * then just a layer and a place in its directory, so a listing of any length keeps nothing between calls.
  */
 #include <string.h>
 
@@ -9,7 +9,7 @@
 
 struct listing {
 	struct overlay *overlay;
-	struct folder *folder;
+	struct dir *dir;
 	overlay_visitor *visit;
 	void *context;
 	bool stopped;
@@ -23,7 +23,7 @@ struct listing {
 static bool ends_before_higher_layers(const struct listing *listing)
 {
 	for (size_t i = 0; i < listing->part; i++) {
-		const struct layer_info *higher = &listing->overlay->image->layers[listing->folder->parts[i].layer];
+		const struct layer_info *higher = &listing->overlay->image->layers[listing->dir->parts[i].layer];
 
 		if (!higher->ours || path_compare(listing->layer->last, higher->first) >= 0)
 			return false;
@@ -31,7 +31,7 @@ static bool ends_before_higher_layers(const struct listing *listing)
 	return listing->layer->ours;
 }
 
-/* Where ranges do not overlap, layers can share only the folders above their ends. */
+/* Where ranges do not overlap, layers can share only the directories above their ends. */
 static bool is_hidden(struct listing *listing, const char *path, bool *hidden, struct error *err)
 {
 	struct node node;
@@ -39,16 +39,16 @@ static bool is_hidden(struct listing *listing, const char *path, bool *hidden, s
 	*hidden = false;
 	if (listing->ends_first && strncmp(path, listing->layer->last, MIN(strlen(path), LAYER_BOUND_LIMIT)) != 0)
 		return true;
-	return overlay_search(listing->overlay, listing->folder, listing->part, path, &node, hidden, err);
+	return overlay_search(listing->overlay, listing->dir, listing->part, path, &node, hidden, err);
 }
 
-/* `filesystem` is NULL for a name that is known to be a folder. */
+/* `filesystem` is NULL for a name that is known to be a directory. */
 static bool offer(struct listing *listing, const char *name, struct filesystem *filesystem, uint64_t id,
 		  struct error *err)
 {
-	AUTO_FREE char *path = path_join(listing->folder->path, name);
-	uint32_t layer = listing->folder->parts[listing->part].layer;
-	struct node node = { .type = NODE_FOLDER };
+	AUTO_FREE char *path = path_join(listing->dir->path, name);
+	uint32_t layer = listing->dir->parts[listing->part].layer;
+	struct node node = { .type = NODE_DIR };
 	struct overlay_entry entry;
 	bool hidden = strlen(path) > PATH_LENGTH_LIMIT;
 
@@ -59,7 +59,7 @@ static bool offer(struct listing *listing, const char *name, struct filesystem *
 	if (filesystem && !filesystem->stat(filesystem, id, &node, err))
 		return false;
 	node.layer = layer;
-	if (!overlay_entry_of(listing->overlay, listing->folder, path, &node, &entry, err))
+	if (!overlay_entry_of(listing->overlay, listing->dir, path, &node, &entry, err))
 		return false;
 	uint64_t next = (layer + 1ULL) << FILESYSTEM_ID_BITS | (listing->position & ID_MASK);
 
@@ -71,16 +71,15 @@ static bool visit_name(void *context, const char *name, uint64_t id, struct erro
 {
 	struct listing *listing = context;
 
-	return offer(listing, name, listing->overlay->filesystems[listing->folder->parts[listing->part].layer], id,
-		     err);
+	return offer(listing, name, listing->overlay->filesystems[listing->dir->parts[listing->part].layer], id, err);
 }
 
-/* The subfolder that holds the layer's whole range, if there is one, as a new string. */
-static char *only_subfolder(const struct layer_info *layer, const char *folder)
+/* The subdirectory that holds the layer's whole range, if there is one, as a new string. */
+static char *only_subdir(const struct layer_info *layer, const char *dir)
 {
-	if (!layer->ours || !path_is_beneath(layer->first, folder))
+	if (!layer->ours || !path_is_beneath(layer->first, dir))
 		return NULL;
-	const char *name = layer->first + strlen(folder) + (*folder ? 1 : 0);
+	const char *name = layer->first + strlen(dir) + (*dir ? 1 : 0);
 	size_t length = strcspn(name, "/");
 
 	if (!name[length] || strncmp(layer->first, layer->last, name + length + 1 - layer->first) != 0 ||
@@ -91,33 +90,33 @@ static char *only_subfolder(const struct layer_info *layer, const char *folder)
 
 static bool list_part(struct listing *listing, struct error *err)
 {
-	struct folder_part *part = &listing->folder->parts[listing->part];
-	AUTO_FREE char *subfolder = only_subfolder(listing->layer, listing->folder->path);
+	struct dir_part *part = &listing->dir->parts[listing->part];
+	AUTO_FREE char *subdir = only_subdir(listing->layer, listing->dir->path);
 
 	listing->ends_first = ends_before_higher_layers(listing);
-	if (subfolder)
-		return listing->position++ || offer(listing, subfolder, NULL, 0, err);
-	if (!overlay_resolve(listing->overlay, listing->folder, part, err))
+	if (subdir)
+		return listing->position++ || offer(listing, subdir, NULL, 0, err);
+	if (!overlay_resolve(listing->overlay, listing->dir, part, err))
 		return false;
 	struct filesystem *filesystem = listing->overlay->filesystems[part->layer];
 
 	return !(part->state & PART_PRESENT) ||
 	       filesystem->list(filesystem, part->id, &listing->position, visit_name, listing, err) ||
-	       (!listing->stopped && layer_blame(listing->layer, err));
+	       (!listing->stopped && layer_wrap_error(listing->layer, err));
 }
 
-/* How many of the folder's parts can show. Among our own layers, a folder is never hidden. */
-static bool count_shown(struct overlay *overlay, struct folder *folder, size_t *count, struct error *err)
+/* How many of the directory's parts can show. Among our own layers, a directory is never hidden. */
+static bool count_shown(struct overlay *overlay, struct dir *dir, size_t *count, struct error *err)
 {
-	size_t foreign_end = folder->part_count;
+	size_t foreign_end = dir->part_count;
 
-	while (foreign_end && overlay->image->layers[folder->parts[foreign_end - 1].layer].ours)
+	while (foreign_end && overlay->image->layers[dir->parts[foreign_end - 1].layer].ours)
 		foreign_end--;
-	*count = folder->part_count;
+	*count = dir->part_count;
 	for (size_t i = 0; i < MIN(foreign_end, *count - 1); i++) {
-		if (!overlay_resolve(overlay, folder, &folder->parts[i], err))
+		if (!overlay_resolve(overlay, dir, &dir->parts[i], err))
 			return false;
-		if (folder->parts[i].state & PART_HIDES_LOWER)
+		if (dir->parts[i].state & PART_HIDES_LOWER)
 			*count = i + 1;
 	}
 	return true;
@@ -126,15 +125,15 @@ static bool count_shown(struct overlay *overlay, struct folder *folder, size_t *
 static bool list_parts(struct listing *listing, uint64_t position, struct error *err)
 {
 	struct overlay *overlay = listing->overlay;
-	struct folder *folder = listing->folder;
+	struct dir *dir = listing->dir;
 	AUTO_FREE bool *holds = NULL;
 	size_t count;
 
-	if (!count_shown(overlay, folder, &count, err) ||
-	    (folder->parent && count > 1 && !overlay_ask_index(overlay, folder->path, &holds, err)))
+	if (!count_shown(overlay, dir, &count, err) ||
+	    (dir->parent && count > 1 && !overlay_ask_index(overlay, dir->path, &holds, err)))
 		return false;
 	while (count--) {
-		uint64_t layer = folder->parts[count].layer, from = position >> FILESYSTEM_ID_BITS;
+		uint64_t layer = dir->parts[count].layer, from = position >> FILESYSTEM_ID_BITS;
 
 		if (layer + 1 < from || (holds && !holds[layer]))
 			continue;
@@ -147,11 +146,10 @@ static bool list_parts(struct listing *listing, uint64_t position, struct error 
 	return true;
 }
 
-bool overlay_list(struct overlay *overlay, uint64_t folder, uint64_t position, overlay_visitor *visit, void *context,
+bool overlay_list(struct overlay *overlay, uint64_t dir, uint64_t position, overlay_visitor *visit, void *context,
 		  struct error *err)
 {
-	struct listing listing = { overlay, folder_table_get(&overlay->folders, folder, err), visit, context };
+	struct listing listing = { overlay, dir_table_get(&overlay->dirs, dir, err), visit, context };
 
-	return listing.folder &&
-	       (list_parts(&listing, position, err) || error_wrap(err, "list /%s", listing.folder->path));
+	return listing.dir && (list_parts(&listing, position, err) || error_wrap(err, "list /%s", listing.dir->path));
 }

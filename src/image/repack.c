@@ -154,12 +154,12 @@ static bool pack_names(struct repacker *self, struct packed *result, struct erro
 static bool pack_image(struct image *image, const struct dataset_file *target, int fd, struct report *report,
 		       struct dataset_totals *totals, struct error *err)
 {
-	AUTO(crew) *crew = crew_start(machine_cores());
+	AUTO(worker_pool) *workers = worker_pool_start(machine_cores());
 	AUTO(compressor) *compressor = compressor_open(target->compression);
 	SCOPED(repacker)
 	self = { .sink = { "packing", pack_unless_hidden, pack_passed_over, pack_part, .in_order = true },
 		 .scan = { .image = image, .report = report, .sink = &self.sink },
-		 .packer = target->packer(&(struct pack_options){ fd, compressor, crew }),
+		 .packer = target->packer(&(struct pack_options){ fd, compressor, workers }),
 		 .lowest_hiding = image->layer_count };
 	struct packed packed;
 

@@ -56,14 +56,14 @@ static bool check_stored(const struct scan *scan, size_t index, struct error *er
 			return true;
 		error_of_kind(err, ERROR_DAMAGED, "the blob is missing, or not of the size that the manifest gives");
 	}
-	return layer_reader_blame(scan->image->readers[index], err);
+	return layer_reader_wrap_error(scan->image->readers[index], err);
 }
 
 static bool check_digest_only(const struct scan *scan, struct layer_reader *layer, struct error *err)
 {
 	struct checked_blob *blob = layer_reader_blob(layer, err);
 
-	return blob && (checked_blob_ensure_table(blob, scan->report, err) || layer_reader_blame(layer, err));
+	return blob && (checked_blob_ensure_table(blob, scan->report, err) || layer_reader_wrap_error(layer, err));
 }
 
 static bool list_layer(void *context, size_t index, struct error *err)

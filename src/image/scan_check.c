@@ -44,13 +44,13 @@ static bool check_path_index(const struct scan *scan, size_t layer, struct error
 
 	for (size_t i = 1; i < nodes->count; i++) {
 		const struct node *node = nodes->items[i];
-		const struct node *shown = node->type == NODE_FOLDER ? node_list_find(&scan->tree, node->path) : node;
+		const struct node *shown = node->type == NODE_DIR ? node_list_find(&scan->tree, node->path) : node;
 
 		if (!cancel_check(err) || !image_ask_path_index(scan->image, node->path, holds, err))
 			return false;
 		if (!holds[layer] || !shown || shown->type != node->type) {
 			error_of_kind(err, ERROR_DAMAGED, "the path index is wrong about %s", node->path);
-			return layer_reader_blame(scan->image->readers[layer], err);
+			return layer_reader_wrap_error(scan->image->readers[layer], err);
 		}
 	}
 	return true;
@@ -65,11 +65,11 @@ bool scan_check_layer(const struct scan *scan, size_t layer, struct error *err)
 		if (!scanned->in_tar[i]) {
 			error_of_kind(err, ERROR_DAMAGED, "its tar and EROFS readings disagree: the tar lacks %s",
 				      scanned->nodes->items[i]->path);
-			return layer_reader_blame(scan->image->readers[layer], err);
+			return layer_reader_wrap_error(scan->image->readers[layer], err);
 		}
 	}
 	if (info->ours && !check_annotations(info, scanned->nodes, err))
-		return layer_reader_blame(scan->image->readers[layer], err);
+		return layer_reader_wrap_error(scan->image->readers[layer], err);
 	return !scan->has_tree || !image_has_path_index(scan->image) || check_path_index(scan, layer, err);
 }
 
@@ -95,7 +95,7 @@ bool scan_check_sibling(const struct scan *scan, const struct scan *sibling, siz
 		if (a == b || !same_node(a, b)) {
 			error_of_kind(err, ERROR_DAMAGED, "it and the sibling's layer disagree about %s",
 				      path_compare(a->path, b->path) < 0 ? a->path : b->path);
-			return layer_reader_blame(scan->image->readers[layer], err);
+			return layer_reader_wrap_error(scan->image->readers[layer], err);
 		}
 	}
 	return true;
@@ -140,7 +140,7 @@ bool scan_check_manifest(const struct scan *scan, const struct document *manifes
 		if (layer->nodes &&
 		    (!text || !digest_parse(&claimed, text) || !digest_equal(&claimed, &layer->diff_id))) {
 			error_of_kind(err, ERROR_DAMAGED, "its content does not match its diff_id in the config");
-			return layer_reader_blame(scan->image->readers[i], err);
+			return layer_reader_wrap_error(scan->image->readers[i], err);
 		}
 	}
 	return scan_check_counts(scan, manifest, err);

@@ -91,7 +91,7 @@ bool scan_plan_layer(struct scan *scan, size_t layer, struct pieces *pieces, str
 	bool is_tar;
 
 	if (!blob || !is_also_tar(info, blob, &is_tar, err))
-		return blob && layer_reader_blame(reader, err);
+		return blob && layer_reader_wrap_error(reader, err);
 	node_list_add_files(&scanned->files, scanned->nodes);
 	if (scan->hash_files)
 		scanned->digests = memory_zeroed(scanned->files.count + 1, sizeof(*scanned->digests));
@@ -100,7 +100,7 @@ bool scan_plan_layer(struct scan *scan, size_t layer, struct pieces *pieces, str
 		scanned->in_tar = memory_zeroed(scanned->nodes->count, sizeof(*scanned->in_tar));
 		if (scan->hash_files)
 			plan_files(&scanned->files, layer, pieces);
-		return plan_members(scan, layer, pieces, err) || layer_reader_blame(reader, err);
+		return plan_members(scan, layer, pieces, err) || layer_reader_wrap_error(reader, err);
 	}
 	if (info->check.chunk)
 		LIST_PUSH(pieces, ((struct piece){ .kind = PIECE_PACKED, .layer = layer }));
@@ -215,5 +215,5 @@ bool scan_read_piece(struct scan *scan, const struct piece *piece, struct error 
 	}
 	return (piece->kind == PIECE_CHAIN ? checked_blob_close_chain(blob, err)
 					   : read_bytes(scan, piece, blob, err)) ||
-	       layer_reader_blame(layer, err);
+	       layer_reader_wrap_error(layer, err);
 }

@@ -19,7 +19,7 @@ static bool names(const struct document *holder, const char *key, const struct d
 
 bool tags_agree(const struct document *root, const struct document *sibling)
 {
-	return names(root, ANNOTATION_NATIVE_DIGEST, sibling) || names(sibling, ANNOTATION_STANDS_FOR, root);
+	return names(root, ANNOTATION_SIBLING_DIGEST, sibling) || names(sibling, ANNOTATION_STANDS_FOR, root);
 }
 
 bool sibling_is_stand_in(const struct document *sibling)
@@ -46,8 +46,8 @@ bool tags_is_sibling(struct store *store, const char *tag, const struct document
 
 	*is_sibling = sibling_is_stand_in(manifest);
 	if (*is_sibling || !manifest_children(manifest) || !manifest_annotation(manifest->json, ANNOTATION_FORMAT) ||
-	    manifest_annotation(manifest->json, ANNOTATION_NATIVE_DIGEST) ||
-	    manifest_annotation(manifest->json, ANNOTATION_NATIVE_ONLY))
+	    manifest_annotation(manifest->json, ANNOTATION_SIBLING_DIGEST) ||
+	    manifest_annotation(manifest->json, ANNOTATION_NO_TAR))
 		return true;
 	/* Where a collector has taken its manifests, the index alone has to tell. */
 	if (!manifest_get_child(store, json_array_get(manifest_children(manifest), 0), &child, err) &&

@@ -142,7 +142,7 @@ static const struct node *find_file(struct stored_layer *layer, const struct nod
 	if (file && file->type == NODE_FILE)
 		return file;
 	error_of_kind(err, ERROR_DAMAGED, "it has no file %s", path);
-	layer_reader_blame(layer->reader, err);
+	layer_reader_wrap_error(layer->reader, err);
 	return NULL;
 }
 

@@ -102,9 +102,9 @@ static bool keep_other_origin(struct mover *mover, const struct naming *naming, 
 		return true;
 	tag = string_format("%.100s-%.*s", naming->tag, SHORT_DIGEST,
 			    digest_format(&root->descriptor.digest).text + DIGEST_HEX_OFFSET);
-	if (!manifest_get_native(naming->store, root, &sibling, &has_sibling, err))
+	if (!manifest_get_sibling(naming->store, root, &sibling, &has_sibling, err))
 		return false;
-	sibling_tag = has_sibling ? string_format("%s%s", tag, sibling_suffix_of_native(root)) : NULL;
+	sibling_tag = has_sibling ? string_format("%s%s", tag, sibling_suffix_of_index(root)) : NULL;
 	if ((has_sibling && !store_put_manifest(naming->store, sibling_tag, &sibling, err)) ||
 	    !store_put_manifest(naming->store, tag, root, err) || !store_set_origin(naming->store, tag, origin, err))
 		return false;
@@ -161,8 +161,8 @@ static bool follow_winner(const struct naming *naming, const struct document *ro
 	*agrees = !is_ours || tags_agree(root, &sibling);
 	if (*agrees)
 		return true;
-	if (strcmp(sibling_suffix_of_native(root), naming->suffix) == 0 &&
-	    !manifest_get_native(naming->store, root, &wanted, &found, err))
+	if (strcmp(sibling_suffix_of_index(root), naming->suffix) == 0 &&
+	    !manifest_get_sibling(naming->store, root, &wanted, &found, err))
 		return false;
 	if (!found)
 		sibling_make_stand_in(&wanted, root);

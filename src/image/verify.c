@@ -114,9 +114,9 @@ static bool open_sibling(const struct verifier *verifier, const struct image *im
 {
 	if (!image_open_sibling(image, sibling, err))
 		return scan_note_problem(verifier->problems, err);
-	if (!*sibling && manifest_annotation(image->root.json, ANNOTATION_NATIVE_DIGEST))
+	if (!*sibling && manifest_annotation(image->root.json, ANNOTATION_SIBLING_DIGEST))
 		report_notice(verifier->report, "the image's %s sibling is not here, so it was not checked",
-			      sibling_suffix_of_index(&image->root));
+			      sibling_suffix_for_message(&image->root));
 	return true;
 }
 

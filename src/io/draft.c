@@ -9,30 +9,30 @@
 
 #include "databake/io/file.h"
 
-static char *temporary_name(const char *folder)
+static char *temporary_name(const char *dir)
 {
 	uint64_t random = 0;
 
 	if (getentropy(&random, sizeof(random)) < 0)
 		random = (uintptr_t)&random;
-	return string_format("%s/" DRAFT_PREFIX "%ld-%016" PRIx64, folder, (long)getpid(), random);
+	return string_format("%s/" DRAFT_PREFIX "%ld-%016" PRIx64, dir, (long)getpid(), random);
 }
 
-bool draft_open(struct draft *draft, const char *folder, unsigned mode, struct error *err)
+bool draft_open(struct draft *draft, const char *dir, unsigned mode, struct error *err)
 {
 	*draft = (struct draft)DRAFT_NONE;
 #ifdef O_TMPFILE
 	/* Such a file gets its name through /proc. */
 	if (access("/proc/self/fd", X_OK) == 0)
-		draft->fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+		draft->fd = open(dir, O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
 #endif
 	if (draft->fd < 0) {
-		draft->temporary = temporary_name(folder);
+		draft->temporary = temporary_name(dir);
 		draft->fd = open(draft->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
 	}
 	if (draft->fd >= 0)
 		return true;
-	error_errno(err, "make a file in %s", folder);
+	error_errno(err, "make a file in %s", dir);
 	memory_release(&draft->temporary);
 	return false;
 }
@@ -66,12 +66,12 @@ void draft_release(struct draft *draft)
 	*draft = (struct draft)DRAFT_NONE;
 }
 
-int file_open_unnamed(const char *folder, struct error *err)
+int file_open_unnamed(const char *dir, struct error *err)
 {
 	SCOPED(draft) draft = DRAFT_NONE;
 	int fd;
 
-	if (!draft_open(&draft, folder, 0600, err))
+	if (!draft_open(&draft, dir, 0600, err))
 		return -1;
 	fd = draft.fd;
 	draft.fd = -1;

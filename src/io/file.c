@@ -99,7 +99,7 @@ bool file_read_text(const char *path, struct buffer *out, size_t limit, struct e
 	return file_read(path, out, limit, err) && (text_decode_file(out, err) || error_wrap(err, "%s", path));
 }
 
-static bool is_folder(const char *path)
+static bool is_dir(const char *path)
 {
 	struct stat status;
 
@@ -113,7 +113,7 @@ char *file_absolute(const char *path)
 	return here ? string_format("%s/%s", here[1] ? here : "", path) : string_copy(path);
 }
 
-bool file_make_folders(const char *path, unsigned mode, struct error *err)
+bool file_make_dirs(const char *path, unsigned mode, struct error *err)
 {
 	AUTO_FREE char *partial = string_copy(path);
 
@@ -121,12 +121,12 @@ bool file_make_folders(const char *path, unsigned mode, struct error *err)
 		if (path[i] && path[i] != '/')
 			continue;
 		partial[i] = '\0';
-		if (!is_folder(partial) && mkdir(partial, mode) < 0) {
+		if (!is_dir(partial) && mkdir(partial, mode) < 0) {
 			int cause = errno == EEXIST ? ENOTDIR : errno;
 
-			if (!is_folder(partial)) {
+			if (!is_dir(partial)) {
 				errno = cause;
-				return error_errno(err, "make the folder %s", partial);
+				return error_errno(err, "make the directory %s", partial);
 			}
 		}
 		partial[i] = path[i];

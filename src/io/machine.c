@@ -16,9 +16,9 @@
 #endif
 
 /* The number in that place of a file, or else UINT64_MAX. A group writes "max" or -1 for no limit. */
-static uint64_t read_number(const char *folder, const char *name, unsigned place)
+static uint64_t read_number(const char *dir, const char *name, unsigned place)
 {
-	AUTO_FREE char *path = string_format("%s/%s", folder, name);
+	AUTO_FREE char *path = string_format("%s/%s", dir, name);
 	SCOPED(buffer) text = { 0 };
 	struct error ignored;
 	char *rest, *word;

@@ -10,7 +10,7 @@
 bool rewrite_file(const char *path, const struct buffer *content, unsigned kept_mode, struct error *err)
 {
 	AUTO_FREE char *target = realpath(path, NULL);
-	AUTO_FREE char *folder = string_copy(target);
+	AUTO_FREE char *dir = string_copy(target);
 	SCOPED(draft) draft = DRAFT_NONE;
 	struct stat status;
 
@@ -18,7 +18,7 @@ bool rewrite_file(const char *path, const struct buffer *content, unsigned kept_
 		return error_errno(err, "find %s", path);
 	if (!S_ISREG(status.st_mode))
 		return error_of_kind(err, ERROR_USAGE, "cannot change %s, which is not a regular file", path);
-	if (!draft_open(&draft, dirname(folder), 0600, err) ||
+	if (!draft_open(&draft, dirname(dir), 0600, err) ||
 	    !file_write_all(draft.fd, content->data, content->size, err))
 		return error_wrap(err, "change %s", path);
 	/* Another group must not inherit the rights of the one that we could not keep. */

@@ -12,13 +12,13 @@
 #define POLL_SECONDS 0.01
 
 struct scratch {
-	char *folder;
+	char *dir;
 	pthread_mutex_t lock;
 	unsigned holders;   /* open files that had bytes set aside */
 	uint64_t unwritten; /* set aside, and not yet seen in the free space */
 };
 
-static const char *default_folder(const char *preferred)
+static const char *default_dir(const char *preferred)
 {
 	const char *candidates[] = { preferred, "/var/tmp", "/tmp", "." };
 	const char *fallback = NULL;
@@ -33,49 +33,49 @@ static const char *default_folder(const char *preferred)
 	return fallback ? fallback : "/var/tmp";
 }
 
-static bool check_folder(const char *folder, struct error *err)
+static bool check_dir(const char *dir, struct error *err)
 {
 	struct stat status;
 
-	if (stat(folder, &status) == 0) {
+	if (stat(dir, &status) == 0) {
 		errno = ENOTDIR;
-		if (S_ISDIR(status.st_mode) && access(folder, W_OK | X_OK) == 0)
+		if (S_ISDIR(status.st_mode) && access(dir, W_OK | X_OK) == 0)
 			return true;
 	}
-	error_errno(err, "scratch folder %s", folder);
-	return error_hint(err, "give --scratch a folder that exists and that you may write to");
+	error_errno(err, "scratch directory %s", dir);
+	return error_hint(err, "give --scratch a directory that exists and that you may write to");
 }
 
-static struct scratch *open_in(const char *folder)
+static struct scratch *open_in(const char *dir)
 {
 	struct scratch *scratch = NEW(struct scratch);
 
-	scratch->folder = string_copy(folder);
+	scratch->dir = string_copy(dir);
 	pthread_mutex_init(&scratch->lock, NULL);
 	return scratch;
 }
 
 struct scratch *scratch_open_default(const struct environment *environment)
 {
-	return open_in(default_folder(environment_get(environment, "TMPDIR")));
+	return open_in(default_dir(environment_get(environment, "TMPDIR")));
 }
 
-struct scratch *scratch_open(const char *folder, struct error *err)
+struct scratch *scratch_open(const char *dir, struct error *err)
 {
-	if (!folder)
+	if (!dir)
 		return scratch_open_default(NULL);
-	return check_folder(folder, err) ? open_in(folder) : NULL;
+	return check_dir(dir, err) ? open_in(dir) : NULL;
 }
 
-const char *scratch_folder(const struct scratch *scratch)
+const char *scratch_dir(const struct scratch *scratch)
 {
-	return scratch->folder;
+	return scratch->dir;
 }
 
 void scratch_close(struct scratch *scratch)
 {
 	pthread_mutex_destroy(&scratch->lock);
-	free(scratch->folder);
+	free(scratch->dir);
 	free(scratch);
 }
 
@@ -87,7 +87,7 @@ static bool set_aside(struct scratch *scratch, uint64_t expected, struct error *
 		bool granted;
 
 		pthread_mutex_lock(&scratch->lock);
-		granted = !scratch->holders || !file_free_space(scratch->folder, &free_bytes, err) ||
+		granted = !scratch->holders || !file_free_space(scratch->dir, &free_bytes, err) ||
 			  (free_bytes >= scratch->unwritten && (free_bytes - scratch->unwritten) / 17 * 16 >= expected);
 		if (granted) {
 			scratch->holders++;
@@ -118,9 +118,9 @@ struct scratch_file *scratch_file_open(struct scratch *scratch, uint64_t expecte
 	if (expected && !set_aside(scratch, expected, err))
 		return NULL;
 	file = NEW(struct scratch_file);
-	*file = (struct scratch_file){ scratch, file_open_unnamed(scratch->folder, err), 0, expected };
+	*file = (struct scratch_file){ scratch, file_open_unnamed(scratch->dir, err), 0, expected };
 	if (file->fd < 0) {
-		error_hint(err, "give --scratch a folder that you may write to");
+		error_hint(err, "give --scratch a directory that you may write to");
 		return NULL;
 	}
 	return TAKE(file);
@@ -130,7 +130,7 @@ bool scratch_blame(const struct scratch *scratch, struct error *err)
 {
 	if ((err->errnum != ENOSPC && err->errnum != EDQUOT && err->errnum != EFBIG) || strstr(err->hint, "--scratch"))
 		return false;
-	error_wrap(err, "scratch folder %s", scratch->folder);
+	error_wrap(err, "scratch directory %s", scratch->dir);
 	return error_hint(err, "point --scratch at a disk with more space, or lower --layer-size");
 }
 

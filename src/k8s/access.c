@@ -7,8 +7,8 @@
 #include "databake/io/file.h"
 #include "databake/k8s/pod.h"
 
-#define CREDENTIALS_FOLDER "/etc/databake/login"
-#define CA_FOLDER "/etc/databake/ca"
+#define CREDENTIALS_DIR "/etc/databake/login"
+#define CA_DIR "/etc/databake/ca"
 #define CA_NAME "ca.crt"
 #define CA_FILE_LIMIT (16 * MiB)
 /* An object's annotations may take 256 KiB in all, and `kubectl apply` keeps a second copy among them. */
@@ -86,8 +86,8 @@ bool k8s_add_registry_access(json_t *pod, json_t *container, const char *prefix,
 
 	if (access->pull_secret) {
 		json_array_append_new(k8s_list_at(container, "env"),
-				      json_pack("{s:s, s:s}", "name", "DOCKER_CONFIG", "value", CREDENTIALS_FOLDER));
-		k8s_add_volume(pod, container, credentials, CREDENTIALS_FOLDER, true, "secret",
+				      json_pack("{s:s, s:s}", "name", "DOCKER_CONFIG", "value", CREDENTIALS_DIR));
+		k8s_add_volume(pod, container, credentials, CREDENTIALS_DIR, true, "secret",
 			       json_pack("{s:s}", "secretName", access->pull_secret));
 	}
 	if (access->ca_file) {
@@ -99,9 +99,9 @@ bool k8s_add_registry_access(json_t *pod, json_t *container, const char *prefix,
 			return false;
 		json_object_set_new(k8s_mapping_at(k8s_mapping_at(pod, "metadata"), "annotations"), key, certificates);
 		k8s_add_volume(
-			pod, container, ca, CA_FOLDER, true, "downwardAPI",
+			pod, container, ca, CA_DIR, true, "downwardAPI",
 			json_pack("{s:[{s:s, s:{s:s}}]}", "items", "path", CA_NAME, "fieldRef", "fieldPath", field));
-		add_flag(container, "--ca-file=" CA_FOLDER "/" CA_NAME);
+		add_flag(container, "--ca-file=" CA_DIR "/" CA_NAME);
 	}
 	if (access->plain_http)
 		add_flag(container, "--plain-http");

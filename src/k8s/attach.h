@@ -13,7 +13,7 @@
 #include "databake/oci/reference.h"
 
 /* Where a lazy dataset lies in its volume. */
-#define SIDECAR_FOLDER "files"
+#define SIDECAR_DIR "files"
 /* Kubeflow Trainer's replicated jobs that train. In both, the container is named "node". */
 #define TRAINER_NODE "node"
 #define TRAINER_LAUNCHER "launcher"

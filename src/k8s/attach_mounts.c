@@ -167,7 +167,7 @@ static bool check_path(const json_t *container, const json_t *own, const char *p
 			error_set(err, "container \"%s\" already mounts the volume \"%s\" at %s%s%s",
 				  field_text(container, "name"), field_text(mount, "name"), written,
 				  inside ? ", inside " : "", inside ? path : "");
-			return error_hint(err, "choose another folder with --mount-path");
+			return error_hint(err, "choose another directory with --mount-path");
 		}
 	}
 	return true;
@@ -189,12 +189,12 @@ static bool check_new_path(const struct pod *pod, const json_t *container, const
 
 static void set_sub_path(json_t *mount, const char *key, const char *path, bool lazy)
 {
-	AUTO_FREE char *full = path_join(lazy ? SIDECAR_FOLDER : "", path);
+	AUTO_FREE char *full = path_join(lazy ? SIDECAR_DIR : "", path);
 
 	field_set_text(mount, key, full);
 }
 
-/* Keeps a mount on the same files when its volume changes between an image and a sidecar's folder. */
+/* Keeps a mount on the same files when its volume changes between an image and a sidecar's directory. */
 static void convert_mount(json_t *mount, bool lazy)
 {
 	const char *key = *field_text(mount, "subPathExpr") ? "subPathExpr" : "subPath", *path = field_text(mount, key);

@@ -1,5 +1,5 @@
 /*
- * `databake mount --lazy` as a native sidecar. It mounts on a folder inside an emptyDir, not on the emptyDir itself:
+ * `databake mount --lazy` as a native sidecar. It mounts on a directory inside an emptyDir, not on the emptyDir itself:
  * the kubelet would count the dataset as the pod's disk use, and a dead mount there would keep the sidecar from
  * restarting.
  */
@@ -7,9 +7,9 @@
 
 #define SIDECAR_SUFFIX "-mount"
 #define CACHE_SUFFIX "-cache"
-#define SHARED_FOLDER "/mnt/dataset"
-#define MOUNT_FOLDER SHARED_FOLDER "/" SIDECAR_FOLDER
-#define CACHE_FOLDER "/var/cache/databake"
+#define SHARED_DIR "/mnt/dataset"
+#define MOUNT_DIR SHARED_DIR "/" SIDECAR_DIR
+#define CACHE_DIR "/var/cache/databake"
 #define CACHE_FLAG "--cache-size="
 #define REFERENCE_ARGUMENT 1
 #define STARTUP_SECONDS 600
@@ -39,22 +39,22 @@ static json_t *disk_for_cache(uint64_t size)
 
 static json_t *new_container(const char *name, const char *reference)
 {
-	json_t *container = json_pack("{s:s+, s:s, s:s, s:[sssss]}", "name", name, SIDECAR_SUFFIX, "image",
-				      K8S_DEFAULT_IMAGE, "restartPolicy", "Always", "args", "mount", reference,
-				      MOUNT_FOLDER, "--lazy", "--foreground");
+	json_t *container =
+		json_pack("{s:s+, s:s, s:s, s:[sssss]}", "name", name, SIDECAR_SUFFIX, "image", K8S_DEFAULT_IMAGE,
+			  "restartPolicy", "Always", "args", "mount", reference, MOUNT_DIR, "--lazy", "--foreground");
 
-	json_array_append_new(json_object_get(container, "args"), json_string("--cache-dir=" CACHE_FOLDER));
+	json_array_append_new(json_object_get(container, "args"), json_string("--cache-dir=" CACHE_DIR));
 	/* Only a privileged container may pass a mount to the others. The pod may have asked for another user. */
 	json_object_set_new(container, "securityContext",
 			    json_pack("{s:b, s:i, s:b}", "privileged", true, "runAsUser", 0, "runAsNonRoot", false));
 	json_object_set_new(container, "startupProbe",
 			    json_pack("{s:{s:[ssss]}, s:i, s:i, s:i}", "exec", "command", "databake", "mount",
-				      "--check", MOUNT_FOLDER, "periodSeconds", 1, "timeoutSeconds", 10,
+				      "--check", MOUNT_DIR, "periodSeconds", 1, "timeoutSeconds", 10,
 				      "failureThreshold", STARTUP_SECONDS));
 	json_object_set_new(container, "resources",
 			    json_pack("{s:{s:s, s:s}}", "requests", "cpu", "100m", "memory", "128Mi"));
 	json_object_set_new(container, "volumeMounts",
-			    json_pack("[{s:s, s:s, s:s}]", "name", name, "mountPath", SHARED_FOLDER, "mountPropagation",
+			    json_pack("[{s:s, s:s, s:s}]", "name", name, "mountPath", SHARED_DIR, "mountPropagation",
 				      "Bidirectional"));
 	return container;
 }
@@ -63,13 +63,14 @@ static void add_cache(json_t *parts, json_t *container, const char *name, uint64
 {
 	AUTO_FREE char *volume = string_format("%s" CACHE_SUFFIX, name);
 
-	k8s_add_volume(parts, container, volume, CACHE_FOLDER, false, "emptyDir",
+	k8s_add_volume(parts, container, volume, CACHE_DIR, false, "emptyDir",
 		       json_pack("{s:o}", "sizeLimit", disk_for_cache(size)));
 	json_array_append_new(k8s_list_at(container, "args"),
 			      json_sprintf(CACHE_FLAG "%llu", (unsigned long long)size));
 }
 
-/* Without --pull-secret, the pod's only one is likely to fit. The kubelet lets it be absent, so the sidecar does too.
+/*
+ * Without --pull-secret, the pod's only one is likely to fit. The kubelet lets it be absent, so the sidecar does too.
  */
 static const char *inherited_secret(struct attachment *attachment, const struct pod *pod, const char *name)
 {

@@ -21,7 +21,8 @@ struct patches {
 	enum trainer_version version;
 };
 
-/* Follows the keys of a NULL-terminated list. With `make` it adds what is absent; NULL if something else is in the way.
+/*
+ * Follows the keys of a NULL-terminated list. With `make` it adds what is absent; NULL if something else is in the way.
  */
 static json_t *descend(json_t *value, const char *const *keys, bool make, struct error *err)
 {

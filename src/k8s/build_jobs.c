@@ -13,7 +13,7 @@
 #define NAME_LIMIT (K8S_LABEL_LIMIT - sizeof("-shards-4095") + 1)
 #define BUILD_LABEL "io.databake.build"
 #define FILE_ANNOTATION "io.databake."
-#define JOB_SIZE_LIMIT (CONFIGMAP_LIMIT - 4 * KiB)
+#define JOB_SIZE_LIMIT (POD_FILES_LIMIT - 4 * KiB)
 #define SHARD_RETRIES 3
 #define ASSEMBLE_RETRIES 1
 #define EXIT_BAD_USAGE 2
@@ -21,7 +21,7 @@
 struct plan {
 	const struct k8s_job_options *job;
 	const struct k8s_build *build;
-	const struct configmap *configmap;
+	const struct pod_files *pod_files;
 	const char *build_id, *name, *image;
 };
 
@@ -102,9 +102,9 @@ static void mount_claim(json_t *pod, const char *claim, bool writes)
 {
 	const json_t *volumes = k8s_list_at(json_object_get(pod, "spec"), "volumes");
 	AUTO_FREE char *name = string_format("claim-%zu", json_array_size(volumes));
-	AUTO_FREE char *folder = string_format(CLAIM_FOLDER "/%s", claim);
+	AUTO_FREE char *dir = string_format(CLAIM_DIR "/%s", claim);
 
-	k8s_add_volume(pod, container_of(pod), name, folder, !writes, "persistentVolumeClaim",
+	k8s_add_volume(pod, container_of(pod), name, dir, !writes, "persistentVolumeClaim",
 		       json_pack("{s:s, s:b}", "claimName", claim, "readOnly", !writes));
 }
 
@@ -123,7 +123,7 @@ static void mount_files(json_t *pod, json_t *files)
 		json_array_append_new(items, json_pack("{s:s, s:{s:o}}", "path", path, "fieldRef", "fieldPath",
 						       json_sprintf("metadata.annotations['%s']", key)));
 	}
-	k8s_add_volume(pod, container_of(pod), "recipe", RECIPE_FOLDER, true, "downwardAPI",
+	k8s_add_volume(pod, container_of(pod), "recipe", RECIPE_DIR, true, "downwardAPI",
 		       json_pack("{s:o}", "items", items));
 }
 
@@ -163,7 +163,7 @@ static json_t *new_pod(const struct plan *plan, const char *command, const char 
 	if (job->registry_secret)
 		json_array_append_new(k8s_list_at(spec, "imagePullSecrets"),
 				      json_pack("{s:s}", "name", job->registry_secret));
-	k8s_add_volume(pod, container, "scratch", SCRATCH_FOLDER, false, "emptyDir", json_object());
+	k8s_add_volume(pod, container, "scratch", SCRATCH_DIR, false, "emptyDir", json_object());
 	add_argument(pod, "--build-id=%s", plan->build_id);
 	return pod;
 }
@@ -205,14 +205,14 @@ static json_t *shards_job(const struct plan *plan, struct error *err)
 
 	json_array_append_new(k8s_list_at(container_of(pod), "args"),
 			      json_sprintf("--shard=$(JOB_COMPLETION_INDEX)/%u", job->shards));
-	add_argument(pod, "--recipe=" RECIPE_FOLDER "/" RECIPE_NAME);
+	add_argument(pod, "--recipe=" RECIPE_DIR "/" RECIPE_NAME);
 	if (plan->build->lock_path)
 		add_argument(pod, "--locked");
 	if (epoch && *epoch)
 		json_array_append_new(k8s_list_at(container_of(pod), "env"),
 				      json_pack("{s:s, s:s}", "name", "SOURCE_DATE_EPOCH", "value", epoch));
-	mount_files(pod, plan->configmap->files);
-	json_object_foreach(plan->configmap->claims, claim, writes)
+	mount_files(pod, plan->pod_files->files);
+	json_object_foreach(plan->pod_files->claims, claim, writes)
 	{
 		mount_claim(pod, claim, json_is_true(writes));
 	}
@@ -231,23 +231,23 @@ static json_t *shards_job(const struct plan *plan, struct error *err)
 static json_t *assemble_job(const struct plan *plan, struct error *err)
 {
 	const struct build_options *options = plan->build->options;
-	const struct configmap *configmap = plan->configmap;
+	const struct pod_files *pod_files = plan->pod_files;
 	/* It holds its share of a node for the whole build, and must not crowd out a shard. */
 	json_t *pod = new_pod(plan, "assemble", "50m", "128Mi");
 
 	add_argument(pod, "--shards=%u", plan->job->shards);
 	for (size_t i = 0; i < options->tags.count; i++)
 		add_argument(pod, "--tag=%s", options->tags.items[i]);
-	if (configmap->output_claim) {
-		add_argument(pod, "--output=%s", configmap->output);
-		mount_claim(pod, configmap->output_claim, true);
+	if (pod_files->output_claim) {
+		add_argument(pod, "--output=%s", pod_files->output);
+		mount_claim(pod, pod_files->output_claim, true);
 	}
 	if (options->push && options->output)
 		add_argument(pod, "--push");
 	if (options->max_shrink)
 		add_argument(pod, "--max-shrink=%s", options->max_shrink);
 	add_argument(pod, "--wait=%s", plan->job->wait ? plan->job->wait : "24h");
-	add_argument(pod, "--scratch=" SCRATCH_FOLDER);
+	add_argument(pod, "--scratch=" SCRATCH_DIR);
 	add_argument(pod, "--digest-file=/dev/termination-log");
 	return new_job(plan, "assemble", json_pack("{s:i}", "backoffLimit", ASSEMBLE_RETRIES), pod, err);
 }
@@ -292,19 +292,19 @@ static void warn_of_loopback(const struct build_options *options, struct report 
 json_t *k8s_build_jobs(const struct k8s_job_options *job, const struct k8s_build *build, struct report *report,
 		       struct error *err)
 {
-	SCOPED(configmap) configmap = { 0 };
+	SCOPED(pod_files) pod_files = { 0 };
 
-	if (!check_build(job, build, err) || !configmap_build(&configmap, build, err))
+	if (!check_build(job, build, err) || !pod_files_build(&pod_files, build, err))
 		return NULL;
-	if (configmap.variable && !job->env_secrets.count) {
+	if (pod_files.variable && !job->env_secrets.count) {
 		error_of_kind(err, ERROR_USAGE, "${%s} is filled in by the pods, and nothing sets it there",
-			      configmap.variable);
+			      pod_files.variable);
 		error_hint(err, "put it in a Secret, and name that with --env-from-secret");
 		return NULL;
 	}
 	AUTO_FREE char *build_id = build->options->build_id ? string_copy(build->options->build_id) : new_build_id();
 	AUTO_FREE char *name = job->name ? string_copy(job->name) : default_name(build->options, build_id);
-	const struct plan plan = { job,      build, &configmap,
+	const struct plan plan = { job,      build, &pod_files,
 				   build_id, name,  build->databake_image ? build->databake_image : K8S_DEFAULT_IMAGE };
 	AUTO_JSON json_t *shards = shards_job(&plan, err);
 	AUTO_JSON json_t *assemble = shards ? assemble_job(&plan, err) : NULL;

@@ -1,4 +1,5 @@
-/* Turns a build's options back into a recipe, whose paths are those in the pods, and gathers the files that it names.
+/*
+ * Turns a build's options back into a recipe, whose paths are those in the pods, and gathers the files that it names.
  */
 #include <string.h>
 #include <strings.h>
@@ -47,7 +48,7 @@ static json_t *literal(const char *text, struct error *err)
 	return unicode(buffer_text(&escaped), err);
 }
 
-/* What follows "pvc://", or NULL. The recipe's reader may have put a folder before what it took for a path. */
+/* What follows "pvc://", or NULL. The recipe's reader may have put a directory before what it took for a path. */
 static const char *claim_path(const char *path)
 {
 	const char *found = strcasestr(path, CLAIM_SCHEME);
@@ -55,7 +56,7 @@ static const char *claim_path(const char *path)
 	return found && (found == path || found[-1] == '/') ? found + strlen(CLAIM_SCHEME) : NULL;
 }
 
-static char *mount_claim(struct configmap *configmap, const char *location, bool writes, struct error *err)
+static char *mount_claim(struct pod_files *pod_files, const char *location, bool writes, struct error *err)
 {
 	AUTO_FREE char *claim = string_copy_n(location, strcspn(location, "/"));
 	AUTO_FREE char *path = string_copy(location + strlen(claim));
@@ -65,13 +66,13 @@ static char *mount_claim(struct configmap *configmap, const char *location, bool
 		error_wrap(err, CLAIM_SCHEME "%s", location);
 		return NULL;
 	}
-	writes |= json_is_true(json_object_get(configmap->claims, claim));
-	json_object_set_new(configmap->claims, claim, json_boolean(writes));
-	return string_format(CLAIM_FOLDER "/%s%s%s", claim, *path ? "/" : "", path);
+	writes |= json_is_true(json_object_get(pod_files->claims, claim));
+	json_object_set_new(pod_files->claims, claim, json_boolean(writes));
+	return string_format(CLAIM_DIR "/%s%s%s", claim, *path ? "/" : "", path);
 }
 
 /* A link list or a path map. Returns its path in the pod. */
-static char *add_file(struct configmap *configmap, const struct source_options *source, const char *path,
+static char *add_file(struct pod_files *pod_files, const struct source_options *source, const char *path,
 		      struct error *err)
 {
 	static const char hint[] = "put the file on a claim, and name it as pvc://CLAIM/PATH";
@@ -79,8 +80,8 @@ static char *add_file(struct configmap *configmap, const struct source_options *
 	SCOPED(buffer) text = { 0 };
 
 	if (claim_path(path))
-		return mount_claim(configmap, claim_path(path), false, err);
-	if (!file_read_text(local, &text, CONFIGMAP_LIMIT, err)) {
+		return mount_claim(pod_files, claim_path(path), false, err);
+	if (!file_read_text(local, &text, POD_FILES_LIMIT, err)) {
 		if (err->kind != ERROR_MISSING)
 			error_hint(err, "%s", hint);
 		err->kind = ERROR_USAGE;
@@ -91,16 +92,16 @@ static char *add_file(struct configmap *configmap, const struct source_options *
 		       text_is_utf8(buffer_text(&text)) ? "has links with credentials or a query" : "is not UTF-8");
 		return NULL;
 	}
-	AUTO_FREE char *name = string_format("file-%zu", json_object_size(configmap->files) + 1);
+	AUTO_FREE char *name = string_format("file-%zu", json_object_size(pod_files->files) + 1);
 
-	json_object_set_new(configmap->files, name, json_string(buffer_text(&text)));
-	return string_format(RECIPE_FOLDER "/%s", name);
+	json_object_set_new(pod_files->files, name, json_string(buffer_text(&text)));
+	return string_format(RECIPE_DIR "/%s", name);
 }
 
-static json_t *with_variables(struct configmap *configmap, const char *text, struct error *err)
+static json_t *with_variables(struct pod_files *pod_files, const char *text, struct error *err)
 {
-	if (!configmap->variable)
-		configmap->variable = needed_variable(text);
+	if (!pod_files->variable)
+		pod_files->variable = needed_variable(text);
 	return unicode(text, err);
 }
 
@@ -115,15 +116,15 @@ static bool is_on_network(const char *from)
 	return text_after(from, "${") || (from[first_part] == ':' && memchr(from, '@', first_part));
 }
 
-static json_t *translate_from(struct configmap *configmap, const struct source_options *source, struct error *err)
+static json_t *translate_from(struct pod_files *pod_files, const struct source_options *source, struct error *err)
 {
 	const char *from = source->from, *list = strncasecmp(from, "urls:", 5) == 0 ? from + 5 : NULL;
 
 	if (list || text_after(from, CLAIM_SCHEME)) {
-		AUTO_FREE char *path = add_file(configmap, source, list ? list : from, err);
+		AUTO_FREE char *path = add_file(pod_files, source, list ? list : from, err);
 		AUTO_FREE char *moved = path ? string_format("%s%s", list ? "urls:" : "", path) : NULL;
 
-		return moved ? with_variables(configmap, moved, err) : NULL;
+		return moved ? with_variables(pod_files, moved, err) : NULL;
 	}
 	if (holds_secret_url(from))
 		return refuse(err, VARIABLE_HINT, "its URL has credentials or a query, which may be a secret");
@@ -132,16 +133,16 @@ static json_t *translate_from(struct configmap *configmap, const struct source_o
 	if (!is_on_network(from))
 		return refuse(err, "copy the data to a claim and name it as pvc://CLAIM/PATH, or use a remote source",
 			      "%s is on this machine, where the pods cannot read it", shown);
-	return source_check_kind(from, err) ? with_variables(configmap, from, err) : NULL;
+	return source_check_kind(from, err) ? with_variables(pod_files, from, err) : NULL;
 }
 
-/* `source` is NULL for an option of the whole build, whose paths are folders to write to. */
-static json_t *translate_text(struct configmap *configmap, const struct option *option,
+/* `source` is NULL for an option of the whole build, whose paths are directories to write to. */
+static json_t *translate_text(struct pod_files *pod_files, const struct option *option,
 			      const struct source_options *source, const char *text, struct error *err)
 {
 	if (source && option->offset == offsetof(struct source_options, headers))
 		return is_secret_header(text) ? refuse(err, VARIABLE_HINT, "its value may be a secret")
-					      : with_variables(configmap, text, err);
+					      : with_variables(pod_files, text, err);
 	if (text_ends_with(option->name, "endpoint") && holds_secret_url(text))
 		return refuse(err, "give the keys with --env-from-secret", "it has credentials or a query");
 	if (!source && option->type == OPTION_LIST && text_after(text, "oci:"))
@@ -149,26 +150,26 @@ static json_t *translate_text(struct configmap *configmap, const struct option *
 	if (!option->is_path)
 		return literal(text, err);
 	if (!source && !claim_path(text))
-		return refuse(err, "name a folder on a claim, as pvc://CLAIM/PATH", "%s is on this machine", text);
+		return refuse(err, "name a directory on a claim, as pvc://CLAIM/PATH", "%s is on this machine", text);
 	AUTO_FREE char *path =
-		source ? add_file(configmap, source, text, err) : mount_claim(configmap, claim_path(text), true, err);
+		source ? add_file(pod_files, source, text, err) : mount_claim(pod_files, claim_path(text), true, err);
 
 	return path ? literal(path, err) : NULL;
 }
 
-static json_t *translate_list(struct configmap *configmap, const struct option *option,
+static json_t *translate_list(struct pod_files *pod_files, const struct option *option,
 			      const struct source_options *source, const struct strings *list, struct error *err)
 {
 	AUTO_JSON json_t *items = json_array();
 
 	for (size_t i = 0; i < list->count; i++)
-		if (json_array_append_new(items, translate_text(configmap, option, source, list->items[i], err)) != 0)
+		if (json_array_append_new(items, translate_text(pod_files, option, source, list->items[i], err)) != 0)
 			return NULL;
 	return list->count ? TAKE(items) : json_null();
 }
 
 /* JSON's null for an option that has its default. */
-static json_t *translate_value(struct configmap *configmap, const struct option *option,
+static json_t *translate_value(struct pod_files *pod_files, const struct option *option,
 			       const struct source_options *source, const void *field, struct error *err)
 {
 	switch (option->type) {
@@ -177,7 +178,7 @@ static json_t *translate_value(struct configmap *configmap, const struct option 
 	case OPTION_PRESET:
 		return *(const int *)field == option->preset ? json_true() : json_null();
 	case OPTION_TEXT:
-		return *(char *const *)field ? translate_text(configmap, option, source, *(char *const *)field, err)
+		return *(char *const *)field ? translate_text(pod_files, option, source, *(char *const *)field, err)
 					     : json_null();
 	case OPTION_NUMBER:
 		return *(const unsigned *)field ? json_integer(*(const unsigned *)field) : json_null();
@@ -186,11 +187,11 @@ static json_t *translate_value(struct configmap *configmap, const struct option 
 	case OPTION_CHOICE:
 		return *(const int *)field ? json_string(option->choices[*(const int *)field - 1]) : json_null();
 	default:
-		return translate_list(configmap, option, source, field, err);
+		return translate_list(pod_files, option, source, field, err);
 	}
 }
 
-static bool translate_options(struct configmap *configmap, json_t *into, const struct option *table, const void *target,
+static bool translate_options(struct pod_files *pod_files, json_t *into, const struct option *table, const void *target,
 			      struct error *err)
 {
 	const struct source_options *source = table == source_option_table ? target : NULL;
@@ -201,7 +202,7 @@ static bool translate_options(struct configmap *configmap, json_t *into, const s
 		if (option->flag_only && !is_tag)
 			continue;
 		AUTO_JSON json_t *value =
-			translate_value(configmap, option, source, (const char *)target + option->offset, err);
+			translate_value(pod_files, option, source, (const char *)target + option->offset, err);
 
 		if (!value)
 			return error_wrap(err, "--%s", option->name);
@@ -211,26 +212,26 @@ static bool translate_options(struct configmap *configmap, json_t *into, const s
 	return true;
 }
 
-static bool translate_sources(struct configmap *configmap, const struct build_options *options, struct error *err)
+static bool translate_sources(struct pod_files *pod_files, const struct build_options *options, struct error *err)
 {
 	for (size_t i = 0; i < options->sources.count; i++) {
 		const struct source_options *source = &options->sources.items[i];
 		json_t *item = json_object();
 
-		json_array_append_new(k8s_list_at(configmap->recipe, "sources"), item);
-		if (json_object_set_new(item, "from", translate_from(configmap, source, err)) != 0 ||
-		    !translate_options(configmap, item, source_option_table, source, err))
+		json_array_append_new(k8s_list_at(pod_files->recipe, "sources"), item);
+		if (json_object_set_new(item, "from", translate_from(pod_files, source, err)) != 0 ||
+		    !translate_options(pod_files, item, source_option_table, source, err))
 			return error_wrap(err, "source %zu", i + 1);
 	}
 	return true;
 }
 
 /* A lock file knows each source by its spelling, and a link list has another path in the pod. */
-static bool translate_lock(struct configmap *configmap, const struct k8s_build *build, struct error *err)
+static bool translate_lock(struct pod_files *pod_files, const struct k8s_build *build, struct error *err)
 {
 	SCOPED(buffer) text = { 0 };
 
-	if (!file_read_text(build->lock_path, &text, CONFIGMAP_LIMIT, err))
+	if (!file_read_text(build->lock_path, &text, POD_FILES_LIMIT, err))
 		return false;
 	AUTO_JSON json_t *lock = json_loads(buffer_text(&text), 0, NULL);
 
@@ -238,7 +239,7 @@ static bool translate_lock(struct configmap *configmap, const struct k8s_build *
 		return error_of_kind(err, ERROR_USAGE, "%s is not a lock file", build->lock_path);
 	for (size_t i = 0; i < build->options->sources.count; i++) {
 		json_t *pin = json_array_get(json_object_get(lock, "sources"), i);
-		const json_t *packed = json_array_get(json_object_get(configmap->recipe, "sources"), i);
+		const json_t *packed = json_array_get(json_object_get(pod_files->recipe, "sources"), i);
 		const char *from = json_string_value(json_object_get(pin, "from"));
 
 		if (from && strcmp(from, build->options->sources.items[i].from) == 0)
@@ -246,40 +247,40 @@ static bool translate_lock(struct configmap *configmap, const struct k8s_build *
 	}
 	AUTO_FREE char *moved = memory_checked(json_dumps(lock, JSON_INDENT(2)));
 
-	json_object_set_new(configmap->files, LOCK_NAME, json_sprintf("%s\n", moved));
+	json_object_set_new(pod_files->files, LOCK_NAME, json_sprintf("%s\n", moved));
 	return true;
 }
 
-bool configmap_build(struct configmap *configmap, const struct k8s_build *build, struct error *err)
+bool pod_files_build(struct pod_files *pod_files, const struct k8s_build *build, struct error *err)
 {
 	const struct build_options *options = build->options;
 	const char *output = options->output ? claim_path(options->output) : NULL;
 	SCOPED(buffer) recipe = { 0 };
 
-	*configmap = (struct configmap){ json_object(), json_object(), json_object() };
-	if (!translate_options(configmap, configmap->recipe, build_option_table, options, err))
+	*pod_files = (struct pod_files){ json_object(), json_object(), json_object() };
+	if (!translate_options(pod_files, pod_files->recipe, build_option_table, options, err))
 		return false;
 	if (output) {
-		configmap->output = mount_claim(configmap, output, true, err);
-		configmap->output_claim = string_copy_n(output, strcspn(output, "/"));
+		pod_files->output = mount_claim(pod_files, output, true, err);
+		pod_files->output_claim = string_copy_n(output, strcspn(output, "/"));
 	} else {
-		json_object_set_new(configmap->recipe, "push", json_true());
+		json_object_set_new(pod_files->recipe, "push", json_true());
 	}
 	if (!options->scratch)
-		json_object_set_new(configmap->recipe, "scratch", json_string(SCRATCH_FOLDER));
-	if (!translate_sources(configmap, options, err) || (build->lock_path && !translate_lock(configmap, build, err)))
+		json_object_set_new(pod_files->recipe, "scratch", json_string(SCRATCH_DIR));
+	if (!translate_sources(pod_files, options, err) || (build->lock_path && !translate_lock(pod_files, build, err)))
 		return false;
-	markup_add_document(&recipe, configmap->recipe);
-	json_object_set_new(configmap->files, RECIPE_NAME, json_string(recipe.data));
+	markup_add_document(&recipe, pod_files->recipe);
+	json_object_set_new(pod_files->files, RECIPE_NAME, json_string(recipe.data));
 	return true;
 }
 
-void configmap_release(struct configmap *configmap)
+void pod_files_release(struct pod_files *pod_files)
 {
-	json_decref(configmap->recipe);
-	json_decref(configmap->files);
-	json_decref(configmap->claims);
-	free(configmap->output);
-	free(configmap->output_claim);
-	free(configmap->variable);
+	json_decref(pod_files->recipe);
+	json_decref(pod_files->files);
+	json_decref(pod_files->claims);
+	free(pod_files->output);
+	free(pod_files->output_claim);
+	free(pod_files->variable);
 }

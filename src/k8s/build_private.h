@@ -3,27 +3,27 @@
 
 #include "databake/k8s/build_job.h"
 
-#define RECIPE_FOLDER "/recipe"
+#define RECIPE_DIR "/recipe"
 #define RECIPE_NAME "databake.yaml"
-#define CLAIM_FOLDER "/claims"
-#define SCRATCH_FOLDER "/scratch"
+#define CLAIM_DIR "/claims"
+#define SCRATCH_DIR "/scratch"
 /* `kubectl apply` copies a whole object into an annotation, and those may take 256 KiB in all. */
-#define CONFIGMAP_LIMIT (128 * KiB)
+#define POD_FILES_LIMIT (128 * KiB)
 
 /*
  * The configuration of a build as the pods see it: the recipe, the files that it names and the claims that it mounts.
  * The pods get the files as they would from a ConfigMap, but through annotations of the Job (see mount_files()). It
  * starts zeroed and owns its members.
  */
-struct configmap {
+struct pod_files {
 	json_t *recipe;
-	json_t *files;               /* path beneath RECIPE_FOLDER to text, the recipe's own included */
+	json_t *files;               /* path beneath RECIPE_DIR to text, the recipe's own included */
 	json_t *claims;              /* name to whether it is written to */
 	char *output, *output_claim; /* NULL unless the image goes to a layout */
 	char *variable;              /* one that the pods' environment must give, or NULL */
 };
-bool configmap_build(struct configmap *configmap, const struct k8s_build *build, struct error *err);
-void configmap_release(struct configmap *configmap);
+bool pod_files_build(struct pod_files *pod_files, const struct k8s_build *build, struct error *err);
+void pod_files_release(struct pod_files *pod_files);
 
 /* Whether a URL anywhere in `text` has credentials or a query that may be a secret, and is not a ${VARIABLE}. */
 bool holds_secret_url(const char *text);

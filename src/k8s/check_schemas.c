@@ -1,5 +1,5 @@
 /*
- * The API server prunes what a CRD's schema lacks, and a volume left with no source becomes an empty folder. The
+ * The API server prunes what a CRD's schema lacks, and a volume left with no source becomes an empty directory. The
  * schemas come from its OpenAPI documents, which every user may read, unlike the CRDs themselves.
  */
 #include <string.h>
@@ -60,7 +60,7 @@ static void check_kind(struct cluster_check *state, const char *api_version, con
 			strcmp(api_version, "kubeflow.org/v1") == 0
 				? "upgrade the operator, not only its CRD: Kubeflow's training operator to 1.9 or later"
 				: "upgrade the operator, not only its CRD",
-			"the CRD of %s (%s) prunes `image` from volumes, so a job would get an empty folder", kind,
+			"the CRD of %s (%s) prunes `image` from volumes, so a job would get an empty directory", kind,
 			api_version);
 	else if (counts.all)
 		add_finding(state, "crd", FINDING_OK, NULL, NULL, "the CRD of %s (%s) keeps image volumes", kind,

@@ -24,7 +24,7 @@ static bool has_layers_of(const struct image *image, const char *format)
 static json_t *pin_sibling(struct image *image, const struct reference *reference, struct error *err)
 {
 	const struct document *root = &image->root;
-	const char *tag = reference->tag, *digest = manifest_annotation(root->json, ANNOTATION_NATIVE_DIGEST);
+	const char *tag = reference->tag, *digest = manifest_annotation(root->json, ANNOTATION_SIBLING_DIGEST);
 	AUTO_FREE char *sibling_tag = tag ? string_format("%s" EROFS_TAG_SUFFIX, tag) : NULL;
 	struct digest parsed;
 
@@ -42,7 +42,7 @@ static json_t *pin_sibling(struct image *image, const struct reference *referenc
 	} else if (err->kind == ERROR_MISSING) {
 		error_wrap(err, "find the image's sibling");
 		error_hint(err, "copy the tag %s%s to this registry too", tag ? tag : "TAG",
-			   sibling_suffix_of_index(root));
+			   sibling_suffix_for_message(root));
 	}
 	return NULL;
 }
@@ -78,14 +78,14 @@ static bool check_sub_path(struct image *image, const char *path, struct error *
 		return true;
 	const struct node *node = image_find(ranged, path, true, &owner, err);
 
-	if (node && node->type == NODE_FOLDER)
+	if (node && node->type == NODE_DIR)
 		return true;
 	if (node)
-		error_set(err, "%s is not a folder", path);
+		error_set(err, "%s is not a directory", path);
 	else if (err->kind != ERROR_MISSING)
 		return false;
 	error_wrap(err, "--sub-path");
-	return error_hint(err, "`databake ls IMAGE` shows the dataset's folders");
+	return error_hint(err, "`databake ls IMAGE` shows the dataset's directories");
 }
 
 json_t *k8s_pin_image(struct image *image, const struct reference *reference, const struct dataset_use *use,

@@ -141,13 +141,13 @@ void k8s_select_nodes(json_t *spec, const struct strings *labels)
 	}
 }
 
-void k8s_add_volume(json_t *pod, json_t *container, const char *name, const char *folder, bool read_only,
-		    const char *type, json_t *source)
+void k8s_add_volume(json_t *pod, json_t *container, const char *name, const char *dir, bool read_only, const char *type,
+		    json_t *source)
 {
 	json_array_append_new(k8s_list_at(k8s_mapping_at(pod, "spec"), "volumes"),
 			      json_pack("{s:s, s:o}", "name", name, type, source));
 	json_array_append_new(k8s_list_at(container, "volumeMounts"),
-			      json_pack("{s:s, s:s, s:o*}", "name", name, "mountPath", folder, "readOnly",
+			      json_pack("{s:s, s:s, s:o*}", "name", name, "mountPath", dir, "readOnly",
 					read_only ? json_true() : NULL));
 }
 

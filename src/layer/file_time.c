@@ -17,24 +17,24 @@ uint32_t file_time_of_content(const void *data, size_t size)
 	return size ? file_time_of_hash(XXH3_64bits(data, size)) : FILE_TIME_FIXED;
 }
 
-void file_timer_start(struct file_timer *timer)
+void time_hasher_start(struct time_hasher *timer)
 {
 	if (!timer->state)
 		timer->state = memory_checked(XXH3_createState());
 	XXH3_64bits_reset(timer->state);
 }
 
-void file_timer_add(struct file_timer *timer, const void *data, size_t size)
+void time_hasher_add(struct time_hasher *timer, const void *data, size_t size)
 {
 	XXH3_64bits_update(timer->state, data, size);
 }
 
-uint32_t file_timer_result(const struct file_timer *timer)
+uint32_t time_hasher_result(const struct time_hasher *timer)
 {
 	return file_time_of_hash(XXH3_64bits_digest(timer->state));
 }
 
-void file_timer_release(struct file_timer *timer)
+void time_hasher_release(struct time_hasher *timer)
 {
 	XXH3_freeState(TAKE(timer->state));
 }

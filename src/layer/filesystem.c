@@ -54,17 +54,17 @@ struct walk {
 	struct filesystem *filesystem;
 	struct node_list *into;
 	bool recursive;
-	uint64_t unread; /* folders cannot share bytes, so together they fit in the image */
+	uint64_t unread; /* directories cannot share bytes, so together they fit in the image */
 	struct buffer path;
 };
 
 struct level {
 	struct walk *walk;
-	const struct node *folder;
+	const struct node *dir;
 	const struct level *parent;
 };
 
-static bool walk_folder(struct level *level, struct error *err);
+static bool walk_dir(struct level *level, struct error *err);
 
 static bool visit_name(void *context, const char *name, uint64_t id, struct error *err)
 {
@@ -72,42 +72,42 @@ static bool visit_name(void *context, const char *name, uint64_t id, struct erro
 	struct walk *walk = level->walk;
 
 	buffer_truncate(&walk->path, 0);
-	buffer_add_string(&walk->path, level->folder->path);
+	buffer_add_string(&walk->path, level->dir->path);
 	if (walk->path.size)
 		buffer_add_char(&walk->path, '/');
 	buffer_add_string(&walk->path, name);
 	if (walk->path.size > PATH_LENGTH_LIMIT)
 		return error_set(err, "a path is longer than %d bytes: %s", PATH_LENGTH_LIMIT, walk->path.data);
-	struct node place = { .path = walk->path.data, .layer = level->folder->layer };
+	struct node place = { .path = walk->path.data, .layer = level->dir->layer };
 	const struct node *node =
 		cancel_check(err) ? filesystem_add(walk->filesystem, id, &place, walk->into, err) : NULL;
 
-	if (!node || node->type != NODE_FOLDER || !walk->recursive)
+	if (!node || node->type != NODE_DIR || !walk->recursive)
 		return node != NULL;
-	return walk_folder(&(struct level){ walk, node, level }, err);
+	return walk_dir(&(struct level){ walk, node, level }, err);
 }
 
-static bool walk_folder(struct level *level, struct error *err)
+static bool walk_dir(struct level *level, struct error *err)
 {
 	struct walk *walk = level->walk;
-	const struct node *folder = level->folder;
+	const struct node *dir = level->dir;
 
 	for (const struct level *above = level->parent; above; above = above->parent)
-		if (above->folder->id == folder->id)
-			return error_of_kind(err, ERROR_DAMAGED, "the folder %s contains itself", folder->path);
-	if (folder->size > walk->unread)
-		return error_of_kind(err, ERROR_DAMAGED, "the folders list more names than the layer can hold");
-	walk->unread -= folder->size;
-	return walk->filesystem->list(walk->filesystem, folder->id, &(uint64_t){ 0 }, visit_name, level, err);
+		if (above->dir->id == dir->id)
+			return error_of_kind(err, ERROR_DAMAGED, "the directory %s contains itself", dir->path);
+	if (dir->size > walk->unread)
+		return error_of_kind(err, ERROR_DAMAGED, "the directories list more names than the layer can hold");
+	walk->unread -= dir->size;
+	return walk->filesystem->list(walk->filesystem, dir->id, &(uint64_t){ 0 }, visit_name, level, err);
 }
 
-bool filesystem_walk(struct filesystem *filesystem, const struct node *folder, bool recursive, struct node_list *into,
+bool filesystem_walk(struct filesystem *filesystem, const struct node *dir, bool recursive, struct node_list *into,
 		     struct error *err)
 {
 	struct walk walk = {
 		.filesystem = filesystem, .into = into, .recursive = recursive, .unread = filesystem->size
 	};
-	bool ok = walk_folder(&(struct level){ &walk, folder, NULL }, err);
+	bool ok = walk_dir(&(struct level){ &walk, dir, NULL }, err);
 
 	buffer_release(&walk.path);
 	return ok;

@@ -4,12 +4,12 @@
 
 #include "databake/layer/file_time.h"
 
-static bool lies_in(const struct layer_tree_node *folder, const char *path)
+static bool lies_in(const struct layer_tree_node *dir, const char *path)
 {
-	return strncmp(folder->entry->path, path, folder->path_length) == 0 && path[folder->path_length] == '/';
+	return strncmp(dir->entry->path, path, dir->path_length) == 0 && path[dir->path_length] == '/';
 }
 
-/* `open` is the innermost folder of the previous entry. Returns the same for this one. */
+/* `open` is the innermost directory of the previous entry. Returns the same for this one. */
 static uint32_t add_entry(struct layer_tree *tree, uint32_t open, const struct entry *entry)
 {
 	const char *path = entry->path;
@@ -20,11 +20,11 @@ static uint32_t add_entry(struct layer_tree *tree, uint32_t open, const struct e
 		size_t end = start + strcspn(path + start, "/");
 		uint32_t index = (uint32_t)tree->nodes.count;
 		struct layer_tree_node node = {
-			entry, open, index + 1, FILE_TIME_FIXED, start, end, path[end] ? ENTRY_FOLDER : entry->type
+			entry, open, index + 1, FILE_TIME_FIXED, start, end, path[end] ? ENTRY_DIR : entry->type
 		};
 
 		LIST_PUSH(&tree->nodes, node);
-		open = node.type == ENTRY_FOLDER ? index : open;
+		open = node.type == ENTRY_DIR ? index : open;
 		if (!path[end])
 			return open;
 		start = end + 1;
@@ -33,7 +33,7 @@ static uint32_t add_entry(struct layer_tree *tree, uint32_t open, const struct e
 
 void layer_tree_build(struct layer_tree *tree, struct entry *const *members, size_t count)
 {
-	static const struct entry root = { .path = "", .type = ENTRY_FOLDER };
+	static const struct entry root = { .path = "", .type = ENTRY_DIR };
 	SCOPED(entries) sorted = { memory_resize(NULL, count, sizeof(*members)), count, count };
 	AUTO_FREE uint32_t *node_of_sorted = memory_resize(NULL, count, sizeof(*node_of_sorted));
 	uint32_t open = 0;
@@ -42,8 +42,8 @@ void layer_tree_build(struct layer_tree *tree, struct entry *const *members, siz
 		sorted.items[i] = members[i];
 	entries_sort(&sorted);
 	*tree = (struct layer_tree){ .node_of_member = memory_resize(NULL, count, sizeof(uint32_t)) };
-	LIST_PUSH(&tree->nodes, ((struct layer_tree_node){
-					.entry = &root, .end = 1, .mtime = FILE_TIME_FIXED, .type = ENTRY_FOLDER }));
+	LIST_PUSH(&tree->nodes,
+		  ((struct layer_tree_node){ .entry = &root, .end = 1, .mtime = FILE_TIME_FIXED, .type = ENTRY_DIR }));
 	for (size_t i = 0; i < count; i++) {
 		open = add_entry(tree, open, sorted.items[i]);
 		node_of_sorted[i] = (uint32_t)tree->nodes.count - 1;

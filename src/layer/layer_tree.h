@@ -7,14 +7,14 @@
 #include "databake/tree/tree.h"
 
 struct layer_tree_node {
-	const struct entry *entry; /* a folder that is no member borrows one beneath it, for the path */
+	const struct entry *entry; /* a directory that is no member borrows one beneath it, for the path */
 	uint32_t parent;
 	uint32_t end;   /* the first node that is not beneath it: so also its next sibling */
 	uint32_t mtime; /* FILE_TIME_FIXED, until a writer has seen the content */
 	unsigned name_start : 15, path_length : 15, type : 2;
 };
 
-/* Nodes are in path order. Node 0 is the root, and the first child of a folder follows it. */
+/* Nodes are in path order. Node 0 is the root, and the first child of a directory follows it. */
 struct layer_tree {
 	struct {
 		struct layer_tree_node *items;
@@ -42,5 +42,5 @@ static inline unsigned node_mode(const struct layer_tree_node *node)
 {
 	if (node->type == ENTRY_SYMLINK)
 		return 0777;
-	return node->type == ENTRY_FOLDER || node->entry->executable ? 0755 : 0644;
+	return node->type == ENTRY_DIR || node->entry->executable ? 0755 : 0644;
 }

@@ -38,7 +38,7 @@ uint64_t layer_member_cost(const struct entry *member)
 	return cost + cost / 1000;
 }
 
-/* Gives a node, and before it each folder above it that has none yet, its place in the tar. Returns the next offset. */
+/* Places a node in the tar, after each directory above it that has no place yet. Returns the next offset. */
 static uint64_t place(struct layer_writer *writer, uint32_t index, uint64_t offset)
 {
 	const struct layer_tree_node *node = &writer->tree.nodes.items[index];

@@ -96,7 +96,7 @@ struct scope {
 static uint32_t floor_beneath(struct node *const *stack, size_t count, uint32_t floor)
 {
 	for (size_t i = 0; i < count && stack[i]->layer >= floor; i++) {
-		if (stack[i]->type != NODE_FOLDER)
+		if (stack[i]->type != NODE_DIR)
 			return stack[i]->layer + 1;
 		if (stack[i]->opaque)
 			return stack[i]->layer;

@@ -5,17 +5,17 @@ void packed_times_start(struct packed_times *times, uint64_t size, uint32_t mtim
 	LIST_PUSH(times, mtime);
 	times->unhashed = mtime ? 0 : size;
 	if (times->unhashed)
-		file_timer_start(&times->timer);
+		time_hasher_start(&times->timer);
 }
 
 void packed_times_add(struct packed_times *times, const void *data, size_t size)
 {
 	if (!times->unhashed)
 		return;
-	file_timer_add(&times->timer, data, size);
+	time_hasher_add(&times->timer, data, size);
 	times->unhashed -= size;
 	if (!times->unhashed)
-		times->items[times->count - 1] = file_timer_result(&times->timer);
+		times->items[times->count - 1] = time_hasher_result(&times->timer);
 }
 
 void packed_times_layer_tree(const struct packed_times *times, struct layer_tree *tree, struct entry *const *members,
@@ -30,5 +30,5 @@ void packed_times_layer_tree(const struct packed_times *times, struct layer_tree
 void packed_times_release(struct packed_times *times)
 {
 	free(times->items);
-	file_timer_release(&times->timer);
+	time_hasher_release(&times->timer);
 }

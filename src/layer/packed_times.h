@@ -11,7 +11,7 @@
 struct packed_times {
 	uint32_t *items;
 	size_t count, capacity;
-	struct file_timer timer;
+	struct time_hasher timer;
 	uint64_t unhashed; /* bytes of the latest file that are still to be hashed */
 };
 

@@ -23,7 +23,7 @@ char *sibling_stem(const char *tag)
 
 static const char *named_suffix(const struct document *index, const char *otherwise)
 {
-	const char *named = manifest_annotation(index->json, ANNOTATION_NATIVE_SUFFIX);
+	const char *named = manifest_annotation(index->json, ANNOTATION_SIBLING_SUFFIX);
 
 	for (const char *const *suffix = sibling_suffixes; named && *suffix; suffix++)
 		if (strcmp(named, *suffix) == 0)
@@ -31,12 +31,12 @@ static const char *named_suffix(const struct document *index, const char *otherw
 	return otherwise;
 }
 
-const char *sibling_suffix_of_native(const struct document *index)
+const char *sibling_suffix_of_index(const struct document *index)
 {
 	return named_suffix(index, EROFS_TAG_SUFFIX);
 }
 
-const char *sibling_suffix_of_index(const struct document *index)
+const char *sibling_suffix_for_message(const struct document *index)
 {
 	return named_suffix(index, EROFS_TAG_SUFFIX " or " SQUASHFS_TAG_SUFFIX);
 }

@@ -24,7 +24,7 @@ struct frame {
 
 struct tar_compressor {
 	struct compressor *compressor;
-	struct conveyor *conveyor;
+	struct ordered_queue *queue;
 	struct scratch_file *file;
 	struct frame *open;
 	struct sha256 hash;
@@ -122,12 +122,13 @@ static void release_frame(void *context, void *item)
 	free(frame);
 }
 
-struct tar_compressor *tar_compressor_open(struct compressor *compressor, struct crew *crew, struct scratch_file *out)
+struct tar_compressor *tar_compressor_open(struct compressor *compressor, struct worker_pool *workers,
+					   struct scratch_file *out)
 {
-	static const struct conveyor_ops ops = { compress_frame, write_frame, release_frame };
+	static const struct ordered_queue_ops ops = { compress_frame, write_frame, release_frame };
 	struct tar_compressor *tar = NEW(struct tar_compressor);
 
-	*tar = (struct tar_compressor){ compressor, conveyor_open(crew, BUDGET, &ops, tar), out };
+	*tar = (struct tar_compressor){ compressor, ordered_queue_open(workers, BUDGET, &ops, tar), out };
 	sha256_begin(&tar->hash);
 	return tar;
 }
@@ -136,7 +137,7 @@ static bool submit(struct tar_compressor *tar, struct error *err)
 {
 	bool compresses = compressor_setting(tar->compressor).kind != COMPRESSION_NONE;
 
-	return conveyor_submit(tar->conveyor, TAKE(tar->open), 2 * FRAME_SIZE, compresses, err);
+	return ordered_queue_submit(tar->queue, TAKE(tar->open), 2 * FRAME_SIZE, compresses, err);
 }
 
 bool tar_compressor_write(struct tar_compressor *tar, const void *data, size_t size, struct error *err)
@@ -156,7 +157,7 @@ bool tar_compressor_write(struct tar_compressor *tar, const void *data, size_t s
 
 bool tar_compressor_finish(struct tar_compressor *tar, struct digest *digest, struct error *err)
 {
-	if ((tar->open && !submit(tar, err)) || !conveyor_drain(tar->conveyor, err))
+	if ((tar->open && !submit(tar, err)) || !ordered_queue_drain(tar->queue, err))
 		return false;
 	*digest = sha256_end(&tar->hash);
 	return true;
@@ -164,7 +165,7 @@ bool tar_compressor_finish(struct tar_compressor *tar, struct digest *digest, st
 
 void tar_compressor_close(struct tar_compressor *tar)
 {
-	conveyor_close(tar->conveyor);
+	ordered_queue_close(tar->queue);
 	if (tar->open)
 		release_frame(tar, tar->open);
 	free(tar);

@@ -94,7 +94,7 @@ static bool resolve_link(const struct lister *lister, const struct hard_link *li
 	const struct node *target = low ? lister->members.items[low - 1].node : NULL;
 	const char *path = link->node->path;
 
-	if (!target || strcmp(target->path, link->target) != 0 || target->type == NODE_FOLDER ||
+	if (!target || strcmp(target->path, link->target) != 0 || target->type == NODE_DIR ||
 	    target->type == NODE_WHITEOUT)
 		return error_of_kind(err, ERROR_DAMAGED, "the hard link %s names %s, which is not a file of its layer",
 				     path, link->target);
@@ -103,7 +103,7 @@ static bool resolve_link(const struct lister *lister, const struct hard_link *li
 	return true;
 }
 
-/* The last member at a path wins. A whiteout acts only on lower layers: with a folder, it makes that opaque. */
+/* The last member at a path wins. A whiteout acts only on lower layers: with a directory, it makes that opaque. */
 static struct node *settle_path(const struct member *members, size_t count)
 {
 	struct node *winner = members[0].node;
@@ -112,15 +112,15 @@ static struct node *settle_path(const struct member *members, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		struct node *node = members[i].node;
 
-		hides_lower |= node->opaque || node->type != NODE_FOLDER;
+		hides_lower |= node->opaque || node->type != NODE_DIR;
 		if (node->type != NODE_WHITEOUT)
 			winner = node;
 	}
-	winner->opaque = winner->type == NODE_FOLDER && hides_lower;
+	winner->opaque = winner->type == NODE_DIR && hides_lower;
 	return winner;
 }
 
-/* Adds the folders above `path` that are not above, or equal to, the last node. */
+/* Adds the directories above `path` that are not above, or equal to, the last node. */
 static bool add_parents(struct lister *lister, const char *path, struct error *err)
 {
 	struct node *last = lister->into->items[lister->into->count - 1];
@@ -131,16 +131,17 @@ static bool add_parents(struct lister *lister, const char *path, struct error *e
 	if (path_is_beneath(path, last->path)) {
 		if (last->type == NODE_WHITEOUT)
 			*last = (struct node){
-				.path = last->path, .layer = last->layer, .type = NODE_FOLDER, .opaque = true
+				.path = last->path, .layer = last->layer, .type = NODE_DIR, .opaque = true
 			};
-		if (last->type != NODE_FOLDER)
-			return error_of_kind(err, ERROR_DAMAGED, "the member %s lies beneath %s, which is not a folder",
-					     path, last->path);
+		if (last->type != NODE_DIR)
+			return error_of_kind(err, ERROR_DAMAGED,
+					     "the member %s lies beneath %s, which is not a directory", path,
+					     last->path);
 		same++;
 	}
 	for (const char *slash = strchr(path + same, '/'); slash; slash = strchr(slash + 1, '/')) {
-		AUTO_FREE char *folder = string_copy_n(path, slash - path);
-		struct node node = { .path = folder, .layer = lister->layer, .type = NODE_FOLDER };
+		AUTO_FREE char *dir = string_copy_n(path, slash - path);
+		struct node node = { .path = dir, .layer = lister->layer, .type = NODE_DIR };
 
 		if (!node_list_add(lister->into, &node, lister->blob_size, err))
 			return false;
@@ -164,8 +165,8 @@ static bool build_tree(struct lister *lister, struct error *err)
 			end++;
 		struct node *node = settle_path(members + at, end - at);
 
-		if (at == 0 && node->type != NODE_FOLDER)
-			return error_of_kind(err, ERROR_DAMAGED, "the root is not a folder");
+		if (at == 0 && node->type != NODE_DIR)
+			return error_of_kind(err, ERROR_DAMAGED, "the root is not a directory");
 		if (at > 0 && !add_parents(lister, node->path, err))
 			return false;
 		LIST_PUSH(lister->into, node);
@@ -210,7 +211,7 @@ bool hash_content(struct reader *content, struct digest *digest, struct error *e
 static bool read_members(struct lister *lister, struct reader *input, struct error *err)
 {
 	AUTO(tar_reader) *tar = tar_reader_open(input, err);
-	struct tar_member member = { .node = { .path = "", .type = NODE_FOLDER } };
+	struct tar_member member = { .node = { .path = "", .type = NODE_DIR } };
 	int status = tar ? 1 : -1;
 
 	while (status > 0)

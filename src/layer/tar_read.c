@@ -201,7 +201,7 @@ static bool copy_path(struct buffer *out, const char *name, struct error *err)
 	return true;
 }
 
-/* Turns a/.wh.b into a whiteout at a/b, and a/.wh..wh..opq into the opaque folder a. */
+/* Turns a/.wh.b into a whiteout at a/b, and a/.wh..wh..opq into the opaque directory a. */
 static bool read_whiteout(char *path, struct node *node, struct error *err)
 {
 	char *name = path + (path_name(path) - path);
@@ -212,7 +212,7 @@ static bool read_whiteout(char *path, struct node *node, struct error *err)
 	*node = (struct node){ .path = path, .id = node->id, .type = NODE_WHITEOUT };
 	if (strcmp(name, OPAQUE_MARKER) == 0) {
 		name[name == path ? 0 : -1] = '\0';
-		node->type = NODE_FOLDER;
+		node->type = NODE_DIR;
 		node->opaque = true;
 	} else if (!*hidden || strcmp(hidden, ".") == 0 || strcmp(hidden, "..") == 0) {
 		return error_of_kind(err, ERROR_DAMAGED, "the whiteout %s names nothing", path);
@@ -238,7 +238,7 @@ static bool read_type(struct tar_reader *tar, struct archive_entry *entry, struc
 		return tar->sparse_bytes <= SPARSE_LIMIT ||
 		       error_set(err, "its sparse files hold more than %s", text_of_size(SPARSE_LIMIT).text);
 	case AE_IFDIR:
-		node->type = NODE_FOLDER;
+		node->type = NODE_DIR;
 		return true;
 	case AE_IFLNK:
 		node->type = NODE_SYMLINK;
@@ -294,7 +294,8 @@ int tar_reader_next(struct tar_reader *tar, struct tar_member *member, struct er
 	struct archive_entry *entry = NULL;
 	int status = next_header(tar, &entry);
 
-	/* The warning is for a name that the "C" locale cannot spell. It then keeps its bytes, which is what we want.
+	/*
+	 * The warning is for a name that the "C" locale cannot spell. It then keeps its bytes, which is what we want.
 	 */
 	if (tar->input_failed || (status != ARCHIVE_OK && status != ARCHIVE_WARN && status != ARCHIVE_EOF)) {
 		fail(tar, err);

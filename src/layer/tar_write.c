@@ -66,7 +66,7 @@ static size_t long_record_size(size_t length)
 
 static size_t name_length(const struct layer_tree_node *node)
 {
-	return MAX(node->path_length, 1U) + (node->type == ENTRY_FOLDER);
+	return MAX(node->path_length, 1U) + (node->type == ENTRY_DIR);
 }
 
 static size_t target_length(const struct layer_tree_node *node)
@@ -84,22 +84,22 @@ static void copy_name(char *field, size_t size, const struct layer_tree_node *no
 	size_t length = MAX(node->path_length, 1U);
 
 	memcpy(field, node->path_length ? node->entry->path : ".", MIN(length, size));
-	if (node->type == ENTRY_FOLDER && length < size)
+	if (node->type == ENTRY_DIR && length < size)
 		field[length] = '/';
 }
 
-/* A cut name must not end in a slash: some readers take that for a folder before they look at the long name. */
+/* A cut name must not end in a slash: some readers take that for a directory before they look at the long name. */
 static void mask_cut(struct tar_header *header, const struct layer_tree_node *node)
 {
 	char *last = &header->name[sizeof(header->name) - 1];
 
-	if (node->type != ENTRY_FOLDER && *last == '/')
+	if (node->type != ENTRY_DIR && *last == '/')
 		*last = '_';
 }
 
 void tar_add_header(struct buffer *out, const struct layer_tree_node *node)
 {
-	static const char types[] = { [ENTRY_FILE] = '0', [ENTRY_FOLDER] = '5', [ENTRY_SYMLINK] = '2' };
+	static const char types[] = { [ENTRY_FILE] = '0', [ENTRY_DIR] = '5', [ENTRY_SYMLINK] = '2' };
 	static const char long_record[] = "././@LongLink";
 	size_t name = name_length(node), target = target_length(node);
 	struct tar_header *header;

@@ -69,13 +69,13 @@ static void on_init(void *data, struct fuse_conn_info *connection)
 	context->initialized = true;
 }
 
-/* A link count of 1 tells find(1) that a folder's subfolders are not counted. */
+/* A link count of 1 tells find(1) that a directory's subdirectories are not counted. */
 static struct fuse_entry_param describe(const struct overlay_entry *entry)
 {
 	static const mode_t modes[] = {
-		[NODE_FILE] = S_IFREG | 0644, [NODE_FOLDER] = S_IFDIR | 0755, [NODE_SYMLINK] = S_IFLNK | 0777
+		[NODE_FILE] = S_IFREG | 0644, [NODE_DIR] = S_IFDIR | 0755, [NODE_SYMLINK] = S_IFLNK | 0777
 	};
-	uint64_t size = entry->type == NODE_FOLDER ? BLOCK_SIZE : entry->size;
+	uint64_t size = entry->type == NODE_DIR ? BLOCK_SIZE : entry->size;
 
 	return (struct fuse_entry_param){
 		.ino = entry->number,
@@ -94,7 +94,7 @@ static struct fuse_entry_param describe(const struct overlay_entry *entry)
 	};
 }
 
-static void on_lookup(fuse_req_t request, fuse_ino_t folder, const char *name)
+static void on_lookup(fuse_req_t request, fuse_ino_t dir, const char *name)
 {
 	struct overlay *overlay = served_by(request)->overlay;
 	struct overlay_entry entry;
@@ -102,7 +102,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t folder, const char *name)
 
 	if (strlen(name) > PATH_NAME_LIMIT) {
 		fuse_reply_err(request, ENAMETOOLONG);
-	} else if (!overlay_find(overlay, folder, name, &entry, &err)) {
+	} else if (!overlay_find(overlay, dir, name, &entry, &err)) {
 		reply_failure(request, &err);
 	} else {
 		/* With the number 0, the kernel remembers that the name is absent. */
@@ -232,7 +232,7 @@ static bool visit_entry(void *context, const char *name, const struct overlay_en
 	return fits;
 }
 
-static void list(fuse_req_t request, fuse_ino_t folder, size_t capacity, off_t position, bool plus)
+static void list(fuse_req_t request, fuse_ino_t dir, size_t capacity, off_t position, bool plus)
 {
 	static const char *const dots[] = { ".", ".." };
 	struct overlay *overlay = served_by(request)->overlay;
@@ -241,30 +241,29 @@ static void list(fuse_req_t request, fuse_ino_t folder, size_t capacity, off_t p
 	struct error err;
 
 	for (size_t i = position; i < COUNT_OF(dots); i++) {
-		struct fuse_entry_param dot = { .attr = { .st_ino = i ? overlay_parent(overlay, folder) : folder,
+		struct fuse_entry_param dot = { .attr = { .st_ino = i ? overlay_parent(overlay, dir) : dir,
 							  .st_mode = S_IFDIR } };
 
 		page_add(&page, dots[i], &dot, i + 1);
 	}
 	/* After a failure, the names before it go out, and the next request meets it again. */
-	if (overlay_list(overlay, folder, position, visit_entry, &page, &err) || page.size)
+	if (overlay_list(overlay, dir, position, visit_entry, &page, &err) || page.size)
 		fuse_reply_buf(request, data, page.size);
 	else
 		reply_failure(request, &err);
 }
 
-static void on_readdir(fuse_req_t request, fuse_ino_t folder, size_t capacity, off_t position,
-		       struct fuse_file_info *file)
+static void on_readdir(fuse_req_t request, fuse_ino_t dir, size_t capacity, off_t position, struct fuse_file_info *file)
 {
 	(void)file;
-	list(request, folder, capacity, position, false);
+	list(request, dir, capacity, position, false);
 }
 
-static void on_readdirplus(fuse_req_t request, fuse_ino_t folder, size_t capacity, off_t position,
+static void on_readdirplus(fuse_req_t request, fuse_ino_t dir, size_t capacity, off_t position,
 			   struct fuse_file_info *file)
 {
 	(void)file;
-	list(request, folder, capacity, position, true);
+	list(request, dir, capacity, position, true);
 }
 
 static void on_statfs(fuse_req_t request, fuse_ino_t number)

@@ -11,7 +11,8 @@
 
 #define FUSE_DEVICE "/dev/fuse"
 #define LISTENERS_MAX 8
-/* A thread that waits for a request wakes only for a signal. This one is ignored by default, so it harms nothing else.
+/*
+ * A thread that waits for a request wakes only for a signal. This one is ignored by default, so it harms nothing else.
  */
 #define WAKING_SIGNAL SIGURG
 #define INIT_MICROSECONDS 200

@@ -1,6 +1,6 @@
 /*
  * The layers are mounted and stacked by a thread with a mount namespace of its own, and only the result is moved to the
- * folder. So no other mount is ever seen, and a failure or a kill leaves nothing.
+ * directory. So no other mount is ever seen, and a failure or a kill leaves nothing.
  */
 #include "kernel_mount.h"
 
@@ -20,7 +20,7 @@
 
 #define MOUNT_FLAGS (MS_RDONLY | MS_NOSUID | MS_NODEV)
 #define LOOP_TRIES 100
-#define STACK_FOLDER "stack"
+#define STACK_DIR "stack"
 
 struct staging {
 	const struct kernel_layers *layers;
@@ -82,7 +82,7 @@ static bool explain_refusal(const struct layer_info *layer, int fd, int cause, s
 	AUTO(filesystem) *filesystem = readable ? layer_filesystem(layer, checked_blob_ranged(blob), err) : NULL;
 
 	if (!filesystem)
-		return layer_blame(layer, err);
+		return layer_wrap_error(layer, err);
 	uname(&system);
 	kernel_add_needs(&needs, layer_is_squashfs(layer), filesystem, sysconf(_SC_PAGESIZE));
 	if (cause == ENODEV)
@@ -92,7 +92,7 @@ static bool explain_refusal(const struct layer_info *layer, int fd, int cause, s
 }
 
 /* The source is a symlink, so that the table of mounts shows its name, which marks the mount as ours. */
-static bool mount_layer(const struct staging *staging, size_t index, const char *folder, struct error *err)
+static bool mount_layer(const struct staging *staging, size_t index, const char *dir, struct error *err)
 {
 	const struct layer_info *layer = &staging->layers->image->layers[index];
 	const char *source = mount_point_source(staging->point);
@@ -105,15 +105,15 @@ static bool mount_layer(const struct staging *staging, size_t index, const char 
 	AUTO_FREE char *target = string_format("/proc/self/fd/%d", looped ? loop : fd);
 
 	unlink(source);
-	if (symlink(target, source) != 0 || mkdir(folder, 0700) != 0)
+	if (symlink(target, source) != 0 || mkdir(dir, 0700) != 0)
 		return error_errno(err, "prepare a layer's mount");
-	if (mount(source, folder, squashfs ? "squashfs" : "erofs", MOUNT_FLAGS, NULL) == 0)
+	if (mount(source, dir, squashfs ? "squashfs" : "erofs", MOUNT_FLAGS, NULL) == 0)
 		return true;
 	/* Without a loop device it is only a first try. */
 	return looped ? explain_refusal(layer, fd, errno, err) : error_errno(err, "mount a layer");
 }
 
-/* Folders are named by number, as the options must fit in a page. `top` gets the one that shows the image. */
+/* Directories are named by number, as the options must fit in a page. `top` gets the one that shows the image. */
 static bool mount_layers(const struct staging *staging, struct buffer *top, struct error *err)
 {
 	const struct image *image = staging->layers->image;
@@ -122,11 +122,11 @@ static bool mount_layers(const struct staging *staging, struct buffer *top, stru
 	for (size_t i = image->layer_count; i-- > 0;) {
 		if (layer_is_empty(&image->layers[i]) && (count || i))
 			continue;
-		AUTO_FREE char *folder = string_format("%zu", count);
+		AUTO_FREE char *dir = string_format("%zu", count);
 
-		if (!cancel_check(err) || !mount_layer(staging, i, folder, err))
+		if (!cancel_check(err) || !mount_layer(staging, i, dir, err))
 			return false;
-		buffer_format(top, "%s%s", count++ ? ":" : "", folder);
+		buffer_format(top, "%s%s", count++ ? ":" : "", dir);
 	}
 	if (count == 1)
 		return true;
@@ -134,9 +134,9 @@ static bool mount_layers(const struct staging *staging, struct buffer *top, stru
 	AUTO_FREE char *options = string_format("xino=on,lowerdir=%s", top->data);
 
 	buffer_truncate(top, 0);
-	buffer_add_string(top, STACK_FOLDER);
-	if (mkdir(STACK_FOLDER, 0700) == 0 &&
-	    mount(mount_point_source(staging->point), STACK_FOLDER, "overlay", MOUNT_FLAGS, options) == 0)
+	buffer_add_string(top, STACK_DIR);
+	if (mkdir(STACK_DIR, 0700) == 0 &&
+	    mount(mount_point_source(staging->point), STACK_DIR, "overlay", MOUNT_FLAGS, options) == 0)
 		return true;
 	return errno == ENODEV
 		       ? error_set(err, "this kernel has no overlayfs, which stacks the layers (CONFIG_OVERLAY_FS)")

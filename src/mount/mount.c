@@ -106,20 +106,20 @@ static bool pull_or_open_lazily(struct mount *self, struct error *err)
 	for (size_t i = 0; i < image.layer_count; i++)
 		size += image.layers[i].blob.size;
 	report_notice(self->options.report, "mounting lazily: the image's %s do not fit in the cache of %s at %s",
-		      text_of_size(size).text, text_of_size(cache_size(self->cache)).text, cache_folder(self->cache));
+		      text_of_size(size).text, text_of_size(cache_size(self->cache)).text, cache_dir(self->cache));
 	return open_lazily(self, err);
 }
 
 static bool open_layers(struct mount *self, struct error *err)
 {
-	const char *layout = store_reference(self->image->store)->layout, *folder = cache_folder(self->cache);
+	const char *layout = store_reference(self->image->store)->layout, *dir = cache_dir(self->cache);
 
 	if (layout && !mount_point_leaves_visible(&self->point, layout, "layout", err))
 		return false;
-	if (!folder)
+	if (!dir)
 		return layout ? open_in_place(self, layout, err)
 			      : error_set(err, "an image in a registry needs a cache on disk");
-	if (!cache_prepare_disk(self->cache, err) || !mount_point_leaves_visible(&self->point, folder, "cache", err))
+	if (!cache_prepare_disk(self->cache, err) || !mount_point_leaves_visible(&self->point, dir, "cache", err))
 		return false;
 	return self->options.lazy ? open_lazily(self, err) : pull_or_open_lazily(self, err);
 }
@@ -143,7 +143,7 @@ static bool open_blob(void *context, size_t index, struct error *err)
 	struct checked_blob *blob = self->file_blobs[index] =
 		checked_blob_of_file(layer, self->files[index], cache_resources(self->cache)->memory, err);
 
-	return (blob && checked_blob_ensure_table(blob, self->options.report, err)) || layer_blame(layer, err);
+	return (blob && checked_blob_ensure_table(blob, self->options.report, err)) || layer_wrap_error(layer, err);
 }
 
 static bool open_blobs(struct mount *self, struct error *err)
@@ -171,7 +171,7 @@ static bool start_fuse(struct mount *self, struct error *err)
 		return false;
 	self->overlay =
 		overlay_open(&(struct overlay_options){ self->image, self->blobs, self->lazy ? &lazy_file_reads : NULL,
-							resources->memory, &resources->folder_bytes });
+							resources->memory, &resources->dir_bytes });
 	/* One layer shows whether ranges can be read at all, while an error still reaches the user. */
 	if (!overlay_layer(self->overlay, self->image->layer_count - 1, err))
 		return false;
@@ -196,12 +196,12 @@ static bool verify_file(void *context, size_t index, struct error *err)
 	AUTO(checked_blob) *blob =
 		checked_blob_of_file(&(struct layer_info){ .blob = layer->blob }, self->files[index], NULL, err);
 
-	return (blob && checked_blob_ensure_table(blob, self->options.report, err)) || layer_blame(layer, err);
+	return (blob && checked_blob_ensure_table(blob, self->options.report, err)) || layer_wrap_error(layer, err);
 }
 
 static bool start(struct mount *self, struct error *err)
 {
-	bool cached = cache_folder(self->cache) != NULL;
+	bool cached = cache_dir(self->cache) != NULL;
 	struct error refusal;
 
 	if (!self->files || self->options.lazy)
@@ -257,7 +257,7 @@ struct mount *mount_start(struct mount_cache *cache, struct image *image, const 
 
 struct mount_facts mount_facts(const struct mount *mount)
 {
-	return (struct mount_facts){ mount->point.path, cache_folder(mount->cache), mount->server != NULL,
+	return (struct mount_facts){ mount->point.path, cache_dir(mount->cache), mount->server != NULL,
 				     mount->lazy != NULL };
 }
 

@@ -17,21 +17,21 @@
 struct mount_log {
 	FILE *messages;
 	pthread_t thread;
-	char *folder, *label;
+	char *dir, *label;
 };
 
 /* The file is opened for each line: mounts share it, and one that has nothing to say makes none. */
-static bool append_to_log(const char *folder, const char *label, const char *line)
+static bool append_to_log(const char *dir, const char *label, const char *line)
 {
 	char stamp[sizeof("2000-01-01T00:00:00Z")];
 	struct error ignored;
 	struct stat status;
 	struct tm now;
 
-	if (!folder || !file_make_folders(folder, 0700, &ignored))
+	if (!dir || !file_make_dirs(dir, 0700, &ignored))
 		return false;
 	strftime(stamp, sizeof(stamp), "%FT%TZ", gmtime_r(&(time_t){ time(NULL) }, &now));
-	AUTO_FREE char *path = string_format("%s/mount.log", folder), *older = string_format("%s.1", path);
+	AUTO_FREE char *path = string_format("%s/mount.log", dir), *older = string_format("%s.1", path);
 	AUTO_FREE char *text = string_format("%s %s: %s", stamp, label, line);
 
 	if (stat(path, &status) == 0 && (uint64_t)status.st_size > LOG_SIZE_LIMIT)
@@ -50,7 +50,7 @@ static void *keep_logging(void *argument)
 	while (getline(&line, &capacity, log->messages) > 0) {
 		const char *bare = text_after(line, "databake: ");
 
-		if (!append_to_log(log->folder, log->label, bare ? bare : line))
+		if (!append_to_log(log->dir, log->label, bare ? bare : line))
 			syslog(LOG_DAEMON | LOG_WARNING, "%s: %s", log->label, bare ? bare : line);
 	}
 	return NULL;
@@ -59,13 +59,13 @@ static void *keep_logging(void *argument)
 static void log_free(struct mount_log *log)
 {
 	fclose(log->messages);
-	free(log->folder);
+	free(log->dir);
 	free(log->label);
 	free(log);
 }
 
 /* Through a pipe, so that what libraries print is logged too. */
-struct mount_log *mount_log_start(const char *folder, const char *label)
+struct mount_log *mount_log_start(const char *dir, const char *label)
 {
 	SCOPED(buffer) printable = { 0 };
 	int ends[2];
@@ -77,7 +77,7 @@ struct mount_log *mount_log_start(const char *folder, const char *label)
 	struct mount_log *log = NEW(struct mount_log);
 
 	text_add_printable(&printable, label);
-	log->folder = string_copy(folder);
+	log->dir = string_copy(dir);
 	log->label = buffer_take(&printable);
 	log->messages = memory_checked(fdopen(ends[0], "r"));
 	if (pthread_create(&log->thread, NULL, keep_logging, log) != 0) {

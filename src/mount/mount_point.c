@@ -21,14 +21,14 @@
 #define BUSY_SECONDS 0.1
 #define EXIT_MILLISECONDS 30000
 
-/* The folder itself may be missing, or a dead mount. */
-static char *resolve(const char *folder, struct error *err)
+/* The directory itself may be missing, or a dead mount. */
+static char *resolve(const char *dir, struct error *err)
 {
-	AUTO_FREE char *copy = string_copy(folder);
+	AUTO_FREE char *copy = string_copy(dir);
 	size_t length = strlen(copy);
 
 	if (!length) {
-		error_of_kind(err, ERROR_USAGE, "the folder's name is empty");
+		error_of_kind(err, ERROR_USAGE, "the directory's name is empty");
 		return NULL;
 	}
 	while (length > 1 && copy[length - 1] == '/')
@@ -41,8 +41,8 @@ static char *resolve(const char *folder, struct error *err)
 	AUTO_FREE char *above = string_format("%.*s.", (int)(name - copy), copy), *parent = realpath(above, NULL);
 
 	if (!parent) {
-		error_errno(err, "%s", folder);
-		error_hint(err, "the folder above it must exist");
+		error_errno(err, "%s", dir);
+		error_hint(err, "the directory above it must exist");
 		return NULL;
 	}
 	return string_format("%s/%s", parent[1] ? parent : "", name);
@@ -79,7 +79,8 @@ static bool unmount(const char *path, const struct mount_row *row, bool detach, 
 		error_errno(err, "unmount %s", path);
 	}
 	if (err->errnum == EBUSY)
-		return error_hint(err, "leave the folder and end the programs that read it, which `fuser -vm` lists");
+		return error_hint(err,
+				  "leave the directory and end the programs that read it, which `fuser -vm` lists");
 	return err->errnum == EPERM && error_hint(err, "root mounted it, so only root can unmount it");
 }
 
@@ -97,24 +98,24 @@ static bool clear_leftovers(struct mount_point *point, const struct mount_option
 		report_notice(options->report, "replacing the mount that an earlier run left at %s", point->path);
 		if (!unmount(point->path, &row, true, err))
 			return false;
-		point->made |= row.own_folder;
+		point->made |= row.own_dir;
 	}
 	return false;
 }
 
-static bool inspect_folder(const char *path, struct report *report, struct error *err)
+static bool inspect_dir(const char *path, struct report *report, struct error *err)
 {
-	DIR *folder = opendir(path);
+	DIR *dir = opendir(path);
 	size_t names = 0;
 
-	if (!folder)
+	if (!dir)
 		return error_errno(err, "mount at %s", path);
-	while (names <= 2 && readdir(folder))
+	while (names <= 2 && readdir(dir))
 		names++;
-	closedir(folder);
+	closedir(dir);
 	if (geteuid() && access(path, W_OK) != 0)
 		return error_errno(err, "mount at %s", path) ||
-		       error_hint(err, "choose a folder that you may write to");
+		       error_hint(err, "choose a directory that you may write to");
 	if (names > 2)
 		report_warning(report, "%s is not empty: what it holds is hidden until it is unmounted", path);
 	return true;
@@ -122,7 +123,7 @@ static bool inspect_folder(const char *path, struct report *report, struct error
 
 bool mount_point_prepare(struct mount_point *point, const struct mount_options *options, struct error *err)
 {
-	point->path = resolve(options->folder, err);
+	point->path = resolve(options->dir, err);
 	if (!point->path || !clear_leftovers(point, options, err))
 		return false;
 	if (!point->path[1])
@@ -130,24 +131,23 @@ bool mount_point_prepare(struct mount_point *point, const struct mount_options *
 	if (mkdir(point->path, 0777) == 0)
 		point->made = true;
 	else if (errno != EEXIST)
-		return error_errno(err, "make the folder %s", point->path);
-	return inspect_folder(point->path, options->report, err);
+		return error_errno(err, "make the directory %s", point->path);
+	return inspect_dir(point->path, options->report, err);
 }
 
 const char *mount_point_source(const struct mount_point *point)
 {
-	return point->made ? SOURCE_NAME_OWN_FOLDER : SOURCE_NAME;
+	return point->made ? SOURCE_NAME_OWN_DIR : SOURCE_NAME;
 }
 
-bool mount_point_leaves_visible(const struct mount_point *point, const char *folder, const char *what,
-				struct error *err)
+bool mount_point_leaves_visible(const struct mount_point *point, const char *dir, const char *what, struct error *err)
 {
-	AUTO_FREE char *path = realpath(folder, NULL);
+	AUTO_FREE char *path = realpath(dir, NULL);
 
 	if (!path || (strcmp(path, point->path) != 0 && !path_is_beneath(path, point->path)))
 		return true;
 	error_of_kind(err, ERROR_USAGE, "a mount at %s would hide its own %s, %s", point->path, what, path);
-	return error_hint(err, "mount it at another folder");
+	return error_hint(err, "mount it at another directory");
 }
 
 bool mount_point_claim(struct mount_point *point, struct error *err)
@@ -180,9 +180,9 @@ void mount_point_release(struct mount_point *point)
 	free(point->path);
 }
 
-static char *find_ours(const char *folder, struct mount_row *row, struct error *err)
+static char *find_ours(const char *dir, struct mount_row *row, struct error *err)
 {
-	AUTO_FREE char *path = resolve(folder, err);
+	AUTO_FREE char *path = resolve(dir, err);
 
 	if (!path || !mount_table_find(MOUNT_TABLE, path, row, err))
 		return NULL;
@@ -192,10 +192,10 @@ static char *find_ours(const char *folder, struct mount_row *row, struct error *
 	return NULL;
 }
 
-bool mount_check(const char *folder, struct error *err)
+bool mount_check(const char *dir, struct error *err)
 {
 	struct mount_row row;
-	AUTO_FREE char *path = find_ours(folder, &row, err);
+	AUTO_FREE char *path = find_ours(dir, &row, err);
 
 	if (!path)
 		return false;
@@ -226,29 +226,29 @@ static bool shares_mount_table(uint64_t pid)
 /* Gives a descriptor for the process that will end, or -1. Another user's mount could name any process. */
 static int announce_unmount(const char *path, const struct mount_row *row)
 {
-	AUTO_FD int folder = row->fuse && row->owner == getuid() ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_FD int dir = row->fuse && row->owner == getuid() ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	struct server_identity server;
 
-	if (folder < 0 || ioctl(folder, IOCTL_WILL_UNMOUNT, &server) != 0 ||
+	if (dir < 0 || ioctl(dir, IOCTL_WILL_UNMOUNT, &server) != 0 ||
 	    server.pid_namespace != server_identity_of_self().pid_namespace || !shares_mount_table(server.pid))
 		return -1;
 	return (int)syscall(SYS_pidfd_open, (pid_t)server.pid, 0);
 }
 
-bool mount_remove(const char *folder, struct report *report, struct error *err)
+bool mount_remove(const char *dir, struct report *report, struct error *err)
 {
 	struct mount_row row;
-	AUTO_FREE char *path = find_ours(folder, &row, err);
+	AUTO_FREE char *path = find_ours(dir, &row, err);
 
 	if (!path)
 		return false;
 	AUTO_FD int server = announce_unmount(path, &row);
 
-	/* The process has a folder of its own mount open now and then, for a moment after the last read. */
+	/* The process has a directory of its own mount open now and then, for a moment after the last read. */
 	for (int tries = row.fuse ? BUSY_TRIES : 1; !unmount(path, &row, row.fuse && is_dead(path), err);)
 		if (err->errnum != EBUSY || !--tries || !cancel_sleep(BUSY_SECONDS, err))
 			return false;
-	if (row.own_folder)
+	if (row.own_dir)
 		rmdir(path);
 	if (server >= 0 && poll(&(struct pollfd){ .fd = server, .events = POLLIN }, 1, EXIT_MILLISECONDS) != 1)
 		report_warning(report, "%s is unmounted, but its process has not ended yet", path);

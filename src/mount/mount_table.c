@@ -1,4 +1,4 @@
-/* Looks a folder up in the kernel's table of mounts. */
+/* Looks a directory up in the kernel's table of mounts. */
 #include <errno.h>
 #include <libmount.h>
 
@@ -7,15 +7,15 @@
 
 static struct mount_row row_of(struct libmnt_fs *mount)
 {
-	bool own_folder = mnt_fs_streq_srcpath(mount, SOURCE_NAME_OWN_FOLDER);
+	bool own_dir = mnt_fs_streq_srcpath(mount, SOURCE_NAME_OWN_DIR);
 	const char *type = mnt_fs_get_fstype(mount);
 	char *owner = NULL;
 
 	mnt_fs_get_option(mount, "user_id", &owner, &(size_t){ 0 });
 	return (struct mount_row){ .present = true,
-				   .ours = own_folder || mnt_fs_streq_srcpath(mount, SOURCE_NAME),
+				   .ours = own_dir || mnt_fs_streq_srcpath(mount, SOURCE_NAME),
 				   .fuse = type && text_after(type, "fuse"),
-				   .own_folder = own_folder,
+				   .own_dir = own_dir,
 				   .device = mnt_fs_get_devno(mount),
 				   .owner = owner ? strtoul(owner, NULL, 10) : 0 };
 }

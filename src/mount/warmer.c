@@ -32,9 +32,9 @@
 #define YIELD_SECONDS 0.01
 #define LISTING_BUFFER (32 * KiB)
 
-/* A folder that is held, and how far it has been listed. */
+/* A directory that is held, and how far it has been listed. */
 struct cursor {
-	uint64_t folder, position;
+	uint64_t dir, position;
 	char *path; /* in the mount */
 };
 
@@ -56,9 +56,9 @@ struct warmer {
 	} cursors;
 };
 
-/* A run of one folder's names. It ends when it is full or meets a folder, which is then listed first. */
+/* A run of one directory's names. It ends when it is full or meets a directory, which is then listed first. */
 struct batch {
-	struct cursor from, subfolder; /* it owns the path of the first */
+	struct cursor from, subdir; /* it owns the path of the first */
 	struct strings files;
 	uint64_t until;
 	size_t name_count;
@@ -89,20 +89,20 @@ static bool visit_entry(void *context, const char *name, const struct overlay_en
 	struct batch *self = context;
 
 	self->until = next;
-	if (entry->type == NODE_FOLDER)
-		self->subfolder = (struct cursor){ entry->number, 0, path_join(self->from.path, name) };
+	if (entry->type == NODE_DIR)
+		self->subdir = (struct cursor){ entry->number, 0, path_join(self->from.path, name) };
 	else if (entry->type == NODE_FILE && entry->size && entry->size <= TINY_FILE)
 		strings_add(&self->files, name);
-	return ++self->name_count < BATCH && !self->subfolder.path;
+	return ++self->name_count < BATCH && !self->subdir.path;
 }
 
 /* Only a listing through the mount makes the kernel take in many names at once. */
-static void list_through_kernel(const struct batch *batch, int folder)
+static void list_through_kernel(const struct batch *batch, int dir)
 {
 	AUTO_FREE char *names = memory_resize(NULL, LISTING_BUFFER, 1);
 
-	for (off_t at = lseek(folder, (off_t)batch->from.position, SEEK_SET); at >= 0 && (uint64_t)at < batch->until;)
-		at = getdents64(folder, names, LISTING_BUFFER) > 0 ? lseek(folder, 0, SEEK_CUR) : -1;
+	for (off_t at = lseek(dir, (off_t)batch->from.position, SEEK_SET); at >= 0 && (uint64_t)at < batch->until;)
+		at = getdents64(dir, names, LISTING_BUFFER) > 0 ? lseek(dir, 0, SEEK_CUR) : -1;
 }
 
 /*
@@ -116,12 +116,11 @@ static void *read_through_kernel(void *argument)
 
 	if (close_range(0, ~0U, CLOSE_RANGE_UNSHARE) != 0)
 		return NULL;
-	AUTO_FD int folder = open(batch->from.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FD int dir = open(batch->from.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	list_through_kernel(batch, folder);
-	for (size_t i = 0; folder >= 0 && i < batch->files.count; i++) {
-		AUTO_FD int file =
-			openat(folder, batch->files.items[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+	list_through_kernel(batch, dir);
+	for (size_t i = 0; dir >= 0 && i < batch->files.count; i++) {
+		AUTO_FD int file = openat(dir, batch->files.items[i], O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
 		char byte;
 
 		if (file < 0 || posix_fadvise(file, 0, 0, POSIX_FADV_WILLNEED) != 0)
@@ -149,11 +148,11 @@ static bool load_files(struct batch *batch)
 	       (pthread_create(&reader, NULL, read_through_kernel, batch) == 0 && pthread_join(reader, NULL) == 0);
 }
 
-static void leave_folder(struct warmer *self)
+static void leave_dir(struct warmer *self)
 {
 	struct cursor *cursor = &self->cursors.items[--self->cursors.count];
 
-	overlay_forget(self->served->overlay, cursor->folder, 1);
+	overlay_forget(self->served->overlay, cursor->dir, 1);
 	free(cursor->path);
 }
 
@@ -163,14 +162,14 @@ static bool fill_batch(struct warmer *self, struct batch *batch)
 	struct cursor *cursor = &self->cursors.items[self->cursors.count - 1];
 	struct error ignored;
 
-	batch->from = (struct cursor){ cursor->folder, cursor->position, string_copy(cursor->path) };
-	bool ok = overlay_list(self->served->overlay, cursor->folder, cursor->position, visit_entry, batch, &ignored);
+	batch->from = (struct cursor){ cursor->dir, cursor->position, string_copy(cursor->path) };
+	bool ok = overlay_list(self->served->overlay, cursor->dir, cursor->position, visit_entry, batch, &ignored);
 
 	cursor->position = batch->until;
-	if (batch->subfolder.path)
-		LIST_PUSH(&self->cursors, batch->subfolder);
+	if (batch->subdir.path)
+		LIST_PUSH(&self->cursors, batch->subdir);
 	else if (batch->name_count < BATCH)
-		leave_folder(self);
+		leave_dir(self);
 	return ok;
 }
 
@@ -223,7 +222,7 @@ static bool keep_warming(void *context, void *item, struct error *err)
 	return true;
 }
 
-struct warmer *warmer_start(const struct served_image *served, const char *folder)
+struct warmer *warmer_start(const struct served_image *served, const char *dir)
 {
 	if (!is_worth_it(served))
 		return NULL;
@@ -235,7 +234,7 @@ struct warmer *warmer_start(const struct served_image *served, const char *folde
 	pthread_mutex_init(&self->walk_lock, NULL);
 	pthread_cond_init(&self->earned, NULL);
 	pthread_cond_init(&self->spent, NULL);
-	LIST_PUSH(&self->cursors, ((struct cursor){ OVERLAY_ROOT, 0, string_copy(folder) }));
+	LIST_PUSH(&self->cursors, ((struct cursor){ OVERLAY_ROOT, 0, string_copy(dir) }));
 	self->pool = pool_start_within(served->threads, THREADS, keep_warming, self);
 	while (self->thread_count < THREADS && pool_submit_now(self->pool, NULL))
 		self->thread_count++;
@@ -275,7 +274,7 @@ void warmer_stop(struct warmer *warmer)
 void warmer_close(struct warmer *warmer)
 {
 	while (warmer->cursors.count)
-		leave_folder(warmer);
+		leave_dir(warmer);
 	free(warmer->cursors.items);
 	pthread_cond_destroy(&warmer->earned);
 	pthread_cond_destroy(&warmer->spent);

@@ -10,7 +10,7 @@
 #include "fuse_server.h"
 
 /* NULL unless the image is local, its files are tiny, and all of them fit in memory with ease. Borrows both. */
-struct warmer *warmer_start(const struct served_image *served, const char *folder);
+struct warmer *warmer_start(const struct served_image *served, const char *dir);
 /* Any thread may call, for each file whose start the kernel had to ask for, and for whom. It may wait a moment. */
 void warmer_note_miss(struct warmer *warmer, uint64_t file_size, pid_t thread);
 /* Returns once it has nothing of the mount open, or readers have set it going again. */

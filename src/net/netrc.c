@@ -61,7 +61,8 @@ static char **field_named(struct netrc_entry *entry, const char *keyword)
 
 bool netrc_parse(struct netrc *netrc, char *text, struct error *err)
 {
-	/* An unknown word may be a mistyped `machine`, whose credentials must not replace that of the host before it.
+	/*
+	 * An unknown word may be a mistyped `machine`, whose credentials must not replace that of the host before it.
 	 */
 	bool doubtful = false;
 

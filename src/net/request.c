@@ -149,7 +149,8 @@ static void add_credentials(struct http_client *client, struct http_request *hop
 		http_request_basic(hop, holder->user, entry ? entry->password : holder->password);
 		return;
 	}
-	/* Another host gets only the credentials that the file gives for it by name, and never on a step down from TLS.
+	/*
+	 * Another host gets only the credentials that the file gives for it by name, and never on a step down from TLS.
 	 */
 	if (!hop->netrc || (!trusted && strcmp(first->host, now->host) == 0) ||
 	    (strcmp(first->scheme, "https") == 0 && strcmp(now->scheme, "https") != 0))

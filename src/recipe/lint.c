@@ -35,7 +35,7 @@ static struct lint_finding lint_unquoted(const char *text, enum value_use use)
 	if (starts_with_any(text, quotes))
 		return (struct lint_finding){ "starts with a curly quote", "use straight ones" OR_QUOTE };
 	if (use != VALUE_WORD && escapes_other_than(text, use == VALUE_GLOB ? "[]?" : ""))
-		return (struct lint_finding){ "holds a backslash", "write / between folders" OR_QUOTE };
+		return (struct lint_finding){ "holds a backslash", "write / between directories" OR_QUOTE };
 	if (use == VALUE_GLOB && (strchr(text, ',') || strstr(text, "，")))
 		return (struct lint_finding){ "is one pattern with a comma in it", LIST_HINT OR_QUOTE };
 	if (use == VALUE_GLOB && starts_with_any(text, dashes) && !text_after(text, "--"))
@@ -51,10 +51,10 @@ struct lint_finding lint_value(const struct markup_node *value, enum value_use u
 								: "check the indentation, and write it on one line" };
 	if (use != VALUE_WORD && strchr(value->text, '\t'))
 		return (struct lint_finding){ "holds a tab, which is what \\t means in double quotes",
-					      "write / between folders" };
+					      "write / between directories" };
 	if (use == VALUE_LAYOUT && text_after(value->text, "oci:"))
 		return (struct lint_finding){ "takes a directory, not an image name", "leave out \"oci:\"" };
 	if (use == VALUE_GLOB && escapes_other_than(value->text, PUNCTUATION))
-		return (struct lint_finding){ "holds a backslash", "write / between folders" };
+		return (struct lint_finding){ "holds a backslash", "write / between directories" };
 	return value->plain ? lint_unquoted(value->text, use) : (struct lint_finding){ 0 };
 }

@@ -21,7 +21,7 @@ static const struct option sources_option = { .name = KEY_SOURCES, .offset = off
 struct recipe {
 	const struct markup *markup;
 	const struct environment *environment;
-	const char *folder; /* NULL is the working folder */
+	const char *dir; /* NULL is the working directory */
 	struct build_options *options;
 	struct strings *written;
 };
@@ -80,7 +80,7 @@ static bool read_mapping(const struct recipe *recipe, const struct markup_node *
 			return false;
 	for (size_t i = 0; i < mapping->count; i++) {
 		const struct markup_item *item = &mapping->items[i];
-		/* A source resolves its own paths, from its `folder`. */
+		/* A source resolves its own paths, from its `dir`. */
 		struct setting setting = {
 			.markup = recipe->markup,
 			.environment = recipe->environment,
@@ -88,7 +88,7 @@ static bool read_mapping(const struct recipe *recipe, const struct markup_node *
 			.table = table,
 			.option = option_of(table, item->key),
 			.target = target,
-			.folder = top ? recipe->folder : NULL,
+			.dir = top ? recipe->dir : NULL,
 		};
 
 		if (is_extension(table, item->key))
@@ -119,7 +119,7 @@ static bool read_source(const struct recipe *recipe, const struct markup_node *n
 	if (text_after(node->text, KEY_FROM ":") || text_after(node->text, KEY_FROM "："))
 		return markup_error(recipe->markup, node->line, err,
 				    "put an ordinary colon and space after \"" KEY_FROM "\"");
-	LIST_PUSH(&options->sources, (struct source_options){ .folder = string_copy(recipe->folder) });
+	LIST_PUSH(&options->sources, (struct source_options){ .dir = string_copy(recipe->dir) });
 
 	struct source_options *source = &options->sources.items[options->sources.count - 1];
 
@@ -141,14 +141,15 @@ static bool read_sources(const struct recipe *recipe, const struct markup_node *
 	return true;
 }
 
-static char *folder_of(const char *path)
+static char *dir_of(const char *path)
 {
 	const char *slash = strrchr(path, '/');
 
 	return slash ? string_copy_n(path, slash == path ? 1 : (size_t)(slash - path)) : NULL;
 }
 
-/* JSON writes a character past U+FFFF as two \u escapes, which libyaml refuses. This puts the character in their place.
+/*
+ * JSON writes a character past U+FFFF as two \u escapes, which libyaml refuses. This puts the character in their place.
  */
 static void decode_surrogate_pairs(struct buffer *text)
 {
@@ -175,8 +176,8 @@ bool recipe_parse(const char *path, struct buffer *text, const struct environmen
 		  struct build_options *into, struct strings *written, struct error *err)
 {
 	SCOPED(markup) markup = { .path = path };
-	AUTO_FREE char *folder = folder_of(path);
-	const struct recipe recipe = { &markup, environment, folder, into, written };
+	AUTO_FREE char *dir = dir_of(path);
+	const struct recipe recipe = { &markup, environment, dir, into, written };
 
 	decode_surrogate_pairs(text);
 	if (!markup_parse(&markup, text, err))
@@ -202,8 +203,8 @@ static bool read_file(const char *path, struct buffer *text, struct error *err)
 
 	if (!strcmp(path, "-") || !strcmp(path, "/dev/stdin") || (!stat(path, &status) && !S_ISREG(status.st_mode))) {
 		error_set(err, "the recipe %s is not a regular file", path);
-		return error_hint(err,
-				  "name the YAML file: its paths start from its folder, and its lock file goes there");
+		return error_hint(
+			err, "name the YAML file: its paths start from its directory, and its lock file goes there");
 	}
 	return file_read_text(path, text, RECIPE_SIZE_LIMIT, err);
 }

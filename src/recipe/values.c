@@ -90,8 +90,8 @@ static bool set_path(const struct setting *setting, const struct markup_node *va
 
 	if (in_home && home)
 		path = path_join(home, in_home);
-	else if (setting->folder && *text != '/')
-		path = path_join(setting->folder, text);
+	else if (setting->dir && *text != '/')
+		path = path_join(setting->dir, text);
 	return set(setting, value, path ? path : text, err);
 }
 

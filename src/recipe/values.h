@@ -12,8 +12,8 @@ struct setting {
 	const struct markup_node *key;
 	const struct option *table, *option;
 	void *target;
-	const char *folder; /* put before a relative path; NULL leaves it as it is */
-	bool verbatim;      /* variables stay as they are written */
+	const char *dir; /* put before a relative path; NULL leaves it as it is */
+	bool verbatim;   /* variables stay as they are written */
 };
 
 /* Failures are ERROR_USAGE, and name the file and the line. */

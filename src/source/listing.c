@@ -13,8 +13,8 @@
 /* Raise it when the rules become stricter, so that no archive is reused that would now be refused. */
 #define RULES_VERSION 2
 
-/* These folders can hold passwords and tokens, and are never data. */
-static const char *const private_folders[] = { ".git", ".cache/huggingface" };
+/* These directories can hold passwords and tokens, and are never data. */
+static const char *const private_dirs[] = { ".git", ".cache/huggingface" };
 
 struct listing {
 	const struct source_options *options;
@@ -26,10 +26,10 @@ struct listing {
 	struct path_map *map;
 	struct digest map_digest;
 	_Atomic uint64_t files, dropped;
-	atomic_bool met_private[COUNT_OF(private_folders)], reused, finished;
+	atomic_bool met_private[COUNT_OF(private_dirs)], reused, finished;
 	pthread_mutex_t lock; /* over the three below */
 	struct tree placed, held;
-	json_t *partial_folders; /* its keys are the folders that something was left out of */
+	json_t *partial_dirs; /* its keys are the directories that something was left out of */
 };
 
 static bool prepare(struct listing *listing, struct error *err)
@@ -57,7 +57,7 @@ struct listing *listing_open(const struct source_options *options, unsigned rank
 	listing->report = report;
 	listing->rank = rank;
 	listing->filter = filter_of(options);
-	listing->partial_folders = json_object();
+	listing->partial_dirs = json_object();
 	pthread_mutex_init(&listing->lock, NULL);
 	if (prepare(listing, err))
 		return listing;
@@ -73,7 +73,7 @@ void listing_close(struct listing *listing)
 		path_map_close(listing->map);
 	tree_release(&listing->placed);
 	tree_release(&listing->held);
-	json_decref(listing->partial_folders);
+	json_decref(listing->partial_dirs);
 	strings_release(&listing->ignored);
 	filter_release(&listing->filter);
 	pthread_mutex_destroy(&listing->lock);
@@ -99,8 +99,8 @@ const struct filter *listing_filter(const struct listing *listing)
 static bool is_private(struct listing *listing, const char *name)
 {
 	for (const char *part = name; part; part = path_strip(part, 1)) {
-		for (size_t i = 0; *part == '.' && i < COUNT_OF(private_folders); i++) {
-			const char *rest = text_after(part, private_folders[i]);
+		for (size_t i = 0; *part == '.' && i < COUNT_OF(private_dirs); i++) {
+			const char *rest = text_after(part, private_dirs[i]);
 
 			if (rest && (!*rest || *rest == '/')) {
 				listing->met_private[i] = true;
@@ -111,19 +111,19 @@ static bool is_private(struct listing *listing, const char *name)
 	return false;
 }
 
-static bool is_excluded(struct listing *listing, const struct filter *filter, const char *name, bool is_folder)
+static bool is_excluded(struct listing *listing, const struct filter *filter, const char *name, bool is_dir)
 {
-	bool excluded = filter_excludes(filter, name, is_folder);
+	bool excluded = filter_excludes(filter, name, is_dir);
 
 	return is_private(listing, name) || excluded;
 }
 
 /* Both kinds of pattern are always tried, so that every pattern which matches is marked. */
-static bool passes(struct listing *listing, const struct filter *filter, const char *name, bool is_folder)
+static bool passes(struct listing *listing, const struct filter *filter, const char *name, bool is_dir)
 {
-	bool excluded = filter_excludes(filter, name, is_folder);
+	bool excluded = filter_excludes(filter, name, is_dir);
 
-	return !is_private(listing, name) && filter_includes(filter, name, is_folder) && !excluded;
+	return !is_private(listing, name) && filter_includes(filter, name, is_dir) && !excluded;
 }
 
 /* With `may_be_archive` the includes may be meant for its members. */
@@ -133,7 +133,7 @@ static bool wants_file(struct listing *listing, const char *name, bool may_be_ar
 	       (may_be_archive && !is_excluded(listing, &listing->filter, name, false));
 }
 
-static bool wants_folder(struct listing *listing, const struct filter *filter, const char *name)
+static bool wants_dir(struct listing *listing, const struct filter *filter, const char *name)
 {
 	bool excluded = filter_excludes(filter, name, true);
 
@@ -141,31 +141,31 @@ static bool wants_folder(struct listing *listing, const struct filter *filter, c
 		return false;
 	if (filter_may_include(filter, name) && !excluded)
 		return true;
-	filter_skip_folder(filter, name);
+	filter_skip_dir(filter, name);
 	return false;
 }
 
 static void note_partial(struct listing *listing, const char *name)
 {
-	AUTO_FREE char *folder = path_compose(name);
+	AUTO_FREE char *dir = path_compose(name);
 
-	folder = folder ? folder : string_copy(name);
+	dir = dir ? dir : string_copy(name);
 	pthread_mutex_lock(&listing->lock);
-	for (char *slash; (slash = strrchr(folder, '/'));) {
+	for (char *slash; (slash = strrchr(dir, '/'));) {
 		*slash = '\0';
-		if (json_object_get(listing->partial_folders, folder))
+		if (json_object_get(listing->partial_dirs, dir))
 			break;
-		json_object_set_new_nocheck(listing->partial_folders, folder, json_true());
+		json_object_set_new_nocheck(listing->partial_dirs, dir, json_true());
 	}
 	pthread_mutex_unlock(&listing->lock);
 }
 
-bool listing_left_out_beneath(struct listing *listing, const char *folder)
+bool listing_left_out_beneath(struct listing *listing, const char *dir)
 {
 	bool found;
 
 	pthread_mutex_lock(&listing->lock);
-	found = json_object_get(listing->partial_folders, folder) != NULL;
+	found = json_object_get(listing->partial_dirs, dir) != NULL;
 	pthread_mutex_unlock(&listing->lock);
 	return found;
 }
@@ -176,10 +176,10 @@ static void drop(struct listing *listing, const char *name)
 	note_partial(listing, name);
 }
 
-bool listing_wants(struct listing *listing, const char *origin, bool is_folder)
+bool listing_wants(struct listing *listing, const char *origin, bool is_dir)
 {
-	bool wanted = is_folder ? wants_folder(listing, &listing->filter, origin)
-				: wants_file(listing, origin, listing->options->extract);
+	bool wanted = is_dir ? wants_dir(listing, &listing->filter, origin)
+			     : wants_file(listing, origin, listing->options->extract);
 
 	if (!wanted)
 		drop(listing, origin);
@@ -193,29 +193,29 @@ void listing_set_ignored(struct listing *listing, const struct strings *rules)
 		strings_add(&listing->ignored, rules->items[i]);
 }
 
-void listing_note_left_out(struct listing *listing, const char *origin, bool is_folder)
+void listing_note_left_out(struct listing *listing, const char *origin, bool is_dir)
 {
-	filter_excludes(&listing->filter, origin, is_folder);
+	filter_excludes(&listing->filter, origin, is_dir);
 	note_partial(listing, origin);
 }
 
-static bool is_ignored(const struct listing *listing, const char *name, bool is_folder)
+static bool is_ignored(const struct listing *listing, const char *name, bool is_dir)
 {
 	for (size_t end = 0; listing->ignored.count && name[end];) {
 		end += 1 + strcspn(name + end + 1, "/");
 
 		AUTO_FREE char *above = string_copy_n(name, end);
 
-		if (ignore_matches(&listing->ignored, above, is_folder || name[end]))
+		if (ignore_matches(&listing->ignored, above, is_dir || name[end]))
 			return true;
 	}
 	return false;
 }
 
-bool listing_would_take(struct listing *listing, const struct filter *filter, const char *name, bool is_folder)
+bool listing_would_take(struct listing *listing, const struct filter *filter, const char *name, bool is_dir)
 {
-	if (is_folder)
-		return wants_folder(listing, filter, name) && !is_ignored(listing, name, true);
+	if (is_dir)
+		return wants_dir(listing, filter, name) && !is_ignored(listing, name, true);
 	return passes(listing, filter, name, false) && !is_ignored(listing, name, false) &&
 	       path_strip(name, listing->options->strip_components);
 }
@@ -237,11 +237,11 @@ static bool check_target(const struct entry *entry, struct error *err)
 }
 
 /* NULL when stripping leaves nothing. */
-static const char *moved_name(const struct listing *listing, const char *name, bool is_folder)
+static const char *moved_name(const struct listing *listing, const char *name, bool is_dir)
 {
 	const char *stripped = path_strip(name, listing->options->strip_components), *mapped;
 
-	if (!listing->map || is_folder)
+	if (!listing->map || is_dir)
 		return stripped;
 	mapped = stripped ? path_map_find(listing->map, stripped) : NULL;
 	if (!mapped && stripped != name)
@@ -273,19 +273,19 @@ bool listing_place(struct listing *listing, struct entry *entry, const struct fi
 		   struct error *err)
 {
 	AUTO_FREE char *name = string_copy(entry->origin);
-	bool is_folder = entry->type == ENTRY_FOLDER;
+	bool is_dir = entry->type == ENTRY_DIR;
 	const char *moved;
 
 	buffer_truncate(path, 0);
 	if (!path_clean(name, err))
-		return is_excluded(listing, filter, entry->origin, is_folder) || refuse(entry, err);
-	if (!*name && !is_folder) {
+		return is_excluded(listing, filter, entry->origin, is_dir) || refuse(entry, err);
+	if (!*name && !is_dir) {
 		error_set(err, "a file has no name");
 		return refuse(entry, err);
 	}
-	moved = moved_name(listing, name, is_folder);
-	if (!passes(listing, filter, name, is_folder) || !moved) {
-		listing->dropped += !is_folder;
+	moved = moved_name(listing, name, is_dir);
+	if (!passes(listing, filter, name, is_dir) || !moved) {
+		listing->dropped += !is_dir;
 		note_partial(listing, name);
 		return true;
 	}
@@ -304,7 +304,7 @@ bool listing_place(struct listing *listing, struct entry *entry, const struct fi
 		entry->size = 0;
 		entry->executable = false;
 	}
-	listing->files += !is_folder;
+	listing->files += !is_dir;
 	REPORT_ADD(listing->report, files, entry->type == ENTRY_FILE);
 	return true;
 }
@@ -404,9 +404,9 @@ bool listing_finish(struct listing *listing, const char *uri, struct error *err)
 
 	if (atomic_exchange(&listing->finished, true))
 		return true;
-	for (size_t i = 0; i < COUNT_OF(private_folders); i++)
+	for (size_t i = 0; i < COUNT_OF(private_dirs); i++)
 		if (listing->met_private[i])
-			report_notice(listing->report, "left out %s of %s", private_folders[i], uri);
+			report_notice(listing->report, "left out %s of %s", private_dirs[i], uri);
 	if (!listing->files)
 		return refuse_empty(listing, uri, err);
 	if (!listing->map || listing->reused || path_map_check_used(listing->map, err))

@@ -43,7 +43,7 @@ static const char *const top_names[] = {
 	".vault-token",
 	"_netrc",
 };
-/* A DVC project may start in any folder. */
+/* A DVC project may start in any directory. */
 static const char *const dvc_names[] = { ".dvc/config.local", ".dvc/cache", ".dvc/tmp" };
 static const char *const sample_endings[] = { "example", "sample", "template", "tpl", "dist", "defaults", "schema" };
 
@@ -89,7 +89,7 @@ size_t secrets_match(const char *path)
 	return length;
 }
 
-/* A variable that names a file or a folder, and a glob beneath the latter. */
+/* A variable that names a file or a directory, and a glob beneath the latter. */
 static const char *const places[][2] = {
 	{ "AWS_CONFIG_FILE", "" },
 	{ "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "" },

@@ -20,7 +20,7 @@ void source_close(struct source *source)
 
 char *source_local_path(const struct source_options *options, const char *path)
 {
-	return *path == '/' || !options->folder ? string_copy(path) : path_join(options->folder, path);
+	return *path == '/' || !options->dir ? string_copy(path) : path_join(options->dir, path);
 }
 
 char *source_describe(const struct entry *entry)

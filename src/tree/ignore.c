@@ -5,7 +5,7 @@
 #include "databake/base/text.h"
 #include "databake/tree/path.h"
 
-/* Windows users separate folders with backslashes. One before a character that needs it stays an escape. */
+/* Windows users separate directories with backslashes. One before a character that needs it stays an escape. */
 static void turn_backslashes(char *pattern)
 {
 	for (char *c = strchr(pattern, '\\'); c; c = strchr(c + 1, '\\')) {
@@ -28,12 +28,12 @@ void ignore_parse(struct strings *rules, char *text)
 	}
 }
 
-bool ignore_matches(const struct strings *rules, const char *path, bool is_folder)
+bool ignore_matches(const struct strings *rules, const char *path, bool is_dir)
 {
 	for (size_t i = rules->count; i--;) {
 		bool takes_back = *rules->items[i] == '!';
 
-		if (path_matches_whole(rules->items[i] + takes_back, path, is_folder))
+		if (path_matches_whole(rules->items[i] + takes_back, path, is_dir))
 			return !takes_back;
 	}
 	return false;

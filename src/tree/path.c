@@ -21,11 +21,11 @@ int path_compare(const char *a, const char *b)
 	return rank_of(*a) - rank_of(*b);
 }
 
-bool path_is_beneath(const char *path, const char *folder)
+bool path_is_beneath(const char *path, const char *dir)
 {
-	const char *rest = text_after(path, folder);
+	const char *rest = text_after(path, dir);
 
-	return rest && (*folder ? *rest == '/' : *rest != '\0');
+	return rest && (*dir ? *rest == '/' : *rest != '\0');
 }
 
 const char *path_name(const char *path)
@@ -35,9 +35,9 @@ const char *path_name(const char *path)
 	return slash ? slash + 1 : path;
 }
 
-char *path_join(const char *folder, const char *name)
+char *path_join(const char *dir, const char *name)
 {
-	return string_format("%s%s%s", folder, *folder && *name && !text_ends_with(folder, "/") ? "/" : "", name);
+	return string_format("%s%s%s", dir, *dir && *name && !text_ends_with(dir, "/") ? "/" : "", name);
 }
 
 const char *path_strip(const char *path, unsigned count)

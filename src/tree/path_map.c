@@ -16,7 +16,7 @@ struct move {
 	const char *key; /* `from` with composed accents */
 	const char *to;  /* NULL for a line that was taken for a title, which no file may be named after */
 	unsigned line;
-	bool into_folder;
+	bool into_dir;
 	bool optional; /* it may be a header in words that we do not know */
 	atomic_bool used;
 };
@@ -48,7 +48,7 @@ static bool fits(const struct table_row *row)
 	return row->count == 2 || is_header(row);
 }
 
-/* A table typed on Windows separates its folders with backslashes. */
+/* A table typed on Windows separates its directories with backslashes. */
 static void use_slashes(char *path)
 {
 	if (!strchr(path, '/'))
@@ -73,20 +73,20 @@ static bool add_move(struct path_map *map, const struct table_row *row, struct c
 	use_slashes(from);
 	use_slashes(to);
 	if (text_ends_with(from, "/")) {
-		error_set(err, "the old path %s is a folder, but each row moves one file", from);
+		error_set(err, "the old path %s is a directory, but each row moves one file", from);
 		return error_hint(err, "if the new path comes first, add the header `new,old`");
 	}
-	bool into_folder = text_ends_with(to, "/");
+	bool into_dir = text_ends_with(to, "/");
 	if (!path_clean(from, err) || !path_clean(to, err))
 		return false;
-	if (into_folder) {
+	if (into_dir) {
 		AUTO_FREE char *joined = path_join(to, path_name(from));
 
 		to = arena_string(&map->table.arena, joined, strlen(joined));
 	}
 	if (!*from || !*to)
 		return error_set(err, "a path names the root, not a file");
-	struct move move = { .from = from, .to = to, .line = row->line, .into_folder = into_folder };
+	struct move move = { .from = from, .to = to, .line = row->line, .into_dir = into_dir };
 	move.optional = may_be_header && row == &map->table.items[map->table.body];
 	LIST_PUSH(map, move);
 	return true;
@@ -164,7 +164,7 @@ static int compare_targets(const void *a, const void *b)
 	return order ? order : (left->line > right->line) - (left->line < right->line);
 }
 
-/* Catches a list of labels, whose second column was meant as folders. */
+/* Catches a list of labels, whose second column was meant as directories. */
 static bool check_targets(const struct path_map *map, struct error *err)
 {
 	AUTO_FREE const struct move **moves = memory_zeroed(map->count, sizeof(*moves));
@@ -179,7 +179,7 @@ static bool check_targets(const struct path_map *map, struct error *err)
 			continue;
 		error_set(err, "lines %u and %u give two files the one path %s", moves[i - 1]->line, moves[i]->line,
 			  moves[i]->to);
-		return error_hint(err, "to move files into a folder, end its name with a slash: %s/", moves[i]->to);
+		return error_hint(err, "to move files into a directory, end its name with a slash: %s/", moves[i]->to);
 	}
 	return true;
 }
@@ -218,7 +218,7 @@ struct path_map *path_map_load(const char *file, struct error *err)
 	return NULL;
 }
 
-/* A file that only moves into a folder keeps the bytes of its name, however the row spells them. */
+/* A file that only moves into a directory keeps the bytes of its name, however the row spells them. */
 static const char *keep_name(struct path_map *map, const struct move *move, const char *path)
 {
 	AUTO_FREE char *to = string_format("%.*s%s", (int)(path_name(move->to) - move->to), move->to, path_name(path));
@@ -240,7 +240,7 @@ const char *path_map_find(struct path_map *map, const char *path)
 	if (!move)
 		return NULL;
 	atomic_store_explicit(&move->used, true, memory_order_relaxed);
-	return !exact && move->into_folder ? keep_name(map, move, path) : move->to;
+	return !exact && move->into_dir ? keep_name(map, move, path) : move->to;
 }
 
 static bool has_path(const struct entries *sorted, const char *path)
@@ -307,7 +307,7 @@ struct digest path_map_digest(const struct path_map *map)
 			continue;
 		sha256_add_text(&hash, map->items[i].from);
 		sha256_add_text(&hash, map->items[i].to);
-		sha256_add_number(&hash, map->items[i].into_folder);
+		sha256_add_number(&hash, map->items[i].into_dir);
 	}
 	return sha256_end(&hash);
 }

@@ -24,7 +24,8 @@ static bool part_matches(const char *pattern, size_t pattern_length, const char 
 		       0) == 0;
 }
 
-/* reached[i] says that the pattern so far can stand for the first i parts. Backtracking would be exponential in `**`.
+/*
+ * reached[i] says that the pattern so far can stand for the first i parts. Backtracking would be exponential in `**`.
  */
 static void advance(bool *reached, const char *const *parts, size_t count, const char *pattern, size_t length)
 {
@@ -45,13 +46,13 @@ static void advance(bool *reached, const char *const *parts, size_t count, const
 
 enum reach {
 	WHOLE,      /* the pattern must stand for the path itself */
-	OR_ABOVE,   /* or for a folder above it */
+	OR_ABOVE,   /* or for a directory above it */
 	OR_BENEATH, /* or, perhaps, for something beneath it */
 };
 
-static bool match(const char *pattern, const char *path, bool is_folder, enum reach reach)
+static bool match(const char *pattern, const char *path, bool is_dir, enum reach reach)
 {
-	bool anchored = path_strip(pattern, 1) != NULL, only_folders = text_ends_with(pattern, "/");
+	bool anchored = path_strip(pattern, 1) != NULL, only_dirs = text_ends_with(pattern, "/");
 	const char *parts[PART_LIMIT];
 	bool reached[PART_LIMIT + 1];
 	size_t count = 0;
@@ -72,22 +73,22 @@ static bool match(const char *pattern, const char *path, bool is_folder, enum re
 	for (size_t i = 0; reach >= OR_ABOVE && i < count; i++)
 		if (reached[i])
 			return true;
-	return reached[count] && (is_folder || !only_folders);
+	return reached[count] && (is_dir || !only_dirs);
 }
 
-bool path_matches(const char *pattern, const char *path, bool is_folder)
+bool path_matches(const char *pattern, const char *path, bool is_dir)
 {
-	return match(pattern, path, is_folder, OR_ABOVE);
+	return match(pattern, path, is_dir, OR_ABOVE);
 }
 
-bool path_matches_whole(const char *pattern, const char *path, bool is_folder)
+bool path_matches_whole(const char *pattern, const char *path, bool is_dir)
 {
-	return match(pattern, path, is_folder, WHOLE);
+	return match(pattern, path, is_dir, WHOLE);
 }
 
-bool path_may_match_beneath(const char *pattern, const char *folder)
+bool path_may_match_beneath(const char *pattern, const char *dir)
 {
-	return match(pattern, folder, true, OR_BENEATH);
+	return match(pattern, dir, true, OR_BENEATH);
 }
 
 bool path_is_literal(const char *pattern)

@@ -113,7 +113,7 @@ bool link_chain_check(const struct link_chain *chain, const char *target, struct
 {
 	for (; chain; chain = chain->before) {
 		if (!*target || path_is_beneath(chain->link, target)) {
-			error_set(err, "the link leads back to a folder that holds it");
+			error_set(err, "the link leads back to a directory that holds it");
 			return error_hint(err, "leave it out with --exclude");
 		}
 	}

@@ -103,7 +103,8 @@ struct entry *tree_add(struct tree *tree, const struct entry *entry)
 	struct entry *copy = arena_alloc(&tree->arena, sizeof(*copy));
 
 	*copy = *entry;
-	/* --into makes the origin the end of the path; --strip-components and "./" make the path the end of the origin.
+	/*
+	 * --into makes the origin the end of the path; --strip-components and "./" make the path the end of the origin.
 	 */
 	if (entry->origin && entry->path && strlen(entry->origin) > strlen(entry->path)) {
 		copy->origin = keep(tree, entry->origin, NULL);

@@ -268,7 +268,7 @@ with zipfile.ZipFile("many.zip", "w") as archive:
 	done
 }
 
-@test "backslashes part the folders of a zip" {
+@test "backslashes part the directories of a zip" {
 	make_archive windows.zip "a\\b\\" 'a\b\c=1'
 	unpack windows.zip
 	assert_files a/b/c=1

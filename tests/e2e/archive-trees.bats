@@ -110,7 +110,7 @@ for step in range(40):
 	done
 }
 
-@test "archives in a folder stay files unless --extract is given" {
+@test "archives in a directory stay files unless --extract is given" {
 	mkdir -p data/a
 	make_archive data/a/x.tar f=1
 	make_archive data/a/z.zip g=2
@@ -122,7 +122,7 @@ for step in range(40):
 	gives "in/x/f=1" data --extract --include 'f' --strip-components 1 --into in
 }
 
-@test "a tar of 1,000 tars becomes 1,000 folders in few layers" {
+@test "a tar of 1,000 tars becomes 1,000 directories in few layers" {
 	python3 -c 'import io, tarfile
 def add(archive, name, content):
     info = tarfile.TarInfo(name)
@@ -197,7 +197,7 @@ with tarfile.open("train.tar", "w") as outer:
 	assert_equal "$(ls out)" t10k-labels-idx1-ubyte
 }
 
-@test "--path-map sorts a flat archive into folders" {
+@test "--path-map sorts a flat archive into directories" {
 	printf 'old,new\r\n1.JPEG,cat/\r\n2.JPEG,dog/two.jpg\r\n' >map.csv
 	for file in val.tar val.tgz val.zip; do
 		make_archive "$file" 1.JPEG=1 2.JPEG=2 README=3

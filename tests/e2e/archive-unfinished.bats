@@ -5,7 +5,7 @@ load ../lib/common
 load ../lib/archives
 load ../lib/web
 
-# make_six BYTES: the folder `data`, with six files of that size.
+# make_six BYTES: the directory `data`, with six files of that size.
 make_six() {
 	rm -rf data
 	mkdir data

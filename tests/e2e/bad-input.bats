@@ -46,7 +46,7 @@ refused() {
 	refused 1 "source data is empty after the filters" -- other data --include '*.jpg'
 }
 
-@test "an unreadable file or folder is named before anything is stored" {
+@test "an unreadable file or directory is named before anything is stored" {
 	need setpriv
 	put data/sub/secret
 	chmod 000 data/sub/secret
@@ -59,7 +59,7 @@ refused() {
 	refute test -e out
 }
 
-@test "a folder that cannot be looked at is not passed over as a file that --include drops" {
+@test "a directory that cannot be looked at is not passed over as a file that --include drops" {
 	need setpriv
 	put data/val/a.jpg
 	put data/train/cats/b.jpg
@@ -161,7 +161,7 @@ wait_for_build() {
 	done
 }
 
-@test "Ctrl-C leaves the tag where it was, and nothing in the scratch folder" {
+@test "Ctrl-C leaves the tag where it was, and nothing in the scratch directory" {
 	make_files old 2 10
 	bake old -t "$REGISTRY/$NAME:v1" --push
 	local before

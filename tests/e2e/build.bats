@@ -75,7 +75,7 @@ make_small() {
 	assert_equal "$(baked_paths data --exclude /train)" "README val/c.jpg"
 }
 
-@test "only folders that were empty to begin with stay without files, from a folder as from its archive" {
+@test "only directories that were empty to begin with stay without files, from a directory as from its archive" {
 	make_small
 	mkdir data/unlabelled
 	tar -czf data.tgz -C data .
@@ -185,7 +185,7 @@ make_small() {
 	assert_error 1 "same is a file, yet has a path beneath it"
 }
 
-@test "--on-conflict follows the order of the sources, where folders and archives alternate and some agree" {
+@test "--on-conflict follows the order of the sources, where directories and archives alternate and some agree" {
 	put one/clash ours
 	put two/clash theirs
 	cp -r one three
@@ -196,7 +196,7 @@ make_small() {
 		"clash ours"
 }
 
-@test "many folders as sources take one descriptor each" {
+@test "many directories as sources take one descriptor each" {
 	mkdir -p data/{1..300}
 	local folder
 	for folder in data/*; do echo x >"$folder/${folder#*/}.txt"; done

@@ -127,7 +127,7 @@ has_one_checkpoint() {
 	assert_error 1 immutable
 }
 
-@test "a build makes again what the collector takes before its manifests, from a folder or an archive" {
+@test "a build makes again what the collector takes before its manifests, from a directory or an archive" {
 	local source more=()
 	for source in "$DATA" "$DATA.tgz"; do
 		hold_build 'method=PUT path=manifests/sha256' "$source" "${more[@]}"

@@ -129,7 +129,7 @@ node_has() {
 	refute_contains "$(on_node cat /proc/mounts)" "$volumes"
 }
 
-@test "with --lazy and --sub-path the trainer sees one folder; a crashed sidecar fails its reads, but not its deletion" {
+@test "with --lazy and --sub-path the trainer sees one directory; a crashed sidecar fails its reads, but not its deletion" {
 	need /dev/fuse
 	write_job 'trap exit TERM; while :; do sleep 0.1; done'
 	databake k8s attach "$POD_REGISTRY/${DATASET#*/}" -f job.yaml -i --lazy --sub-path class3 --cache-size 10M --plain-http

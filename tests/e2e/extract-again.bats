@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# pull --extract into a folder that an earlier one has used, as when an init container restarts.
+# pull --extract into a directory that an earlier one has used, as when an init container restarts.
 
 load ../lib/common
 load ../lib/build
@@ -23,7 +23,7 @@ extract() {
 	databake pull -q "oci:img:$1" --extract "$2" >/dev/null
 }
 
-# All that a change to a folder would show in.
+# All that a change to a directory would show in.
 state_of() {
 	find "$1" -printf '%P %y %m %s %i %T@ %l\n' | sort
 	find "$1" -type f -exec sha256sum {} + | sort
@@ -112,7 +112,7 @@ killed_at() {
 	done
 }
 
-@test "the folder that an image was built from is not taken for its extraction" {
+@test "the directory that an image was built from is not taken for its extraction" {
 	before=$(state_of data)
 	run extract plain data
 	assert_error 1 "not empty"
@@ -130,7 +130,7 @@ start_held() {
 	wait_until 20 test -e "$PROXY_LOG.held"
 }
 
-@test "a file that appears in the folder during an extraction is neither replaced nor mixed in" {
+@test "a file that appears in the directory during an extraction is neither replaced nor mixed in" {
 	start_held
 	echo mine >volume/labels
 	touch "$PROXY_LOG.release"
@@ -149,7 +149,7 @@ start_held() {
 	same_tree data volume
 }
 
-@test "files, folders and symlinks get the times that GNU tar gives them" {
+@test "files, directories and symlinks get the times that GNU tar gives them" {
 	seq 3000000 >data/large
 	databake build -q data -o img -t v1 >/dev/null
 	databake build -q data -o img -t v2 --compress gzip --format tar >/dev/null

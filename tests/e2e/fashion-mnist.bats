@@ -1,4 +1,4 @@
-# The main job on real input: Fashion-MNIST as 70,000 PNG files, from a folder to a pod.
+# The main job on real input: Fashion-MNIST as 70,000 PNG files, from a directory to a pod.
 
 load ../lib/common
 load ../lib/registry

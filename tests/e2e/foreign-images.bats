@@ -60,7 +60,7 @@ assert_reads() {
 	assert_error 1 "not with lzma"
 }
 
-@test "whiteouts and replaced folders give what the kernel's overlay shows" {
+@test "whiteouts and replaced directories give what the kernel's overlay shows" {
 	need mkfs.erofs
 	need_root
 	forge tar 1.tar file:gone=1 file:kept=1 file:opaque/old=1 file:was-folder/x=1 file:was-file=1 file:tree/a/b=1 file:back/x=1
@@ -113,7 +113,7 @@ assert_reads() {
 	assert_status 3
 }
 
-@test "no member is written outside the folder" {
+@test "no member is written outside the directory" {
 	mkdir outside
 	echo secret >outside/secret
 	while read -ra members; do
@@ -162,7 +162,7 @@ assert_reads() {
 	assert_error 1 "loop of symlinks"
 }
 
-@test "an EROFS folder that contains itself, or a name with a slash, is refused" {
+@test "an EROFS directory that contains itself, or a name with a slash, is refused" {
 	need mkfs.erofs
 	mkdir -p tree/folder
 	mkfs.erofs --quiet -Enosbcrc sound.erofs tree

@@ -85,7 +85,7 @@ completes() {
 	CASES
 	run python3 "$REPO/tests/tools/press_tab.py" "$1" "$2" "${typed[@]}"
 	assert_success
-	# zsh takes a folder's slash back when a blank follows.
+	# zsh takes a directory's slash back when a blank follows.
 	diff <(printf '%s\n' "${expected[@]%/}") <(sed 's|/$||' ~/completed)
 }
 
@@ -114,10 +114,10 @@ completes() {
 	assert_output "databake build --format=squashfs"
 }
 
-@test "fish completes, from its vendor folder" {
+@test "fish completes, from its vendor directory" {
 	need fish
 	"$REPO/packaging/install" "$DATABAKE" "$HOME/.local"
-	# Without this folder, fish starts to read every man page on the machine.
+	# Without this directory, fish starts to read every man page on the machine.
 	mkdir -p "$HOME/.local/share/fish/generated_completions"
 	XDG_DATA_DIRS=$HOME/.local/share completes fish 'set fish_autosuggestion_enabled 0'
 }

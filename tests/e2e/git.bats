@@ -20,7 +20,7 @@ tag() {
 	git -C repo -c user.name=test -c user.email=test@example.invalid tag "$@"
 }
 
-# add_submodule PARENT PATH URL FOLDER: records FOLDER's commit, and puts a copy of it at PATH.
+# add_submodule PARENT PATH URL DIR: records DIR's commit, and puts a copy of it at PATH.
 add_submodule() {
 	git clone -q "$4" "$1/$2"
 	git config -f "$1/.gitmodules" "submodule.$2.path" "$2"
@@ -125,7 +125,7 @@ largest_pack() {
 	assert test "$(largest_pack)" -gt 1000000
 }
 
-@test "pasted web addresses name a repository, a branch with slashes, and a folder or file" {
+@test "pasted web addresses name a repository, a branch with slashes, and a directory or file" {
 	git -C repo branch feature/data
 	tag feature
 	git clone -q repo old

@@ -119,7 +119,7 @@ bomb_image() {
 	assert_refused_by "leads to no image" ls inspect
 }
 
-@test "an EROFS with one name twice, or a folder named .., writes nothing outside" {
+@test "an EROFS with one name twice, or a directory named .., writes nothing outside" {
 	mkdir outside
 	bomb twins layer.erofs "$PWD/outside"
 	image_of v1 layer.erofs
@@ -139,7 +139,7 @@ bomb_image() {
 	cmp one/a two/a
 }
 
-@test "SquashFS folders that loop, fan out or nest deeply end" {
+@test "SquashFS directories that loop, fan out or nest deeply end" {
 	squashfs_image cycle
 	assert_refused_by "contains itself" ls diff verify extract file
 	squashfs_image fan
@@ -163,7 +163,7 @@ bomb_image() {
 	assert_equal "$(capped cat oci:img:v1 a)" x
 }
 
-@test "no name in a SquashFS leads outside the folder" {
+@test "no name in a SquashFS leads outside the directory" {
 	mkdir outside
 	for name in .. ../../../outside "$PWD/outside"; do
 		squashfs_image named "$name"
@@ -172,7 +172,7 @@ bomb_image() {
 	squashfs_image twins "$PWD/outside"
 	assert_refused_by "names are repeated" extract
 	squashfs_image root "$PWD/outside"
-	assert_refused_by "root is not a folder" extract
+	assert_refused_by "root is not a directory" extract
 	assert_equal "$(ls -A outside)" ""
 }
 

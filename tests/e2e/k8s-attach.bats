@@ -254,7 +254,7 @@ refused() {
 	assert_equal "$(query pod.yaml '.spec.containers[0].volumeMounts')" '[{"name":"coco","mountPath":"/moved","readOnly":true}]'
 }
 
-@test "a replica that is added later gets the others' volume name, path and folder" {
+@test "a replica that is added later gets the others' volume name, path and directory" {
 	local replica='{template: {spec: {containers: [{name: pytorch}]}}}'
 	printf '%s\n' 'kind: PyTorchJob' 'spec:' '  pytorchReplicaSpecs:' "    Worker: $replica" >job.yaml
 	attach "$OLD" -f job.yaml -i --name coco --mount-path /coco --sub-path train "${LAZY[@]}"
@@ -422,7 +422,7 @@ refused() {
 	assert_equal "$(databake k8s preload "$REGISTRY/coco:v1" --native --json | jq -r .digest)" "$(crane digest "$REGISTRY/coco:v1-erofs")"
 	refused 1 "name one of its tags" "$REGISTRY/coco:v2"
 	refused 1 --sub-path "$REGISTRY/coco:v1" --sub-path val
-	refused 1 "not a folder" "$REGISTRY/coco:v1" --sub-path train/a
+	refused 1 "not a directory" "$REGISTRY/coco:v1" --sub-path train/a
 	refused 1 "no EROFS layers" "$REGISTRY/coco:tar" --native
 	refused 1 "no EROFS layers" "$REGISTRY/coco:sq" --native
 	refused 1 "only tar layers" "$REGISTRY/coco:tar" --lazy

@@ -33,7 +33,7 @@ refused() {
 	refute_contains "${stderr-}" hunter2
 }
 
-# run_job NUMBER [INDEX]: its container's command, with the current folder for the pod's root.
+# run_job NUMBER [INDEX]: its container's command, with the current directory for the pod's root.
 run_job() {
 	local moves="s#/(claims|recipe|scratch|dev)\\b#$PWD/\\1#g" path key arguments
 	mkdir -p recipe scratch dev

@@ -107,7 +107,7 @@ schema_is_published() {
 	assert_status 3
 	assert_contains "$(finding sub-path)" "problem: "
 	check "$LAYOUT:v1" --sub-path train/a.bin
-	assert_error 1 "only folders"
+	assert_error 1 "only directories"
 	check "$LAYOUT:v1" --sub-path trian
 	assert_error 1 "--sub-path" trian
 }

@@ -40,7 +40,7 @@ tags_of() {
 	assert_contains "$output" application/vnd.in-toto+json
 }
 
-@test "a folder with other files is not made a layout, but a fresh volume is" {
+@test "a directory with other files is not made a layout, but a fresh volume is" {
 	mkdir -p busy volume/lost+found
 	touch busy/thesis.tex
 	run databake build data -o busy

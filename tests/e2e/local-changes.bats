@@ -69,7 +69,7 @@ while_mapped() {
 	assert_equal "$(as_nobody databake build -q --json other -o kept | jq .fetched_bytes)" 0
 }
 
-@test "an empty file, a symlink or an empty folder that changes after the listing ends the build" {
+@test "an empty file, a symlink or an empty directory that changes after the listing ends the build" {
 	refuses_changes_to_unread data data
 }
 
@@ -86,15 +86,15 @@ while_mapped() {
 	assert_error 1 data.tgz "changed during the build"
 }
 
-@test "a folder that moves to and fro during the listing is never missed or doubled" {
+@test "a directory that moves to and fro during the listing is never missed or doubled" {
 	finds_moving_folder_once data data
 }
 
-@test "a folder that is written to once during the listing is listed again" {
+@test "a directory that is written to once during the listing is listed again" {
 	need strace
 	put data/a/stays
 	put data/b/batch/moves
-	# Each listing of b, of which the first is the one that matters, waits until the folder has moved.
+	# Each listing of b, of which the first is the one that matters, waits until the directory has moved.
 	strace -f -o trace -P "$PWD/data/b" -e trace=getdents64 -e inject=getdents64:signal=STOP:when=1 \
 		databake build data -o out -j1 >/dev/null 2>stderr 3>&- &
 	tracer=$!

@@ -76,7 +76,7 @@ OBJECT=annex/objects/Ab/Cd/$KEY/$KEY
 	assert_equal "$(baked_paths data)" a
 }
 
-@test "links to content that git-annex or DVC holds are followed, from a subfolder and in a submodule too" {
+@test "links to content that git-annex or DVC holds are followed, from a subdirectory and in a submodule too" {
 	put "data/.git/$OBJECT" main
 	put "data/.git/modules/module/$OBJECT" part
 	put data/.dvc/cache/ab/cd cached
@@ -158,7 +158,7 @@ OBJECT=annex/objects/Ab/Cd/$KEY/$KEY
 	done
 }
 
-@test "a scratch folder that hides files of the source is warned of" {
+@test "a scratch directory that hides files of the source is warned of" {
 	put data/a
 	mkdir data/work
 	bake data -q -o out --scratch data/work

@@ -149,7 +149,7 @@ guard_with_tokens() {
 	wait_until 30 grep -q '/blobs/.* 401 ' "$PROXY_LOG"
 	start_server tokens "$port" "${tokens[@]}"
 	wait "$reader"
-	# Two refusals make it read the login again, from a folder that it has left.
+	# Two refusals make it read the login again, from a directory that it has left.
 	replace_proxy --rule 'header=^Range times=2 do=status:401'
 	is_right 00070
 }
@@ -296,7 +296,7 @@ signal.pause()' "$port"
 }
 
 # A file in a mount namespace stands in for the limit of a control group.
-@test "folders may take most of a container's memory, and no more" {
+@test "directories may take most of a container's memory, and no more" {
 	need_root
 	need_fuse
 	mkdir data

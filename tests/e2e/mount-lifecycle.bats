@@ -16,7 +16,7 @@ setup() {
 	databake build -q tree -o img -t v1 >/dev/null
 }
 
-# loops_on FOLDER: how many loop devices read a file beneath it.
+# loops_on DIR: how many loop devices read a file beneath it.
 loops_on() {
 	losetup -n -O BACK-FILE | grep -cF "$PWD/$1/" || true
 }
@@ -30,7 +30,7 @@ start_sidecar() {
 	wait_until 20 databake mount --check mnt 2>/dev/null
 }
 
-@test "mount prints the pinned image, and umount takes its process and the folder that it made" {
+@test "mount prints the pinned image, and umount takes its process and the directory that it made" {
 	run --separate-stderr databake mount oci:img "a b,c" --lazy
 	assert_output "$(databake inspect --json oci:img | jq -r .reference)"
 	databake umount "a b,c/"
@@ -110,7 +110,7 @@ start_sidecar() {
 		diff -r tree mnt
 		databake umount mnt
 		test ! -e mnt'
-	assert_error 0 "using FUSE: the kernel's own filesystems need root" "leave the folder" "replacing the mount"
+	assert_error 0 "using FUSE: the kernel's own filesystems need root" "leave the directory" "replacing the mount"
 }
 
 @test "root in a user namespace falls back to FUSE" {
@@ -197,7 +197,7 @@ start_sidecar() {
 	assert is_unmounted mnt
 }
 
-@test "Ctrl-C during a pull leaves no mount, folder or process" {
+@test "Ctrl-C during a pull leaves no mount, directory or process" {
 	need docker-registry
 	start_registry
 	databake push -q oci:img "$REGISTRY/set:v1" >/dev/null
@@ -211,7 +211,7 @@ start_sidecar() {
 	refute test -e mnt
 }
 
-@test "an image that cannot be mounted is explained, and no folder is left" {
+@test "an image that cannot be mounted is explained, and no directory is left" {
 	databake build -q tree -o tars --format tar >/dev/null
 	run databake mount oci:tars mnt
 	assert_error 1 "only tar layers" "pull --extract"
@@ -229,7 +229,7 @@ start_sidecar() {
 	refute test -e mnt
 }
 
-@test "a folder that cannot take a mount is explained" {
+@test "a directory that cannot take a mount is explained" {
 	run databake mount oci:img
 	assert_error 2 "too few" "IMAGE DIR"
 	run databake mount oci:img mnt --unchecked --lazy
@@ -237,7 +237,7 @@ start_sidecar() {
 	run databake mount oci:img tree/class0/00000.bin
 	assert_error 1 "Not a directory"
 	run databake mount oci:img no/such/mnt
-	assert_error 1 "the folder above it must exist"
+	assert_error 1 "the directory above it must exist"
 	run databake mount oci:img img
 	assert_error 2 "would hide its own layout"
 	run databake mount oci:img mnt --cache-dir mnt/cache

@@ -72,7 +72,7 @@ shows() {
 	shows oci:img:v2 tree --unchecked
 }
 
-@test "FUSE obeys whiteouts and opaque folders as the kernel's overlay does" {
+@test "FUSE obeys whiteouts and opaque directories as the kernel's overlay does" {
 	need mkfs.erofs
 	need_kernel_mounts
 	forge tar 1.tar file:gone=1 file:kept=1 file:opaque/old=1 file:opaque/deep/old=1 file:was-folder/x=1 file:was-file=1 \
@@ -145,7 +145,7 @@ shows() {
 	assert_output 153000
 }
 
-@test "a long folder is listed once, in order, and from any position" {
+@test "a long directory is listed once, in order, and from any position" {
 	python3 - <<-'PYTHON'
 		import tarfile
 		with tarfile.open("flat.tar", "w", format=tarfile.USTAR_FORMAT) as archive:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# NFS sources against nfs-ganesha. The oracle is the exported folder, read through the kernel.
+# NFS sources against nfs-ganesha. The oracle is the exported directory, read through the kernel.
 
 load ../lib/common
 load ../lib/changes
@@ -36,14 +36,14 @@ databake() {
 	beside_nfs "$DATABAKE" "$@"
 }
 
-# The folders above the program and the test's are root's, so this user reaches both through open descriptors.
+# The directories above the program and the test's are root's, so this user reaches both through open descriptors.
 build_as_nobody() {
 	mkdir -p -m 777 nobody
 	beside_nfs setpriv --reuid 65534 --regid 65534 --clear-groups env -C /proc/self/fd/8 -u LSAN_OPTIONS \
 		LSAN_OPTIONS=detect_leaks=0 /proc/self/fd/7 build -q --scratch . -o out "$@" 7<"$DATABAKE" 8<nobody
 }
 
-@test "versions 3 and 4 give the image of the exported folder" {
+@test "versions 3 and 4 give the image of the exported directory" {
 	mkdir -p "$DATA"/{empty,many,.git,only-a-pipe}
 	seq 1500 | split -l 1 -a 3 - "$DATA/many/"
 	head -c 7000001 /dev/urandom >"$DATA/large.bin"
@@ -60,7 +60,7 @@ build_as_nobody() {
 	assert_error 0 "skipped only-a-pipe/pipe"
 }
 
-@test "the version and the export are found, for a folder, a file or an archive" {
+@test "the version and the export are found, for a directory, a file or an archive" {
 	tar -C "$DATA" -czf "$DATA/a b.tar.gz" train
 	ln -s train "$DATA/latest"
 	assert_same_image "$DATA/train" "$V4/train/"
@@ -183,7 +183,7 @@ build_as_nobody() {
 	assert_same_image "$DATA" "$V3?version=3"
 }
 
-@test "an empty file, a symlink, an empty folder or a file of a reused layer that changes fails the build" {
+@test "an empty file, a symlink, an empty directory or a file of a reused layer that changes fails the build" {
 	seq 20 | split -l 1 - "$DATA/train/"
 	refuses_changes_to_unread "$V3" "$DATA"
 	sleep 2
@@ -194,11 +194,11 @@ build_as_nobody() {
 	assert_error 1 train/a.txt "changed during the build"
 }
 
-@test "a folder that moves to and fro during the listing is never missed or doubled" {
+@test "a directory that moves to and fro during the listing is never missed or doubled" {
 	finds_moving_folder_once "$V3" "$DATA"
 }
 
-@test "secrets are left out, and annex links are followed above the folder that is named" {
+@test "secrets are left out, and annex links are followed above the directory that is named" {
 	local key=SHA256E-s5--6667b2d1aab6a00caa5aee5af8ad9f1465e567abf1c209d15727d57b3e8f6e5f.txt
 	local object=.git/annex/objects/Ab/Cd/$key/$key
 	mkdir -p "$DATA/${object%/*}"

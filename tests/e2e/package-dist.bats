@@ -48,7 +48,7 @@ setup() {
 	assert_contains "$output" "error while loading shared libraries"
 }
 
-@test "the tarball runs the main job there without root, through links to a folder with an awkward name" {
+@test "the tarball runs the main job there without root, through links to a directory with an awkward name" {
 	make_main_job .
 	run --separate-stderr in_root "$ROOT" $NOBODY sh main-job "$REGISTRY/old:v1"
 	assert_main_job . "$REGISTRY/old:v1"
@@ -109,7 +109,7 @@ setup() {
 	done
 }
 
-@test "the checksum file is sha256sum's, and the tarball has one folder with man pages and licences" {
+@test "the checksum file is sha256sum's, and the tarball has one directory with man pages and licences" {
 	local tarball
 	tarball=$(databake_tarball)
 	(cd "${tarball%/*}" && sha256sum --check --strict "$tarball.sha256")

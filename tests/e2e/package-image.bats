@@ -45,7 +45,7 @@ sha256_of() {
 	in_image 65532 '[]' sh -ec 'touch /tmp/a /var/tmp/a; test "$(id -un)" = nonroot; ssh -V; fusermount3 -V'
 }
 
-@test "the image is the same from another folder, umask and time zone, and its layer is gzipped" {
+@test "the image is the same from another directory, umask and time zone, and its layer is gzipped" {
 	local layer blob
 	mkdir elsewhere
 	cp "$DATABAKE" elsewhere

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# `make install` and the Debian package. Nothing here writes to this machine's own folders.
+# `make install` and the Debian package. Nothing here writes to this machine's own directories.
 # shellcheck disable=SC2016 # dollar signs are for another shell
 
 load ../lib/common

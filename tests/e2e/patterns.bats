@@ -36,7 +36,7 @@ setup() {
 	refute_contains "$SAID" jpg
 }
 
-@test "a pattern has matched even if another decides, or keeps the walk out of its folder" {
+@test "a pattern has matched even if another decides, or keeps the walk out of its directory" {
 	put set/.git/config
 	put set/notes
 	echo notes >set/.databakeignore

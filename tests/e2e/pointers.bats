@@ -24,7 +24,7 @@ make_annex() {
 	git clone -q origin clone
 }
 
-# Makes `repo`, whose pointers tell of the folder data/images and the file labels.csv.
+# Makes `repo`, whose pointers tell of the directory data/images and the file labels.csv.
 make_dvc() {
 	put repo/README
 	mkdir repo/data
@@ -38,7 +38,7 @@ pull_dvc() {
 	put repo/labels.csv
 }
 
-# refused_as_any_source TEXT REPOSITORY: as a folder, through Git, and as the archives that a forge makes of it.
+# refused_as_any_source TEXT REPOSITORY: as a directory, through Git, and as the archives that a forge makes of it.
 refused_as_any_source() {
 	local source
 	git -C "$2" archive --prefix=repo-main/ -o "$PWD/forge.zip" HEAD

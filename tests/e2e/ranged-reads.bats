@@ -48,7 +48,7 @@ layers_asked() {
 	assert_equal "$(awk '$5 > 100000 { print int($5 / 1000000) }' "$PROXY_LOG")" 40
 }
 
-@test "ls fetches only metadata, from the layers that can hold the folder" {
+@test "ls fetches only metadata, from the layers that can hold the directory" {
 	start_proxy "$REGISTRY"
 	layers=$(databake inspect --json "$REGISTRY/set:v1" | jq '.layers | length')
 	assert_equal "$(databake ls "$PROXY/set:v1")" "$(ls "$DATA")"

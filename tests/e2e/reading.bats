@@ -38,7 +38,7 @@ small_image() {
 	assert test "$count" -gt 30
 }
 
-@test "ls shows a folder, a file, or everything" {
+@test "ls shows a directory, a file, or everything" {
 	small_image
 	assert_equal "$(databake ls oci:img)" $'empty\npets\nrun.sh\ntrain'
 	assert_equal "$(databake ls oci:img /train/cats/)" $'1.txt\nup'
@@ -72,7 +72,7 @@ two\nlines
 	run databake cat oci:img run.sh/x
 	assert_error 1 "has no run.sh/x"
 	run databake cat oci:img pets
-	assert_error 1 "is a folder"
+	assert_error 1 "is a directory"
 	run bash -c 'databake cat oci:img run.sh >/dev/full'
 	assert_error 1 "No space left"
 	run bash -c 'databake ls oci:img >/dev/full'
@@ -137,7 +137,7 @@ two\nlines
 	assert_equal "$(ls -A parent)" ""
 }
 
-@test "pull --extract takes an empty folder or a fresh volume, and refuses any other" {
+@test "pull --extract takes an empty directory or a fresh volume, and refuses any other" {
 	small_image
 	mkdir -p empty volume/lost+found used
 	touch used/.keep file

@@ -26,7 +26,7 @@ setup() {
 	export http_proxy=$WEB https_proxy=$WEB no_proxy=127.0.0.1,localhost DATABAKE_RETRY_SECONDS=1
 }
 
-# example_gives NAME FOLDER: the recipe pushes an image of just these files, and does so again under its lock file.
+# example_gives NAME DIR: the recipe pushes an image of just these files, and does so again under its lock file.
 example_gives() {
 	PINNED=$(databake build -q -f "recipes/$1.yaml" --push)
 	assert_contains "$PINNED" "$REGISTRY/$1:"
@@ -35,7 +35,7 @@ example_gives() {
 	assert_equal "$(databake build -q -f "recipes/$1.yaml" --push --locked)" "$PINNED"
 }
 
-# files_in FOLDER NAME...: each gets content of its own.
+# files_in DIR NAME...: each gets content of its own.
 files_in() {
 	local name
 	mkdir -p "$1"
@@ -84,7 +84,7 @@ for train in True, False:
 	assert_output $'read-only\n60000 (28, 28) Ankle boot\n10000 (28, 28) Ankle boot'
 }
 
-@test "ImageNet's tar of tars and its flat validation tar become class folders" {
+@test "ImageNet's tar of tars and its flat validation tar become class directories" {
 	mkdir inner
 	for class in n01440764 n01443537 n01484850; do
 		files_in "want/train/$class" "$class"_{10026,18,2708}.JPEG

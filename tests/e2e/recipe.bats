@@ -27,7 +27,7 @@ build_recipe() {
 	databake build -q -f project/databake.yaml -o out "$@"
 }
 
-@test "a recipe gives the image that its flags give, from any folder" {
+@test "a recipe gives the image that its flags give, from any directory" {
 	printf 'label: {a: 1.10}\nsources:\n- {from: images, include: "*.jpg", into: no}\n' >project/databake.yaml
 	expected=$(databake build -q project/images --include '*.jpg' --into no --label a=1.10 -o out)
 	assert_equal "$(build_recipe)" "$expected"
@@ -75,7 +75,7 @@ build_recipe() {
 	refute test -e out -o -e project/databake.lock
 }
 
-@test "a recipe that is absent, a folder, a pipe or too large is refused" {
+@test "a recipe that is absent, a directory, a pipe or too large is refused" {
 	run databake build -f absent.yaml -o out
 	assert_error 2 absent.yaml
 	mkfifo pipe.yaml
@@ -116,7 +116,7 @@ build_recipe() {
 	refute_contains "$(<project/pets.lock)" "$PWD"
 }
 
-@test "a recipe that bakes its own folder matches its own lock file" {
+@test "a recipe that bakes its own directory matches its own lock file" {
 	cd project
 	printf 'output: out\nsources: [.]\n' >databake.yaml
 	first=$(databake build -q)

@@ -43,7 +43,7 @@ assert_same_digest() {
 	assert_same_digest copy
 }
 
-@test "another spelling of the folder keeps the digest" {
+@test "another spelling of the directory keeps the digest" {
 	ln -s "$TREE" link
 	assert_same_digest "$TREE/"
 	assert_same_digest "$TREE/empty/.."
@@ -96,7 +96,7 @@ assert_same_digest() {
 	assert_equal "${reference##*@}" "$DIGEST"
 }
 
-@test "one changed byte, name, mode, link or folder changes the digest" {
+@test "one changed byte, name, mode, link or directory changes the digest" {
 	for change in 'printf xy >|sizes/1' 'mv sizes/0 sizes/00' 'chmod u+x new' 'ln -sfn elsewhere links/dangling' \
 		'rmdir empty' 'printf b >|new'; do
 		rm -rf copy

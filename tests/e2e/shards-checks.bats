@@ -18,7 +18,7 @@ setup() {
 	work_in_memory
 }
 
-# pack NAME: ./NAME.tgz from the folder NAME, too large to share a group.
+# pack NAME: ./NAME.tgz from the directory NAME, too large to share a group.
 pack() {
 	make_files "$1/$1" 10 10000 "$1"
 	tar -czf "$1.tgz" -C "$1" .

@@ -78,7 +78,7 @@ sha256_of() {
 	assert test "$(awk '/few$/ { sum += $2 } END { print sum }' "$WEB_LOG")" -lt 1500000
 }
 
-@test "Content-Disposition names the file, but not its folder" {
+@test "Content-Disposition names the file, but not its directory" {
 	mkdir want && cp "$SITE/table.csv" want/café.csv
 	try_build "$WEB/get?id=7&token=hush"
 	assert_baked want

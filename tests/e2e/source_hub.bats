@@ -35,7 +35,7 @@ hub() {
 	export HF_ENDPOINT=$STANDIN
 }
 
-@test "a repository, folder, file or brace range gives the image of the same local files" {
+@test "a repository, directory, file or brace range gives the image of the same local files" {
 	hub
 	local path
 	for path in "" /data "/data/a b+c%#?.txt" /README.md /data.zip; do
@@ -152,11 +152,11 @@ hub() {
 	try_build hf://datasets/acme/pets@v9
 	assert_refused 1 v9 revision
 	try_build hf://datasets/acme/pets/data/absent
-	assert_refused 1 "no file or folder data/absent"
+	assert_refused 1 "no file or directory data/absent"
 	try_build "hf://datasets/acme/pets/data/train-{00..03}.tar"
 	assert_refused 1 train-03.tar
 	try_build "$STANDIN/datasets/acme/pets/viewer/default"
-	assert_refused 2 "no file or folder"
+	assert_refused 2 "no file or directory"
 	HF_HUB_OFFLINE=1 try_build hf://datasets/acme/pets
 	assert_refused 1 HF_HUB_OFFLINE
 }

@@ -22,7 +22,7 @@ odps() {
 	: >"$STANDIN_LOG"
 }
 
-# extract FOLDER ARGUMENT...
+# extract DIR ARGUMENT...
 extract() {
 	try_build "${@:2}"
 	assert_success || return

@@ -46,7 +46,7 @@ faults() {
 	start_standin web_faults "${MINIO_URL##*:}" "$@"
 }
 
-@test "a prefix gives the image of the same local folder, odd keys and all" {
+@test "a prefix gives the image of the same local directory, odd keys and all" {
 	try_build s3://data/set
 	assert_baked "$FILES/set"
 	try_build s3://data/set/ --exclude '*.jpg' --into x
@@ -79,7 +79,7 @@ faults() {
 	assert_refused 1 "hashes to"
 }
 
-@test "a folder marker becomes an empty folder" {
+@test "a directory marker becomes an empty directory" {
 	s3_call PUT data/marked/hollow/ -d ''
 	s3_call PUT data/marked/ -d ''
 	s3_call PUT data/marked/file -d text

@@ -24,7 +24,7 @@ stand_in_for_metadata() {
 	export AWS_EC2_METADATA_SERVICE_ENDPOINT=$STANDIN AWS_METADATA_SERVICE_TIMEOUT=10
 }
 
-@test "doubled slashes, dots and folder markers become clean paths, also at the end of a page" {
+@test "doubled slashes, dots and directory markers become clean paths, also at the end of a page" {
 	# shellcheck disable=SC2016
 	store '{"/lead": "1", "a b+%=//x": "2", "a/./y": "3", "d/": "", "e_$folder$": "", "new\nline": "4", "z/../no": "5"}'
 	mkdir -p clean/{"a b+%=",a,d,e}
@@ -35,7 +35,7 @@ stand_in_for_metadata() {
 	assert_baked clean
 }
 
-@test "an empty object is a folder marker only if keys lie beneath it" {
+@test "an empty object is a directory marker only if keys lie beneath it" {
 	store '{"a": "", "a-1": "", "a.txt": "1", "a/b": "2", "c": "", "c.txt": "", "cd": ""}'
 	mkdir -p clean/a && touch clean/{a-1,c,c.txt,cd} && printf 1 >clean/a.txt && printf 2 >clean/a/b
 	try_build s3://data
@@ -45,7 +45,7 @@ stand_in_for_metadata() {
 	assert_baked clean/a
 	store '{"a": "", "a/b": "2"}' no-listing
 	try_build s3://data/a
-	assert_error 0 "may mark a folder" AccessDenied
+	assert_error 0 "may mark a directory" AccessDenied
 }
 
 @test "keys that cannot all be files are named" {
@@ -57,7 +57,7 @@ stand_in_for_metadata() {
 	try_build s3://data/slash/
 	assert_refused 1 "slash/a/ ends in a slash"
 	try_build s3://data/both/a
-	assert_error 0 "also a folder"
+	assert_error 0 "also a directory"
 }
 
 @test "a broken page is asked for again, and an endless listing ends" {

@@ -13,7 +13,7 @@ make_tree() {
 	python3 "$REPO/tests/tools/mixed_files.py" "$1" tree/mixed
 }
 
-# Enough names for an index, of every length, with folders among them.
+# Enough names for an index, of every length, with directories among them.
 make_wide_folder() {
 	python3 - "$1" <<-'PYTHON'
 		import os, sys
@@ -73,7 +73,7 @@ round_trip() {
 	assert_equal "$(stat -c %s data.sqfs)" 4096
 }
 
-@test "every name of an indexed folder is found" {
+@test "every name of an indexed directory is found" {
 	work_in_memory
 	make_wide_folder tree/wide
 	squash tree zstd

@@ -3,7 +3,7 @@
 
 load ../lib/common
 
-# Prints "FOLDER ROW" for each module in the page's table.
+# Prints "DIR ROW" for each module in the page's table.
 module_rows() {
 	sed -n '/^## Modules/,/^## /p' "$REPO/docs/architecture.md" |
 		awk -F '|' '/^\| `/ { count = split($2, folders, ","); for (i = 1; i <= count; i++) print folders[i], NR }' | tr -d '`'

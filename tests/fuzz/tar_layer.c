@@ -1,4 +1,4 @@
-/* Any bytes as a tar layer. What is listed must be safe to extract: clean paths in order, each inside a folder. */
+/* Any bytes as a tar layer. What is listed must be safe to extract: clean paths in order, each inside a directory. */
 #include "databake/layer/tar_reader.h"
 #include "databake/tree/path.h"
 
@@ -13,10 +13,10 @@ static void check_tree(const struct node_list *nodes)
 		size_t name = path_name(path) - path;
 		AUTO_FREE char *clean = string_copy(path);
 		AUTO_FREE char *parent = string_copy_n(path, name ? name - 1 : 0);
-		const struct node *folder = node_list_find(nodes, parent);
+		const struct node *dir = node_list_find(nodes, parent);
 
 		if (!path_clean(clean, &err) || strcmp(clean, path) != 0 ||
-		    path_compare(nodes->items[i - 1]->path, path) >= 0 || !folder || folder->type != NODE_FOLDER)
+		    path_compare(nodes->items[i - 1]->path, path) >= 0 || !dir || dir->type != NODE_DIR)
 			abort();
 	}
 }

@@ -8,13 +8,13 @@
 #include "databake/source/redact.h"
 #include "databake/tree/path.h"
 
-static void check_name(char *name, bool may_have_folders)
+static void check_name(char *name, bool may_have_dirs)
 {
 	AUTO_FREE char *clean = string_copy(name);
 	struct error err;
 
-	if (name && (!*name || !path_clean(clean, &err) || strcmp(clean, name) != 0 ||
-		     (!may_have_folders && strchr(name, '/'))))
+	if (name &&
+	    (!*name || !path_clean(clean, &err) || strcmp(clean, name) != 0 || (!may_have_dirs && strchr(name, '/'))))
 		abort();
 	free(name);
 }

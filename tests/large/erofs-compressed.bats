@@ -1,4 +1,4 @@
-# Packed EROFS on real input, past 4 GiB, and with a million files in one folder.
+# Packed EROFS on real input, past 4 GiB, and with a million files in one directory.
 
 load ../lib/common
 load ../lib/forge
@@ -53,7 +53,7 @@ pack() {
 	done
 }
 
-@test "the kernel gives back a million packed files in one folder" {
+@test "the kernel gives back a million packed files in one directory" {
 	python3 "$REPO/tests/tools/large_tree.py" million tree
 	pack tree zstd
 	kernel_gives tree

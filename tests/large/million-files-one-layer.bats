@@ -10,7 +10,7 @@ setup() {
 	work_in_memory
 }
 
-@test "a million files in one folder of one layer read back" {
+@test "a million files in one directory of one layer read back" {
 	python3 "$REPO/tests/tools/large_tree.py" million tree
 	bake_one_layer
 	streaming_readers_give tree

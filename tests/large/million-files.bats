@@ -1,4 +1,4 @@
-# A million files in one folder, cut into layers as by default and unpacked by every reader.
+# A million files in one directory, cut into layers as by default and unpacked by every reader.
 
 load ../lib/common
 load ../lib/registry
@@ -16,31 +16,31 @@ setup() {
 	use_image million
 }
 
-@test "fsck.erofs gives back a million files in one folder" {
+@test "fsck.erofs gives back a million files in one directory" {
 	fsck_gives "$TREE"
 }
 
-@test "skopeo gives back a million files in one folder" {
+@test "skopeo gives back a million files in one directory" {
 	skopeo_gives "$TREE"
 }
 
-@test "containerd gives back a million files in one folder" {
+@test "containerd gives back a million files in one directory" {
 	containerd_gives "$TREE"
 }
 
-@test "GNU tar gives back a million files in one folder" {
+@test "GNU tar gives back a million files in one directory" {
 	gnu_tar_gives "$TREE"
 }
 
-@test "bsdtar gives back a million files in one folder" {
+@test "bsdtar gives back a million files in one directory" {
 	bsdtar_gives "$TREE"
 }
 
-@test "the kernel's EROFS mount gives back a million files in one folder" {
+@test "the kernel's EROFS mount gives back a million files in one directory" {
 	kernel_gives "$TREE"
 }
 
-@test "a lazy mount gives back a million files in one folder, in bounded memory" {
+@test "a lazy mount gives back a million files in one directory, in bounded memory" {
 	need_root
 	# shellcheck disable=SC2016 # the inner shell expands them
 	unshare --mount --pid --fork --mount-proc bash -ec '

@@ -3,7 +3,7 @@
 # shellcheck source=tests/lib/damage.bash
 source "$REPO/tests/lib/damage.bash"
 
-# Makes the folder `data`, with a little of everything that all the formats can hold.
+# Makes the directory `data`, with a little of everything that all the formats can hold.
 make_data() {
 	mkdir -p data/train/cat data/empty
 	seq 30000 >data/train/cat/long.txt
@@ -42,7 +42,7 @@ unpack() {
 	done
 }
 
-# unpacks_to_data SOURCE... [OPTION...]: the image holds the folder `data` and nothing else.
+# unpacks_to_data SOURCE... [OPTION...]: the image holds the directory `data` and nothing else.
 unpacks_to_data() {
 	unpack "$@"
 	assert_equal "$(ls -A out)" data

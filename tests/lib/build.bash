@@ -1,6 +1,6 @@
 # Small datasets, and what other programs make of the images that are baked from them. Load it after common.
 
-# make_files DIR COUNT BYTES [SEED]: files of seeded noise, in ten folders.
+# make_files DIR COUNT BYTES [SEED]: files of seeded noise, in ten directories.
 make_files() {
 	python3 - "$@" <<-'PYTHON'
 		import pathlib, random, sys
@@ -42,7 +42,7 @@ untar_layout() {
 	done
 }
 
-# baked_paths BUILD_ARGUMENT...: what GNU tar finds in the image, but for folders, on one line.
+# baked_paths BUILD_ARGUMENT...: what GNU tar finds in the image, but for directories, on one line.
 baked_paths() {
 	rm -rf baked.layout baked.tree
 	databake build -q -o baked.layout "$@" >/dev/null || return
@@ -60,7 +60,7 @@ field() {
 	jq -r ".$1" <<<"${output-}"
 }
 
-# as_nobody COMMAND...: as a user who may not read everything. The test's folder is opened up for that.
+# as_nobody COMMAND...: as a user who may not read everything. The test's directory is opened up for that.
 as_nobody() {
 	if ((EUID)); then
 		"$@"

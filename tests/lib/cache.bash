@@ -3,13 +3,13 @@
 # shellcheck source=tests/lib/damage.bash
 source "$REPO/tests/lib/damage.bash"
 
-# make_photos FOLDER COUNT: files of 110 KB that do not compress.
+# make_photos DIR COUNT: files of 110 KB that do not compress.
 make_photos() {
 	mkdir -p "$1"
 	head -c $(($2 * 110000)) /dev/urandom | split -b 110000 -d -a 5 - "$1/"
 }
 
-# push_folder FOLDER NAME [OPTION...]
+# push_folder DIR NAME [OPTION...]
 push_folder() {
 	databake build -q "$1" -t "$REGISTRY/$2" --push "${@:3}" >/dev/null
 }

@@ -1,4 +1,4 @@
-# Checks of sources that change during a build, for local folders and NFS. Load it after common.
+# Checks of sources that change during a build, for local directories and NFS. Load it after common.
 
 # build_around SOURCE COMMAND [FLAG...]: runs COMMAND after SOURCE is listed and before it is read. Sources are listed
 # in order, so the command can pose as the ssh of a second one.
@@ -9,7 +9,7 @@ build_around() {
 	GIT_SSH_COMMAND="$2; git upload-pack .; :" run databake build "$1" git@second:source -o out "${@:3}"
 }
 
-# refuses_changes_to_unread SOURCE FOLDER
+# refuses_changes_to_unread SOURCE DIR
 refuses_changes_to_unread() {
 	local name change
 	while read -r name change; do
@@ -35,7 +35,7 @@ refuses_changes_to_unread() {
 	CHANGES
 }
 
-# finds_moving_folder_once SOURCE FOLDER: moves a folder to and fro for a moment, and at last without end.
+# finds_moving_folder_once SOURCE DIR: moves a directory to and fro for a moment, and at last without end.
 finds_moving_folder_once() {
 	local count moves
 	mkdir -p "$2"/moving/{a/batch,z} "$2"/moving/m{1..100}

@@ -154,7 +154,7 @@ stop_cluster() {
 	wait_until 60 process_has_ended "$CLUSTER_PID"
 }
 
-# Prints the folder of Kubeflow's released CRDs (docs/testing.md), or nothing.
+# Prints the directory of Kubeflow's released CRDs (docs/testing.md), or nothing.
 released_crds() {
 	local dir=$REPO
 	if [[ -n ${DATABAKE_CRDS:-} ]]; then

@@ -18,7 +18,7 @@ source "$REPO/tests/lib/servers.bash"
 # shellcheck source=tests/lib/assert.bash
 source "$REPO/tests/lib/assert.bash"
 
-# The running test's folder, or the file's during setup_file.
+# The running test's directory, or the file's during setup_file.
 scope_dir() {
 	echo "${BATS_TEST_TMPDIR:-$BATS_FILE_TMPDIR}"
 }
@@ -36,7 +36,7 @@ isolate_environment() {
 }
 isolate_environment
 
-# Gives the caller an empty HOME and an empty current folder. Also works in setup_file.
+# Gives the caller an empty HOME and an empty current directory. Also works in setup_file.
 common_setup() {
 	HOME=$(scope_dir)/home
 	mkdir -p "$HOME" "$(scope_dir)/work"

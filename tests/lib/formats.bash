@@ -78,7 +78,7 @@ mounts_as() {
 		"$REPO/tests/tools/same_tree.py" "$@"
 }
 
-# on_small_disk COMMAND...: with 300 KB of room in the folder `small`. Prints its status, and what is left there.
+# on_small_disk COMMAND...: with 300 KB of room in the directory `small`. Prints its status, and what is left there.
 on_small_disk() {
 	mkdir -p small
 	# shellcheck disable=SC2016 # the inner shell expands them

@@ -17,20 +17,20 @@ forge_quirk() {
 	echo "${2-}" >"$FORGE_ROOT/quirks/$1"
 }
 
-# commit_all FOLDER: commits everything in it, first making it a repository on the branch main if need be.
+# commit_all DIR: commits everything in it, first making it a repository on the branch main if need be.
 commit_all() {
 	[[ -e $1/.git ]] || git init -q -b main "$1"
 	git -C "$1" add -A
 	git -C "$1" -c user.name=test -c user.email=test@example.invalid commit -q --allow-empty -m data
 }
 
-# track_with_lfs FOLDER PATTERN...: before commit_all, has the real git-lfs client take these files.
+# track_with_lfs DIR PATTERN...: before commit_all, has the real git-lfs client take these files.
 track_with_lfs() {
 	[[ -e $1/.git ]] || git init -q -b main "$1"
 	(cd "$1" && git lfs install --local && git lfs track "${@:2}") >/dev/null
 }
 
-# publish FOLDER NAME: pushes every branch and tag, and their LFS objects, to $FORGE/NAME.git.
+# publish DIR NAME: pushes every branch and tag, and their LFS objects, to $FORGE/NAME.git.
 publish() {
 	git init -q --bare -b main "$FORGE_ROOT/$2.git"
 	git -C "$1" -c lfs.locksverify=false push -q --force "$FORGE/$2.git" 'refs/heads/*' 'refs/tags/*'

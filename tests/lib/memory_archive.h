@@ -59,7 +59,7 @@ static inline bool memory_archive_walk(struct memory_archive *archive, struct er
 	static const struct source_ops ops = { .open = memory_archive_open };
 	struct entry file = { .origin = archive->name, .source = &archive->source };
 	struct entry *parts[] = { &file };
-	struct archive_input input = { .parts = parts, .part_count = 1, .folder = "", .nested = archive->nested };
+	struct archive_input input = { .parts = parts, .part_count = 1, .dir = "", .nested = archive->nested };
 	AUTO(scratch) *scratch = scratch_open(NULL, err);
 	AUTO(prefetch) *prefetch = prefetch_start();
 	struct source_context context = { .scratch = scratch, .jobs = 1 };

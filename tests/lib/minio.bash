@@ -29,7 +29,7 @@ start_minio() {
 		RCLONE_CONFIG_MINIO_SECRET_ACCESS_KEY=$AWS_SECRET_ACCESS_KEY
 }
 
-# minio_upload FOLDER BUCKET[/PREFIX]: makes the bucket if need be.
+# minio_upload DIR BUCKET[/PREFIX]: makes the bucket if need be.
 minio_upload() {
 	env -u AWS_CA_BUNDLE rclone copy --quiet --transfers 16 --s3-no-head --no-check-dest "$1" "minio:$2"
 }

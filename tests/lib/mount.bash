@@ -52,7 +52,7 @@ teardown_file() {
 	teardown
 }
 
-# as_user SCRIPT: runs it with bash -e as a user who is not root, in the current folder, which is opened up for that.
+# as_user SCRIPT: runs it with bash -e as a user who is not root, in the current directory, which is opened up for that.
 # Root lends the user a /dev/fuse of mode 0666, and namespaces that end its mounts and processes with the script.
 as_user() {
 	if ((EUID)); then

@@ -64,7 +64,7 @@ in_root() {
 			"$root" /bin/sh -c "cd /work && exec \"\$@\"" sh "$@"' sh "$@"
 }
 
-# Unpacks the image into the file's folder, and sets IMAGE_ROOT and IMAGE_CONFIG.
+# Unpacks the image into the file's directory, and sets IMAGE_ROOT and IMAGE_CONFIG.
 unpack_databake_image() {
 	local image
 	image=$(databake_image) || return
@@ -76,7 +76,7 @@ unpack_databake_image() {
 }
 
 # in_image UID ENVIRONMENT COMMAND...: runc runs COMMAND in the image, on this machine's network, with the current
-# folder as /work. ENVIRONMENT is a JSON array.
+# directory as /work. ENVIRONMENT is a JSON array.
 in_image() {
 	local bundle
 	bundle=$(mktemp -d "$(scope_dir)/bundle.XXXXXX")
@@ -92,8 +92,8 @@ in_image() {
 	runc --root "$bundle/state" run --bundle "$bundle" "databake-test-${bundle##*.}"
 }
 
-# with_private_dns FOLDER COMMAND...: on a network of its own, where only DNS at 127.0.0.1 knows that data.test serves
-# FOLDER. COMMAND may be in_root.
+# with_private_dns DIR COMMAND...: on a network of its own, where only DNS at 127.0.0.1 knows that data.test serves
+# DIR. COMMAND may be in_root.
 with_private_dns() {
 	export -f in_root
 	unshare --net python3 "$REPO/tests/tools/named_host.py" "$1" bash -c '"$@"' bash "${@:2}"

@@ -1,6 +1,6 @@
 # One small dataset for the tests of the registry client, and the proof that it arrived. Load it after registry.
 
-# For setup_file. Exports DATA, a folder that makes one layer of 3 MB, and DIGEST, that of its image in a layout.
+# For setup_file. Exports DATA, a directory that makes one layer of 3 MB, and DIGEST, that of its image in a layout.
 make_dataset() {
 	export DATA=$BATS_FILE_TMPDIR/data LAYOUT=$BATS_FILE_TMPDIR/layout DIGEST
 	mkdir "$DATA"

@@ -5,7 +5,7 @@
 # shellcheck source=tests/lib/kernel.bash
 source "$REPO/tests/lib/kernel.bash"
 
-# Moves to an empty folder in /dev/shm, if that has room for a million files. These tests make and delete
+# Moves to an empty directory in /dev/shm, if that has room for a million files. These tests make and delete
 # files by the hundred thousand, which some disk filesystems do ten times slower.
 work_in_memory() {
 	local folder kibibytes inodes
@@ -56,7 +56,7 @@ use_image() {
 	((${#LAYERS[@]}))
 }
 
-# extraction_gives DIR COMMAND...: COMMAND LAYER, run in one folder for each layer in turn, says nothing and leaves DIR.
+# extraction_gives DIR COMMAND...: COMMAND LAYER, run in one directory for each layer in turn, says nothing and leaves DIR.
 extraction_gives() {
 	local layer said
 	mkdir extracted
@@ -91,7 +91,7 @@ fsck_gives() {
 	extraction_gives "$1" fsck.erofs --extract=. --overwrite
 }
 
-# stack_gives DIR LOWER...: the overlay of the LOWER folders and EROFS files equals DIR.
+# stack_gives DIR LOWER...: the overlay of the LOWER directories and EROFS files equals DIR.
 stack_gives() {
 	unshare --mount "$REPO/tests/tools/compare_stack.sh" "$@"
 }

@@ -1,4 +1,4 @@
-# An image's digest covers every name, mode and byte, so a source is right when it gives the digest of a folder that
+# An image's digest covers every name, mode and byte, so a source is right when it gives the digest of a directory that
 # another program has made from it.
 
 # digest_of SOURCE [OPTION...]
@@ -8,7 +8,7 @@ digest_of() {
 	[[ $reference == *@sha256:* ]] && echo "${reference##*@}"
 }
 
-# assert_same_image FOLDER SOURCE [OPTION...]: the options apply to both.
+# assert_same_image DIR SOURCE [OPTION...]: the options apply to both.
 assert_same_image() {
 	local expected actual
 	expected=$(digest_of "$1" "${@:3}") || return

@@ -5,7 +5,7 @@ port_is_open() {
 }
 
 # Prints an unused port below the kernel's ephemeral range, so that no client takes it before the server does.
-# Test files that run side by side claim theirs in a shared folder.
+# Test files that run side by side claim theirs in a shared directory.
 free_port() {
 	local port claims
 	claims=${TEST_RUN_DIR:-$(scope_dir)}/ports

@@ -1,7 +1,7 @@
 # Builds in shards, measured against a build on one machine. Load it after common and build.
 # shellcheck disable=SC2154 # bats sets output
 
-# For setup_file: exports DATA, a folder of 60 files, and ARCHIVES, six tars of the folders part0 to part5 beside it.
+# For setup_file: exports DATA, a directory of 60 files, and ARCHIVES, six tars of the directories part0 to part5 beside it.
 make_shard_sources() {
 	local number
 	export DATA=$PWD/data ARCHIVES=$PWD/archives

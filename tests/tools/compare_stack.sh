@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# compare_stack.sh DIR LOWER...: mounts an overlay of folders and EROFS files, lowest first, and compares it with DIR.
+# compare_stack.sh DIR LOWER...: mounts an overlay of directories and EROFS files, lowest first, and compares it with DIR.
 # Run it under `unshare --mount`, so that the mounts end with it.
 set -euo pipefail
 

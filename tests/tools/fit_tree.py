@@ -18,7 +18,7 @@ def fits_zip(path, name, target):
     # Info-ZIP's zip takes the path "-" for stdin, and misspells DEL in the Unicode name that it adds.
     if path == b"./-" or b"\x7f" in name:
         return False
-    # In a name without a slash, a backslash parts folders.
+    # In a name without a slash, a backslash parts directories.
     return is_utf8(name) and is_utf8(target) and not (b"\\" in name and os.path.dirname(path) == b".")
 
 

@@ -11,7 +11,7 @@ import web_standin
 PAGES = int(sys.argv[2])
 SIZES = random.Random(0).choices(range(100_000, 810_001), k=500)
 SIZES += [910_000 - size for size in SIZES]
-# Every page has the same objects, in a folder of its own.
+# Every page has the same objects, in a directory of its own.
 OBJECTS = "".join(
     f'<Contents><Key>train/@/{number:03}.jpg</Key><ETag>"{number:032x}"</ETag><Size>{size}</Size></Contents>'
     for number, size in enumerate(SIZES)

@@ -1,4 +1,4 @@
-"""large_tree.py (million | huge) DIR: writes a million files in one folder, or a file of 8 GiB + 1, on little disk."""
+"""large_tree.py (million | huge) DIR: writes a million files in one directory, or a file of 8 GiB + 1, on little disk."""
 
 import os
 import sys

@@ -4,7 +4,7 @@
  * Holds many lazy mounts in one process. Each descriptor is a socket with a thread of its own, which answers these
  * lines with one line each:
  *
- *   open NUMBER IMAGE USER PASSWORD   mounts at the folder NUMBER: "ok", or the error
+ *   open NUMBER IMAGE USER PASSWORD   mounts at the directory NUMBER: "ok", or the error
  *   close NUMBER                      the bytes that the mount has served
  *   heap                              closes the idle connections, so no mount may be open: the bytes allocated
  */
@@ -54,10 +54,10 @@ static void close_slot(struct slot *slot)
 		store_credentials_close(TAKE(slot->credentials));
 }
 
-static bool open_slot(struct host *host, struct slot *slot, const char *folder, const char *name, struct error *err)
+static bool open_slot(struct host *host, struct slot *slot, const char *dir, const char *name, struct error *err)
 {
 	struct store_options store = { .report = &host->report, .http = host->http, .credentials = slot->credentials };
-	struct mount_options mount = { .folder = folder, .lazy = true, .report = &host->report };
+	struct mount_options mount = { .dir = dir, .lazy = true, .report = &host->report };
 	SCOPED(reference) reference = { 0 };
 	struct image *ranged;
 
@@ -74,13 +74,13 @@ static void answer(struct host *host, const char *line, int socket)
 	struct slot *slot = &host->slots[strtoul(line + strcspn(line, " "), NULL, 10) % SLOTS];
 	bool heap = strcmp(line, "heap\n") == 0;
 	struct error err;
-	char folder[16], name[256], user[64], password[64];
+	char dir[16], name[256], user[64], password[64];
 
 	(heap ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&host->http_lock);
-	if (sscanf(line, "open %15s %255s %63s %63s", folder, name, user, password) == 4) {
+	if (sscanf(line, "open %15s %255s %63s %63s", dir, name, user, password) == 4) {
 		slot->credentials = store_credentials_open();
 		store_credentials_set_password(slot->credentials, user, password);
-		dprintf(socket, "%s\n", open_slot(host, slot, folder, name, &err) ? "ok" : err.message);
+		dprintf(socket, "%s\n", open_slot(host, slot, dir, name, &err) ? "ok" : err.message);
 	} else if (heap) {
 		http_client_close(host->http);
 		host->http = http_client_open(&(struct http_options){ .report = &host->report }, &err);

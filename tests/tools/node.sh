@@ -9,7 +9,7 @@ snapshotter=$2
 socket=/run/containerd/containerd.sock
 
 if (($$ != 1)); then
-	echo "node.sh mounts over system folders: start it through on_empty_node" >&2
+	echo "node.sh mounts over system directories: start it through on_empty_node" >&2
 	exit 2
 fi
 

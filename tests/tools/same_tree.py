@@ -1,4 +1,4 @@
-"""Compares two folders: names as bytes, types, contents, link targets and the executable bit."""
+"""Compares two directories: names as bytes, types, contents, link targets and the executable bit."""
 
 import os
 import stat

@@ -127,7 +127,7 @@ play_round() {
 	assert_mounts_agree
 }
 
-# Plays ROUND in a folder that NFS and nginx serve. Where a command is a condition, set -e is off within it; hence wait.
+# Plays ROUND in a directory that NFS and nginx serve. Where a command is a condition, set -e is off within it; hence wait.
 run_round() {
 	local folder=$NFS_ROOT/open/$ROUND
 	rm -rf "$NFS_ROOT"/open/* "${REGISTRY_ROOT:?}"/* "$FORGE_ROOT"/{*.git,objects}

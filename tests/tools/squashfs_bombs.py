@@ -55,7 +55,7 @@ def directory(entries):
 
 
 def squashfs(out, *nodes, data=b"x", count=0, padding=0):
-    """A node is an inode or, for a folder, a list of names with the positions of theirs. The first is the root."""
+    """A node is an inode or, for a directory, a list of names with the positions of theirs. The first is the root."""
     inodes, names = b"", b""
     for node in nodes:
         if isinstance(node, list):

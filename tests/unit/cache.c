@@ -32,7 +32,7 @@ static struct {
 	struct memory_blob large, small;
 	_Atomic uint64_t requests, bytes;
 	_Atomic bool slow;
-	char folder[4096];
+	char dir[4096];
 	struct mount_cache *cache;
 	struct lazy_image *image;
 	struct ranged *layer;
@@ -92,19 +92,19 @@ static void mount_layer(const struct layer_info *info, uint64_t size)
 	struct error err;
 
 	unmount();
-	assert_non_null(the.cache = mount_cache_open(&(struct cache_options){ the.folder, size }, &err));
+	assert_non_null(the.cache = mount_cache_open(&(struct cache_options){ the.dir, size }, &err));
 	assert_true(cache_prepare_disk(the.cache, &err));
 	assert_non_null(the.image = lazy_image_open(the.cache, IMAGE_OF(info), &err));
 	the.layer = lazy_image_layer(the.image, 0);
 	the.requests = the.bytes = 0;
 }
 
-static int make_folder(void **state)
+static int make_dir(void **state)
 {
 	(void)state;
-	snprintf(the.folder, sizeof(the.folder), "%s/cache-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+	snprintf(the.dir, sizeof(the.dir), "%s/cache-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
 	the.slow = false;
-	return !mkdtemp(the.folder);
+	return !mkdtemp(the.dir);
 }
 
 static int remove_one(const char *path, const struct stat *status, int type, struct FTW *where)
@@ -113,11 +113,11 @@ static int remove_one(const char *path, const struct stat *status, int type, str
 	return remove(path);
 }
 
-static int remove_folder(void **state)
+static int remove_dir(void **state)
 {
 	(void)state;
 	unmount();
-	return nftw(the.folder, remove_one, 4, FTW_DEPTH | FTW_PHYS);
+	return nftw(the.dir, remove_one, 4, FTW_DEPTH | FTW_PHYS);
 }
 
 static bool is_right(const char *data, size_t size, uint64_t offset)
@@ -174,7 +174,7 @@ static void read_metadata(void)
 
 static glob_t files_like(const char *pattern)
 {
-	AUTO_FREE char *full = string_format("%s/%s", the.folder, pattern);
+	AUTO_FREE char *full = string_format("%s/%s", the.dir, pattern);
 	glob_t found;
 
 	assert_int_equal(glob(full, 0, NULL, &found), 0);
@@ -361,13 +361,13 @@ static void shuffled_epochs_hit_nearly_the_share_that_fits(void **state)
 	(void)state;
 	for (uint64_t epoch = 1; epoch <= 4; epoch++) {
 		unmount();
-		assert_true(cache_measure(the.folder, &before, &err));
+		assert_true(cache_measure(the.dir, &before, &err));
 		mount_layer(&the.large.layer, DATA_END / 2);
 		read_epoch(0, FILES, epoch << 32);
 		assert_in_range(the.bytes, 0, epoch == 1 ? DATA_END * 14 / 10 : DATA_END * 68 / 100);
 	}
 	unmount();
-	assert_true(cache_measure(the.folder, &after, &err));
+	assert_true(cache_measure(the.dir, &after, &err));
 	assert_int_equal(after.hit_bytes + after.miss_bytes, 4ULL * FILES * FILE_SIZE);
 	assert_in_range(after.hit_bytes - before.hit_bytes, DATA_END * 40 / 100, DATA_END * 55 / 100);
 }
@@ -409,8 +409,8 @@ static void a_change_of_size_keeps_what_fits(void **state)
 		assert_int_equal(the.requests, 0);
 		assert_int_equal(cache_size(the.cache), sizes[i] ? sizes[i] : TENTH);
 	}
-	mount_layer(&the.small.layer, CACHE_SIZE_LEAST);
-	assert_in_range(bytes_on_disk(), 1, CACHE_SIZE_LEAST);
+	mount_layer(&the.small.layer, CACHE_SIZE_MIN);
+	assert_in_range(bytes_on_disk(), 1, CACHE_SIZE_MIN);
 }
 
 static void a_manifest_with_another_root_gets_nothing_from_the_cache(void **state)
@@ -452,18 +452,18 @@ static void damage_a_file(uint64_t *seed)
 	globfree(&found);
 }
 
-static void no_damage_to_the_folder_changes_a_byte_or_breaks_the_limit(void **state)
+static void no_damage_to_the_dir_changes_a_byte_or_breaks_the_limit(void **state)
 {
 	uint64_t seed = 1;
 
 	(void)state;
 	for (int round = 0; round < 40; round++) {
-		mount_layer(&the.small.layer, CACHE_SIZE_LEAST);
+		mount_layer(&the.small.layer, CACHE_SIZE_MIN);
 		read_epoch(0, 20, ++seed);
 		damage_a_file(&seed);
 		read_epoch(20, 20, ++seed);
 		unmount();
-		assert_in_range(bytes_on_disk(), 1, CACHE_SIZE_LEAST);
+		assert_in_range(bytes_on_disk(), 1, CACHE_SIZE_MIN);
 		damage_a_file(&seed);
 	}
 }
@@ -496,12 +496,12 @@ static void a_whole_blob_is_kept_while_it_is_open_and_no_longer(void **state)
 	read_epoch(0, 200, 0);
 	assert_in_range(bytes_on_disk(), 1, TENTH);
 	unmount();
-	the.cache = mount_cache_open(&(struct cache_options){ the.folder, CACHE_SIZE_LEAST }, &err);
+	the.cache = mount_cache_open(&(struct cache_options){ the.dir, CACHE_SIZE_MIN }, &err);
 	assert_false(cache_prepare_disk(the.cache, &err));
 	unmount();
 	assert_in_range(bytes_on_disk(), TENTH * 3 / 4, TENTH);
-	assert_true(cache_prune(the.folder, &freed, &err));
-	assert_true(cache_measure(the.folder, &usage, &err));
+	assert_true(cache_prune(the.dir, &freed, &err));
+	assert_true(cache_measure(the.dir, &usage, &err));
 	assert_int_equal(usage.mounted_blobs, 1);
 	close(fd);
 	mount_layer(&the.small.layer, TENTH);
@@ -509,7 +509,7 @@ static void a_whole_blob_is_kept_while_it_is_open_and_no_longer(void **state)
 	assert_int_equal(the.requests, 0);
 	mount_layer(&the.large.layer, TENTH);
 	read_epoch(0, 100, 0);
-	assert_true(cache_measure(the.folder, &usage, &err));
+	assert_true(cache_measure(the.dir, &usage, &err));
 	assert_int_equal(usage.blobs, 0);
 }
 
@@ -556,7 +556,7 @@ static void a_whole_blob_is_mended_wherever_it_is_damaged(void **state)
 	}
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, make_folder, remove_folder)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, make_dir, remove_dir)
 
 int main(void)
 {
@@ -572,7 +572,7 @@ int main(void)
 		TEST(what_nobody_has_mounted_gives_way_at_once),
 		TEST(a_change_of_size_keeps_what_fits),
 		TEST(a_manifest_with_another_root_gets_nothing_from_the_cache),
-		TEST(no_damage_to_the_folder_changes_a_byte_or_breaks_the_limit),
+		TEST(no_damage_to_the_dir_changes_a_byte_or_breaks_the_limit),
 		TEST(a_whole_blob_is_kept_while_it_is_open_and_no_longer),
 		TEST(a_manifest_with_another_root_cannot_write_over_a_mounted_blob),
 		TEST(a_whole_blob_is_mended_wherever_it_is_damaged),

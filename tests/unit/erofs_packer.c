@@ -74,11 +74,11 @@ static void add_mixed_files(struct sample *sample, size_t count, uint64_t seed)
 
 static struct buffer pack(const struct sample *sample, enum compression_kind kind, unsigned threads, size_t step)
 {
-	AUTO(crew) *crew = crew_start(threads);
+	AUTO(worker_pool) *workers = worker_pool_start(threads);
 	AUTO(compressor) *compressor = compressor_open(compression_default(kind));
 	struct error err;
 	AUTO_FD int fd = file_open_unnamed(P_tmpdir, &err);
-	AUTO(packer) *packer = erofs_packer_open(&(struct pack_options){ fd, compressor, crew });
+	AUTO(packer) *packer = erofs_packer_open(&(struct pack_options){ fd, compressor, workers });
 	struct buffer image = { 0 };
 	struct packed packed;
 

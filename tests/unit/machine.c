@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "databake/base/conveyor.h"
+#include "databake/base/ordered_queue.h"
 #include "databake/io/file.h"
 #include "databake/io/machine.h"
 
@@ -40,7 +40,7 @@ static void put(const char *mounts, const char *name, const char *text)
 	AUTO_FREE char *path = string_format("%s/%s", mounts, name), *copy = string_copy(path);
 	struct error err;
 
-	assert_true(file_make_folders(dirname(copy), 0700, &err) && file_replace(path, text, strlen(text), 0600, &err));
+	assert_true(file_make_dirs(dirname(copy), 0700, &err) && file_replace(path, text, strlen(text), 0600, &err));
 }
 
 static void assert_limits(const char *mounts, const char *membership, uint64_t cores, uint64_t memory)
@@ -112,12 +112,12 @@ static void keep(void *context, void *item)
 	(void)item;
 }
 
-static void a_conveyor_works_where_no_thread_can_start(void **state)
+static void a_ordered_queue_works_where_no_thread_can_start(void **state)
 {
-	static const struct conveyor_ops ops = { square, add_up, keep };
+	static const struct ordered_queue_ops ops = { square, add_up, keep };
 	int items[] = { 2, 3, 4 }, sum = 0;
-	AUTO(crew) *crew = crew_start(2);
-	AUTO(conveyor) *conveyor = conveyor_open(crew, MiB, &ops, &sum);
+	AUTO(worker_pool) *workers = worker_pool_start(2);
+	AUTO(ordered_queue) *queue = ordered_queue_open(workers, MiB, &ops, &sum);
 	pthread_attr_t impossible;
 	struct error err;
 
@@ -126,8 +126,8 @@ static void a_conveyor_works_where_no_thread_can_start(void **state)
 	assert_int_equal(pthread_attr_setstacksize(&impossible, SIZE_MAX / 4 + 1), 0);
 	assert_int_equal(pthread_setattr_default_np(&impossible), 0);
 	for (size_t i = 0; i < COUNT_OF(items); i++)
-		assert_true(conveyor_submit(conveyor, &items[i], 1, true, &err));
-	assert_true(conveyor_drain(conveyor, &err));
+		assert_true(ordered_queue_submit(queue, &items[i], 1, true, &err));
+	assert_true(ordered_queue_drain(queue, &err));
 	assert_int_equal(sum, 29);
 }
 
@@ -139,7 +139,7 @@ int main(void)
 		cmocka_unit_test_setup_teardown(a_container_has_its_own_group_mounted, make_mounts, remove_mounts),
 		cmocka_unit_test_setup_teardown(version_1_has_a_mount_for_each_controller, make_mounts, remove_mounts),
 		cmocka_unit_test(the_memory_in_use_follows_what_is_touched),
-		cmocka_unit_test(a_conveyor_works_where_no_thread_can_start),
+		cmocka_unit_test(a_ordered_queue_works_where_no_thread_can_start),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

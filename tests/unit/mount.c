@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "../../src/image/overlay_folder.h"
+#include "../../src/image/overlay_dir.h"
 #include "../../src/mount/kernel_mount.h"
 #include "databake/io/file.h"
 
@@ -17,7 +17,7 @@ static struct mount_row row_at(const char *path)
 {
 	static const char table[] =
 		"20 1 254:0 / / rw shared:1 - ext4 /dev/vda rw\n"
-		"30 20 0:40 / /a\\040-\\040b ro shared:2 master:1 - fuse.databake databake+folder ro,user_id=1000\n"
+		"30 20 0:40 / /a\\040-\\040b ro shared:2 master:1 - fuse.databake databake+directory ro,user_id=1000\n"
 		"31 20 7:3 / /data ro - erofs databake ro\n"
 		"32 20 0:41 / /covered ro - overlay databake ro,lowerdir=0:1\n"
 		"33 32 0:42 / /covered rw - tmpfs none rw\n";
@@ -31,14 +31,14 @@ static struct mount_row row_at(const char *path)
 	return row;
 }
 
-static void the_top_mount_at_a_folder_is_found(void **state)
+static void the_top_mount_at_a_dir_is_found(void **state)
 {
 	struct mount_row fuse = row_at("/a - b"), kernel = row_at("/data"), covered = row_at("/covered");
 
 	(void)state;
-	assert_true(fuse.ours && fuse.fuse && fuse.own_folder);
+	assert_true(fuse.ours && fuse.fuse && fuse.own_dir);
 	assert_int_equal(fuse.owner, 1000);
-	assert_true(kernel.ours && !kernel.fuse && !kernel.own_folder);
+	assert_true(kernel.ours && !kernel.fuse && !kernel.own_dir);
 	assert_int_equal(kernel.device, makedev(7, 3));
 	assert_true(covered.present && !covered.ours);
 	assert_false(row_at("/dat").present);
@@ -74,32 +74,32 @@ static void each_format_names_its_kernel(void **state)
 	}
 }
 
-static void folders_of_thousands_of_layers_stop_at_a_limit_until_some_are_forgotten(void **state)
+static void dirs_of_thousands_of_layers_stop_at_a_limit_until_some_are_forgotten(void **state)
 {
 	AUTO_FREE struct layer_info *layers = memory_zeroed(4096, sizeof(*layers));
 	const struct image image = { .layers = layers, .layer_count = 4096 };
 	struct budget bytes = { 150 * KiB };
-	SCOPED(folder_table) table = { 0 };
+	SCOPED(dir_table) table = { 0 };
 	struct error err;
 
 	(void)state;
-	folder_table_init(&table, &image, &bytes);
-	uint64_t first = folder_table_hold(&table, &image, table.root, "a", &err);
+	dir_table_init(&table, &image, &bytes);
+	uint64_t first = dir_table_hold(&table, &image, table.root, "a", &err);
 
-	assert_true(first && folder_table_hold(&table, &image, table.root, "b", &err));
-	assert_false(folder_table_hold(&table, &image, table.root, "c", &err));
+	assert_true(first && dir_table_hold(&table, &image, table.root, "b", &err));
+	assert_false(dir_table_hold(&table, &image, table.root, "c", &err));
 	assert_non_null(strstr(err.message, "of memory"));
-	assert_int_equal(folder_table_hold(&table, &image, table.root, "a", &err), first);
-	folder_table_forget(&table, first, 2);
-	assert_true(folder_table_hold(&table, &image, table.root, "c", &err));
+	assert_int_equal(dir_table_hold(&table, &image, table.root, "a", &err), first);
+	dir_table_forget(&table, first, 2);
+	assert_true(dir_table_hold(&table, &image, table.root, "c", &err));
 }
 
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(the_top_mount_at_a_folder_is_found),
+		cmocka_unit_test(the_top_mount_at_a_dir_is_found),
 		cmocka_unit_test(each_format_names_its_kernel),
-		cmocka_unit_test(folders_of_thousands_of_layers_stop_at_a_limit_until_some_are_forgotten),
+		cmocka_unit_test(dirs_of_thousands_of_layers_stop_at_a_limit_until_some_are_forgotten),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -60,7 +60,7 @@ static void a_bad_map_names_its_line(void **state)
 		{ "a.jpg,../x\n", "line 1: " },
 		{ "a.jpg,x/\nb.jpg,y/\na.jpg,z/\n", "lines 1 and 3 move a.jpg to different places" },
 		{ "a.jpg cat\nb.jpg cat\n", "lines 1 and 2 give two files the one path cat" },
-		{ "cat/,a.jpg\n", "line 1: the old path cat/ is a folder" },
+		{ "cat/,a.jpg\n", "line 1: the old path cat/ is a directory" },
 		{ "a.jpg,caf\xE9/\n", "line 1: the new path is not UTF-8" },
 		{ "old,new\n", "lists no paths" },
 		{ "", "lists no paths" },

@@ -102,7 +102,7 @@ static const char *sample_text(const struct option *option)
 static char *sample_line(const struct option *option)
 {
 	if (option->type == OPTION_NUMBER || option->type == OPTION_SIZE)
-		return string_format("%s: %llu\n", option->name, option->most);
+		return string_format("%s: %llu\n", option->name, option->max);
 	if (option->type == OPTION_CHOICE)
 		return string_format("%s: %s\n", option->name, option->choices[0]);
 	return string_format("%s: %s\n", option->name,
@@ -158,7 +158,7 @@ static void paths_start_from_the_recipe(void **state)
 	assert_string_equal(options.output, "dir/out");
 	assert_string_equal(options.scratch, "/var/tmp");
 	assert_string_equal(options.sources.items->from, "/home/me/data");
-	assert_string_equal(options.sources.items->folder, "dir");
+	assert_string_equal(options.sources.items->dir, "dir");
 	assert_string_equal(options.sources.items->path_map, "map.csv");
 }
 

@@ -24,8 +24,8 @@ static json_t *one_or_many(json_t *item)
 
 static json_t *number_schema(const struct option *option, const char *type)
 {
-	return json_pack("{s:s, s:I, s:I}", "type", type, "minimum", (json_int_t)option->least, "maximum",
-			 (json_int_t)option->most);
+	return json_pack("{s:s, s:I, s:I}", "type", type, "minimum", (json_int_t)option->min, "maximum",
+			 (json_int_t)option->max);
 }
 
 static json_t *choice_schema(const struct option *option)

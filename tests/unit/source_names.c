@@ -80,7 +80,7 @@ static void patterns_past_a_limit_are_refused_unexpanded(void **state)
 	assert_too_much("{0..100}", 3, "1,000,000 URLs");
 }
 
-static void a_server_chooses_the_name_but_never_the_folder(void **state)
+static void a_server_chooses_the_name_but_never_the_dir(void **state)
 {
 	(void)state;
 	assert_name(name_of_disposition("attachment; FILENAME = a b.zip ; size=3"), "a b.zip");
@@ -180,7 +180,7 @@ int main(void)
 		cmocka_unit_test(a_mistyped_query_is_no_part_of_a_name),
 		cmocka_unit_test(braces_expand_as_in_bash),
 		cmocka_unit_test(patterns_past_a_limit_are_refused_unexpanded),
-		cmocka_unit_test(a_server_chooses_the_name_but_never_the_folder),
+		cmocka_unit_test(a_server_chooses_the_name_but_never_the_dir),
 		cmocka_unit_test(hub_addresses_split_into_repository_revision_and_path),
 	};
 

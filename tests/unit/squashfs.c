@@ -97,7 +97,7 @@ static struct packing packing_open(enum compression_kind kind, unsigned threads)
 {
 	struct error err;
 	struct pack_options options = { file_open_unnamed("/tmp", &err), compressor_open(compression_default(kind)),
-					crew_start(threads) };
+					worker_pool_start(threads) };
 
 	assert_true(options.fd >= 0);
 	return (struct packing){ options, squashfs_packer_open(&options) };
@@ -106,7 +106,7 @@ static struct packing packing_open(enum compression_kind kind, unsigned threads)
 static void packing_release(struct packing *packing)
 {
 	packer_close(packing->packer);
-	crew_stop(packing->options.crew);
+	worker_pool_stop(packing->options.workers);
 	compressor_close(packing->options.compressor);
 	file_release(&packing->options.fd);
 }
@@ -299,7 +299,7 @@ static void a_file_whose_block_list_outgrows_memory_reads_back_in_any_order(void
 	}
 }
 
-static void a_large_folder_has_every_name_and_no_other(void **state)
+static void a_large_dir_has_every_name_and_no_other(void **state)
 {
 	SCOPED(sample) sample = { 0 };
 	struct error err;
@@ -364,7 +364,7 @@ int main(void)
 		cmocka_unit_test(copies_take_no_room_near_their_originals_or_far),
 		cmocka_unit_test(files_with_one_checksum_keep_their_own_bytes),
 		cmocka_unit_test(a_file_whose_block_list_outgrows_memory_reads_back_in_any_order),
-		cmocka_unit_test(a_large_folder_has_every_name_and_no_other),
+		cmocka_unit_test(a_large_dir_has_every_name_and_no_other),
 		cmocka_unit_test(an_image_cut_anywhere_before_its_padding_is_refused),
 		cmocka_unit_test(content_of_another_size_than_stated_is_refused),
 	};

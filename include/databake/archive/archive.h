@@ -10,7 +10,7 @@
 /* Borrowed until the visit returns. */
 struct member {
 	/*
-	 * `origin` is its name, with the folders of the archives that it is nested in; it has not been through
+	 * `origin` is its name, with the directories of the archives that it is nested in; it has not been through
 	 * path_clean(). `size` may be SIZE_UNKNOWN. `source` is set when the content can be opened later and from any
 	 * thread (with `locator` or `detail`), which spares scratch; `content` is then NULL.
 	 */
@@ -26,7 +26,7 @@ struct archive_input {
 	struct entry *const *parts;
 	size_t part_count;
 	/* Put before every name: "" for an archive that was named as a SOURCE, "a/x" for a/x.tar under --extract. */
-	const char *folder;
+	const char *dir;
 	unsigned nested; /* how many levels of archives inside it to extract too */
 };
 
@@ -51,7 +51,7 @@ char *archive_stem(const char *name);
 bool archive_count_parts(struct entry *const *files, size_t count, size_t *parts, struct error *err);
 
 /*
- * Visits files, folders and symlinks in the archive's order, which does not depend on how the archive is reached. A
+ * Visits files, directories and symlinks in the archive's order, which does not depend on how the archive is reached. A
  * compressed file that holds no archive is one member, named by its stem. It has checked every checksum on the way,
  * `sha256` of the parts included, when it returns true; those of members with a `source` are checked as they are read.
  */

@@ -15,7 +15,7 @@ enum pin_scope {
 struct content_pin_options {
 	enum pin_scope scope;
 	bool strict;       /* a file whose changes could not be detected is an error */
-	const char *cache; /* a folder for the hashes of files with trusted versions; may be NULL */
+	const char *cache; /* a directory for the hashes of files with trusted versions; may be NULL */
 };
 
 struct content_pin {

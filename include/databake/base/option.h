@@ -15,8 +15,8 @@ enum option_type {
 	OPTION_TEXT,   /* char *, owned */
 	OPTION_LIST,   /* struct strings: may be repeated */
 	OPTION_PAIRS,  /* struct strings of KEY=VALUE: may be repeated; a mapping in a recipe */
-	OPTION_NUMBER, /* unsigned, from `least` to `most` */
-	OPTION_SIZE,   /* uint64_t, from `least` to `most` */
+	OPTION_NUMBER, /* unsigned, from `min` to `max` */
+	OPTION_SIZE,   /* uint64_t, from `min` to `max` */
 	OPTION_CHOICE, /* int: 1 + the value's position in `choices` */
 };
 
@@ -27,13 +27,13 @@ struct option {
 	enum option_type type;
 	size_t offset;
 	const char *value_name, *help;
-	unsigned long long least, most;
+	unsigned long long min, max;
 	const char *const *choices; /* NULL-terminated; for a text, only what the shells offer */
 	const char *implied;        /* the value when none is given; the flag then takes one only after "=" */
 	bool (*check)(const char *value, struct error *err); /* of a text, or each item of a list; may be NULL */
 	int preset;
 	bool flag_only; /* not a recipe key */
-	bool is_path;   /* in a recipe, relative to the recipe's folder */
+	bool is_path;   /* in a recipe, relative to the recipe's directory */
 };
 
 /* Parses `value` into the field of `target`. A switch takes NULL, "true" or "false". Failures are ERROR_USAGE. */

@@ -10,13 +10,13 @@
 #include "databake/base/budget.h"
 #include "databake/image/overlay.h"
 
-#define CACHE_SIZE_LEAST 4000000
+#define CACHE_SIZE_MIN 4000000
 /* A read that waits for the registry keeps its thread, and must not hold up those that the cache can answer. */
 #define CACHE_THREADS 2048
 
 struct cache_options {
-	const char *folder; /* NULL: nothing is kept on disk, so mounts can only read layouts in place */
-	uint64_t size;      /* 0: the size that the cache has, or for a new one half of the free space */
+	const char *dir; /* NULL: nothing is kept on disk, so mounts can only read layouts in place */
+	uint64_t size;   /* 0: the size that the cache has, or for a new one half of the free space */
 	struct report *report;
 };
 
@@ -24,7 +24,7 @@ struct cache_options {
 struct cache_resources {
 	struct memory_cache *memory;
 	struct budget threads, connections;
-	struct budget folder_bytes; /* for the folders that the kernel knows */
+	struct budget dir_bytes; /* for the directories that the kernel knows */
 };
 
 /* Does no I/O. The report outlives the cache. */
@@ -33,8 +33,8 @@ void mount_cache_close(struct mount_cache *cache);
 DEFINE_AUTO(mount_cache, mount_cache_close)
 struct cache_resources *cache_resources(struct mount_cache *cache);
 /* NULL when it has none. The functions after this one need it. */
-const char *cache_folder(const struct mount_cache *cache);
-/* Makes the folder, before a mount uses it. A full disk is only a warning. */
+const char *cache_dir(const struct mount_cache *cache);
+/* Makes the directory, before a mount uses it. A full disk is only a warning. */
 bool cache_prepare_disk(struct mount_cache *cache, struct error *err);
 uint64_t cache_size(const struct mount_cache *cache);
 
@@ -79,7 +79,7 @@ bool cache_fits(struct mount_cache *cache, const struct cached_image *image);
 bool cache_pull(struct mount_cache *cache, const struct cached_image *image, int *fds, struct error *err);
 
 struct cache_usage {
-	uint64_t size;                    /* the limit; 0 for a folder that holds no cache */
+	uint64_t size;                    /* the limit; 0 for a directory that holds no cache */
 	uint64_t used_bytes;              /* on disk, with the index */
 	uint64_t chunk_bytes, blob_bytes; /* of those: for lazy mounts, and for full ones */
 	uint64_t blobs, mounted_blobs;
@@ -87,6 +87,6 @@ struct cache_usage {
 	uint64_t fetched_bytes, requests;
 };
 /* These two make no cache where there is none. */
-bool cache_measure(const char *folder, struct cache_usage *usage, struct error *err);
+bool cache_measure(const char *dir, struct cache_usage *usage, struct error *err);
 /* Removes all but the blobs that are mounted, and resets the counts. Running lazy mounts fetch again what they need. */
-bool cache_prune(const char *folder, uint64_t *freed_bytes, struct error *err);
+bool cache_prune(const char *dir, uint64_t *freed_bytes, struct error *err);

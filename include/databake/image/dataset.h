@@ -20,10 +20,10 @@ bool dataset_verify(struct image *image, struct report *report, struct strings *
 		    struct error *err);
 
 /*
- * Verifies the image while it writes its files into an absent or empty folder, or compares them with a folder that an
- * earlier call filled, killed or not. A failure leaves the folder as it was.
+ * Verifies the image while it writes its files into an absent or empty directory, or compares them with a directory
+ * that an earlier call filled, killed or not. A failure leaves the directory as it was.
  */
-bool dataset_extract(struct image *image, const char *folder, struct report *report, struct dataset_totals *totals,
+bool dataset_extract(struct image *image, const char *dir, struct report *report, struct dataset_totals *totals,
 		     struct error *err);
 
 struct dataset_file {

@@ -38,7 +38,7 @@ bool layer_is_empty(const struct layer_info *layer);
 /* Borrows the bytes. */
 struct filesystem *layer_filesystem(const struct layer_info *layer, struct ranged *bytes, struct error *err);
 /* Puts the layer's name before the error, unless it is there, and returns false. */
-bool layer_blame(const struct layer_info *layer, struct error *err);
+bool layer_wrap_error(const struct layer_info *layer, struct error *err);
 
 /*
  * These three see the layers stacked, as a mount does, and open only those that can matter. What they give may borrow
@@ -51,8 +51,7 @@ bool layer_blame(const struct layer_info *layer, struct error *err);
  */
 const struct node *image_find(struct image *image, const char *path, bool follow, struct node_list *owner,
 			      struct error *err);
-/* Fills an empty listing with the folder that image_find() gave, then what is in or beneath it, in path order. */
-bool image_list(struct image *image, const struct node *folder, bool recursive, struct node_list *into,
-		struct error *err);
+/* Fills an empty listing with the directory that image_find() gave, then what is in or beneath it, in path order. */
+bool image_list(struct image *image, const struct node *dir, bool recursive, struct node_list *into, struct error *err);
 /* A file's content. Each byte is verified before it is given out. */
 struct reader *image_read(struct image *image, const struct node *file, struct error *err);

@@ -15,7 +15,7 @@
 #define OVERLAY_ROOT 1
 #define OVERLAY_LAYER_LIMIT 16000
 
-/* A file, folder or symlink. Devices, pipes and sockets are left out. */
+/* A file, directory or symlink. Devices, pipes and sockets are left out. */
 struct overlay_entry {
 	uint64_t number; /* the same in every overlay of the image; 0 for a name that is absent */
 	uint64_t size;
@@ -29,7 +29,8 @@ typedef void pieces_receiver(void *context, const struct iovec *pieces, size_t c
 
 /* For blobs that fetch better when they know which file is being read. `file` is where that lies in the blob. */
 struct file_read_ops {
-	/* Reads a range of a file that is stored in one piece, with no copy. On success it has called `receive` once.
+	/*
+	 * Reads a range of a file that is stored in one piece, with no copy. On success it has called `receive` once.
 	 */
 	bool (*read)(struct ranged *blob, struct byte_range file, struct byte_range range, pieces_receiver *receive,
 		     void *context, struct error *err);
@@ -42,7 +43,7 @@ struct overlay_options {
 	struct ranged *const *blobs;            /* the bytes of each layer */
 	const struct file_read_ops *file_reads; /* may be NULL */
 	struct memory_cache *memory;            /* for decompressed blocks */
-	struct budget *folder_bytes;
+	struct budget *dir_bytes;
 };
 
 /* Does no I/O. */
@@ -50,19 +51,19 @@ struct overlay *overlay_open(const struct overlay_options *options);
 void overlay_close(struct overlay *overlay);
 
 /*
- * Each folder that these two give is held, and its number is valid until it has been forgotten as often. Other numbers
- * cost no memory, and stay valid.
+ * Each directory that these two give is held, and its number is valid until it has been forgotten as often. Other
+ * numbers cost no memory, and stay valid.
  */
-bool overlay_find(struct overlay *overlay, uint64_t folder, const char *name, struct overlay_entry *entry,
+bool overlay_find(struct overlay *overlay, uint64_t dir, const char *name, struct overlay_entry *entry,
 		  struct error *err);
 /* Returns false to stop. `next` resumes the listing after this name; it is above 2^48 and below 2^63. */
 typedef bool overlay_visitor(void *context, const char *name, const struct overlay_entry *entry, uint64_t next);
 /* Visits each name once, from `position` on; any position below 2^48 is the start. */
-bool overlay_list(struct overlay *overlay, uint64_t folder, uint64_t position, overlay_visitor *visit, void *context,
+bool overlay_list(struct overlay *overlay, uint64_t dir, uint64_t position, overlay_visitor *visit, void *context,
 		  struct error *err);
 void overlay_forget(struct overlay *overlay, uint64_t number, uint64_t times);
 
-uint64_t overlay_parent(struct overlay *overlay, uint64_t folder);
+uint64_t overlay_parent(struct overlay *overlay, uint64_t dir);
 bool overlay_stat(struct overlay *overlay, uint64_t number, struct overlay_entry *entry, struct error *err);
 /* Where a file or symlink lies: fills the node but for its path and target, and lends its layer's filesystem. */
 struct filesystem *overlay_locate(struct overlay *overlay, uint64_t number, struct node *node, struct error *err);

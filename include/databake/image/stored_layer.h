@@ -8,7 +8,7 @@
 #include "databake/oci/store.h"
 #include "databake/tree/tree.h"
 
-/* Adds its files, symlinks and folders to the tree, with `origin` as their path. A filesystem's content is not read. */
+/* Adds its files, symlinks and directories to the tree, with `origin` as their path. No file's content is read. */
 bool stored_layer_list(struct store *store, const struct layer_info *layer, struct tree *into, struct error *err);
 
 /* Does no I/O. Keeps the layer's listing from its first read on. */

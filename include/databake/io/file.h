@@ -24,10 +24,10 @@ bool file_read_stream(int fd, const char *path, struct buffer *out, size_t limit
 bool file_read_text(const char *path, struct buffer *out, size_t limit, struct error *err);
 /* Replaces `path` at once or not at all. `mode` is narrowed by the umask. */
 bool file_replace(const char *path, const void *data, size_t size, unsigned mode, struct error *err);
-/* The same path, from any working folder. It need not exist. The caller frees it. */
+/* The same path, from any working directory. It need not exist. The caller frees it. */
 char *file_absolute(const char *path);
 /* As `mkdir -p`. */
-bool file_make_folders(const char *path, unsigned mode, struct error *err);
+bool file_make_dirs(const char *path, unsigned mode, struct error *err);
 /* Space that an ordinary user may still take on the filesystem of `path`. */
 bool file_free_space(const char *path, uint64_t *bytes, struct error *err);
 
@@ -60,8 +60,8 @@ bool file_is_in_memory(const char *path);
 /* Whether its first byte is known not to be in memory. */
 bool file_is_uncached(int fd);
 
-/* A file with no name in `folder`, gone when it is closed or the process is killed. Returns -1 on failure. */
-int file_open_unnamed(const char *folder, struct error *err);
+/* A file with no name in `dir`, gone when it is closed or the process is killed. Returns -1 on failure. */
+int file_open_unnamed(const char *dir, struct error *err);
 
 #define DRAFT_PREFIX ".databake-"
 /* A file that appears under its name only when it is whole. */
@@ -73,7 +73,7 @@ struct draft {
 	{                                                                                                              \
 		.fd = -1                                                                                               \
 	}
-bool draft_open(struct draft *draft, const char *folder, unsigned mode, struct error *err);
-/* `path` lies on the filesystem of `folder`, and is replaced if it exists. Does not sync. */
+bool draft_open(struct draft *draft, const char *dir, unsigned mode, struct error *err);
+/* `path` lies on the filesystem of `dir`, and is replaced if it exists. Does not sync. */
 bool draft_publish(struct draft *draft, const char *path, struct error *err);
 void draft_release(struct draft *draft);

@@ -10,11 +10,11 @@
 
 struct scratch;
 
-/* Fails unless the folder is writable. Writes nothing. NULL picks the default, as with an empty environment. */
-struct scratch *scratch_open(const char *folder, struct error *err);
+/* Fails unless the directory is writable. Writes nothing. NULL picks the default, as with an empty environment. */
+struct scratch *scratch_open(const char *dir, struct error *err);
 /* Picks $TMPDIR, /var/tmp, /tmp or ".": the first that is writable and not in memory. */
 struct scratch *scratch_open_default(const struct environment *environment);
-const char *scratch_folder(const struct scratch *scratch);
+const char *scratch_dir(const struct scratch *scratch);
 void scratch_close(struct scratch *scratch);
 DEFINE_AUTO(scratch, scratch_close)
 
@@ -34,7 +34,7 @@ struct scratch_file *scratch_file_open(struct scratch *scratch, uint64_t expecte
 bool scratch_file_append(struct scratch_file *file, const void *data, size_t size, struct error *err);
 /* After writing through `fd`: the file now has this size, and appending goes on from there. */
 void scratch_file_grew(struct scratch_file *file, uint64_t size);
-/* If *err says that a disk is full and has not named the scratch folder, makes it do so. Returns false. */
+/* If *err says that a disk is full and has not named the scratch directory, makes it do so. Returns false. */
 bool scratch_blame(const struct scratch *scratch, struct error *err);
 void scratch_file_close(struct scratch_file *file);
 DEFINE_AUTO(scratch_file, scratch_file_close)

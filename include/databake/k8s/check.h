@@ -13,7 +13,7 @@
 struct k8s_check_options {
 	char *kubeconfig, *context, *namespace;
 	char *selector;                        /* of the nodes that count */
-	char *sub_path;                        /* the job mounts only this folder */
+	char *sub_path;                        /* the job mounts only this directory */
 	const struct environment *environment; /* that kubectl gets */
 };
 

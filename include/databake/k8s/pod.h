@@ -30,8 +30,8 @@ json_t *k8s_field(const json_t *object, const char *path);
 json_t *k8s_list_at(json_t *object, const char *key);
 json_t *k8s_mapping_at(json_t *object, const char *key);
 /* Adds the volume {name, type: source} to a pod or a pod's template, and mounts it in `container`. Takes `source`. */
-void k8s_add_volume(json_t *pod, json_t *container, const char *name, const char *folder, bool read_only,
-		    const char *type, json_t *source);
+void k8s_add_volume(json_t *pod, json_t *container, const char *name, const char *dir, bool read_only, const char *type,
+		    json_t *source);
 /* Keeps a pod to the nodes that have these labels, which have passed k8s_check_node_label(). */
 void k8s_select_nodes(json_t *spec, const struct strings *labels);
 

@@ -20,11 +20,11 @@ uint32_t file_time_of_hash(uint64_t hash);
 uint32_t file_time_of_content(const void *data, size_t size);
 
 /* Gives file_time_of_content() for content that comes in pieces. Starts zeroed; one thread at a time. */
-struct file_timer {
+struct time_hasher {
 	void *state;
 };
 /* Before each file. */
-void file_timer_start(struct file_timer *timer);
-void file_timer_add(struct file_timer *timer, const void *data, size_t size);
-uint32_t file_timer_result(const struct file_timer *timer);
-void file_timer_release(struct file_timer *timer);
+void time_hasher_start(struct time_hasher *timer);
+void time_hasher_add(struct time_hasher *timer, const void *data, size_t size);
+uint32_t time_hasher_result(const struct time_hasher *timer);
+void time_hasher_release(struct time_hasher *timer);

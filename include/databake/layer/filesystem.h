@@ -9,7 +9,7 @@
 #include "databake/layer/memory_cache.h"
 #include "databake/layer/node.h"
 
-/* Valid ids, and positions in folders, fit in this many bits. */
+/* Valid ids, and positions in directories, fit in this many bits. */
 #define FILESYSTEM_ID_BITS 48
 
 /* `name` is a valid part of a path, and never "." or "..". */
@@ -22,15 +22,15 @@ struct filesystem {
 	uint32_t block_size;
 	enum compression_kind codec;    /* the newest that it says it uses */
 	struct cache_partition *blocks; /* for what it has decompressed; filesystem_close() closes it */
-	/* Fills all but the node's path, target and layer. A folder's size is that of its directory on disk. */
+	/* Fills all but the node's path, target and layer. A directory's size is that of its directory on disk. */
 	bool (*stat)(struct filesystem *self, uint64_t id, struct node *node, struct error *err);
-	bool (*find)(struct filesystem *self, uint64_t folder, const char *name, uint64_t *id, bool *found,
+	bool (*find)(struct filesystem *self, uint64_t dir, const char *name, uint64_t *id, bool *found,
 		     struct error *err);
 	/*
 	 * In strictly rising byte order, from *position on; the first is 0. During a visit, *position is where a later
 	 * call would go on after that name.
 	 */
-	bool (*list)(struct filesystem *self, uint64_t folder, uint64_t *position, filesystem_visitor *visit,
+	bool (*list)(struct filesystem *self, uint64_t dir, uint64_t *position, filesystem_visitor *visit,
 		     void *context, struct error *err);
 	/* Exactly `size` bytes of a file's content or a symlink's target. */
 	bool (*read_at)(struct filesystem *self, uint64_t id, void *data, size_t size, uint64_t offset,
@@ -54,7 +54,7 @@ char *filesystem_target(struct filesystem *filesystem, const struct node *link, 
 /* Adds the node with this id, with its symlink target. `place` gives its path and layer. */
 struct node *filesystem_add(struct filesystem *filesystem, uint64_t id, const struct node *place,
 			    struct node_list *into, struct error *err);
-/* Adds what is in a folder, or all that is beneath it, in path order. Ends on any image, cycles included. */
-bool filesystem_walk(struct filesystem *filesystem, const struct node *folder, bool recursive, struct node_list *into,
+/* Adds what is in a directory, or all that is beneath it, in path order. Ends on any image, cycles included. */
+bool filesystem_walk(struct filesystem *filesystem, const struct node *dir, bool recursive, struct node_list *into,
 		     struct error *err);
 struct reader *filesystem_read(struct filesystem *filesystem, const struct node *file);

@@ -12,8 +12,8 @@
 #define ANNOTATION_FORMAT "io.databake.format"
 #define ANNOTATION_FILES "io.databake.files"
 #define ANNOTATION_BYTES "io.databake.bytes"
-#define ANNOTATION_NATIVE_DIGEST "io.databake.native.digest"
-#define ANNOTATION_NATIVE_SUFFIX "io.databake.native.suffix"
+#define ANNOTATION_SIBLING_DIGEST "io.databake.native.digest"
+#define ANNOTATION_SIBLING_SUFFIX "io.databake.native.suffix"
 
 #define LAYER_BLOCK 512
 #define LAYER_BOUND_LIMIT 256

@@ -10,7 +10,7 @@
 
 enum node_type {
 	NODE_FILE,
-	NODE_FOLDER,
+	NODE_DIR,
 	NODE_SYMLINK,
 	NODE_SPECIAL,  /* a device, pipe or socket */
 	NODE_WHITEOUT, /* removes its path from the layers below */
@@ -29,7 +29,7 @@ struct node {
 	uint32_t mtime; /* of a file, as stored; layer_node_time() gives the one to show */
 	uint8_t type;
 	bool executable, contiguous;
-	bool opaque; /* a folder that hides what the layers below have in it */
+	bool opaque; /* a directory that hides what the layers below have in it */
 	bool shown;  /* for the list's user: no upper layer hides it */
 };
 
@@ -53,8 +53,8 @@ void node_list_take(struct node_list *into, struct node_list *from);
 size_t node_list_position(const struct node_list *sorted, const char *path);
 struct node *node_list_find(const struct node_list *sorted, const char *path); /* NULL when absent */
 /*
- * Keeps what a mount of the layers shows, in path order. Each layer's nodes must lie at or beneath one folder, the same
- * for all, and include every folder on the way.
+ * Keeps what a mount of the layers shows, in path order. Each layer's nodes must lie at or beneath one directory, the
+ * same for all, and include every directory on the way.
  */
 void node_list_overlay(struct node_list *list);
 void node_list_count_files(const struct node_list *list, uint64_t *files, uint64_t *bytes);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "databake/base/conveyor.h"
+#include "databake/base/ordered_queue.h"
 #include "databake/io/compress.h"
 #include "databake/tree/tree.h"
 
@@ -16,7 +16,7 @@
 struct pack_options {
 	int fd; /* an empty file, which the packer may read and write at any offset */
 	struct compressor *compressor;
-	struct crew *crew;
+	struct worker_pool *workers;
 };
 
 struct packed {

@@ -11,7 +11,7 @@
 #define SQUASHFS_TAG_SUFFIX "-squashfs"
 
 /* On the index of an image that has filesystem layers and is no sibling: one that was built with --no-tar. */
-#define ANNOTATION_NATIVE_ONLY "io.databake.native.only"
+#define ANNOTATION_NO_TAR "io.databake.native.only"
 
 /* Every suffix, then NULL. */
 extern const char *const sibling_suffixes[];
@@ -21,6 +21,6 @@ const char *sibling_suffix_of_type(const char *media_type);
 /* The tag without its suffix, which the caller frees; NULL if it has no suffix. */
 char *sibling_stem(const char *tag);
 /* The suffix that an index names for its sibling, or else that of EROFS. */
-const char *sibling_suffix_of_native(const struct document *index);
-/* The same for messages: where the index names none, it gives both choices. */
 const char *sibling_suffix_of_index(const struct document *index);
+/* The same for messages: where the index names none, it gives both choices. */
+const char *sibling_suffix_for_message(const struct document *index);

@@ -5,15 +5,16 @@
  */
 #pragma once
 
-#include "databake/base/conveyor.h"
 #include "databake/base/digest.h"
+#include "databake/base/ordered_queue.h"
 #include "databake/io/compress.h"
 #include "databake/io/scratch.h"
 
 struct tar_compressor;
 
 /* All three are borrowed. The compressor is for zstd, gzip or none. */
-struct tar_compressor *tar_compressor_open(struct compressor *compressor, struct crew *crew, struct scratch_file *out);
+struct tar_compressor *tar_compressor_open(struct compressor *compressor, struct worker_pool *workers,
+					   struct scratch_file *out);
 bool tar_compressor_write(struct tar_compressor *tar, const void *data, size_t size, struct error *err);
 /* Gives the digest of all that went to the file. */
 bool tar_compressor_finish(struct tar_compressor *tar, struct digest *digest, struct error *err);

@@ -16,7 +16,7 @@ struct tar_reader;
 struct tar_member {
 	/*
 	 * Its `id` counts members from 1, and its `offset` counts bytes of the input. A whiteout comes under the path
-	 * that it removes, and an opaque marker as the folder that holds it.
+	 * that it removes, and an opaque marker as the directory that holds it.
 	 */
 	struct node node;
 	const char *hard_link; /* the clean path of the earlier member that it repeats, or NULL */
@@ -40,7 +40,7 @@ struct tar_scan {
 
 /*
  * Reads a blob to its end, and fills an empty listing with what unpacking it leaves: in path order, one node for each
- * path, with the root and every implied folder.
+ * path, with the root and every implied directory.
  */
 bool tar_list(struct reader *blob, uint64_t blob_size, uint32_t layer, const struct tar_scan *scan,
 	      struct node_list *into, struct error *err);

@@ -77,6 +77,7 @@ bool markup_is_null(const struct markup_node *node);
 bool markup_has_unicode_space_at_edge(const char *text);
 /* Fails, as markup_error() does, for a key that has such a space and no quotes. */
 bool markup_check_spaces(const struct markup *markup, const struct markup_node *key, struct error *err);
-/* Returns a key's text, or "..." if it may hold a secret: a misplaced colon can turn a URL with a password into a key.
+/*
+ * Returns a key's text, or "..." if it may hold a secret: a misplaced colon can turn a URL with a password into a key.
  */
 const char *markup_key_for_message(const struct markup_node *key);

@@ -1,5 +1,5 @@
 /*
- * A mount shows an image as a read-only folder, through the kernel's own filesystems or through FUSE. A process can
+ * A mount shows an image as a read-only directory, through the kernel's own filesystems or through FUSE. A process can
  * have many. Each has its own image, store, read-ahead, counters and cancellation scope, and they share one cache.
  *
  * The caller owns a mount. The cache, the image with its store, the report and the caller's cancellation scope must
@@ -10,32 +10,32 @@
 #include "databake/cache/cache.h"
 
 struct mount_options {
-	const char *folder;
+	const char *dir;
 	bool lazy, prefetch;
 	bool unchecked;    /* The kernel may read a layout in place, unverified. */
-	bool takes_over;   /* It replaces a kernel mount of ours at the folder, not only a dead FUSE mount. */
+	bool takes_over;   /* It replaces a kernel mount of ours at the directory, not only a dead FUSE mount. */
 	bool owns_process; /* The process ends with the mount, so mount_remove() waits for that. */
 	struct report *report;
 };
 
 /* How an image came to be mounted. The texts belong to the mount. */
 struct mount_facts {
-	const char *folder;       /* absolute */
-	const char *cache_folder; /* NULL when a layout is read in place */
-	bool fuse;                /* else the kernel reads the layers, and no process is needed */
+	const char *dir;       /* absolute */
+	const char *cache_dir; /* NULL when a layout is read in place */
+	bool fuse;             /* else the kernel reads the layers, and no process is needed */
 	bool lazy;
 };
 
 /*
- * Returns once the folder can be read. The image is one that image_by_ranges() gave. A layout is read in place if the
- * cache has no folder. It may start threads, so fork first.
+ * Returns once the directory can be read. The image is one that image_by_ranges() gave. A layout is read in place if
+ * the cache has no directory. It may start threads, so fork first.
  */
 struct mount *mount_start(struct mount_cache *cache, struct image *image, const struct mount_options *options,
 			  struct error *err);
 struct mount_facts mount_facts(const struct mount *mount);
 /* They are zero unless it is lazy. */
 struct cache_counters mount_counters(const struct mount *mount);
-/* True until someone unmounts the folder. The owner should then close the mount. */
+/* True until someone unmounts the directory. The owner should then close the mount. */
 bool mount_is_active(const struct mount *mount);
 /* Waits for that, or until the caller is cancelled. It then removes a kernel mount, in use or not. */
 bool mount_wait(struct mount *mount, struct error *err);
@@ -43,8 +43,8 @@ bool mount_wait(struct mount *mount, struct error *err);
 void mount_close(struct mount *mount);
 DEFINE_AUTO(mount, mount_close)
 
-/* Succeeds only if one of our mounts is at the folder, and answers. */
-bool mount_check(const char *folder, struct error *err);
-/* Unmounts one of our mounts that is not in use, waits for a process that ends with it, and removes a folder made for
- * it. */
-bool mount_remove(const char *folder, struct report *report, struct error *err);
+/* Succeeds only if one of our mounts is at the directory, and answers. */
+bool mount_check(const char *dir, struct error *err);
+/* Unmounts one of our mounts that is not in use, waits for a process that ends with it, and removes a directory made
+ * for it. */
+bool mount_remove(const char *dir, struct report *report, struct error *err);

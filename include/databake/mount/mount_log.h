@@ -5,9 +5,9 @@
 #pragma once
 
 /*
- * Each line on stderr now goes to mount.log in `folder`, after the time and `label`; or to syslog, if that is NULL or
+ * Each line on stderr now goes to mount.log in `dir`, after the time and `label`; or to syslog, if that is NULL or
  * cannot be written. On failure, it gives NULL and they are lost.
  */
-struct mount_log *mount_log_start(const char *folder, const char *label);
+struct mount_log *mount_log_start(const char *dir, const char *label);
 /* Waits until all of them are written. Takes NULL. */
 void mount_log_finish(struct mount_log *log);

@@ -18,9 +18,10 @@ bool credentials_are_empty(const struct credentials *credentials);
 void credentials_set(struct credentials *credentials, const char *user, const char *secret);
 void credentials_release(struct credentials *credentials);
 
-/* As `login_host` of struct store_options: no host gets the variables' credentials, unless DATABAKE_REGISTRY names it.
+/* As `credentials_host` of struct store_options: no host gets the variables' credentials, unless DATABAKE_REGISTRY
+ * names it.
  */
-#define LOGIN_HOST_UNCLEAR ""
+#define CREDENTIALS_HOST_UNCLEAR ""
 /* Whether DATABAKE_PASSWORD is set, and is kept from this host. */
 bool credentials_are_withheld(const char *host, const struct store_options *options);
 

@@ -44,7 +44,8 @@ struct document {
 void document_from_json(struct document *document, const char *media_type, json_t *json);
 /* Roughly the memory that a JSON text takes once it is parsed, which can be eighty times its size. */
 uint64_t document_weight(const struct buffer *bytes);
-/* A new reference. Takes its estimated memory off *space, and fails if that is too little. Bad syntax is ERROR_DAMAGED.
+/*
+ * A new reference. Takes its estimated memory off *space, and fails if that is too little. Bad syntax is ERROR_DAMAGED.
  */
 json_t *json_parse_within(const struct buffer *bytes, uint64_t *space, struct error *err);
 /* Takes the content of `bytes`. A `mediaType` field wins over `media_type`, which may be NULL. */

@@ -15,6 +15,7 @@
 json_t *provenance_get(struct store *store, const struct digest *subject, struct error *err);
 /* Fails as provenance_get() does, but reads no blob. */
 bool provenance_exists(struct store *store, const struct digest *subject, struct error *err);
-/* Attaches a statement with this predicate to `subject`, which need not be stored yet, unless the newest is the same.
+/*
+ * Attaches a statement with this predicate to `subject`, which need not be stored yet, unless the newest is the same.
  */
 bool provenance_put(struct store *store, const struct descriptor *subject, const json_t *predicate, struct error *err);

@@ -11,7 +11,7 @@
 
 /* Owns its texts. */
 struct reference {
-	char *layout;            /* the folder; NULL for a registry */
+	char *layout;            /* the directory; NULL for a registry */
 	char *host, *repository; /* normalised, as docker.io and library/x; NULL for a layout */
 	char *tag;               /* NULL when none was written */
 	bool pinned;

@@ -23,7 +23,7 @@ struct store_options {
 	bool plain_http;
 	/* The one host that may see DATABAKE_USERNAME and DATABAKE_PASSWORD, where a command talks to several. NULL:
 	 * any. */
-	const char *login_host;
+	const char *credentials_host;
 	uint64_t chunk_size; /* 0 lets the registry's answers decide */
 	/* NULL: the credentials are looked for in `environment`, and in the files and helpers that it leads to. */
 	struct store_credentials *credentials;
@@ -59,7 +59,8 @@ struct blob_maker {
 	struct digest digest;
 };
 
-/* Stores the blob through whatever faults can be overcome, and adds its size to `uploaded_bytes`. Does not ask first.
+/*
+ * Stores the blob through whatever faults can be overcome, and adds its size to `uploaded_bytes`. Does not ask first.
  */
 bool store_put_blob(struct store *store, struct blob_maker *maker, struct error *err);
 /* Stores a small blob unless it is there. */
@@ -83,7 +84,7 @@ struct reader *store_read_blob(struct store *store, const struct descriptor *blo
 struct reader *store_read_range(struct store *store, const struct descriptor *blob, uint64_t offset, uint64_t length,
 				double until, struct error *err);
 /* How long a reader of ranges should wait for this store to come back. */
-double store_patience(const struct store *store);
+double store_retry_timeout(const struct store *store);
 /* A whole blob of at most `limit` bytes, checked against its digest. */
 bool store_get_bytes(struct store *store, const struct descriptor *blob, size_t limit, struct buffer *out,
 		     struct error *err);

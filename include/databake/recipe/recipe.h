@@ -5,7 +5,7 @@
 #include "databake/base/environment.h"
 
 /*
- * Reads a recipe into zeroed options. Relative paths start from the recipe's folder, and ${NAME} comes from
+ * Reads a recipe into zeroed options. Relative paths start from the recipe's directory, and ${NAME} comes from
  * `environment`. Adds each source's `from` to `written` as the recipe spells it, for lock_open(). The caller releases
  * both results, even after a failure. Failures are ERROR_USAGE, name the file and line, and never show a variable's
  * value.

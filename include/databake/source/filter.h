@@ -18,9 +18,9 @@ void filter_release(struct filter *filter);
 size_t filter_count(const struct filter *filter);
 
 /* These two also mark every pattern of their kind that matches. */
-bool filter_excludes(const struct filter *filter, const char *name, bool is_folder);
-bool filter_includes(const struct filter *filter, const char *name, bool is_folder);
-/* Whether the includes could take the folder or something beneath it. */
-bool filter_may_include(const struct filter *filter, const char *folder);
-/* Call it for a folder that is not entered. The patterns that lead into it then count as matched. */
-void filter_skip_folder(const struct filter *filter, const char *folder);
+bool filter_excludes(const struct filter *filter, const char *name, bool is_dir);
+bool filter_includes(const struct filter *filter, const char *name, bool is_dir);
+/* Whether the includes could take the directory or something beneath it. */
+bool filter_may_include(const struct filter *filter, const char *dir);
+/* Call it for a directory that is not entered. The patterns that lead into it then count as matched. */
+void filter_skip_dir(const struct filter *filter, const char *dir);

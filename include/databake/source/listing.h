@@ -8,7 +8,7 @@
 #include "databake/source/filter.h"
 
 #define POINTERS_HINT "--allow-lfs-pointers stores pointers of any kind as they are"
-#define ANNEX_HINT "run `git annex get` or `datalad get .` in a clone, and bake that folder; " POINTERS_HINT
+#define ANNEX_HINT "run `git annex get` or `datalad get .` in a clone, and bake that directory; " POINTERS_HINT
 
 /* The options outlive it. */
 struct listing *listing_open(const struct source_options *options, unsigned rank, struct report *report,
@@ -28,11 +28,11 @@ const struct filter *listing_filter(const struct listing *listing);
 /* Copies the rules of the source's .databakeignore. Call it before the source lists anything. */
 void listing_set_ignored(struct listing *listing, const struct strings *rules);
 /* For a name that the source has, and leaves out without asking listing_wants(). Any thread may call. */
-void listing_note_left_out(struct listing *listing, const char *origin, bool is_folder);
+void listing_note_left_out(struct listing *listing, const char *origin, bool is_dir);
 /* Whether a clean name would have been taken, had the source had it. */
-bool listing_would_take(struct listing *listing, const struct filter *filter, const char *name, bool is_folder);
-/* Whether something beneath this folder, named with composed accents, was left out. Any thread may call. */
-bool listing_left_out_beneath(struct listing *listing, const char *folder);
+bool listing_would_take(struct listing *listing, const struct filter *filter, const char *name, bool is_dir);
+/* Whether something beneath this directory, named with composed accents, was left out. Any thread may call. */
+bool listing_left_out_beneath(struct listing *listing, const char *dir);
 
 /*
  * Sets `path` to where the entry goes, or empties it when the entry is left out, and completes the entry. Any thread
@@ -50,7 +50,8 @@ void listing_count_reused(struct listing *listing, uint64_t files);
 bool listing_needs_recall(const struct listing *listing);
 /* Marks the rows of the path map that reused layers have used. `sorted` holds the members of all layers. */
 void listing_recall(struct listing *listing, const struct entries *sorted);
-/* Once all is placed: reports what was left out. Fails when no file is left, or rows of the path map matched nothing.
+/*
+ * Once all is placed: reports what was left out. Fails when no file is left, or rows of the path map matched nothing.
  */
 bool listing_finish(struct listing *listing, const char *uri, struct error *err);
 /* Makes listing_finish() do nothing. */

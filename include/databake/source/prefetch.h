@@ -17,7 +17,8 @@ DEFINE_AUTO(prefetch, prefetch_stop)
 struct prefetch_run;
 /* The list is borrowed until the run closes. */
 struct prefetch_run *prefetch_run_open(struct prefetch *prefetch, struct entry *const *entries, size_t count);
-/* As source_read(), for any file of the run, remote or not, in the run's order. Close each before asking for the next.
+/*
+ * As source_read(), for any file of the run, remote or not, in the run's order. Close each before asking for the next.
  */
 struct reader *prefetch_read(struct prefetch_run *run, const struct entry *entry, struct error *err);
 void prefetch_run_close(struct prefetch_run *run);

@@ -1,7 +1,7 @@
 /*
  * A source is where the files of a dataset come from, such as a directory, a bucket or a Git repository. It is listed
- * once, and then any thread may read its files. Each kind of source is one file or folder in src/source, and one row in
- * kinds.c there.
+ * once, and then any thread may read its files. Each kind of source is one file or directory in src/source, and one row
+ * in kinds.c there.
  */
 #pragma once
 
@@ -34,7 +34,7 @@ enum table_format {
 /* One SOURCE with its flags, or one item of a recipe's `sources`. Unset texts are NULL. */
 struct source_options {
 	char *from;
-	char *folder; /* what a relative path in `from` or `path_map` starts from; NULL is the working folder */
+	char *dir; /* what a relative path in `from` or `path_map` starts from; NULL is the working directory */
 
 	/* Applied by the build, to every kind of source. */
 	char *into;
@@ -68,7 +68,7 @@ struct source_context {
 	const char *ca_file; /* for libraries that do their own TLS */
 	unsigned jobs;
 	size_t source_count;
-	struct strings own_paths; /* local files and folders that the build itself writes */
+	struct strings own_paths; /* local files and directories that the build itself writes */
 	/* Outputs that hold something other than an earlier output. No source may have one. May be NULL. */
 	const struct strings *occupied_paths;
 	const struct environment *environment;
@@ -78,12 +78,12 @@ struct source_context {
 struct listing;
 /*
  * `entry` is copied. Its `origin` is its name within the source, as the source spells it; `path` and `rank` are
- * ignored. A name that cannot become a path is an error. Only empty folders need listing, and the order does not
+ * ignored. A name that cannot become a path is an error. Only empty directories need listing, and the order does not
  * matter.
  */
 bool listing_add(struct listing *listing, const struct entry *entry, struct error *err);
 /* False when the filters drop this name and all beneath it: a source asks before any costly step. */
-bool listing_wants(struct listing *listing, const char *origin, bool is_folder);
+bool listing_wants(struct listing *listing, const char *origin, bool is_dir);
 
 struct source_ops {
 	/* Pins the source and lists it. Called once. */
@@ -103,7 +103,7 @@ struct source {
 	const struct source_ops *ops;
 	char *uri;      /* for messages, provenance and the lock file: no password, token or signed query */
 	char *revision; /* a commit or ETag that pins the whole source, or NULL */
-	bool lone;      /* it named one file, not a folder or a list: an archive is then unpacked */
+	bool lone;      /* it named one file, not a directory or a list: an archive is then unpacked */
 	bool remote;    /* reads wait on a network, so the build keeps many in flight */
 	bool local;     /* versions hold on this machine only */
 	bool once;      /* a pipe: each file opens one time, from its start */
@@ -111,7 +111,8 @@ struct source {
 	uint64_t unknown_weight;
 	/* Whether a read may start past byte 0 without fetching what lies before. NULL means yes. */
 	bool (*seekable)(struct source *self, const struct entry *entry);
-	/* Of a source that is not remote: whether reading this file now would wait on a disk or a share. May be NULL.
+	/*
+	 * Of a source that is not remote: whether reading this file now would wait on a disk or a share. May be NULL.
 	 */
 	bool (*would_wait)(const struct entry *entry);
 	/* What stands for a file's content in a lock file, where its `version` cannot. NULL means the version. */
@@ -127,7 +128,8 @@ struct source {
 	bool (*estimate)(const struct entry *entry, uint64_t *size, struct error *err);
 	/* Takes a whole file that is being read as ranges, and adds the source's own checksum to it. May be NULL. */
 	struct reader *(*check_joined)(const struct entry *entry, struct reader *content);
-	/* Fails if one of these entries of the source, of any type, has changed or gone since the listing. May be NULL.
+	/*
+	 * Fails if one of these entries of the source, of any type, has changed or gone since the listing. May be NULL.
 	 */
 	bool (*check_unchanged)(struct source *self, struct entry *const *entries, size_t count, struct error *err);
 	/* Whether reading the file has shown that its content can change while its version stays. May be NULL. */
@@ -145,7 +147,7 @@ struct source *source_open(const struct source_options *options, const struct so
 void source_close(struct source *source);
 DEFINE_AUTO(source, source_close)
 
-/* `path` as seen from options->folder. The caller frees it. */
+/* `path` as seen from options->directory. The caller frees it. */
 char *source_local_path(const struct source_options *options, const char *path);
 /* Where an entry came from, for messages. The caller frees it. */
 char *source_describe(const struct entry *entry);

@@ -8,5 +8,5 @@
 
 /* Appends the patterns of `text`, which it cuts into lines. */
 void ignore_parse(struct strings *rules, char *text);
-/* The last rule that matches decides. The caller asks about a folder first, and does not enter an ignored one. */
-bool ignore_matches(const struct strings *rules, const char *path, bool is_folder);
+/* The last rule that matches decides. The caller asks about a directory first, and does not enter an ignored one. */
+bool ignore_matches(const struct strings *rules, const char *path, bool is_dir);

@@ -1,6 +1,6 @@
 /*
  * A path map (--path-map) is a table of old and new paths that renames a source's files. A new path that ends in "/" is
- * the folder to move the file into. Only path_map_find() may be called from several threads at once.
+ * the directory to move the file into. Only path_map_find() may be called from several threads at once.
  */
 #pragma once
 

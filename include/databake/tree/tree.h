@@ -13,7 +13,7 @@ struct source;
 
 enum entry_type {
 	ENTRY_FILE,
-	ENTRY_FOLDER,
+	ENTRY_DIR,
 	ENTRY_SYMLINK,
 };
 

@@ -56,7 +56,8 @@ static bool has_shape(const struct recorded_layer *recorded, const void *wanted)
 	       has_members(recorded, wanted);
 }
 
-/* The first layer in the history that passes the test, once its blobs are in this layer's home. NULL if there is none.
+/*
+ * The first layer in the history that passes the test, once its blobs are in this layer's home. NULL if there is none.
  */
 static const struct recorded_layer *reuse_match(struct reuse *reuse, struct layer *layer, history_test *test)
 {

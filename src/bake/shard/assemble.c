@@ -60,9 +60,9 @@ static json_t *describe_assembled(const struct bake *bake, const char *build_id,
 
 	text_to_u64(files ? files : "0", &outcome.files);
 	text_to_u64(bytes ? bytes : "0", &outcome.bytes);
-	if (digest_parse(&sibling, manifest_annotation(index, ANNOTATION_NATIVE_DIGEST))) {
+	if (digest_parse(&sibling, manifest_annotation(index, ANNOTATION_SIBLING_DIGEST))) {
 		outcome.sibling = &sibling;
-		outcome.sibling_suffix = sibling_suffix_of_native(&image->root);
+		outcome.sibling_suffix = sibling_suffix_of_index(&image->root);
 	} else if (image->layer_count && !text_after(image->layers[0].blob.media_type, MEDIA_TAR)) {
 		outcome.sibling = digest;
 	}

@@ -53,7 +53,7 @@ static bool join_members(struct joiner *joiner, struct layer *layer, struct erro
 		entry->source = source;
 		entry->origin = entry->path;
 		entry->version = layer_source_version(layer, i);
-		joiner->gives_files[entry->rank] |= entry->type != ENTRY_FOLDER;
+		joiner->gives_files[entry->rank] |= entry->type != ENTRY_DIR;
 	}
 	layer_source_move_to_store(layer, joiner->scratch);
 	return true;

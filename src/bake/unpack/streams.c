@@ -124,7 +124,7 @@ static void add_stream(struct streams *streams, const struct candidates *all, co
 	if (stream.is_archive && only_included && !included)
 		return;
 	if (stream.is_archive) {
-		stream.folder = named ? string_copy("") : archive_stem(first->path);
+		stream.dir = named ? string_copy("") : archive_stem(first->path);
 		stream.nested = options->extract - !named;
 	}
 	for (size_t i = 0; i < candidate->count; i++) {
@@ -227,7 +227,7 @@ void stream_hash_handling(const struct stream *stream, struct sha256 *hash)
 
 	listing_fingerprint(stream->input->listing, hash);
 	sha256_add_text(hash, options->charset);
-	sha256_add_text(hash, stream->folder);
+	sha256_add_text(hash, stream->dir);
 	sha256_add_number(hash, (uint64_t)options->on_conflict);
 	sha256_add_number(hash, stream->nested << 2 | stream->is_archive << 1 | stream->filter.included);
 	sha256_add_number(hash, stream->parts.count);
@@ -237,7 +237,7 @@ void streams_release(struct streams *streams)
 {
 	for (size_t i = 0; i < streams->count; i++) {
 		entries_release(&streams->items[i].parts);
-		free(streams->items[i].folder);
+		free(streams->items[i].dir);
 		free(streams->items[i].filter.matched);
 	}
 	for (size_t i = 0; i < streams->unpackers.count; i++)

@@ -17,7 +17,7 @@ struct stream {
 	struct filter filter; /* that its members' names are matched with */
 	bool is_archive;
 	struct unpacker *unpacker; /* for an archive; the streams of one input share it */
-	char *folder;              /* that an archive's members go under */
+	char *dir;                 /* that an archive's members go under */
 	unsigned nested;           /* how many levels of archives inside it are unpacked too */
 };
 

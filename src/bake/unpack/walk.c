@@ -6,7 +6,7 @@
 #include "../conflicts.h"
 #include "../late_layers.h"
 #include "databake/tree/path.h"
-#include "empty_folders.h"
+#include "empty_dirs.h"
 
 /* A hard link to a file of an earlier layer. It waits for the group's end, when that file can be read back. */
 struct late_link {
@@ -21,7 +21,7 @@ struct walker {
 	struct source *names; /* names the archive in messages about members that have no content */
 	struct tree tree;
 	struct path_set paths;
-	struct empty_folders folders;
+	struct empty_dirs dirs;
 	struct outputs outputs; /* that the members of the current archive name */
 	struct layer_builder builder;
 	size_t layer_start; /* position in the tree of the open layer's first member */
@@ -48,10 +48,10 @@ static struct entry *remember(struct walker *walker, const struct entry *entry)
 	struct entry *kept = tree_add(&walker->tree, entry);
 	struct entry *before = path_set_add_last(&walker->paths, &walker->tree.entries);
 
-	if (!before || (before->type == ENTRY_FOLDER && kept->type == ENTRY_FOLDER))
+	if (!before || (before->type == ENTRY_DIR && kept->type == ENTRY_DIR))
 		return kept;
 	walker->has_repeated_path = true;
-	if (before->archive == kept->archive && before->type != ENTRY_FOLDER && kept->type != ENTRY_FOLDER &&
+	if (before->archive == kept->archive && before->type != ENTRY_DIR && kept->type != ENTRY_DIR &&
 	    same_name(before->origin, kept->origin))
 		before->shadowed = true;
 	return kept;
@@ -94,7 +94,7 @@ static bool add_link(struct walker *walker, struct entry *link, const char *targ
 	if (listing_locate(walker->stream->input->listing, target, &path))
 		position = path_set_find(&walker->paths, path.data);
 	file = position ? walker->tree.entries.items[position - 1] : NULL;
-	if (!file || file->type == ENTRY_FOLDER || file->archive != link->archive || !same_name(file->origin, target))
+	if (!file || file->type == ENTRY_DIR || file->archive != link->archive || !same_name(file->origin, target))
 		return refuse_link(link, target, err);
 	if (same_name(link->origin, target))
 		return true;
@@ -163,19 +163,19 @@ static bool add_member(struct walker *walker, const struct member *member, struc
 static bool visit(void *context, const struct member *member, struct error *err)
 {
 	struct walker *walker = context;
-	bool has_valid_name = empty_folders_note(&walker->folders, &member->entry);
+	bool has_valid_name = empty_dirs_note(&walker->dirs, &member->entry);
 
-	return (member->entry.type == ENTRY_FOLDER && has_valid_name) || add_member(walker, member, err);
+	return (member->entry.type == ENTRY_DIR && has_valid_name) || add_member(walker, member, err);
 }
 
-static bool add_empty_folders(struct walker *walker, struct error *err)
+static bool add_empty_dirs(struct walker *walker, struct error *err)
 {
-	const struct entries *folders = &walker->folders.tree.entries;
+	const struct entries *dirs = &walker->dirs.tree.entries;
 
-	for (size_t i = 0; i < folders->count; i++)
-		if (!folders->items[i]->shadowed && !add_member(walker, &(struct member){ *folders->items[i] }, err))
+	for (size_t i = 0; i < dirs->count; i++)
+		if (!dirs->items[i]->shadowed && !add_member(walker, &(struct member){ *dirs->items[i] }, err))
 			return false;
-	empty_folders_release(&walker->folders);
+	empty_dirs_release(&walker->dirs);
 	return true;
 }
 
@@ -191,12 +191,12 @@ static bool add_estimated(struct walker *walker, const struct entry *file, struc
 static bool walk_archive(struct walker *walker, struct error *err)
 {
 	const struct stream *stream = walker->stream;
-	struct archive_input input = { stream->parts.items, stream->parts.count, stream->folder, stream->nested };
+	struct archive_input input = { stream->parts.items, stream->parts.count, stream->dir, stream->nested };
 	const struct entries *all = &walker->tree.entries;
 	size_t first = all->count;
 
 	outputs_release(&walker->outputs);
-	if (!archive_walk(stream->unpacker, &input, visit, walker, err) || !add_empty_folders(walker, err))
+	if (!archive_walk(stream->unpacker, &input, visit, walker, err) || !add_empty_dirs(walker, err))
 		return false;
 	return !walker->outputs.count ||
 	       checkout_check_members(stream, &walker->outputs,
@@ -293,7 +293,7 @@ bool walk_streams(const struct stream *streams, size_t count, uint64_t first_siz
 	arena_merge(&stack->arena, &walker.tree.arena);
 	tree_release(&walker.tree);
 	path_set_release(&walker.paths);
-	empty_folders_release(&walker.folders);
+	empty_dirs_release(&walker.dirs);
 	outputs_release(&walker.outputs);
 	layer_builder_release(&walker.builder);
 	buffer_release(&walker.path);

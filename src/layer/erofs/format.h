@@ -99,7 +99,7 @@ static_assert(sizeof(struct erofs_dirent) == 12, "EROFS directory entry");
 
 enum erofs_type {
 	EROFS_TYPE_FILE = 1,
-	EROFS_TYPE_FOLDER = 2,
+	EROFS_TYPE_DIR = 2,
 	EROFS_TYPE_SYMLINK = 7,
 };
 

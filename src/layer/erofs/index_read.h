@@ -35,6 +35,7 @@ struct index_reader {
 
 /* Borrows both. There is nothing to release. */
 bool index_open(struct index_reader *index, const struct erofs *erofs, const struct inode *inode, struct error *err);
-/* The extent holds `offset`, which is in the file. Unless it is a fragment, its sizes are within the kernel's limits.
+/*
+ * The extent holds `offset`, which is in the file. Unless it is a fragment, its sizes are within the kernel's limits.
  */
 bool index_find(struct index_reader *index, uint64_t offset, struct extent *extent, struct error *err);

@@ -9,18 +9,18 @@
 
 struct erofs_inode erofs_inode_of(const struct layer_tree_node *nodes, uint32_t index)
 {
-	static const unsigned kinds[] = { [ENTRY_FILE] = S_IFREG, [ENTRY_FOLDER] = S_IFDIR, [ENTRY_SYMLINK] = S_IFLNK };
+	static const unsigned kinds[] = { [ENTRY_FILE] = S_IFREG, [ENTRY_DIR] = S_IFDIR, [ENTRY_SYMLINK] = S_IFLNK };
 	const struct layer_tree_node *node = &nodes[index];
 	struct erofs_inode inode = {
 		.mode = kinds[node->type] | node_mode(node), .links = 1, .serial = index + 1, .mtime = node->mtime
 	};
 
-	if (node->type == ENTRY_FOLDER)
+	if (node->type == ENTRY_DIR)
 		inode.links++;
 	else
 		inode.size = node->type == ENTRY_FILE ? node->entry->size : strlen(node->entry->target);
 	for (uint32_t child = index + 1; child < node->end; child = nodes[child].end)
-		inode.links += nodes[child].type == ENTRY_FOLDER;
+		inode.links += nodes[child].type == ENTRY_DIR;
 	return inode;
 }
 
@@ -66,23 +66,23 @@ static bool sorts_before(const struct name *a, const struct name *b)
 	return order ? order < 0 : a->length < b->length;
 }
 
-struct erofs_listing erofs_listing_start(const struct layer_tree_node *nodes, uint32_t folder)
+struct erofs_listing erofs_listing_start(const struct layer_tree_node *nodes, uint32_t dir)
 {
-	return (struct erofs_listing){ nodes, folder, folder + 1, 0 };
+	return (struct erofs_listing){ nodes, dir, dir + 1, 0 };
 }
 
 bool erofs_listing_done(const struct erofs_listing *listing)
 {
-	return listing->dots == DOTS && listing->child == listing->nodes[listing->folder].end;
+	return listing->dots == DOTS && listing->child == listing->nodes[listing->dir].end;
 }
 
 /* The kernel searches a directory by bisection, so "." and ".." take their places among names such as "-x" and "#". */
 static struct name next_name(struct erofs_listing *listing)
 {
-	const struct layer_tree_node *folder = &listing->nodes[listing->folder];
-	struct name dot = { "..", listing->dots + 1, listing->dots ? folder->parent : listing->folder };
+	const struct layer_tree_node *dir = &listing->nodes[listing->dir];
+	struct name dot = { "..", listing->dots + 1, listing->dots ? dir->parent : listing->dir };
 
-	if (listing->child < folder->end) {
+	if (listing->child < dir->end) {
 		const struct layer_tree_node *child = &listing->nodes[listing->child];
 		struct name name = { node_name(child), node_name_length(child), listing->child };
 
@@ -121,7 +121,7 @@ size_t erofs_listing_skip(struct erofs_listing *listing, size_t block_size)
 size_t erofs_listing_encode(struct erofs_listing *listing, size_t block_size, const uint64_t *nids, char *out)
 {
 	static const uint8_t types[] = {
-		[ENTRY_FILE] = EROFS_TYPE_FILE, [ENTRY_FOLDER] = EROFS_TYPE_FOLDER, [ENTRY_SYMLINK] = EROFS_TYPE_SYMLINK
+		[ENTRY_FILE] = EROFS_TYPE_FILE, [ENTRY_DIR] = EROFS_TYPE_DIR, [ENTRY_SYMLINK] = EROFS_TYPE_SYMLINK
 	};
 	struct erofs_dirent *dirents = (struct erofs_dirent *)out;
 	struct erofs_listing again = *listing;

@@ -18,19 +18,19 @@ struct erofs_inode {
 	uint32_t mtime;
 };
 
-/* Returns an inode with the flat layout. Its block, and a folder's size, are still to be set. */
+/* Returns an inode with the flat layout. Its block, and a directory's size, are still to be set. */
 struct erofs_inode erofs_inode_of(const struct layer_tree_node *nodes, uint32_t index);
 size_t erofs_inode_size(const struct erofs_inode *inode);
 void erofs_inode_encode(const struct erofs_inode *inode, void *out);
 
-/* A position among a folder's names. */
+/* A position among a directory's names. */
 struct erofs_listing {
 	const struct layer_tree_node *nodes;
-	uint32_t folder, child;
+	uint32_t dir, child;
 	unsigned dots;
 };
 
-struct erofs_listing erofs_listing_start(const struct layer_tree_node *nodes, uint32_t folder);
+struct erofs_listing erofs_listing_start(const struct layer_tree_node *nodes, uint32_t dir);
 bool erofs_listing_done(const struct erofs_listing *listing);
 /* Skips the names that fit in a block, and returns the bytes that they take. */
 size_t erofs_listing_skip(struct erofs_listing *listing, size_t block_size);

@@ -24,7 +24,7 @@ struct erofs_packer {
 	struct packer packer;
 	struct packed_content content;
 	struct packed_times times;
-	struct conveyor *conveyor;
+	struct ordered_queue *queue;
 	struct segment *segment, *fragments; /* being filled */
 	uint64_t size, left;                 /* of the current file */
 	uint64_t fragment_bytes;
@@ -81,7 +81,7 @@ static bool submit(struct erofs_packer *self, struct segment *segment, struct er
 	size_t padded = ROUND_UP(segment->size, PACK_BLOCK);
 
 	memset(segment->data + segment->size, 0, padded - segment->size);
-	return conveyor_submit(self->conveyor, segment, padded, compresses(self), err);
+	return ordered_queue_submit(self->queue, segment, padded, compresses(self), err);
 }
 
 static bool add_fragment(struct erofs_packer *self, const struct segment *file, struct error *err)
@@ -184,7 +184,7 @@ static bool erofs_finish(struct packer *packer, struct entry *const *members, co
 	struct erofs_packer *self = (struct erofs_packer *)packer;
 
 	if (!check_file_ended(self, err) || (self->fragments && !submit(self, TAKE(self->fragments), err)) ||
-	    !conveyor_drain(self->conveyor, err))
+	    !ordered_queue_drain(self->queue, err))
 		return false;
 	originals_release(&self->originals);
 	return packed_content_finish(&self->content, &self->times, members, files, count, result, err);
@@ -194,7 +194,7 @@ static void erofs_packer_close(struct packer *packer)
 {
 	struct erofs_packer *self = (struct erofs_packer *)packer;
 
-	conveyor_close(self->conveyor);
+	ordered_queue_close(self->queue);
 	free(self->segment);
 	free(self->fragments);
 	originals_release(&self->originals);
@@ -205,12 +205,12 @@ static void erofs_packer_close(struct packer *packer)
 
 struct packer *erofs_packer_open(const struct pack_options *options)
 {
-	static const struct conveyor_ops ops = { compress_segment, store_segment, release_segment };
+	static const struct ordered_queue_ops ops = { compress_segment, store_segment, release_segment };
 	struct erofs_packer *self = NEW(struct erofs_packer);
 
 	self->packer = (struct packer){ erofs_start_file, erofs_write, erofs_finish, erofs_packer_close };
 	packed_content_start(&self->content, options->fd, compressor_setting(options->compressor));
 	/* The rest is for the two segments being filled, and the spill. */
-	self->conveyor = conveyor_open(options->crew, PACKER_MEMORY - FRAGMENT_SEGMENT - 2 * SEGMENT, &ops, self);
+	self->queue = ordered_queue_open(options->workers, PACKER_MEMORY - FRAGMENT_SEGMENT - 2 * SEGMENT, &ops, self);
 	return &self->packer;
 }

@@ -95,7 +95,7 @@ static struct erofs_inode describe(const struct plan *plan, uint32_t index)
 					     index + 1,      fragments->blocks,          fragments->size,
 					     FILE_TIME_FIXED };
 	inode = erofs_inode_of(nodes, index);
-	if (nodes[index].type == ENTRY_FOLDER)
+	if (nodes[index].type == ENTRY_DIR)
 		inode.size = directory_size(erofs_listing_start(nodes, index));
 	if (nodes[index].type == ENTRY_FILE && inode.size) {
 		const struct placement *placement = placement_of(plan, index);

@@ -12,7 +12,7 @@
 
 #define MODE_TYPE 0170000U
 #define MODE_FILE 0100000U
-#define MODE_FOLDER 0040000U
+#define MODE_DIR 0040000U
 #define MODE_SYMLINK 0120000U
 #define MODE_CHARACTER_DEVICE 0020000U
 
@@ -94,8 +94,8 @@ static bool erofs_stat(struct filesystem *filesystem, uint64_t id, struct node *
 		node->contiguous = inode.size && inode.layout == EROFS_LAYOUT_FLAT;
 		node->offset = erofs_content_position(self, &inode);
 		return true;
-	case MODE_FOLDER:
-		node->type = NODE_FOLDER;
+	case MODE_DIR:
+		node->type = NODE_DIR;
 		/* overlayfs merges the roots of its layers, whatever their attributes say. */
 		return id == filesystem->root || read_opaque(self, &inode, &node->opaque, err);
 	case MODE_SYMLINK:
@@ -129,8 +129,8 @@ static bool directory_open(struct directory *directory, const struct erofs *erof
 	directory->erofs = erofs;
 	if (!erofs_read_inode(erofs, nid, &directory->inode, err))
 		return false;
-	if ((directory->inode.mode & MODE_TYPE) != MODE_FOLDER)
-		return erofs_damaged(err, "a folder's inode is of another type");
+	if ((directory->inode.mode & MODE_TYPE) != MODE_DIR)
+		return erofs_damaged(err, "a directory's inode is of another type");
 	directory->block_count = (directory->inode.size + erofs->block_size - 1) / erofs->block_size;
 	directory->block =
 		memory_zeroed(1, MIN(directory->inode.size, erofs->block_size) + sizeof(struct erofs_dirent));
@@ -179,13 +179,13 @@ static bool directory_entry(const struct directory *directory, size_t index, str
 }
 
 /* A position is where a block starts in the directory, plus the number of an entry in it. */
-static bool erofs_list(struct filesystem *filesystem, uint64_t folder, uint64_t *position, filesystem_visitor *visit,
+static bool erofs_list(struct filesystem *filesystem, uint64_t dir, uint64_t *position, filesystem_visitor *visit,
 		       void *context, struct error *err)
 {
 	SCOPED(directory) directory = { 0 };
 	struct named_inode entry = { 0 }, previous;
 
-	if (!directory_open(&directory, (struct erofs *)filesystem, folder, err))
+	if (!directory_open(&directory, (struct erofs *)filesystem, dir, err))
 		return false;
 	uint64_t block_size = directory.erofs->block_size, first = *position % block_size;
 
@@ -198,7 +198,7 @@ static bool erofs_list(struct filesystem *filesystem, uint64_t folder, uint64_t 
 			if (!directory_entry(&directory, i, &entry, err))
 				return false;
 			if (strcmp(previous.name, entry.name) >= 0)
-				return erofs_damaged(err, "a folder's names are repeated or out of order");
+				return erofs_damaged(err, "a directory's names are repeated or out of order");
 			if (strcmp(entry.name, ".") != 0 && strcmp(entry.name, "..") != 0 &&
 			    !visit(context, entry.name, entry.nid, err))
 				return false;
@@ -207,14 +207,14 @@ static bool erofs_list(struct filesystem *filesystem, uint64_t folder, uint64_t 
 	return true;
 }
 
-static bool erofs_find(struct filesystem *filesystem, uint64_t folder, const char *name, uint64_t *id, bool *found,
+static bool erofs_find(struct filesystem *filesystem, uint64_t dir, const char *name, uint64_t *id, bool *found,
 		       struct error *err)
 {
 	SCOPED(directory) directory = { 0 };
 	struct named_inode entry = { 0 };
 
 	*found = false;
-	if (!directory_open(&directory, (struct erofs *)filesystem, folder, err))
+	if (!directory_open(&directory, (struct erofs *)filesystem, dir, err))
 		return false;
 	for (uint64_t low = 0, high = directory.block_count; low < high;) {
 		uint64_t middle = low + (high - low) / 2;

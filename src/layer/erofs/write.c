@@ -47,7 +47,7 @@ void erofs_write_metadata(const struct layer_tree *tree, const uint32_t *blocks,
 		struct erofs_inode inode = erofs_inode_of(nodes, i);
 
 		inode.block = nodes[i].type == ENTRY_FILE ? blocks[i] : (uint32_t)((offset + out->size) / LAYER_BLOCK);
-		if (nodes[i].type == ENTRY_FOLDER)
+		if (nodes[i].type == ENTRY_DIR)
 			inode.size = add_directory(out, erofs_listing_start(nodes, i), nids);
 		else if (nodes[i].type == ENTRY_SYMLINK)
 			memcpy(buffer_extend(out, ROUND_UP(inode.size, LAYER_BLOCK)), nodes[i].entry->target,

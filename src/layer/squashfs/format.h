@@ -60,7 +60,7 @@ static_assert(sizeof(struct squashfs_lz4_options) == 10, "SquashFS LZ4 options")
 #define SQUASHFS_BLOCK_LENGTH(word) ((word) & ~SQUASHFS_BLOCK_RAW)
 
 enum squashfs_type {
-	SQUASHFS_FOLDER = 1,
+	SQUASHFS_DIR = 1,
 	SQUASHFS_FILE,
 	SQUASHFS_SYMLINK,
 	SQUASHFS_BLOCK_DEVICE,
@@ -78,23 +78,23 @@ struct squashfs_inode {
 };
 static_assert(sizeof(struct squashfs_inode) == 16, "SquashFS inode");
 
-/* A folder's size counts this much for "." and "..", which are not stored. */
+/* A directory's size counts this much for "." and "..", which are not stored. */
 #define SQUASHFS_DOTS_SIZE 3
 
-struct squashfs_folder {
+struct squashfs_dir {
 	le32 block, links;
 	le16 size, offset;
 	le32 parent;
 };
-static_assert(sizeof(struct squashfs_folder) == 16, "SquashFS folder");
+static_assert(sizeof(struct squashfs_dir) == 16, "SquashFS directory");
 
 /* Its index follows. */
-struct squashfs_long_folder {
+struct squashfs_long_dir {
 	le32 links, size, block, parent;
 	le16 index_count, offset;
 	le32 xattrs;
 };
-static_assert(sizeof(struct squashfs_long_folder) == 24, "SquashFS long folder");
+static_assert(sizeof(struct squashfs_long_dir) == 24, "SquashFS long directory");
 
 /* Points at a run. The run's first name follows. */
 struct squashfs_index {

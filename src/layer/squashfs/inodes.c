@@ -12,8 +12,8 @@ static uint32_t inode_number(size_t node)
 
 static unsigned type_of(const struct layer_tree_node *node)
 {
-	if (node->type == ENTRY_FOLDER)
-		return SQUASHFS_FOLDER;
+	if (node->type == ENTRY_DIR)
+		return SQUASHFS_DIR;
 	return node->type == ENTRY_SYMLINK ? SQUASHFS_SYMLINK : SQUASHFS_FILE;
 }
 
@@ -109,7 +109,7 @@ bool inodes_write_files(struct inode_tables *tables, struct error *err)
 struct directory {
 	uint32_t next, end; /* its nodes that are left */
 	uint64_t place, size;
-	size_t folder_count;
+	size_t dir_count;
 	struct buffer index;
 	size_t index_count;
 	size_t stride, min_stride; /* names from one index entry to the next */
@@ -128,7 +128,7 @@ static void directory_plan(struct directory *directory, const struct layer_tree_
 
 	for (uint32_t child = directory->next; child < directory->end; child = nodes[child].end) {
 		count++;
-		directory->folder_count += nodes[child].type == ENTRY_FOLDER;
+		directory->dir_count += nodes[child].type == ENTRY_DIR;
 	}
 	directory->min_stride = count / UINT16_MAX + 1;
 	directory->stride = INDEX_STRIDE_MIN;
@@ -205,32 +205,32 @@ static bool add_run(struct inode_tables *tables, struct directory *directory, st
 	return true;
 }
 
-static bool add_folder_inode(struct inode_tables *tables, uint32_t node, const struct directory *directory,
-			     struct error *err)
+static bool add_dir_inode(struct inode_tables *tables, uint32_t node, const struct directory *directory,
+			  struct error *err)
 {
 	const struct layer_tree *tree = tables->tree;
 	/* By custom the root's parent is one past the last inode. */
 	uint32_t parent = inode_number(node ? tree->nodes.items[node].parent : tree->nodes.count);
 	uint64_t size = directory->size + SQUASHFS_DOTS_SIZE;
-	struct squashfs_long_folder long_form;
-	struct squashfs_folder short_form;
+	struct squashfs_long_dir long_form;
+	struct squashfs_dir short_form;
 
 	if (!directory->index_count && size <= UINT16_MAX) {
 		LE_SET(short_form.block, SQUASHFS_PLACE_BLOCK(directory->place));
 		LE_SET(short_form.offset, SQUASHFS_PLACE_OFFSET(directory->place));
-		LE_SET(short_form.links, directory->folder_count + 2);
+		LE_SET(short_form.links, directory->dir_count + 2);
 		LE_SET(short_form.size, size);
 		LE_SET(short_form.parent, parent);
 		return add_inode(tables, node, false, &short_form, sizeof(short_form), err);
 	}
 	/* The kernel counts its way through a directory in an int. */
 	if (size > INT32_MAX) {
-		error_set(err, "the names in one folder take over 2 GiB, which is too much for SquashFS");
-		return error_hint(err, "spread the files over several folders");
+		error_set(err, "the names in one directory take over 2 GiB, which is too much for SquashFS");
+		return error_hint(err, "spread the files over several directories");
 	}
 	LE_SET(long_form.block, SQUASHFS_PLACE_BLOCK(directory->place));
 	LE_SET(long_form.offset, SQUASHFS_PLACE_OFFSET(directory->place));
-	LE_SET(long_form.links, directory->folder_count + 2);
+	LE_SET(long_form.links, directory->dir_count + 2);
 	LE_SET(long_form.size, size);
 	LE_SET(long_form.parent, parent);
 	LE_SET(long_form.index_count, directory->index_count);
@@ -239,7 +239,7 @@ static bool add_folder_inode(struct inode_tables *tables, uint32_t node, const s
 	       metadata_add(&tables->inodes, directory->index.data, directory->index.size, err);
 }
 
-static bool add_folder(struct inode_tables *tables, uint32_t node, struct error *err)
+static bool add_dir(struct inode_tables *tables, uint32_t node, struct error *err)
 {
 	const struct layer_tree_node *nodes = tables->tree->nodes.items;
 	SCOPED(directory)
@@ -252,18 +252,18 @@ static bool add_folder(struct inode_tables *tables, uint32_t node, struct error 
 	while (directory.next < directory.end)
 		if (!add_run(tables, &directory, err))
 			return false;
-	return add_folder_inode(tables, node, &directory, err);
+	return add_dir_inode(tables, node, &directory, err);
 }
 
-/* Every lookup reads its folder's inode. Side by side, these take few of the kernel's eight cached blocks. */
-bool inodes_write_folders(struct inode_tables *tables, struct error *err)
+/* Every lookup reads its directory's inode. Side by side, these take few of the kernel's eight cached blocks. */
+bool inodes_write_dirs(struct inode_tables *tables, struct error *err)
 {
 	const struct layer_tree_node *nodes = tables->tree->nodes.items;
 
 	for (uint32_t last = 0; last < tables->tree->nodes.count; last++) {
 		/* A directory needs the places of all that is in it, so it comes after its last descendant. */
 		for (uint32_t node = last; nodes[node].end == last + 1; node = nodes[node].parent) {
-			if (nodes[node].type == ENTRY_FOLDER && !add_folder(tables, node, err))
+			if (nodes[node].type == ENTRY_DIR && !add_dir(tables, node, err))
 				return false;
 			if (!node)
 				break;
@@ -272,14 +272,14 @@ bool inodes_write_folders(struct inode_tables *tables, struct error *err)
 	return metadata_end_block(&tables->inodes, err) && metadata_end_block(&tables->directories, err);
 }
 
-uint64_t inodes_folder_bound(const struct layer_tree *tree)
+uint64_t inodes_dir_bound(const struct layer_tree *tree)
 {
 	uint64_t size = SQUASHFS_METADATA_SIZE;
 
 	for (size_t i = 0; i < tree->nodes.count; i++) {
 		size += sizeof(struct squashfs_index) + node_name_length(&tree->nodes.items[i]);
-		if (tree->nodes.items[i].type == ENTRY_FOLDER)
-			size += sizeof(struct squashfs_inode) + sizeof(struct squashfs_long_folder);
+		if (tree->nodes.items[i].type == ENTRY_DIR)
+			size += sizeof(struct squashfs_inode) + sizeof(struct squashfs_long_dir);
 	}
 	return size + (size / SQUASHFS_METADATA_SIZE + 1) * sizeof(le16);
 }

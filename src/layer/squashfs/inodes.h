@@ -11,7 +11,8 @@
 struct inode_tables {
 	const struct contents *contents;
 	const struct layer_tree *tree;
-	/* For each node: at first its file's number, if it has content; once its inode is written, the place of that.
+	/*
+	 * For each node: at first its file's number, if it has content; once its inode is written, the place of that.
 	 */
 	uint64_t *places;
 	struct metadata inodes, directories;
@@ -19,7 +20,7 @@ struct inode_tables {
 
 /* Call these two in this order. The first does not touch the directory table. */
 bool inodes_write_files(struct inode_tables *tables, struct error *err);
-bool inodes_write_folders(struct inode_tables *tables, struct error *err);
+bool inodes_write_dirs(struct inode_tables *tables, struct error *err);
 
-/* An upper bound on what inodes_write_folders() adds to the inode table, with the block that is open. */
-uint64_t inodes_folder_bound(const struct layer_tree *tree);
+/* An upper bound on what inodes_write_dirs() adds to the inode table, with the block that is open. */
+uint64_t inodes_dir_bound(const struct layer_tree *tree);

@@ -1,4 +1,4 @@
-/* Cuts content into blocks and fragments, which the crew compresses in batches. */
+/* Cuts content into blocks and fragments, which the worker pool compresses in batches. */
 #include <libdeflate.h>
 #include <string.h>
 
@@ -30,7 +30,7 @@ struct batch {
 struct squashfs_packer {
 	struct packer packer;
 	struct compressor *compressor;
-	struct conveyor *conveyor;
+	struct ordered_queue *queue;
 	struct contents contents;
 	struct packed_times times;
 	struct batch *oldest, *open; /* the ends of the list of those not yet written; `open` is being filled */
@@ -127,7 +127,7 @@ static bool submit_batch(struct squashfs_packer *self, struct error *err)
 	struct batch *full = self->open;
 
 	self->open = full->next = empty_batch(self);
-	return conveyor_submit(self->conveyor, full, sizeof(*full), true, err);
+	return ordered_queue_submit(self->queue, full, sizeof(*full), true, err);
 }
 
 /* The open batch always has space for a block here. */
@@ -286,7 +286,7 @@ static bool finish(struct packer *packer, struct entry *const *members, const ui
 	if (!check_file_ended(self, err) || !end_fragment(self, err) || !submit_batch(self, err))
 		return false;
 	packed_times_layer_tree(&self->times, &tree, members, files, count);
-	return conveyor_drain(self->conveyor, err) &&
+	return ordered_queue_drain(self->queue, err) &&
 	       squashfs_write_tables(&self->contents, self->compressor, &tree, files, count, result, err);
 }
 
@@ -294,7 +294,7 @@ static void close_packer(struct packer *packer)
 {
 	struct squashfs_packer *self = (struct squashfs_packer *)packer;
 
-	conveyor_close(self->conveyor);
+	ordered_queue_close(self->queue);
 	free(self->open);
 	while (self->spare)
 		free(empty_batch(self));
@@ -305,12 +305,12 @@ static void close_packer(struct packer *packer)
 
 struct packer *squashfs_packer_open(const struct pack_options *options)
 {
-	static const struct conveyor_ops ops = { compress_batch, store_batch, recycle_batch };
+	static const struct ordered_queue_ops ops = { compress_batch, store_batch, recycle_batch };
 	struct squashfs_packer *self = NEW(struct squashfs_packer);
 
 	self->packer = (struct packer){ start_file, write_content, finish, close_packer };
 	self->compressor = options->compressor;
-	self->conveyor = conveyor_open(options->crew, BATCHES_IN_FLIGHT, &ops, self);
+	self->queue = ordered_queue_open(options->workers, BATCHES_IN_FLIGHT, &ops, self);
 	self->contents.fd = options->fd;
 	self->contents.end = squashfs_header_size(compressor_setting(options->compressor).kind);
 	self->oldest = self->open = empty_batch(self);

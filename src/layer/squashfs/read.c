@@ -21,9 +21,9 @@ static bool squashfs_stat(struct filesystem *filesystem, uint64_t id, struct nod
 		node->type = NODE_FILE;
 		node->executable = inode.mode & 0111;
 		return !inode.size || squashfs_locate_file(self, &inode, &node->offset, err);
-	case SQUASHFS_FOLDER:
+	case SQUASHFS_DIR:
 		/* Its size on disk is not recorded, so this is a lower bound. */
-		node->type = NODE_FOLDER;
+		node->type = NODE_DIR;
 		node->size = (inode.size + BEST_DIRECTORY_RATIO - 1) / BEST_DIRECTORY_RATIO;
 		return true;
 	case SQUASHFS_SYMLINK:

@@ -53,7 +53,7 @@ struct inode {
 	uint64_t id;
 	unsigned type, mode; /* the type is that of the short form */
 	uint64_t size;
-	uint64_t start; /* of a file's blocks in the image; for a folder, the place of its directory */
+	uint64_t start; /* of a file's blocks in the image; for a directory, the place of its directory */
 	uint32_t mtime, fragment, fragment_offset, index_count, device;
 	struct table_cursor rest; /* at its block list, index or target */
 };
@@ -72,7 +72,7 @@ bool squashfs_read_file(struct squashfs *self, struct inode *inode, uint8_t *dat
 			struct error *err);
 
 bool squashfs_locate(struct filesystem *filesystem, uint64_t id, uint64_t *offset, uint64_t *length, struct error *err);
-bool squashfs_find(struct filesystem *filesystem, uint64_t folder, const char *name, uint64_t *id, bool *found,
+bool squashfs_find(struct filesystem *filesystem, uint64_t dir, const char *name, uint64_t *id, bool *found,
 		   struct error *err);
-bool squashfs_list(struct filesystem *filesystem, uint64_t folder, uint64_t *position, filesystem_visitor *visit,
+bool squashfs_list(struct filesystem *filesystem, uint64_t dir, uint64_t *position, filesystem_visitor *visit,
 		   void *context, struct error *err);

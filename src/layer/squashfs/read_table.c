@@ -87,8 +87,8 @@ bool table_cursor_read(struct table_cursor *cursor, void *data, size_t size, str
 }
 
 union inode_body {
-	struct squashfs_folder folder;
-	struct squashfs_long_folder long_folder;
+	struct squashfs_dir dir;
+	struct squashfs_long_dir long_dir;
 	struct squashfs_file file;
 	struct squashfs_long_file long_file;
 	struct squashfs_symlink symlink;
@@ -99,10 +99,10 @@ union inode_body {
 static size_t body_size(unsigned type)
 {
 	switch (type) {
-	case SQUASHFS_FOLDER:
-		return sizeof(struct squashfs_folder);
-	case SQUASHFS_FOLDER + SQUASHFS_LONG:
-		return sizeof(struct squashfs_long_folder);
+	case SQUASHFS_DIR:
+		return sizeof(struct squashfs_dir);
+	case SQUASHFS_DIR + SQUASHFS_LONG:
+		return sizeof(struct squashfs_long_dir);
 	case SQUASHFS_FILE:
 		return sizeof(struct squashfs_file);
 	case SQUASHFS_FILE + SQUASHFS_LONG:
@@ -120,13 +120,13 @@ static size_t body_size(unsigned type)
 
 static void decode_body(struct inode *inode, bool is_long, const union inode_body *body)
 {
-	if (inode->type == SQUASHFS_FOLDER && is_long) {
-		inode->size = LE_GET(body->long_folder.size);
-		inode->start = SQUASHFS_PLACE(LE_GET(body->long_folder.block), LE_GET(body->long_folder.offset));
-		inode->index_count = LE_GET(body->long_folder.index_count);
-	} else if (inode->type == SQUASHFS_FOLDER) {
-		inode->size = LE_GET(body->folder.size);
-		inode->start = SQUASHFS_PLACE(LE_GET(body->folder.block), LE_GET(body->folder.offset));
+	if (inode->type == SQUASHFS_DIR && is_long) {
+		inode->size = LE_GET(body->long_dir.size);
+		inode->start = SQUASHFS_PLACE(LE_GET(body->long_dir.block), LE_GET(body->long_dir.offset));
+		inode->index_count = LE_GET(body->long_dir.index_count);
+	} else if (inode->type == SQUASHFS_DIR) {
+		inode->size = LE_GET(body->dir.size);
+		inode->start = SQUASHFS_PLACE(LE_GET(body->dir.block), LE_GET(body->dir.offset));
 	} else if (inode->type == SQUASHFS_FILE && is_long) {
 		inode->size = LE_GET(body->long_file.size);
 		inode->start = LE_GET(body->long_file.start);
@@ -142,7 +142,7 @@ static void decode_body(struct inode *inode, bool is_long, const union inode_bod
 	} else if (inode->type == SQUASHFS_CHARACTER_DEVICE) {
 		inode->device = LE_GET(body->device.number);
 	}
-	if (inode->type == SQUASHFS_FOLDER)
+	if (inode->type == SQUASHFS_DIR)
 		inode->size -= MIN(inode->size, SQUASHFS_DOTS_SIZE);
 }
 

@@ -14,7 +14,7 @@
  * only eight metadata blocks, so shuffled reads would decompress the others again and again. The smallest tables gain
  * most for each byte.
  */
-#define FOLDER_INODE_SHARE 1
+#define DIR_INODE_SHARE 1
 #define FRAGMENT_TABLE_SHARE 2
 #define DIRECTORY_SHARE 6
 #define FILE_INODE_SHARE 1
@@ -57,10 +57,10 @@ static bool write_tree(struct inode_tables *tables, struct error *err)
 	tables->inodes.budget = budget(contents, FILE_INODE_SHARE);
 	if (!inodes_write_files(tables, err))
 		return false;
-	tables->inodes.budget = budget(contents, FOLDER_INODE_SHARE);
+	tables->inodes.budget = budget(contents, DIR_INODE_SHARE);
 	tables->directories.budget = budget(contents, DIRECTORY_SHARE);
-	tables->directories.start = table_end(&tables->inodes) + inodes_folder_bound(tables->tree);
-	return inodes_write_folders(tables, err) && move_down(&tables->directories, table_end(&tables->inodes), err);
+	tables->directories.start = table_end(&tables->inodes) + inodes_dir_bound(tables->tree);
+	return inodes_write_dirs(tables, err) && move_down(&tables->directories, table_end(&tables->inodes), err);
 }
 
 /* A table of fixed-size rows. The offsets of its blocks follow it, and the superblock points at those. */

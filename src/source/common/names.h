@@ -11,8 +11,7 @@
  */
 bool braces_expand(const char *pattern, struct strings *out, struct error *err);
 
-/* The file name in a Content-Disposition value, without any folder; NULL if it has no usable one. The caller frees it.
- */
+/* The file name in a Content-Disposition value, without any directory, or NULL. The caller frees it. */
 char *name_of_disposition(const char *value);
 /* The last `parts` parts of a URL's path, decoded; NULL if it does not end in a usable name. The caller frees it. */
 char *name_of_url(const char *url, unsigned parts);

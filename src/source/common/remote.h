@@ -41,7 +41,8 @@ bool remote_await_settling(struct error *err);
 bool remote_etag_is_hash(const char *etag);
 /* An entry's version from the evidence for it. Never 0. */
 uint64_t remote_version(const char *format, ...) PRINTF_LIKE(1, 2);
-/* As source.check_unchanged, for a source whose reads do the checking: `check` gets each empty file, as none is read.
+/*
+ * As source.check_unchanged, for a source whose reads do the checking: `check` gets each empty file, as none is read.
  */
 bool remote_check_empty_files(struct entry *const *entries, size_t count, entry_check *check, struct error *err);
 /* Whether a read takes in a file from its first byte to its last. */

@@ -108,7 +108,7 @@ static bool fits_in_memory(const struct git_file *file, struct error *err)
 		return true;
 	error_set(err, "a file outside LFS is read whole, and its %s are more than the %s of memory here",
 		  text_of_size(size).text, text_of_size(machine_memory()).text);
-	return error_hint(err, "leave it out with --exclude, or check the repository out and bake the folder");
+	return error_hint(err, "leave it out with --exclude, or check the repository out and bake the directory");
 }
 
 struct reader *git_file_read(const struct git_file *file, uint64_t offset, uint64_t length, struct error *err)

@@ -25,11 +25,11 @@ struct node {
 
 struct walk {
 	struct catalog *catalog;
-	struct sieve sieve;
+	struct ignore_filter ignore_filter;
 	uint64_t visited;
 };
 
-static bool is_folder(const struct node *node)
+static bool is_dir(const struct node *node)
 {
 	return node->mode == GIT_FILEMODE_TREE || node->mode == GIT_FILEMODE_COMMIT;
 }
@@ -83,8 +83,9 @@ static bool find_submodule(struct catalog *catalog, const struct node *node, str
 	}
 	if (!snapshot && !catalog->options->allow_lfs_pointers) {
 		error_set(err, "submodule %s would stay empty: .gitmodules marks it `update = none`", node->path);
-		return error_hint(err, "run `git submodule update --init --checkout` in a clone, and bake that folder; "
-				       "--exclude leaves it out, and " POINTERS_HINT);
+		return error_hint(err,
+				  "run `git submodule update --init --checkout` in a clone, and bake that directory; "
+				  "--exclude leaves it out, and " POINTERS_HINT);
 	}
 	if (!snapshot)
 		report_warning(catalog->session->context->report,
@@ -117,7 +118,7 @@ static bool speaks_of_conversion(struct module *module, const git_tree *tree)
 }
 
 /* Makes the node fit to be the parent of the tree's entries. *tree is NULL when there are none. */
-static bool open_folder(struct catalog *catalog, struct node *node, git_tree **tree, struct error *err)
+static bool open_dir(struct catalog *catalog, struct node *node, git_tree **tree, struct error *err)
 {
 	*tree = NULL;
 	if (node->mode == GIT_FILEMODE_COMMIT) {
@@ -168,7 +169,7 @@ static bool locate(struct catalog *catalog, const char *path, struct node *node,
 	for (const char *end = path; ok && *end;) {
 		git_tree *tree = NULL;
 
-		if (is_folder(node) && !open_folder(catalog, node, &tree, err))
+		if (is_dir(node) && !open_dir(catalog, node, &tree, err))
 			return false;
 		end += 1 + strcspn(end + 1, "/");
 		free(reached);
@@ -205,7 +206,7 @@ static bool look_up(void *catalog, const char *path, const char *rest, struct pa
 	(void)rest;
 	if (!locate(catalog, path, &node, err))
 		return false;
-	info->is_directory = is_folder(&node);
+	info->is_directory = is_dir(&node);
 	if (node.mode != GIT_FILEMODE_LINK)
 		return true;
 	info->target = link_target(&node, err);
@@ -267,8 +268,8 @@ static bool describe_file(struct catalog *catalog, const struct node *node, stru
 	if (stands_for_object(catalog, node, &content, pointer)) {
 		if (pointer->extended) {
 			error_set(err, "its LFS object went through a git-lfs extension, which only git-lfs can undo");
-			return error_hint(err,
-					  "check the repository out with that extension set up, and bake the folder");
+			return error_hint(
+				err, "check the repository out with that extension set up, and bake the directory");
 		}
 		file->content = CONTENT_LFS;
 		file->lfs_number = lfs_add(node->module->lfs, pointer, entry->origin);
@@ -286,17 +287,17 @@ static bool describe_file(struct catalog *catalog, const struct node *node, stru
 static bool visit(struct walk *walk, struct node node, const char *origin, const struct link_chain *links,
 		  struct error *err);
 
-static bool visit_folder(struct walk *walk, struct node node, const char *origin, const struct link_chain *links,
-			 struct error *err)
+static bool visit_dir(struct walk *walk, struct node node, const char *origin, const struct link_chain *links,
+		      struct error *err)
 {
 	git_tree *tree;
 
-	if (!open_folder(walk->catalog, &node, &tree, err))
+	if (!open_dir(walk->catalog, &node, &tree, err))
 		return false;
 
 	size_t count = tree ? git_tree_entrycount(tree) : 0;
-	struct entry empty = { .origin = origin, .source = walk->catalog->source, .type = ENTRY_FOLDER };
-	bool ok = count || !*origin || listing_add(walk->sieve.listing, &empty, err);
+	struct entry empty = { .origin = origin, .source = walk->catalog->source, .type = ENTRY_DIR };
+	bool ok = count || !*origin || listing_add(walk->ignore_filter.listing, &empty, err);
 
 	for (size_t i = 0; ok && i < count; i++) {
 		const git_tree_entry *entry = git_tree_entry_byindex(tree, i);
@@ -318,9 +319,9 @@ static bool visit_target(struct walk *walk, const struct node *link, const char 
 
 	bool found = path && locate(walk->catalog, path, &node, err);
 
-	if (found && (!is_folder(&node) || link_chain_check(&links, path, err)))
+	if (found && (!is_dir(&node) || link_chain_check(&links, path, err)))
 		return visit(walk, node, origin, &links, err);
-	return !sieve_wants(&walk->sieve, origin, found) || error_wrap(err, "follow %s", origin);
+	return !ignore_filter_wants(&walk->ignore_filter, origin, found) || error_wrap(err, "follow %s", origin);
 }
 
 static bool visit_leaf(struct walk *walk, const struct node *node, const char *origin, struct error *err)
@@ -334,7 +335,7 @@ static bool visit_leaf(struct walk *walk, const struct node *node, const char *o
 	entry.target = target;
 	if (entry.type == ENTRY_SYMLINK ? !target : !describe_file(walk->catalog, node, &entry, &pointer, err))
 		return error_wrap(err, "%s", origin);
-	return listing_add(walk->sieve.listing, &entry, err);
+	return listing_add(walk->ignore_filter.listing, &entry, err);
 }
 
 static int count_down(const git_oid *id, void *payload)
@@ -378,29 +379,29 @@ static bool visit(struct walk *walk, struct node node, const char *origin, const
 		return error_set(err, "%s: the path is longer than %d bytes", origin, PATH_LENGTH_LIMIT);
 	if (follow)
 		return visit_target(walk, &node, origin, links, err);
-	if (!sieve_wants(&walk->sieve, origin, is_folder(&node)))
+	if (!ignore_filter_wants(&walk->ignore_filter, origin, is_dir(&node)))
 		return true;
-	return is_folder(&node) ? visit_folder(walk, node, origin, links, err) : visit_leaf(walk, &node, origin, err);
+	return is_dir(&node) ? visit_dir(walk, node, origin, links, err) : visit_leaf(walk, &node, origin, err);
 }
 
 static bool load_rules(struct walk *walk, struct node top, struct error *err)
 {
 	git_tree *tree;
 
-	if (!open_folder(walk->catalog, &top, &tree, err))
+	if (!open_dir(walk->catalog, &top, &tree, err))
 		return false;
 
-	bool present = tree && git_tree_entry_byname(tree, SIEVE_FILE);
+	bool present = tree && git_tree_entry_byname(tree, IGNORE_FILE);
 	AUTO_FREE char *path =
-		present ? resolve_path(&(struct resolver){ look_up, walk->catalog }, top.path, SIEVE_FILE, err) : NULL;
+		present ? resolve_path(&(struct resolver){ look_up, walk->catalog }, top.path, IGNORE_FILE, err) : NULL;
 	struct node node;
 
 	git_tree_free(tree);
 	if (!present)
 		return true;
 	if (!path || !locate(walk->catalog, path, &node, err))
-		return error_wrap(err, "read " SIEVE_FILE);
-	return is_folder(&node) || sieve_load(&walk->sieve, open_blob(node.module, &node.id, err), err);
+		return error_wrap(err, "read " IGNORE_FILE);
+	return is_dir(&node) || ignore_filter_load(&walk->ignore_filter, open_blob(node.module, &node.id, err), err);
 }
 
 /* The tree's spelling of a name that was typed with other accents, or NULL. */
@@ -425,14 +426,14 @@ static char *respell(struct catalog *catalog, const char *typed, struct error *e
 
 	for (const char *part = typed; part; part = path_strip(part, 1)) {
 		AUTO_FREE char *name = string_copy_n(part, strcspn(part, "/")), *composed = path_compose(name);
-		AUTO_FREE char *folder =
+		AUTO_FREE char *dir =
 			composed ? resolve_path(&(struct resolver){ look_up, catalog }, "", buffer_text(&path), err)
 				 : NULL;
 		git_tree *tree = NULL;
 		struct node node;
 
-		if (composed && (!folder || !locate(catalog, folder, &node, err) ||
-				 (is_folder(&node) && !open_folder(catalog, &node, &tree, err)))) {
+		if (composed && (!dir || !locate(catalog, dir, &node, err) ||
+				 (is_dir(&node) && !open_dir(catalog, &node, &tree, err)))) {
 			buffer_release(&path);
 			return NULL;
 		}
@@ -460,12 +461,12 @@ bool catalog_list(struct catalog *catalog, const struct git_url *address, struct
 
 	if (!path || !locate(catalog, path, &top, err))
 		return false;
-	catalog->source->lone = !is_folder(&top);
+	catalog->source->lone = !is_dir(&top);
 	if (catalog->source->lone)
 		return visit_leaf(&walk, &top, path_name(named), err);
 
-	bool ok = load_rules(&walk, top, err) && visit_folder(&walk, top, "", NULL, err);
+	bool ok = load_rules(&walk, top, err) && visit_dir(&walk, top, "", NULL, err);
 
-	sieve_release(&walk.sieve);
+	ignore_filter_release(&walk.ignore_filter);
 	return ok;
 }

@@ -34,7 +34,7 @@ enum ranges {
 struct lfs {
 	const struct snapshot *snapshot;
 	struct lfs_server *server;
-	char *store; /* the folder of objects on this machine, or NULL */
+	char *store; /* the directory of objects on this machine, or NULL */
 	bool remote;
 	struct {
 		struct batch **items;
@@ -58,8 +58,8 @@ struct lfs *lfs_open(const struct snapshot *snapshot)
 		storage = git_settings_get(&snapshot->session->settings, "lfs.storage");
 	if (!storage)
 		storage = "lfs";
-	if (snapshot->git_folder)
-		lfs->store = string_format("%s%s/objects", *storage == '/' ? "" : snapshot->git_folder, storage);
+	if (snapshot->git_dir)
+		lfs->store = string_format("%s%s/objects", *storage == '/' ? "" : snapshot->git_dir, storage);
 	lfs->snapshot = snapshot;
 	lfs->server = lfs_server_open(snapshot);
 	pthread_mutex_init(&lfs->ranges_lock, NULL);

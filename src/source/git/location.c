@@ -192,7 +192,7 @@ static char *resolve_relative(const char *parent_url, const char *relative, stru
 	return string_format("%.*s%s%s", (int)end, parent_url, joined ? "" : "/", relative);
 }
 
-/* Dots could lead out of a folder that the user's insteadOf rule maps a host to. */
+/* Dots could lead out of a directory that the user's insteadOf rule maps a host to. */
 static bool has_parent_part(const char *url)
 {
 	AUTO_FREE char *decoded = string_format("%s/", url);

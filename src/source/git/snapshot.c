@@ -19,7 +19,7 @@ static int remove_item(const char *path, const struct stat *status, int type, st
 	return 0;
 }
 
-/* NFS keeps a folder while a file of it is open; it is then removed again at the end. */
+/* NFS keeps a directory while a file of it is open; it is then removed again at the end. */
 static void remove_scratch(struct snapshot *snapshot)
 {
 	if (!snapshot->scratch)
@@ -38,9 +38,9 @@ static void close_repository(struct snapshot *snapshot)
 }
 
 /* core.autocrlf and its like would make the image depend on who builds it. */
-static bool hide_user_settings(git_repository *repository, const char *folder)
+static bool hide_user_settings(git_repository *repository, const char *dir)
 {
-	AUTO_FREE char *path = path_join(folder, "config");
+	AUTO_FREE char *path = path_join(dir, "config");
 	git_config *config = NULL, *frozen = NULL;
 	bool ok = git_config_open_ondisk(&config, path) == 0 &&
 		  git_config_set_string(config, "core.attributesfile", "/dev/null/none") == 0 &&
@@ -53,13 +53,13 @@ static bool hide_user_settings(git_repository *repository, const char *folder)
 
 bool snapshot_start_over(struct snapshot *snapshot, struct error *err)
 {
-	const char *parent = scratch_folder(snapshot->session->context->scratch);
-	AUTO_FREE char *folder = path_join(parent, "databake-git-XXXXXX");
+	const char *parent = scratch_dir(snapshot->session->context->scratch);
+	AUTO_FREE char *dir = path_join(parent, "databake-git-XXXXXX");
 
 	close_repository(snapshot);
-	if (!mkdtemp(folder))
-		return error_errno(err, "make a scratch folder in %s", parent);
-	snapshot->scratch = TAKE(folder);
+	if (!mkdtemp(dir))
+		return error_errno(err, "make a scratch directory in %s", parent);
+	snapshot->scratch = TAKE(dir);
 	if (git_repository_init(&snapshot->repository, snapshot->scratch, true) != 0 ||
 	    !hide_user_settings(snapshot->repository, snapshot->scratch))
 		return libgit2_error(err);
@@ -118,11 +118,11 @@ static bool borrow_objects(struct snapshot *snapshot, struct refs *refs, struct 
 		  git_repository_set_odb(snapshot->repository, objects) == 0;
 
 	if (ok) {
-		snapshot->git_folder = string_copy(git_repository_commondir(local));
+		snapshot->git_dir = string_copy(git_repository_commondir(local));
 		list_local_refs(local, refs);
 	} else if (result == GIT_ENOTFOUND) {
 		error_of_kind(err, ERROR_MISSING, "%s is not a Git repository", path);
-		error_hint(err, "name the repository's top folder, and a folder within it as #path=FOLDER");
+		error_hint(err, "name the repository's top directory, and a directory within it as #path=DIR");
 	} else {
 		libgit2_error(err);
 		if (result == GIT_EOWNER)
@@ -141,7 +141,7 @@ static bool open_local(struct snapshot *snapshot, const struct snapshot_request 
 	if (!snapshot_start_over(snapshot, err) || !borrow_objects(snapshot, &refs, err))
 		return false;
 
-	AUTO_FREE char *config = string_format("%sconfig", snapshot->git_folder);
+	AUTO_FREE char *config = string_format("%sconfig", snapshot->git_dir);
 
 	return git_settings_add_file(&snapshot->config, config, err) &&
 	       refs_choose(&refs, request->ref, request->page, &choice, err) && snapshot_settle(snapshot, &choice, err);
@@ -239,11 +239,11 @@ static struct snapshot *open_checked_out(const struct snapshot *parent, const ch
 	AUTO_FREE char *clean = string_copy(name);
 	struct error ignored;
 
-	if (!parent->git_folder || !path_clean(clean, &ignored))
+	if (!parent->git_dir || !path_clean(clean, &ignored))
 		return NULL;
-	AUTO_FREE char *folder = string_format("%smodules/%s", parent->git_folder, clean);
+	AUTO_FREE char *dir = string_format("%smodules/%s", parent->git_dir, clean);
 
-	return snapshot_open(parent->session, &(struct snapshot_request){ .url = folder, .ref = commit }, &ignored);
+	return snapshot_open(parent->session, &(struct snapshot_request){ .url = dir, .ref = commit }, &ignored);
 }
 
 bool snapshot_open_submodule(struct snapshot *parent, const char *path, const git_oid *commit,
@@ -283,6 +283,6 @@ void snapshot_close(struct snapshot *snapshot)
 	free(snapshot->url);
 	free(snapshot->ref);
 	free(snapshot->path);
-	free(snapshot->git_folder);
+	free(snapshot->git_dir);
 	free(snapshot);
 }

@@ -25,9 +25,9 @@ struct snapshot {
 	char *path; /* what followed the ref in `page` */
 	struct git_settings gitmodules, lfsconfig;
 
-	char *git_folder;           /* of a repository on this machine, else NULL */
+	char *git_dir;              /* of a repository on this machine, else NULL */
 	struct git_settings config; /* of the same */
-	char *scratch;              /* the folder of `repository`, while that exists */
+	char *scratch;              /* the directory of `repository`, while that exists */
 };
 
 /* The session outlives the snapshot. */

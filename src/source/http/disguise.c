@@ -59,7 +59,8 @@ static const char *skip_prolog(const char *text, bool *is_xml)
 	}
 }
 
-/* Whether a whole page follows other output, such as a PHP warning. A page in a quoted CSV cell or JSON string is data.
+/*
+ * Whether a whole page follows other output, such as a PHP warning. A page in a quoted CSV cell or JSON string is data.
  */
 static bool page_follows(const char *text)
 {

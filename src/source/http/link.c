@@ -131,7 +131,7 @@ static bool choose_name(struct link *link, const struct http_response *response,
 		link->name = served_name(response);
 	if (link->name)
 		return true;
-	error_set(err, "it names a folder or a web page, not a file");
+	error_set(err, "it names a directory or a web page, not a file");
 	return error_hint(err, "name the files with braces, as in part-{00..15}.tar, or list them and use urls:FILE");
 }
 

@@ -104,7 +104,7 @@ bool hub_pin(struct hub *hub, struct error *err)
 
 	if (environment_is_true(hub->environment, "HF_HUB_OFFLINE")) {
 		error_set(err, "HF_HUB_OFFLINE forbids requests to the hub");
-		return error_hint(err, "unset it, or build from the snapshot's folder in the hub's cache");
+		return error_hint(err, "unset it, or build from the snapshot's directory in the hub's cache");
 	}
 	if (!find_token(hub, err))
 		return false;
@@ -137,14 +137,14 @@ static char *next_page(const struct http_response *response, const char *url)
 	return string_format("%.*s%s", (int)strcspn(url, "?"), url, next + strcspn(next, "?"));
 }
 
-bool hub_walk(struct hub *hub, const char *folder, bool recursive, hub_visitor *visit, void *context, struct error *err)
+bool hub_walk(struct hub *hub, const char *dir, bool recursive, hub_visitor *visit, void *context, struct error *err)
 {
 	SCOPED(buffer) first = { 0 }, body = { 0 };
 	SCOPED(strings) pages = { 0 };
 
 	buffer_format(&first, "%s/api/%s/%s/tree/%s%s", hub->endpoint, hub->address.type, hub->address.id, hub->commit,
-		      *folder ? "/" : "");
-	text_add_percent_encoded(&first, folder, "/");
+		      *dir ? "/" : "");
+	text_add_percent_encoded(&first, dir, "/");
 	buffer_format(&first, "?recursive=%s&expand=false", recursive ? "true" : "false");
 	strings_add(&pages, first.data);
 	for (size_t i = 0; i < pages.count; i++) {
@@ -152,7 +152,7 @@ bool hub_walk(struct hub *hub, const char *folder, bool recursive, hub_visitor *
 		SCOPED(tree_page) page = { 0 };
 
 		if (!response) {
-			/* A later page that is absent must not pass for an absent folder. */
+			/* A later page that is absent must not pass for an absent directory. */
 			if (i && err->kind == ERROR_MISSING)
 				err->kind = ERROR_FAILED;
 			return false;

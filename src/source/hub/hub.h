@@ -29,9 +29,8 @@ struct hub_object {
 bool hub_pin(struct hub *hub, struct error *err);
 
 typedef bool hub_visitor(void *context, const struct hub_file *file, struct error *err);
-/* Visits the files of a folder at that commit, page by page. An absent folder is ERROR_MISSING. */
-bool hub_walk(struct hub *hub, const char *folder, bool recursive, hub_visitor *visit, void *context,
-	      struct error *err);
+/* Visits the files of a directory at that commit, page by page. An absent directory is ERROR_MISSING. */
+bool hub_walk(struct hub *hub, const char *dir, bool recursive, hub_visitor *visit, void *context, struct error *err);
 
 /* A range of a file of `size` bytes. The object outlives the reader. Checks no hash. */
 struct reader *hub_read(struct hub *hub, const char *path, struct hub_object *object, uint64_t size, uint64_t offset,

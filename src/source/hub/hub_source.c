@@ -1,4 +1,4 @@
-/* hf://: a repository on the Hugging Face hub, or a folder or file of one, at one commit. */
+/* hf://: a repository on the Hugging Face hub, or a directory or file of one, at one commit. */
 #include <string.h>
 
 #include "../common/names.h"
@@ -13,7 +13,7 @@ struct hub_source {
 	struct source source;
 	struct report *report;
 	struct hub hub;
-	char *folder; /* the entries' origins start here */
+	char *dir; /* the entries' origins start here */
 	struct arena arena;
 	struct {
 		struct hub_object **items;
@@ -76,12 +76,12 @@ static bool visit_file(void *context, const struct hub_file *file, struct error 
 		if (!match)
 			return true;
 		selection->found[match - paths->items] = true;
-	} else if (!strcmp(file->path, self->folder)) {
-		return true; /* some mirrors list a file as its own folder */
+	} else if (!strcmp(file->path, self->dir)) {
+		return true; /* some mirrors list a file as its own directory */
 	}
-	if (*self->folder && !path_is_beneath(file->path, self->folder))
-		return error_set(err, "the server listed %s, which is not in the folder", file->path);
-	const char *name = file->path + strlen(self->folder) + (*self->folder != '\0');
+	if (*self->dir && !path_is_beneath(file->path, self->dir))
+		return error_set(err, "the server listed %s, which is not in the directory", file->path);
+	const char *name = file->path + strlen(self->dir) + (*self->dir != '\0');
 
 	selection->count++;
 	if (!listing_wants(selection->into, name, false))
@@ -101,21 +101,21 @@ static bool list_named(struct selection *selection, struct error *err)
 		return false;
 	self->source.lone = !strcmp(paths->items[0], pattern);
 	if (!self->source.lone)
-		self->folder[strcspn(pattern, "{")] = '\0';
-	char *slash = strrchr(self->folder, '/');
+		self->dir[strcspn(pattern, "{")] = '\0';
+	char *slash = strrchr(self->dir, '/');
 
-	*(slash ? slash : self->folder) = '\0';
+	*(slash ? slash : self->dir) = '\0';
 	qsort(paths->items, paths->count, sizeof(*paths->items), compare_paths);
 	selection->found = memory_zeroed(paths->count, sizeof(*selection->found));
-	if (!hub_walk(&self->hub, self->folder, !self->source.lone, visit_file, selection, err) &&
+	if (!hub_walk(&self->hub, self->dir, !self->source.lone, visit_file, selection, err) &&
 	    err->kind != ERROR_MISSING)
 		return false;
 	for (size_t i = 0; i < paths->count; i++) {
 		if (selection->found[i])
 			continue;
-		error_of_kind(err, ERROR_MISSING, "there is no file or folder %.*s at %s",
+		error_of_kind(err, ERROR_MISSING, "there is no file or directory %.*s at %s",
 			      (int)strcspn(paths->items[i], "?#;"), paths->items[i], self->hub.address.revision);
-		return strchr(pattern, '*') && error_hint(err, "name the folder, and pick its files with --include");
+		return strchr(pattern, '*') && error_hint(err, "name the directory, and pick its files with --include");
 	}
 	return true;
 }
@@ -128,11 +128,11 @@ static bool list_url(struct hub_source *self, struct listing *into, struct error
 	if (!hub_pin(&self->hub, err))
 		return false;
 	source->revision = string_copy(self->hub.commit);
-	self->folder = string_copy(self->hub.address.path);
-	if (!strchr(self->folder, '{') && !hub_walk(&self->hub, self->folder, true, visit_file, &selection, err) &&
-	    (err->kind != ERROR_MISSING || !*self->folder))
+	self->dir = string_copy(self->hub.address.path);
+	if (!strchr(self->dir, '{') && !hub_walk(&self->hub, self->dir, true, visit_file, &selection, err) &&
+	    (err->kind != ERROR_MISSING || !*self->dir))
 		return false;
-	if (!selection.count && *self->folder && !list_named(&selection, err))
+	if (!selection.count && *self->dir && !list_named(&selection, err))
 		return false;
 	if (selection.partial && text_after(self->hub.address.revision, "refs/convert/"))
 		report_warning(self->report, "%s: the hub converted only the start of the splits named partial-*",
@@ -150,7 +150,7 @@ static struct reader *hub_open(struct source *source, const struct entry *entry,
 {
 	struct hub_source *self = (struct hub_source *)source;
 	struct hub_object *object = (struct hub_object *)entry->detail;
-	AUTO_FREE char *path = path_join(self->folder, entry->origin);
+	AUTO_FREE char *path = path_join(self->dir, entry->origin);
 	struct reader *content = hub_read(&self->hub, path, object, entry->size, offset, length, err);
 
 	if (object->checksum.kind != CHECKSUM_GIT_BLOB || !remote_reads_whole(entry, offset, length))
@@ -178,7 +178,7 @@ static void hub_close(struct source *source)
 	free(self->hub.endpoint);
 	free(self->hub.token);
 	free(self->hub.commit);
-	free(self->folder);
+	free(self->dir);
 	free(self);
 }
 

@@ -9,7 +9,7 @@ struct hub_file {
 	struct checksum checksum; /* the SHA-256 of a file in LFS or Xet, else the git blob hash; none if withheld */
 };
 
-/* Starts zeroed and owns its texts. Folders are left out: git has no empty ones. */
+/* Starts zeroed and owns its texts. Directories are left out: git has no empty ones. */
 struct tree_page {
 	struct hub_file *items;
 	size_t count, capacity;

@@ -117,7 +117,7 @@ static bool refuse(struct error *err, const char *why)
 {
 	error_of_kind(err, ERROR_USAGE, "%s", why);
 	return error_hint(err, "write hf://datasets/OWNER/NAME[@REVISION][/PATH], or paste the URL of a repository, "
-			       "folder or file");
+			       "directory or file");
 }
 
 bool hub_url_parse(struct hub_url *address, const char *from, const struct environment *environment, struct error *err)
@@ -139,7 +139,7 @@ bool hub_url_parse(struct hub_url *address, const char *from, const struct envir
 	if (page && *rest && rest[1]) {
 		rest = after_file_page(rest + 1);
 		if (!rest)
-			return refuse(err, "this page of the hub shows no file or folder");
+			return refuse(err, "this page of the hub shows no file or directory");
 		rest = parse_revision(address, rest);
 	} else if (*rest == '@') {
 		rest = parse_revision(address, rest + 1);

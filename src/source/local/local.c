@@ -12,7 +12,7 @@
 #include "databake/tree/annex.h"
 #include "databake/tree/path.h"
 
-/* Each source that keeps folders open takes a thread key, and a descriptor for every job. */
+/* Each source that keeps directories open takes a thread key, and a descriptor for every job. */
 #define CACHING_SOURCES_MAX 16
 
 #ifndef O_NOATIME
@@ -56,42 +56,42 @@ static void local_reader_close(struct reader *self)
 	free(self);
 }
 
-/* The folder of the file that a thread opened last. Its next file is nearly always there too, and one name away. */
-struct open_folder {
+/* The directory of the file that a thread opened last. Its next file is nearly always there too, and one name away. */
+struct open_dir {
 	int fd;
 	size_t length;
 	char path[];
 };
 
-static void close_folder(void *folder)
+static void close_dir(void *dir)
 {
-	if (folder)
-		close(((struct open_folder *)folder)->fd);
-	free(folder);
+	if (dir)
+		close(((struct open_dir *)dir)->fd);
+	free(dir);
 }
 
-static int folder_of(struct local_source *local, const char *path, size_t length)
+static int dir_of(struct local_source *local, const char *path, size_t length)
 {
-	struct open_folder *folder = pthread_getspecific(local->last_folder);
+	struct open_dir *dir = pthread_getspecific(local->last_dir);
 
-	if (folder && folder->length == length && memcmp(folder->path, path, length) == 0)
-		return folder->fd;
-	close_folder(folder);
-	folder = memory_zeroed(1, sizeof(*folder) + length + 1);
-	folder->length = length;
-	memcpy(folder->path, path, length);
-	folder->fd = openat(local->root, length ? folder->path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (folder->fd < 0)
-		free(TAKE(folder));
-	pthread_setspecific(local->last_folder, folder);
-	return folder ? folder->fd : -1;
+	if (dir && dir->length == length && memcmp(dir->path, path, length) == 0)
+		return dir->fd;
+	close_dir(dir);
+	dir = memory_zeroed(1, sizeof(*dir) + length + 1);
+	dir->length = length;
+	memcpy(dir->path, path, length);
+	dir->fd = openat(local->root, length ? dir->path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (dir->fd < 0)
+		free(TAKE(dir));
+	pthread_setspecific(local->last_dir, dir);
+	return dir ? dir->fd : -1;
 }
 
-int local_folder_of(struct local_source *local, const char *origin, const char **name)
+int local_dir_of(struct local_source *local, const char *origin, const char **name)
 {
-	*name = local->source.lone ? local->path : local->caches_folders ? path_name(origin) : origin;
-	if (local->caches_folders)
-		return folder_of(local, origin, (size_t)(*name - origin));
+	*name = local->source.lone ? local->path : local->caches_dirs ? path_name(origin) : origin;
+	if (local->caches_dirs)
+		return dir_of(local, origin, (size_t)(*name - origin));
 	return local->source.lone ? AT_FDCWD : local->root;
 }
 
@@ -100,18 +100,18 @@ int local_open_file(struct local_source *local, const char *origin)
 	/* O_NONBLOCK: a pipe put in the file's place must not hang the build. */
 	const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
 	const char *name;
-	int folder = local_folder_of(local, origin, &name), fd;
+	int dir = local_dir_of(local, origin, &name), fd;
 
-	if (folder == -1)
+	if (dir == -1)
 		return -1;
 	/* Updating the atime would dirty an inode for each file, but only the file's owner may use O_NOATIME. */
 	if (!local->updates_atime) {
-		fd = openat(folder, name, flags | O_NOATIME);
+		fd = openat(dir, name, flags | O_NOATIME);
 		if (fd >= 0 || errno != EPERM)
 			return fd;
 		local->updates_atime = true;
 	}
-	return openat(folder, name, flags);
+	return openat(dir, name, flags);
 }
 
 static struct reader *local_open(struct source *self, const struct entry *entry, uint64_t offset, uint64_t length,
@@ -154,7 +154,7 @@ static bool local_list(struct source *self, struct listing *into, struct error *
 	struct stat status;
 
 	local->listed_at = time(NULL);
-	local->ignore = (struct sieve){ into, local->context->report, &local->options->include };
+	local->ignore = (struct ignore_filter){ into, local->context->report, &local->options->include };
 	if (!self->lone)
 		return local_walk(local, err);
 	if (stat(local->path, &status) < 0)
@@ -167,19 +167,19 @@ static void local_close(struct source *self)
 {
 	struct local_source *local = (struct local_source *)self;
 
-	if (local->caches_folders) {
-		close_folder(pthread_getspecific(local->last_folder));
-		pthread_key_delete(local->last_folder);
+	if (local->caches_dirs) {
+		close_dir(pthread_getspecific(local->last_dir));
+		pthread_key_delete(local->last_dir);
 	}
 	file_release(&local->root);
-	sieve_release(&local->ignore);
+	ignore_filter_release(&local->ignore);
 	pthread_mutex_destroy(&local->lock);
 	hash_table_release(&local->invalid_stamps);
 	free(local->path);
 	free(local);
 }
 
-/* Such a folder holds only links into the cache's blobs, which lie outside it. */
+/* Such a directory holds only links into the cache's blobs, which lie outside it. */
 static bool is_hub_snapshot(const char *path)
 {
 	AUTO_FREE char *real = realpath(path, NULL);
@@ -218,7 +218,7 @@ struct source *local_source_open(const struct source_options *options, const str
 	if (stat(path, &status) < 0)
 		return refuse(options->from, path, err);
 	if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) {
-		error_set(err, "source %s is a device or a socket, not a folder or a file", options->from);
+		error_set(err, "source %s is a device or a socket, not a directory or a file", options->from);
 		return NULL;
 	}
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -250,8 +250,8 @@ struct source *local_source_open(const struct source_options *options, const str
 		local->follow = true;
 	}
 	local->root = fd;
-	local->caches_folders = !local->source.lone && context->source_count <= CACHING_SOURCES_MAX &&
-				pthread_key_create(&local->last_folder, close_folder) == 0;
+	local->caches_dirs = !local->source.lone && context->source_count <= CACHING_SOURCES_MAX &&
+			     pthread_key_create(&local->last_dir, close_dir) == 0;
 	local->path = TAKE(path);
 	return &local->source;
 }

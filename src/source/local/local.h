@@ -25,23 +25,23 @@ struct local_source {
 	const struct source_context *context;
 	const struct source_options *options;
 	char *path;
-	int root; /* the folder; -1 for a lone file */
+	int root; /* the directory; -1 for a lone file */
 	bool follow, on_share;
 	time_t listed_at;
 	dev_t device;
 	enum ctime_kind ctime_kind; /* of that device */
-	bool caches_folders;
-	pthread_key_t last_folder;
+	bool caches_dirs;
+	pthread_key_t last_dir;
 	atomic_bool updates_atime;
-	struct sieve ignore;
+	struct ignore_filter ignore;
 	atomic_bool has_invalid_stamps;
 	pthread_mutex_t lock;             /* guards invalid_stamps */
 	struct hash_table invalid_stamps; /* of files that were open for writing when they were read */
 };
 
 /* local.c */
-/* The folder in which *name finds this entry, or -1. It stays open until the thread's next call. */
-int local_folder_of(struct local_source *local, const char *origin, const char **name);
+/* The directory in which *name finds this entry, or -1. It stays open until the thread's next call. */
+int local_dir_of(struct local_source *local, const char *origin, const char **name);
 int local_open_file(struct local_source *local, const char *origin);
 
 /* version.c */

@@ -1,4 +1,4 @@
-/* Lists a local folder. Folders are read in parallel, and so are the names of one large folder. */
+/* Lists a local directory. Directories are read in parallel, and so are the names of one large directory. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -17,7 +17,7 @@
 #define BATCH_BYTES (64 * KiB)
 #define SHARE_BATCH_BYTES KiB
 
-/* A file or folder that is known by its inode, whatever its name. */
+/* A file or directory that is known by its inode, whatever its name. */
 struct known_file {
 	dev_t device;
 	ino_t inode;
@@ -39,9 +39,9 @@ struct walk {
 	char *real_top; /* as real_path() gives it; NULL unless symlinks are followed */
 };
 
-/* A name in an open folder. */
+/* A name in an open directory. */
 struct place {
-	int folder;
+	int dir;
 	const char *name;
 	struct stat status;
 	bool is_link;                       /* even if it was followed */
@@ -64,11 +64,11 @@ static bool cannot_read(const struct local_source *local, const char *path, stru
 }
 
 /* The object itself is no link, which could lead to any file. */
-static bool stat_stored(const struct place *place, const char *folder, struct stat *status)
+static bool stat_stored(const struct place *place, const char *dir, struct stat *status)
 {
-	AUTO_FREE char *path = path_join(*place->target == '/' ? "" : folder, place->target);
+	AUTO_FREE char *path = path_join(*place->target == '/' ? "" : dir, place->target);
 
-	return fstatat(place->folder, path, status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status->st_mode);
+	return fstatat(place->dir, path, status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status->st_mode);
 }
 
 /*
@@ -81,23 +81,23 @@ static bool inspect(const struct local_source *local, struct place *place)
 	ssize_t length;
 
 	place->status.st_mode = 0;
-	if (fstatat(place->folder, place->name, &place->status, AT_SYMLINK_NOFOLLOW) < 0)
+	if (fstatat(place->dir, place->name, &place->status, AT_SYMLINK_NOFOLLOW) < 0)
 		return false;
 	place->is_link = S_ISLNK(place->status.st_mode);
 	if (!place->is_link)
 		return true;
-	length = readlinkat(place->folder, place->name, place->target, sizeof(place->target) - 1);
+	length = readlinkat(place->dir, place->name, place->target, sizeof(place->target) - 1);
 	if (length < 0)
 		return false;
 	place->target[length] = '\0';
 
-	AUTO_FREE char *folder = string_copy_n(place->name, (size_t)(path_name(place->name) - place->name));
+	AUTO_FREE char *dir = string_copy_n(place->name, (size_t)(path_name(place->name) - place->name));
 
 	if (local->follow || local->source.lone) {
-		if (fstatat(place->folder, place->name, &behind, 0) < 0)
+		if (fstatat(place->dir, place->name, &behind, 0) < 0)
 			return (errno == ENOENT || errno == ENOTDIR) && annex_is_link(place->target);
 		place->status = behind;
-	} else if (sieve_is_store_link(place->target) && stat_stored(place, folder, &behind)) {
+	} else if (is_annex_or_dvc_link(place->target) && stat_stored(place, dir, &behind)) {
 		place->status = behind;
 	}
 	return true;
@@ -111,17 +111,17 @@ static enum known_kind known_kind_of(const struct walk *walk, const struct stat 
 	return KNOWN_NONE;
 }
 
-static bool enter_folder(const struct walk *walk, const struct traversal_folder *parent, struct traversal_folder folder,
-			 struct traversal_batch *batch, struct error *err)
+static bool enter_dir(const struct walk *walk, const struct traversal_dir *parent, struct traversal_dir dir,
+		      struct traversal_batch *batch, struct error *err)
 {
-	for (const struct traversal_folder *above = parent; above; above = above->parent) {
-		if (above->identity == folder.identity) {
-			error_set(err, "%s in %s leads back to a folder above it, in an endless loop", folder.origin,
+	for (const struct traversal_dir *above = parent; above; above = above->parent) {
+		if (above->identity == dir.identity) {
+			error_set(err, "%s in %s leads back to a directory above it, in an endless loop", dir.origin,
 				  walk->local->source.uri);
 			return error_hint(err, "remove that symlink, or leave it out with --exclude");
 		}
 	}
-	traversal_enter(batch, folder);
+	traversal_enter(batch, dir);
 	return true;
 }
 
@@ -129,7 +129,7 @@ static bool enter_folder(const struct walk *walk, const struct traversal_folder 
 static bool is_readable(const struct walk *walk, const struct place *place)
 {
 	return !walk->user || place->status.st_mode & (place->status.st_uid == walk->user ? S_IRUSR : S_IROTH) ||
-	       faccessat(place->folder, place->name, R_OK, AT_EACCESS) == 0;
+	       faccessat(place->dir, place->name, R_OK, AT_EACCESS) == 0;
 }
 
 /* Fails, unless the name would be left out anyway. */
@@ -143,9 +143,10 @@ static bool cannot_inspect(const struct walk *walk, const struct place *place, c
 		err->errnum = 0;
 		error_hint(err, "it is a symlink that leads nowhere; --exclude leaves it out");
 	}
-	/* What --include drops as a file could be a folder of files that it takes. */
+	/* What --include drops as a file could be a directory of files that it takes. */
 	return !traversal_wants(batch, path, false) &&
-	       (dangles || err->errnum == ENOENT || sieve_judge(&walk->local->ignore, path, true) != SIEVE_TAKEN);
+	       (dangles || err->errnum == ENOENT ||
+		ignore_filter_decide(&walk->local->ignore, path, true) != VERDICT_TAKEN);
 }
 
 static bool refuse_output(const struct walk *walk, const char *path, struct error *err)
@@ -180,29 +181,29 @@ static bool look_up(void *context, const char *path, const char *rest, struct pa
 	info->is_directory = length < 0;
 	info->target = length < 0 ? NULL : string_copy_n(target, (size_t)length);
 	lookup->met_secret |=
-		sieve_is_secret(&lookup->walk->local->ignore, lookup->walk->real_top, path, info->is_directory);
+		ignore_filter_is_secret(&lookup->walk->local->ignore, lookup->walk->real_top, path, info->is_directory);
 	return true;
 }
 
 /* Whether following symlinks has led to, or through, a well-known secret that is left out under its own name. */
-static bool reaches_secret(const struct walk *walk, const char *real_folder, const struct place *place)
+static bool reaches_secret(const struct walk *walk, const char *real_dir, const struct place *place)
 {
-	const struct sieve *ignore = &walk->local->ignore;
+	const struct ignore_filter *ignore = &walk->local->ignore;
 	struct lookup lookup = { walk };
 	const struct resolver resolver = { look_up, &lookup, .in_root = true };
 	struct error ignored;
 
-	/* A secret folder is listed only if it was taken back, with all that it holds. */
-	if (!real_folder || sieve_is_secret(ignore, walk->real_top, real_folder, true))
+	/* A secret directory is listed only if it was taken back, with all that it holds. */
+	if (!real_dir || ignore_filter_is_secret(ignore, walk->real_top, real_dir, true))
 		return false;
-	AUTO_FREE char *real = place->is_link ? resolve_path(&resolver, real_folder, place->name, &ignored)
-					      : path_join(real_folder, place->name);
+	AUTO_FREE char *real = place->is_link ? resolve_path(&resolver, real_dir, place->name, &ignored)
+					      : path_join(real_dir, place->name);
 
 	return lookup.met_secret ||
-	       (real && sieve_is_secret(ignore, walk->real_top, real, S_ISDIR(place->status.st_mode)));
+	       (real && ignore_filter_is_secret(ignore, walk->real_top, real, S_ISDIR(place->status.st_mode)));
 }
 
-static bool visit_name(const struct walk *walk, const struct traversal_folder *folder, int fd, const char *real_folder,
+static bool visit_name(const struct walk *walk, const struct traversal_dir *dir, int fd, const char *real_dir,
 		       const char *path, struct traversal_batch *batch, struct error *err)
 {
 	struct entry entry = { .origin = path, .type = ENTRY_SYMLINK };
@@ -210,7 +211,7 @@ static bool visit_name(const struct walk *walk, const struct traversal_folder *f
 	const struct stat *status = &place.status;
 	enum known_kind known;
 
-	place.folder = fd;
+	place.dir = fd;
 	place.name = path_name(path);
 	if (!inspect(walk->local, &place))
 		return cannot_inspect(walk, &place, path, batch, err);
@@ -219,18 +220,17 @@ static bool visit_name(const struct walk *walk, const struct traversal_folder *f
 	known = known_kind_of(walk, status);
 	if (known == KNOWN_OCCUPIED)
 		return refuse_output(walk, path, err);
-	bool secret = known == KNOWN_CREDENTIALS || reaches_secret(walk, real_folder, &place);
+	bool secret = known == KNOWN_CREDENTIALS || reaches_secret(walk, real_dir, &place);
 
-	if (known == KNOWN_OWN || (secret && !sieve_takes_back(&walk->local->ignore, path))) {
-		traversal_leave_out(batch, path, known == KNOWN_OWN ? SIEVE_OWN : SIEVE_SECRET);
+	if (known == KNOWN_OWN || (secret && !ignore_filter_takes_back(&walk->local->ignore, path))) {
+		traversal_leave_out(batch, path, known == KNOWN_OWN ? VERDICT_OWN : VERDICT_SECRET);
 		return true;
 	}
 	if (S_ISDIR(status->st_mode))
-		return enter_folder(walk, folder,
-				    (struct traversal_folder){ .origin = path, .identity = identity_of(status) }, batch,
-				    err);
+		return enter_dir(walk, dir, (struct traversal_dir){ .origin = path, .identity = identity_of(status) },
+				 batch, err);
 	if (!S_ISREG(status->st_mode) && !S_ISLNK(status->st_mode)) {
-		traversal_leave_out(batch, path, SIEVE_SPECIAL);
+		traversal_leave_out(batch, path, VERDICT_SPECIAL);
 		return true;
 	}
 	if (S_ISLNK(status->st_mode))
@@ -252,7 +252,7 @@ static int compare_names(const void *a, const void *b)
  * Each name ends with a NUL, and an empty one ends the list. In order, they leave little to do for the sort of the
  * whole listing, which nothing else overlaps.
  */
-static bool visit_names(const struct walk *walk, const struct traversal_folder *folder, int fd, const char *names,
+static bool visit_names(const struct walk *walk, const struct traversal_dir *dir, int fd, const char *names,
 			struct traversal_batch *batch, struct error *err)
 {
 	SCOPED(buffer) path = { 0 };
@@ -260,7 +260,7 @@ static bool visit_names(const struct walk *walk, const struct traversal_folder *
 		const char **items;
 		size_t count, capacity;
 	} sorted = { 0 };
-	AUTO_FREE char *real_folder = walk->real_top ? real_path(walk->local, folder->origin) : NULL;
+	AUTO_FREE char *real_dir = walk->real_top ? real_path(walk->local, dir->origin) : NULL;
 	size_t base;
 	bool ok = true;
 
@@ -268,12 +268,12 @@ static bool visit_names(const struct walk *walk, const struct traversal_folder *
 		LIST_PUSH(&sorted, names);
 	if (sorted.count)
 		qsort(sorted.items, sorted.count, sizeof(*sorted.items), compare_names);
-	buffer_format(&path, "%s%s", folder->origin, *folder->origin ? "/" : "");
+	buffer_format(&path, "%s%s", dir->origin, *dir->origin ? "/" : "");
 	base = path.size;
 	for (size_t i = 0; ok && i < sorted.count; i++) {
 		buffer_truncate(&path, base);
 		buffer_add_string(&path, sorted.items[i]);
-		ok = cancel_check(err) && visit_name(walk, folder, fd, real_folder, path.data, batch, err);
+		ok = cancel_check(err) && visit_name(walk, dir, fd, real_dir, path.data, batch, err);
 	}
 	free(sorted.items);
 	return ok;
@@ -284,30 +284,30 @@ static bool is_special(unsigned char type)
 	return type == DT_SOCK || type == DT_FIFO || type == DT_CHR || type == DT_BLK;
 }
 
-/* NULL at the end, when errno is 0 unless the folder could not be read. */
-static const struct dirent *next_name(DIR *folder)
+/* NULL at the end, when errno is 0 unless the directory could not be read. */
+static const struct dirent *next_name(DIR *dir)
 {
 	const struct dirent *item;
 
 	do {
 		errno = 0;
-		item = readdir(folder);
+		item = readdir(dir);
 	} while (item && (strcmp(item->d_name, ".") == 0 || strcmp(item->d_name, "..") == 0));
 	return item;
 }
 
-static DIR *open_folder(const struct local_source *local, const char *origin)
+static DIR *open_dir(const struct local_source *local, const char *origin)
 {
 	int fd = openat(local->root, *origin ? origin : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
 
-	if (!folder)
+	if (!dir)
 		file_release(&fd);
-	return folder;
+	return dir;
 }
 
-static bool read_folder(const struct walk *walk, const struct traversal_folder *folder, DIR *stream,
-			struct traversal_batch *batch, struct error *err)
+static bool read_dir(const struct walk *walk, const struct traversal_dir *dir, DIR *stream,
+		     struct traversal_batch *batch, struct error *err)
 {
 	SCOPED(buffer) names = { 0 };
 	const struct dirent *item;
@@ -320,50 +320,47 @@ static bool read_folder(const struct walk *walk, const struct traversal_folder *
 			traversal_defer(batch, buffer_take(&names));
 	}
 	if (errno)
-		return cannot_read(walk->local, folder->origin, err);
-	if (empty && *folder->origin)
-		traversal_add(batch, &(struct entry){ .origin = folder->origin, .type = ENTRY_FOLDER });
-	return visit_names(walk, folder, dirfd(stream), buffer_text(&names), batch, err);
+		return cannot_read(walk->local, dir->origin, err);
+	if (empty && *dir->origin)
+		traversal_add(batch, &(struct entry){ .origin = dir->origin, .type = ENTRY_DIR });
+	return visit_names(walk, dir, dirfd(stream), buffer_text(&names), batch, err);
 }
 
-static bool list_folder(void *context, const struct traversal_folder *folder, const char *names,
-			struct traversal_batch *batch, struct error *err)
+static bool list_dir(void *context, const struct traversal_dir *dir, const char *names, struct traversal_batch *batch,
+		     struct error *err)
 {
 	const struct walk *walk = context;
-	DIR *stream = open_folder(walk->local, folder->origin);
+	DIR *stream = open_dir(walk->local, dir->origin);
 	bool ok;
 
 	if (!stream)
-		return cannot_read(walk->local, folder->origin, err);
-	ok = names ? visit_names(walk, folder, dirfd(stream), names, batch, err)
-		   : read_folder(walk, folder, stream, batch, err);
+		return cannot_read(walk->local, dir->origin, err);
+	ok = names ? visit_names(walk, dir, dirfd(stream), names, batch, err) : read_dir(walk, dir, stream, batch, err);
 	closedir(stream);
 	return ok;
 }
 
-/* A mounted share answers a stat from its cache, but asks the server when a folder is opened. */
-static bool stamp_folder(void *context, const struct traversal_folder *folder, struct folder_stamp *stamp,
-			 struct error *err)
+/* A mounted share answers a stat from its cache, but asks the server when a directory is opened. */
+static bool stamp_dir(void *context, const struct traversal_dir *dir, struct dir_stamp *stamp, struct error *err)
 {
 	const struct local_source *local = ((const struct walk *)context)->local;
-	AUTO_FD int fd =
-		openat(local->root, *folder->origin ? folder->origin : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FD int fd = openat(local->root, *dir->origin ? dir->origin : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
-		return cannot_read(local, folder->origin, err);
-	*stamp = (struct folder_stamp){ local_stamp(&status), status.st_ctim };
+		return cannot_read(local, dir->origin, err);
+	*stamp = (struct dir_stamp){ local_stamp(&status), status.st_ctim };
 	return true;
 }
 
 static bool load_ignore_rules(struct local_source *local, struct error *err)
 {
-	AUTO_FD int fd = openat(local->root, SIEVE_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	AUTO_FD int fd = openat(local->root, IGNORE_FILE, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
-		return errno == ENOENT || cannot_read(local, SIEVE_FILE, err);
-	return sieve_load(&local->ignore, reader_of_file(fd, 0, (uint64_t)status.st_size), err);
+		return errno == ENOENT || cannot_read(local, IGNORE_FILE, err);
+	return ignore_filter_load(&local->ignore, reader_of_file(fd, 0, (uint64_t)status.st_size), err);
 }
 
 static void add_known(struct walk *walk, const struct strings *paths, enum known_kind kind)
@@ -377,7 +374,7 @@ static void add_known(struct walk *walk, const struct strings *paths, enum known
 
 bool local_walk(struct local_source *local, struct error *err)
 {
-	static const struct traversal_ops ops = { stamp_folder, list_folder };
+	static const struct traversal_ops ops = { stamp_dir, list_dir };
 	const struct source_context *context = local->context;
 	struct walk walk = { .local = local, .user = geteuid() };
 	const struct traversal_options options = { &ops, &walk, &local->source, &local->ignore,
@@ -395,7 +392,7 @@ bool local_walk(struct local_source *local, struct error *err)
 	add_known(&walk, &context->own_paths, KNOWN_OWN);
 	add_known(&walk, &credentials, KNOWN_CREDENTIALS);
 	ok = load_ignore_rules(local, err) &&
-	     traverse_tree(&options, (struct traversal_folder){ .origin = "", .identity = identity_of(&status) }, err);
+	     traverse_tree(&options, (struct traversal_dir){ .origin = "", .identity = identity_of(&status) }, err);
 	free(walk.known.items);
 	free(walk.real_top);
 	return ok;
@@ -404,17 +401,17 @@ bool local_walk(struct local_source *local, struct error *err)
 /* What would be left out, as the build's own temporary files are, does not count. */
 static bool is_still_empty(struct local_source *local, const char *origin)
 {
-	DIR *folder = open_folder(local, origin);
-	bool empty = folder != NULL;
+	DIR *dir = open_dir(local, origin);
+	bool empty = dir != NULL;
 
-	for (const struct dirent *item; empty && (item = next_name(folder));) {
+	for (const struct dirent *item; empty && (item = next_name(dir));) {
 		AUTO_FREE char *path = path_join(origin, item->d_name);
 
 		empty = is_special(item->d_type) || text_after(item->d_name, DRAFT_PREFIX) ||
-			sieve_judge(&local->ignore, path, item->d_type == DT_DIR) != SIEVE_TAKEN;
+			ignore_filter_decide(&local->ignore, path, item->d_type == DT_DIR) != VERDICT_TAKEN;
 	}
-	if (folder)
-		closedir(folder);
+	if (dir)
+		closedir(dir);
 	return empty;
 }
 
@@ -425,10 +422,10 @@ static bool check_entry(const struct entry *entry, struct error *err)
 	const struct stat *status = &place.status;
 	bool same;
 
-	place.folder = local_folder_of(local, entry->origin, &place.name);
-	if (place.folder == -1 || !inspect(local, &place))
+	place.dir = local_dir_of(local, entry->origin, &place.name);
+	if (place.dir == -1 || !inspect(local, &place))
 		return errno == ENOENT || errno == ENOTDIR ? source_changed(err) : error_errno(err, "stat");
-	if (entry->type == ENTRY_FOLDER)
+	if (entry->type == ENTRY_DIR)
 		same = S_ISDIR(status->st_mode) && is_still_empty(local, entry->origin);
 	else if (entry->type == ENTRY_SYMLINK)
 		same = S_ISLNK(status->st_mode) && strcmp(place.target, entry->target) == 0;

@@ -7,11 +7,11 @@
 #include "databake/tree/path.h"
 #include "nfs.h"
 
-/* A lookup takes a request or more, in which a listing shows about this many bytes of a folder. */
-#define FOLDER_BYTES_PER_LOOKUP KiB
+/* A lookup takes a request or more, in which a listing shows about this many bytes of a directory. */
+#define DIR_BYTES_PER_LOOKUP KiB
 #define RUN_MIN 8
 
-/* Neighbours in one folder. Those that its listing shows unchanged are set to NULL. */
+/* Neighbours in one directory. Those that its listing shows unchanged are set to NULL. */
 struct run {
 	struct entry **entries;
 	size_t count;
@@ -31,16 +31,16 @@ static bool check_link(const struct entry *entry, const struct linked_file *link
 }
 
 /* What would be left out does not count. */
-static bool check_empty(const struct entry *entry, const struct linked_file *folder, struct error *err)
+static bool check_empty(const struct entry *entry, const struct linked_file *dir, struct error *err)
 {
-	AUTO(nfsdir) *names = share_list(folder->share, folder->path, err);
+	AUTO(nfsdir) *names = share_list(dir->share, dir->path, err);
 	struct nfs_status status;
 
 	for (const char *name; names && (name = nfsdir_next(names, &status));) {
 		AUTO_FREE char *origin = path_join(entry->origin, name);
 
-		if (!S_ISFIFO(status.mode) && sieve_judge(&((struct nfs_source *)entry->source)->ignore, origin,
-							  S_ISDIR(status.mode)) == SIEVE_TAKEN)
+		if (!S_ISFIFO(status.mode) && ignore_filter_decide(&((struct nfs_source *)entry->source)->ignore,
+								   origin, S_ISDIR(status.mode)) == VERDICT_TAKEN)
 			return source_changed(err);
 	}
 	return names != NULL;
@@ -56,12 +56,12 @@ static bool check_entry(const struct entry *entry, struct error *err)
 		return (err->errnum == ENOENT || err->errnum == ENOTDIR) && source_changed(err);
 	if (entry->type == ENTRY_SYMLINK && S_ISLNK(status.mode))
 		return check_link(entry, &file, status.size, err);
-	if (entry->type == ENTRY_FOLDER && S_ISDIR(status.mode))
+	if (entry->type == ENTRY_DIR && S_ISDIR(status.mode))
 		return check_empty(entry, &file, err);
 	return (entry->type == ENTRY_FILE && is_same_file(entry, &status)) || source_changed(err);
 }
 
-static size_t folder_length(const struct entry *entry)
+static size_t dir_length(const struct entry *entry)
 {
 	return (size_t)(path_name(entry->origin) - entry->origin);
 }
@@ -76,7 +76,7 @@ static bool check_run(void *context, size_t index, struct error *err)
 {
 	const struct run run = ((const struct run *)context)[index];
 	const struct nfs_source *source = (const struct nfs_source *)run.entries[0]->source;
-	AUTO_FREE char *origin = string_copy_n(run.entries[0]->origin, MAX(folder_length(run.entries[0]), 1) - 1);
+	AUTO_FREE char *origin = string_copy_n(run.entries[0]->origin, MAX(dir_length(run.entries[0]), 1) - 1);
 	AUTO_FREE char *path = path_join(source->root, origin);
 	AUTO_FREE bool *same = memory_zeroed(run.count, sizeof(*same));
 	AUTO(nfsdir) *names = NULL;
@@ -84,7 +84,7 @@ static bool check_run(void *context, size_t index, struct error *err)
 
 	if (!share_stat(source->share, path, &status, err))
 		return err->errnum != 0;
-	if (status.size > run.count * FOLDER_BYTES_PER_LOOKUP)
+	if (status.size > run.count * DIR_BYTES_PER_LOOKUP)
 		return true;
 	if (!(names = share_list(source->share, path, err)))
 		return err->errnum != 0;
@@ -103,8 +103,8 @@ static bool check_run(void *context, size_t index, struct error *err)
 
 static bool are_neighbours(const struct entry *a, const struct entry *b)
 {
-	return !a->linked && !b->linked && folder_length(a) == folder_length(b) &&
-	       memcmp(a->origin, b->origin, folder_length(a)) == 0;
+	return !a->linked && !b->linked && dir_length(a) == dir_length(b) &&
+	       memcmp(a->origin, b->origin, dir_length(a)) == 0;
 }
 
 bool nfs_source_check_unchanged(struct source *self, struct entry *const *entries, size_t count, struct error *err)

@@ -28,7 +28,7 @@
 /* The numbers that both versions of the protocol give to types. */
 enum {
 	TYPE_FILE = 1,
-	TYPE_FOLDER = 2,
+	TYPE_DIR = 2,
 	TYPE_LINK = 5,
 };
 
@@ -158,7 +158,8 @@ static bool finish(struct connection *connection, int started, struct error *err
 	call->done = true;
 	if (!answered || call->result >= 0)
 		return answered;
-	/* libnfs tells only in words of a high port that RPC has turned away and, in release 6, of an unreadable file.
+	/*
+	 * libnfs tells only in words of a high port that RPC has turned away and, in release 6, of an unreadable file.
 	 */
 	bool denied = strstr(call->problem, "not accepted by the server") || strstr(call->problem, "ACCESS denied");
 
@@ -324,35 +325,35 @@ bool connection_read(struct connection *connection, const char *path, struct nfs
 struct nfsdir *connection_list(struct connection *connection, const char *path, struct error *err)
 {
 	AUTO_FREE char *absolute = string_format("/%s", path);
-	struct nfsdir *folder = NULL;
-	struct call *call = expect(connection, REPLY_HANDLE, &folder, 0);
+	struct nfsdir *dir = NULL;
+	struct call *call = expect(connection, REPLY_HANDLE, &dir, 0);
 
 	finish_lookup(connection, path, nfs_opendir_async(connection->nfs, absolute, answer, call), err);
-	return folder;
+	return dir;
 }
 
-const char *nfsdir_next(struct nfsdir *folder, struct nfs_status *status)
+const char *nfsdir_next(struct nfsdir *dir, struct nfs_status *status)
 {
 	const struct nfsdirent *item;
 
 	do
-		item = nfs_readdir(NULL, folder);
+		item = nfs_readdir(NULL, dir);
 	while (item && (strcmp(item->name, ".") == 0 || strcmp(item->name, "..") == 0));
 	if (!item)
 		return NULL;
 
-	uint32_t type = item->type == TYPE_FILE     ? S_IFREG
-			: item->type == TYPE_FOLDER ? S_IFDIR
-			: item->type == TYPE_LINK   ? S_IFLNK
-			: item->type                ? S_IFIFO
-						    : 0;
+	uint32_t type = item->type == TYPE_FILE   ? S_IFREG
+			: item->type == TYPE_DIR  ? S_IFDIR
+			: item->type == TYPE_LINK ? S_IFLNK
+			: item->type              ? S_IFIFO
+						  : 0;
 
 	*status = status_of(type | (item->mode & ~S_IFMT), item->size,
 			    (uint64_t[]){ item->mtime.tv_sec, item->mtime_nsec, item->ctime.tv_sec, item->ctime_nsec });
 	return item->name;
 }
 
-void nfsdir_close(struct nfsdir *folder)
+void nfsdir_close(struct nfsdir *dir)
 {
-	nfs_closedir(NULL, folder);
+	nfs_closedir(NULL, dir);
 }

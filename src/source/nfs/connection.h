@@ -47,10 +47,10 @@ struct nfs_piece {
 /* Leaves no file open, so that any connection can read the next piece, however much later. */
 bool connection_read(struct connection *connection, const char *path, struct nfs_piece *piece, struct error *err);
 
-/* The names in a folder. It does not depend on the connection that listed it. */
+/* The names in a directory. It does not depend on the connection that listed it. */
 struct nfsdir;
 struct nfsdir *connection_list(struct connection *connection, const char *path, struct error *err);
-/* The next name, never "." or "..", or NULL. It lasts as long as the folder. */
-const char *nfsdir_next(struct nfsdir *folder, struct nfs_status *status);
-void nfsdir_close(struct nfsdir *folder);
+/* The next name, never "." or "..", or NULL. It lasts as long as the directory. */
+const char *nfsdir_next(struct nfsdir *dir, struct nfs_status *status);
+void nfsdir_close(struct nfsdir *dir);
 DEFINE_AUTO(nfsdir, nfsdir_close)

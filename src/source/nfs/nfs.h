@@ -25,7 +25,7 @@ struct nfs_source {
 	struct share *export; /* the whole export, once a git-annex link has needed it */
 	char *root;           /* the URL's path from the share's top, with symlinks resolved */
 	time_t listed_at;
-	struct sieve ignore;
+	struct ignore_filter ignore;
 	struct arena arena;
 };
 

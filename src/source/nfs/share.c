@@ -26,7 +26,7 @@ static bool is_denial(const struct error *err)
 	return err->errnum == EACCES || err->errnum == EPERM;
 }
 
-static struct connection *mount_folder(struct nfs_mount *mount, unsigned depth, struct error *err)
+static struct connection *mount_dir(struct nfs_mount *mount, unsigned depth, struct error *err)
 {
 	const char *path = mount->url->path, *rest = path_strip(path, depth);
 	size_t length = !depth ? 0 : rest ? (size_t)(rest - path - 1) : strlen(path);
@@ -58,7 +58,7 @@ static struct connection *mount_despite_breaks(struct nfs_mount *mount, unsigned
 	double began = clock_seconds();
 
 	for (unsigned tries = 1;; tries++) {
-		struct connection *connection = mount_folder(mount, depth, err);
+		struct connection *connection = mount_dir(mount, depth, err);
 
 		if (connection || err->kind != ERROR_TRANSIENT || tries == MOUNT_TRIES ||
 		    clock_seconds() - began > mount->stall_seconds)
@@ -110,7 +110,7 @@ static void explain_mount(struct error *err)
 		err->kind = ERROR_FAILED;
 }
 
-/* How many parts of the path are folders, or 0 when a link among them may lead anywhere. */
+/* How many parts of the path are directories, or 0 when a link among them may lead anywhere. */
 static unsigned plain_depth(struct connection *connection, const char *path)
 {
 	AUTO_FREE char *start = string_copy(path);
@@ -296,9 +296,9 @@ bool share_read(struct share *share, const char *path, struct nfs_piece *piece, 
 struct nfsdir *share_list(struct share *share, const char *path, struct error *err)
 {
 	SCOPED(operation) operation = { .share = share };
-	struct nfsdir *folder = NULL;
+	struct nfsdir *dir = NULL;
 
-	while (!folder && attempt(&operation, err))
-		folder = connection_list(operation.connection, path, err);
-	return folder;
+	while (!dir && attempt(&operation, err))
+		dir = connection_list(operation.connection, path, err);
+	return dir;
 }

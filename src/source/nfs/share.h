@@ -12,7 +12,7 @@
 struct share;
 
 /*
- * Finds the export that holds the URL's path, and mounts one folder on that path, which is called the top. That is
+ * Finds the export that holds the URL's path, and mounts one directory on that path, which is called the top. That is
  * usually the deepest one, but with `widest` it is the highest that the server allows. The URL and the context must
  * outlive the share.
  */

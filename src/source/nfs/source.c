@@ -102,7 +102,7 @@ static bool list(struct source *self, struct listing *into, struct error *err)
 	struct nfs_source *source = (struct nfs_source *)self;
 
 	source->listed_at = time(NULL);
-	source->ignore = (struct sieve){ into, source->context->report, &source->options->include };
+	source->ignore = (struct ignore_filter){ into, source->context->report, &source->options->include };
 	/* Links may lead anywhere in the export, so following them needs all of it. */
 	source->share = share_open(&source->url, source->context, source->options->follow_symlinks, err);
 	return (source->share && nfs_source_walk(source, err)) || error_wrap(err, "%s", self->uri);
@@ -116,7 +116,7 @@ static void close_source(struct source *self)
 		share_close(source->share);
 	if (source->export)
 		share_close(source->export);
-	sieve_release(&source->ignore);
+	ignore_filter_release(&source->ignore);
 	share_url_release(&source->url);
 	arena_release(&source->arena);
 	free(source->root);

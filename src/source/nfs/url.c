@@ -84,8 +84,8 @@ bool share_url_parse(struct share_url *url, const char *text, struct error *err)
 	if (parse(url, text, err))
 		return true;
 	err->kind = ERROR_USAGE;
-	return error_hint(
-		err, "write it as nfs://HOST/EXPORT/FOLDER, or with options as nfs://HOST/EXPORT?version=4&uid=1000");
+	return error_hint(err,
+			  "write it as nfs://HOST/EXPORT/DIR, or with options as nfs://HOST/EXPORT?version=4&uid=1000");
 }
 
 void share_url_release(struct share_url *url)

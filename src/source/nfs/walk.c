@@ -16,7 +16,7 @@
 /* A ctime further ahead shows that the clocks disagree, and is not waited for. */
 #define SKEW_SECONDS 3
 
-/* A file, folder or link: where it is on a share, and what it is called in the source. */
+/* A file, directory or link: where it is on a share, and what it is called in the source. */
 struct item {
 	struct share *share;
 	const char *path, *origin;
@@ -62,19 +62,19 @@ static bool look_up(void *context, const char *path, const char *rest, struct pa
 		return false;
 	info->is_directory = S_ISDIR(status.mode);
 	if (lookup->source)
-		lookup->met_secret |=
-			sieve_is_secret(&lookup->source->ignore, lookup->source->root, path, info->is_directory);
+		lookup->met_secret |= ignore_filter_is_secret(&lookup->source->ignore, lookup->source->root, path,
+							      info->is_directory);
 	if (S_ISLNK(status.mode))
 		info->target = share_read_link(lookup->share, path, status.size, err);
 	return info->target || !S_ISLNK(status.mode);
 }
 
-/* Returns the path that `name` in `folder` leads to, and gives its status. */
-static char *resolve(struct lookup *lookup, const char *folder, const char *name, struct nfs_status *status,
+/* Returns the path that `name` in `dir` leads to, and gives its status. */
+static char *resolve(struct lookup *lookup, const char *dir, const char *name, struct nfs_status *status,
 		     struct error *err)
 {
 	const struct resolver resolver = { look_up, lookup, share_top(lookup->share) };
-	AUTO_FREE char *path = resolve_path(&resolver, folder, name, err);
+	AUTO_FREE char *path = resolve_path(&resolver, dir, name, err);
 
 	return path && share_stat(lookup->share, path, status, err) ? TAKE(path) : NULL;
 }
@@ -134,7 +134,7 @@ static struct share *open_export(struct walk *walk, struct error *err)
 	return export;
 }
 
-/* The store may lie above the folder that is mounted. Sets *found, unless the content is absent or out of reach. */
+/* The store may lie above the directory that is mounted. Sets *found, unless the content is absent or out of reach. */
 static bool add_stored(struct walk *walk, struct item link, const char *target, struct traversal_batch *batch,
 		       bool *found, struct error *err)
 {
@@ -145,8 +145,8 @@ static bool add_stored(struct walk *walk, struct item link, const char *target, 
 
 	const char *below = share_top(link.share) + strlen(share_top(export));
 	AUTO_FREE char *name = path_join(below + (*below == '/'), link.path);
-	AUTO_FREE char *folder = string_copy_n(name, (size_t)MAX(path_name(name) - name - 1, 0));
-	AUTO_FREE char *path = resolve(&(struct lookup){ .share = export }, folder, path_name(name), &link.status, err);
+	AUTO_FREE char *dir = string_copy_n(name, (size_t)MAX(path_name(name) - name - 1, 0));
+	AUTO_FREE char *path = resolve(&(struct lookup){ .share = export }, dir, path_name(name), &link.status, err);
 
 	if (!path && !err->errnum)
 		return err->kind == ERROR_FAILED;
@@ -170,7 +170,7 @@ static bool add_link(struct walk *walk, const struct item *item, struct traversa
 	AUTO_FREE char *target = share_read_link(item->share, item->path, item->status.size, err);
 	bool stored = false;
 
-	if (!target || (sieve_is_store_link(target) && !add_stored(walk, *item, target, batch, &stored, err)))
+	if (!target || (is_annex_or_dvc_link(target) && !add_stored(walk, *item, target, batch, &stored, err)))
 		return error_wrap(err, "read %s", item->origin);
 	if (!stored) {
 		struct entry entry = entry_of(walk, item, ENTRY_SYMLINK);
@@ -181,23 +181,23 @@ static bool add_link(struct walk *walk, const struct item *item, struct traversa
 	return true;
 }
 
-static struct traversal_folder folder_of(struct walk *walk, struct item item)
+static struct traversal_dir dir_of(struct walk *walk, struct item item)
 {
 	item.path = keep_text(walk, item.path);
 	item.origin = keep_text(walk, item.origin);
-	return (struct traversal_folder){ .origin = item.origin,
-					  .identity = hash64(item.path, strlen(item.path)),
-					  .detail = keep(walk, &item, sizeof(item)) };
+	return (struct traversal_dir){ .origin = item.origin,
+				       .identity = hash64(item.path, strlen(item.path)),
+				       .detail = keep(walk, &item, sizeof(item)) };
 }
 
-static bool add_item(struct walk *walk, const struct item *folder, struct item item, struct traversal_batch *batch,
+static bool add_item(struct walk *walk, const struct item *dir, struct item item, struct traversal_batch *batch,
 		     struct error *err)
 {
 	if (!traversal_wants(batch, item.origin, S_ISDIR(item.status.mode)))
 		return true;
-	/* A secret folder is listed only if it was taken back, with all that it holds. */
-	if (item.secret && !folder->secret && !sieve_takes_back(&walk->source->ignore, item.origin)) {
-		traversal_leave_out(batch, item.origin, SIEVE_SECRET);
+	/* A secret directory is listed only if it was taken back, with all that it holds. */
+	if (item.secret && !dir->secret && !ignore_filter_takes_back(&walk->source->ignore, item.origin)) {
+		traversal_leave_out(batch, item.origin, VERDICT_SECRET);
 		return true;
 	}
 	if (S_ISLNK(item.status.mode))
@@ -207,11 +207,11 @@ static bool add_item(struct walk *walk, const struct item *folder, struct item i
 
 		traversal_add(batch, &entry);
 	} else if (!S_ISDIR(item.status.mode)) {
-		traversal_leave_out(batch, item.origin, SIEVE_SPECIAL);
+		traversal_leave_out(batch, item.origin, VERDICT_SPECIAL);
 	} else if (strlen(item.origin) > PATH_LENGTH_LIMIT) {
 		return error_set(err, "%s: the path is longer than %d bytes", item.origin, PATH_LENGTH_LIMIT);
 	} else {
-		traversal_enter(batch, folder_of(walk, item));
+		traversal_enter(batch, dir_of(walk, item));
 	}
 	return true;
 }
@@ -233,12 +233,12 @@ static bool cannot_follow(struct walk *walk, const struct item *link, struct tra
 	return error_wrap(err, "follow %s", link->origin);
 }
 
-static bool add_target(struct walk *walk, const struct item *folder, const struct item *link,
+static bool add_target(struct walk *walk, const struct item *dir, const struct item *link,
 		       struct traversal_batch *batch, struct error *err)
 {
 	struct item item = *link;
 	struct lookup lookup = { walk->source, item.share };
-	AUTO_FREE char *path = resolve(&lookup, folder->path, path_name(item.path), &item.status, err);
+	AUTO_FREE char *path = resolve(&lookup, dir->path, path_name(item.path), &item.status, err);
 
 	if (!path)
 		return cannot_follow(walk, link, batch, err);
@@ -250,42 +250,41 @@ static bool add_target(struct walk *walk, const struct item *folder, const struc
 	}
 	item.path = path;
 	item.secret = lookup.met_secret;
-	return add_item(walk, folder, item, batch, err);
+	return add_item(walk, dir, item, batch, err);
 }
 
-static bool cannot_list(const struct item *folder, struct error *err)
+static bool cannot_list(const struct item *dir, struct error *err)
 {
-	return error_wrap(err, "list %s", *folder->origin ? folder->origin : "the folder");
+	return error_wrap(err, "list %s", *dir->origin ? dir->origin : "the directory");
 }
 
-static bool stamp_folder(void *context, const struct traversal_folder *listed, struct folder_stamp *stamp,
-			 struct error *err)
+static bool stamp_dir(void *context, const struct traversal_dir *listed, struct dir_stamp *stamp, struct error *err)
 {
-	const struct item *folder = listed->detail;
+	const struct item *dir = listed->detail;
 	struct nfs_status status;
 
 	(void)context;
-	if (!share_stat(folder->share, folder->path, &status, err))
-		return cannot_list(folder, err);
-	*stamp = (struct folder_stamp){ status.stamp, status.changed };
+	if (!share_stat(dir->share, dir->path, &status, err))
+		return cannot_list(dir, err);
+	*stamp = (struct dir_stamp){ status.stamp, status.changed };
 	return true;
 }
 
-static bool list_folder(void *context, const struct traversal_folder *listed, const char *deferred,
-			struct traversal_batch *batch, struct error *err)
+static bool list_dir(void *context, const struct traversal_dir *listed, const char *deferred,
+		     struct traversal_batch *batch, struct error *err)
 {
 	struct walk *walk = context;
-	const struct item *folder = listed->detail;
-	AUTO(nfsdir) *names = share_list(folder->share, folder->path, err);
-	struct item item = { .share = folder->share, .links = folder->links };
+	const struct item *dir = listed->detail;
+	AUTO(nfsdir) *names = share_list(dir->share, dir->path, err);
+	struct item item = { .share = dir->share, .links = dir->links };
 	bool empty = true;
 
 	(void)deferred;
 	if (!names)
-		return cannot_list(folder, err);
+		return cannot_list(dir, err);
 	for (const char *name; (name = nfsdir_next(names, &item.status));) {
-		AUTO_FREE char *path = path_join(folder->path, name);
-		AUTO_FREE char *origin = path_join(folder->origin, name);
+		AUTO_FREE char *path = path_join(dir->path, name);
+		AUTO_FREE char *origin = path_join(dir->origin, name);
 
 		item.path = path;
 		item.origin = origin;
@@ -298,15 +297,15 @@ static bool list_folder(void *context, const struct traversal_folder *listed, co
 
 		bool link = S_ISLNK(item.status.mode);
 
-		item.secret = item.links && sieve_is_secret(&walk->source->ignore, walk->source->root, path,
-							    S_ISDIR(item.status.mode));
+		item.secret = item.links && ignore_filter_is_secret(&walk->source->ignore, walk->source->root, path,
+								    S_ISDIR(item.status.mode));
 		empty = empty && !link && !S_ISREG(item.status.mode) && !S_ISDIR(item.status.mode);
-		if (!cancel_check(err) || !(link && walk->follow ? add_target(walk, folder, &item, batch, err)
-								 : add_item(walk, folder, item, batch, err)))
+		if (!cancel_check(err) || !(link && walk->follow ? add_target(walk, dir, &item, batch, err)
+								 : add_item(walk, dir, item, batch, err)))
 			return false;
 	}
-	if (empty && *folder->origin) {
-		struct entry entry = entry_of(walk, folder, ENTRY_FOLDER);
+	if (empty && *dir->origin) {
+		struct entry entry = entry_of(walk, dir, ENTRY_DIR);
 
 		traversal_add(batch, &entry);
 	}
@@ -317,18 +316,18 @@ static bool load_rules(struct nfs_source *source, struct error *err)
 {
 	struct nfs_status status;
 	AUTO_FREE char *path =
-		resolve(&(struct lookup){ .share = source->share }, source->root, SIEVE_FILE, &status, err);
+		resolve(&(struct lookup){ .share = source->share }, source->root, IGNORE_FILE, &status, err);
 
 	if (!path)
 		return err->kind == ERROR_MISSING;
-	return sieve_load(&source->ignore,
-			  nfs_source_read(&(struct linked_file){ status.stamp, source->share, path }, 0, status.size),
-			  err);
+	return ignore_filter_load(
+		&source->ignore,
+		nfs_source_read(&(struct linked_file){ status.stamp, source->share, path }, 0, status.size), err);
 }
 
 static bool walk_from(struct walk *walk, struct item root, struct error *err)
 {
-	static const struct traversal_ops ops = { stamp_folder, list_folder };
+	static const struct traversal_ops ops = { stamp_dir, list_dir };
 	struct nfs_source *source = walk->source;
 	const struct traversal_options options = { &ops, walk, &source->base, &source->ignore, SHARE_CONNECTIONS };
 
@@ -341,8 +340,8 @@ static bool walk_from(struct walk *walk, struct item root, struct error *err)
 		return listing_add(source->ignore.listing, &entry, err);
 	}
 	if (!S_ISDIR(root.status.mode))
-		return error_set(err, "it is a device or a socket, not a folder or a file");
-	return load_rules(source, err) && traverse_tree(&options, folder_of(walk, root), err);
+		return error_set(err, "it is a device or a socket, not a directory or a file");
+	return load_rules(source, err) && traverse_tree(&options, dir_of(walk, root), err);
 }
 
 bool nfs_source_walk(struct nfs_source *source, struct error *err)

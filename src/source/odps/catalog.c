@@ -12,7 +12,7 @@
 static void partition_release(struct partition *partition)
 {
 	partition_spec_release(&partition->spec);
-	free(partition->folder);
+	free(partition->dir);
 	free(partition->stamp);
 	*partition = (struct partition){ 0 };
 }
@@ -55,8 +55,7 @@ bool table_catalog_parse_table(struct table_catalog *catalog, const struct buffe
 	catalog->is_managed = (!type || !strcasecmp(type, "MANAGED_TABLE")) &&
 			      !json_string_length(json_object_get(schema, "storageHandler"));
 	if (!json_array_size(keys_of(catalog))) {
-		struct partition whole = { .folder = string_copy(""),
-					   .modified = number_in(schema, "lastModifiedTime") };
+		struct partition whole = { .dir = string_copy(""), .modified = number_in(schema, "lastModifiedTime") };
 
 		whole.stamp = string_format("%lld %lld %lld", (long long)whole.modified,
 					    number_in(schema, "lastDDLTime"), number_in(schema, "size"));
@@ -109,7 +108,7 @@ static void end_partition(struct page *page)
 
 	page->malformed |= open->spec.keys.count != json_array_size(keys_of(page->catalog));
 	if (is_wanted(&open->spec, page->wanted)) {
-		open->folder = partition_spec_folder(&open->spec);
+		open->dir = partition_spec_dir(&open->spec);
 		open->stamp = string_format("%lld %lld %lld %lld", (long long)open->modified, (long long)page->altered,
 					    (long long)page->size, (long long)page->created);
 		LIST_PUSH(&page->catalog->partitions, *open);
@@ -190,9 +189,9 @@ static char *leading_filter(const struct table_catalog *catalog, const struct pa
 	return filter.data;
 }
 
-static int compare_folders(const void *a, const void *b)
+static int compare_dirs(const void *a, const void *b)
 {
-	return strcmp(((const struct partition *)a)->folder, ((const struct partition *)b)->folder);
+	return strcmp(((const struct partition *)a)->dir, ((const struct partition *)b)->dir);
 }
 
 static bool resolve_partitions(struct table_catalog *catalog, const struct partition_spec *wanted, struct error *err)
@@ -206,10 +205,10 @@ static bool resolve_partitions(struct table_catalog *catalog, const struct parti
 				  "SHOW PARTITIONS lists them; values are matched whole and by case, and --include "
 				  "takes patterns");
 	}
-	qsort(items, catalog->partitions.count, sizeof(*items), compare_folders);
+	qsort(items, catalog->partitions.count, sizeof(*items), compare_dirs);
 	for (size_t i = 1; i < catalog->partitions.count; i++)
-		if (!compare_folders(&items[i - 1], &items[i]))
-			return error_set(err, "the server lists the partition %s twice", items[i].folder);
+		if (!compare_dirs(&items[i - 1], &items[i]))
+			return error_set(err, "the server lists the partition %s twice", items[i].dir);
 	return true;
 }
 
@@ -259,10 +258,10 @@ bool table_catalog_read(struct table_catalog *catalog, struct service *service, 
 	       (catalog->partitions.count || read_partitions(catalog, service, address, path, err));
 }
 
-const struct partition *table_catalog_find(const struct table_catalog *catalog, const char *folder)
+const struct partition *table_catalog_find(const struct table_catalog *catalog, const char *dir)
 {
-	return bsearch(&(struct partition){ .folder = (char *)folder }, catalog->partitions.items,
-		       catalog->partitions.count, sizeof(struct partition), compare_folders);
+	return bsearch(&(struct partition){ .dir = (char *)dir }, catalog->partitions.items, catalog->partitions.count,
+		       sizeof(struct partition), compare_dirs);
 }
 
 void table_catalog_release(struct table_catalog *catalog)

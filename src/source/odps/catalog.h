@@ -9,7 +9,7 @@
 /* A table without partition keys counts as one partition, with an empty spec. */
 struct partition {
 	struct partition_spec spec;
-	char *folder;
+	char *dir;
 	char *stamp;     /* its times and stored size, which change with its rows */
 	time_t modified; /* 0 when the service does not say */
 };
@@ -23,12 +23,12 @@ struct table_catalog {
 	struct {
 		struct partition *items;
 		size_t count, capacity;
-	} partitions; /* that the URL names, sorted by folder */
+	} partitions; /* that the URL names, sorted by directory */
 };
 /* A view is an error, and so is a URL that names no partition. */
 bool table_catalog_read(struct table_catalog *catalog, struct service *service, const struct table_url *address,
 			struct error *err);
-const struct partition *table_catalog_find(const struct table_catalog *catalog, const char *folder);
+const struct partition *table_catalog_find(const struct table_catalog *catalog, const char *dir);
 void table_catalog_release(struct table_catalog *catalog);
 
 /* The two kinds of reply. *marker is left NULL by the last page; the caller frees it. */

@@ -34,7 +34,7 @@ static bool refuse_name(const json_t *columns, const char *flag, const char *nam
 	return error_hint(err, "its columns are %s", buffer_text(&names));
 }
 
-/* A partition key may be named, and is passed over: the folders hold it in any case. */
+/* A partition key may be named, and is passed over: the directories hold it in any case. */
 static bool pick(json_t *picked, const json_t *schema, const struct strings *lists, const char *flag, struct error *err)
 {
 	const json_t *columns = json_object_get(schema, "columns");

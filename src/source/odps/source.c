@@ -1,4 +1,4 @@
-/* odps://: a MaxCompute table, as schema.json and files of a fixed number of rows in a folder for each partition. */
+/* odps://: a MaxCompute table, as schema.json and files of a fixed number of rows in a directory for each partition. */
 #include <inttypes.h>
 #include <pthread.h>
 #include <string.h>
@@ -21,7 +21,8 @@
 #define START_THREADS 8
 #define SAMPLE_ROWS 1000
 #define SAMPLE_SIZE (4 * MiB)
-/* Times count whole seconds and may be set after the write, so a recent one does not prove that the rows are as before.
+/*
+ * Times count whole seconds and may be set after the write, so a recent one does not prove that the rows are as before.
  */
 #define SETTLE_SECONDS 60
 
@@ -60,10 +61,9 @@ struct odps_source {
 
 static bool name_slice(const struct slice *slice, struct error *err)
 {
-	const char *folder = slice->partition->folder;
+	const char *dir = slice->partition->dir;
 
-	return *folder && err->kind != ERROR_CANCELLED &&
-	       error_wrap(err, "partition %.*s", (int)strlen(folder) - 1, folder);
+	return *dir && err->kind != ERROR_CANCELLED && error_wrap(err, "partition %.*s", (int)strlen(dir) - 1, dir);
 }
 
 static bool begin_slice(void *context, size_t index, struct error *err)
@@ -78,7 +78,7 @@ static bool begin_slice(void *context, size_t index, struct error *err)
 /* The caller frees it. */
 static char *part_name(const struct odps_source *self, const struct partition *partition, uint64_t number)
 {
-	return string_format("%spart-%06" PRIu64 ".%s", partition->folder, number,
+	return string_format("%spart-%06" PRIu64 ".%s", partition->dir, number,
 			     self->rendering.is_csv ? "csv" : "jsonl");
 }
 
@@ -98,13 +98,13 @@ static bool may_pick_parts(const struct strings *patterns)
 
 static bool wants_partition(const struct odps_source *self, const struct partition *partition, struct listing *into)
 {
-	size_t length = strlen(partition->folder);
-	AUTO_FREE char *folder = string_copy_n(partition->folder, length ? length - 1 : 0);
+	size_t length = strlen(partition->dir);
+	AUTO_FREE char *dir = string_copy_n(partition->dir, length ? length - 1 : 0);
 	AUTO_FREE char *first = part_name(self, partition, 0);
 
 	if (!may_pick_parts(&self->options->include) && !may_pick_parts(&self->options->exclude))
 		return listing_wants(into, first, false);
-	return !length || listing_wants(into, folder, true);
+	return !length || listing_wants(into, dir, true);
 }
 
 /* Downloads are rationed, so none is begun for a partition that the filters drop. */
@@ -129,7 +129,7 @@ static bool stamp_slices(struct odps_source *self, struct error *err)
 	if (!table_catalog_read(&after, self->tunnel.service, &self->address, err))
 		return false;
 	for (struct slice *slice = self->slices.items; slice < self->slices.items + self->slices.count; slice++) {
-		const struct partition *was = slice->partition, *now = table_catalog_find(&after, was->folder);
+		const struct partition *was = slice->partition, *now = table_catalog_find(&after, was->dir);
 		bool steady = now && !strcmp(now->stamp, was->stamp) && !strcmp(after.identity, before->identity);
 
 		/* Otherwise the rows may be of either version, and no other shard or lock file may agree with them. */

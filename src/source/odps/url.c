@@ -18,17 +18,17 @@ static void add_escaped(struct buffer *out, const char *text)
 	}
 }
 
-char *partition_spec_folder(const struct partition_spec *spec)
+char *partition_spec_dir(const struct partition_spec *spec)
 {
-	struct buffer folder = { 0 };
+	struct buffer dir = { 0 };
 
 	for (size_t i = 0; i < spec->keys.count; i++) {
-		add_escaped(&folder, spec->keys.items[i]);
-		buffer_add_char(&folder, '=');
-		add_escaped(&folder, spec->values.items[i]);
-		buffer_add_char(&folder, '/');
+		add_escaped(&dir, spec->keys.items[i]);
+		buffer_add_char(&dir, '=');
+		add_escaped(&dir, spec->values.items[i]);
+		buffer_add_char(&dir, '/');
 	}
-	return buffer_take(&folder);
+	return buffer_take(&dir);
 }
 
 const char *partition_spec_value(const struct partition_spec *spec, const char *key)

@@ -1,6 +1,6 @@
 /*
- * This module parses odps://PROJECT[/schemas/SCHEMA]/tables/TABLE[/KEY=VALUE...], and names the folders of partitions.
- * Any thread may call.
+ * This module parses odps://PROJECT[/schemas/SCHEMA]/tables/TABLE[/KEY=VALUE...], and names the directories of
+ * partitions. Any thread may call.
  */
 #pragma once
 
@@ -11,7 +11,7 @@ struct partition_spec {
 	struct strings keys, values;
 };
 /* "k=v/k2=v2/", escaped as Hive does; "" when there are no keys. The caller frees it. */
-char *partition_spec_folder(const struct partition_spec *spec);
+char *partition_spec_dir(const struct partition_spec *spec);
 /* The value of a key, whatever the key's case; or NULL. */
 const char *partition_spec_value(const struct partition_spec *spec, const char *key);
 void partition_spec_release(struct partition_spec *spec);

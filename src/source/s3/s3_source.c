@@ -78,11 +78,10 @@ static bool add_object(struct s3_source *self, const struct s3_object *object, s
 	bool has_slash = !*name || text_ends_with(name, "/");
 
 	if (!object->size && (has_slash || text_ends_with(name, HADOOP_MARKER))) {
-		AUTO_FREE char *folder = string_copy_n(name, strlen(name) - (has_slash ? 0 : strlen(HADOOP_MARKER)));
+		AUTO_FREE char *dir = string_copy_n(name, strlen(name) - (has_slash ? 0 : strlen(HADOOP_MARKER)));
 
-		return !folder[strspn(folder, "/")] ||
-		       listing_add(into,
-				   &(struct entry){ .origin = folder, .source = &self->source, .type = ENTRY_FOLDER },
+		return !dir[strspn(dir, "/")] ||
+		       listing_add(into, &(struct entry){ .origin = dir, .source = &self->source, .type = ENTRY_DIR },
 				   err);
 	}
 	if (has_slash) {
@@ -105,8 +104,9 @@ static bool add_object(struct s3_source *self, const struct s3_object *object, s
 }
 
 /*
- * Some tools mark the folder `a` with an empty object `a`. Keys such as `a.txt` come between it and `a/b`, so an empty
- * object waits here until the listing has passed the place of its children. Each key here begins with the one before.
+ * Some tools mark the directory `a` with an empty object `a`. Keys such as `a.txt` come between it and `a/b`, so an
+ * empty object waits here until the listing has passed the place of its children. Each key here begins with the one
+ * before.
  */
 struct undecided {
 	struct s3_page objects;
@@ -199,15 +199,16 @@ static bool list_once(struct s3_source *self, struct pass *pass, struct listing 
 static bool finish_prefix(const struct s3_source *self, const struct pass *pass, struct error *err)
 {
 	if (pass->markers)
-		report_warning(self->context->report, "%s: took %s empty object%s with keys beneath for folder markers",
-			       self->source.uri, text_of_count(pass->markers).text, text_plural(pass->markers));
+		report_warning(self->context->report,
+			       "%s: took %s empty object%s with keys beneath for directory markers", self->source.uri,
+			       text_of_count(pass->markers).text, text_plural(pass->markers));
 	if (pass->keys)
 		return true;
 	error_of_kind(err, ERROR_MISSING, "the bucket has no object %s",
 		      *self->key ? "at or beneath that key" : "at all");
 	if (strchr(self->key, '?'))
 		return error_hint(err, "a ? is read as a part of the key; give a presigned link as its https:// URL");
-	return error_hint(err, strpbrk(self->key, "*{") ? "name the folder, and pick its files with --include"
+	return error_hint(err, strpbrk(self->key, "*{") ? "name the directory, and pick its files with --include"
 							: "keys are matched by whole parts, and by case");
 }
 
@@ -236,9 +237,9 @@ static bool has_children(struct s3_source *self, const struct s3_object *object)
 
 	if (bucket_list(self->bucket, self->prefix, NULL, 1, &page, &err))
 		return page.count;
-	/* The right to read one object need not come with the right to list, but an empty one may mark a folder. */
+	/* The right to read one object need not come with the right to list, but an empty one may mark a directory. */
 	if (!object->size && err.kind != ERROR_CANCELLED)
-		report_warning(self->context->report, "took %s for an empty file, though it may mark a folder: %s",
+		report_warning(self->context->report, "took %s for an empty file, though it may mark a directory: %s",
 			       self->source.uri, err.message);
 	return false;
 }
@@ -249,7 +250,8 @@ static bool list_object(struct s3_source *self, const struct s3_object *object, 
 		if (!object->size)
 			return list_prefix(self, into, err);
 		report_warning(self->context->report,
-			       "%s is an object and also a folder; for the folder, end it with /", self->source.uri);
+			       "%s is an object and also a directory; for the directory, end it with /",
+			       self->source.uri);
 	}
 	self->prefix[path_name(self->key) - self->key] = '\0';
 	self->source.lone = true;
@@ -271,16 +273,16 @@ static bool list_after_denial(struct s3_source *self, struct listing *into, stru
 
 static bool list_url(struct s3_source *self, struct listing *into, struct error *err)
 {
-	bool is_folder = !*self->key || text_ends_with(self->key, "/");
+	bool is_dir = !*self->key || text_ends_with(self->key, "/");
 
-	self->prefix = string_format("%s%s", self->key, is_folder ? "" : "/");
+	self->prefix = string_format("%s%s", self->key, is_dir ? "" : "/");
 	self->bucket = bucket_open(&self->route, self->options, self->context, err);
 	if (!self->bucket)
 		return false;
 	AUTO_FREE char *place = bucket_place(self->bucket);
 
 	self->place = remote_version("%s %" PRIx64, place, remote_headers_hash(&self->options->headers));
-	if (is_folder)
+	if (is_dir)
 		return list_prefix(self, into, err);
 	AUTO_FREE char *key = string_copy(self->key);
 	struct s3_object object = { .key = key };

@@ -5,7 +5,8 @@
 
 #include "databake/base/buffer.h"
 
-/* Called as each element starts, with the names and values of its attributes in turn, then NULL. The root has depth 0.
+/*
+ * Called as each element starts, with the names and values of its attributes in turn, then NULL. The root has depth 0.
  */
 typedef void xml_opener(void *context, unsigned depth, const char *name, const char **attributes);
 /* Called as each element ends, with its text if it has no children. */

@@ -23,13 +23,13 @@ static void listing_release(struct listing *listing)
 	table_cursor_release(&listing->cursor);
 }
 
-static bool listing_open(struct listing *listing, struct squashfs *self, uint64_t folder, struct error *err)
+static bool listing_open(struct listing *listing, struct squashfs *self, uint64_t dir, struct error *err)
 {
-	if (!squashfs_read_inode(self, folder, &listing->inode, err))
+	if (!squashfs_read_inode(self, dir, &listing->inode, err))
 		return false;
 	listing->cursor = table_cursor_at(self, self->directory_table, listing->inode.start);
 	listing->left = listing->inode.size;
-	return listing->inode.type == SQUASHFS_FOLDER || squashfs_damaged(err, "a folder's inode is of another type");
+	return listing->inode.type == SQUASHFS_DIR || squashfs_damaged(err, "a directory's inode is of another type");
 }
 
 static bool read_name(struct table_cursor *cursor, struct name *name, uint64_t length, struct error *err)
@@ -81,7 +81,7 @@ static bool listing_next(struct listing *listing, struct error *err)
 	if (!use_up(listing, sizeof(entry) + length, err) || !read_name(&listing->cursor, &name, length, err))
 		return false;
 	if (strcmp(listing->name.text, name.text) >= 0)
-		return squashfs_damaged(err, "a folder's names are repeated or out of order");
+		return squashfs_damaged(err, "a directory's names are repeated or out of order");
 	memcpy(listing->name.text, name.text, length + 1);
 	listing->id = SQUASHFS_PLACE(listing->run_block, LE_GET(entry.inode_offset));
 	listing->run_left--;
@@ -116,14 +116,14 @@ static bool skip_by_index(struct listing *listing, const char *wanted, uint64_t 
 }
 
 /* A position counts the bytes of the directory. */
-bool squashfs_list(struct filesystem *filesystem, uint64_t folder, uint64_t *position, filesystem_visitor *visit,
+bool squashfs_list(struct filesystem *filesystem, uint64_t dir, uint64_t *position, filesystem_visitor *visit,
 		   void *context, struct error *err)
 {
 	SCOPED(listing) listing = { 0 };
 	uint64_t start = *position;
 	struct name first;
 
-	if (!listing_open(&listing, (struct squashfs *)filesystem, folder, err) ||
+	if (!listing_open(&listing, (struct squashfs *)filesystem, dir, err) ||
 	    (start && !skip_by_index(&listing, NULL, start, &first, err)))
 		return false;
 	while (listing_has_more(&listing)) {
@@ -136,7 +136,7 @@ bool squashfs_list(struct filesystem *filesystem, uint64_t folder, uint64_t *pos
 	return true;
 }
 
-bool squashfs_find(struct filesystem *filesystem, uint64_t folder, const char *name, uint64_t *id, bool *found,
+bool squashfs_find(struct filesystem *filesystem, uint64_t dir, const char *name, uint64_t *id, bool *found,
 		   struct error *err)
 {
 	SCOPED(listing) listing = { 0 };
@@ -144,7 +144,7 @@ bool squashfs_find(struct filesystem *filesystem, uint64_t folder, const char *n
 	int order = 1;
 
 	*found = false;
-	if (!listing_open(&listing, (struct squashfs *)filesystem, folder, err) ||
+	if (!listing_open(&listing, (struct squashfs *)filesystem, dir, err) ||
 	    !skip_by_index(&listing, name, UINT64_MAX, &promised, err))
 		return false;
 	for (; order > 0 && listing_has_more(&listing); promised.text[0] = '\0') {

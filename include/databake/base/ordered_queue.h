@@ -7,12 +7,12 @@
 #include "databake/base/memory.h"
 
 /* A set of worker threads. Any number of queues may share it, and it must outlive them. */
-struct crew;
-struct crew *crew_start(unsigned threads);
-void crew_stop(struct crew *crew);
-DEFINE_AUTO(crew, crew_stop)
+struct worker_pool;
+struct worker_pool *worker_pool_start(unsigned threads);
+void worker_pool_stop(struct worker_pool *workers);
+DEFINE_AUTO(worker_pool, worker_pool_stop)
 
-struct conveyor_ops {
+struct ordered_queue_ops {
 	/* Called on a worker thread, in parallel with other items. */
 	void (*work)(void *context, void *item);
 	/* Called on the thread that uses the queue, in the order of submission. */
@@ -22,14 +22,15 @@ struct conveyor_ops {
 };
 
 /* A queue holds items of up to `budget` bytes in all, or one larger item. Only one thread may use it at a time. */
-struct conveyor;
-struct conveyor *conveyor_open(struct crew *crew, size_t budget, const struct conveyor_ops *ops, void *context);
+struct ordered_queue;
+struct ordered_queue *ordered_queue_open(struct worker_pool *workers, size_t budget,
+					 const struct ordered_queue_ops *ops, void *context);
 /*
  * Takes the item. If the queue is full, it first hands earlier results to take(), whose failure it returns. Without
  * `needs_work` the item skips work(), and only keeps its place in the order.
  */
-bool conveyor_submit(struct conveyor *conveyor, void *item, size_t bytes, bool needs_work, struct error *err);
+bool ordered_queue_submit(struct ordered_queue *queue, void *item, size_t bytes, bool needs_work, struct error *err);
 /* Takes every result. More may be submitted afterwards. */
-bool conveyor_drain(struct conveyor *conveyor, struct error *err);
-void conveyor_close(struct conveyor *conveyor);
-DEFINE_AUTO(conveyor, conveyor_close)
+bool ordered_queue_drain(struct ordered_queue *queue, struct error *err);
+void ordered_queue_close(struct ordered_queue *queue);
+DEFINE_AUTO(ordered_queue, ordered_queue_close)

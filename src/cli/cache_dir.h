@@ -1,8 +1,8 @@
-/* This finds the folder of the mounts' cache, for the commands that use it. */
+/* This finds the directory of the mounts' cache, for the commands that use it. */
 #pragma once
 
 #include "databake/base/error.h"
 
 /* `flag` unless it is NULL, else $DATABAKE_CACHE_DIR, $XDG_CACHE_HOME/databake or ~/.cache/databake. The caller frees
  * it. */
-char *choose_cache_folder(const char *flag, struct error *err);
+char *choose_cache_dir(const char *flag, struct error *err);

@@ -7,11 +7,11 @@
 #include "path_set.h"
 
 /* Starts zeroed. */
-struct empty_folders {
-	struct tree tree; /* `path` is a folder's clean name in the archive; it is `shadowed` once something is in it */
+struct empty_dirs {
+	struct tree tree; /* `path` is the clean name in the archive; it is `shadowed` once something is in it */
 	struct path_set paths;
 };
 
 /* For every member, whether or not it is taken. False when its name is not a valid path. */
-bool empty_folders_note(struct empty_folders *folders, const struct entry *member);
-void empty_folders_release(struct empty_folders *folders);
+bool empty_dirs_note(struct empty_dirs *dirs, const struct entry *member);
+void empty_dirs_release(struct empty_dirs *dirs);

@@ -1,4 +1,4 @@
-#include "work_folder.h"
+#include "work_dir.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -14,73 +14,73 @@
 
 #define LOCK_NAME "lock"
 #define TRASH_NAME "trash"
-#define FOLDER_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+#define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define WAIT_SECONDS 0.1
 
-bool folder_list(int at, const char *path, struct strings *names)
+bool dir_list(int at, const char *path, struct strings *names)
 {
-	int fd = openat(at, path, FOLDER_FLAGS), cause;
-	DIR *folder = fd < 0 ? NULL : memory_checked(fdopendir(fd));
+	int fd = openat(at, path, DIR_FLAGS), cause;
+	DIR *dir = fd < 0 ? NULL : memory_checked(fdopendir(fd));
 
-	if (!folder)
+	if (!dir)
 		return false;
-	for (const struct dirent *entry; errno = 0, (entry = readdir(folder));)
+	for (const struct dirent *entry; errno = 0, (entry = readdir(dir));)
 		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
 			strings_add(names, entry->d_name);
 	cause = errno;
-	closedir(folder);
+	closedir(dir);
 	errno = cause;
 	return !cause;
 }
 
-static bool step_to(int *folder, const char *name)
+static bool step_to(int *dir, const char *name)
 {
-	int next = openat(*folder, name, FOLDER_FLAGS);
+	int next = openat(*dir, name, DIR_FLAGS);
 
 	if (next < 0)
 		return false;
-	close(*folder);
-	*folder = next;
+	close(*dir);
+	*dir = next;
 	return true;
 }
 
 /* One descriptor goes down and comes back, as a tree may have 2,000 levels. False if it could not come back. */
-static bool remove_beneath(int *folder)
+static bool remove_beneath(int *dir)
 {
 	SCOPED(strings) names = { 0 };
 
-	folder_list(*folder, ".", &names);
+	dir_list(*dir, ".", &names);
 	for (size_t i = 0; i < names.count; i++) {
-		if (unlinkat(*folder, names.items[i], 0) == 0 || !step_to(folder, names.items[i]))
+		if (unlinkat(*dir, names.items[i], 0) == 0 || !step_to(dir, names.items[i]))
 			continue;
-		if (!remove_beneath(folder) || !step_to(folder, ".."))
+		if (!remove_beneath(dir) || !step_to(dir, ".."))
 			return false;
-		unlinkat(*folder, names.items[i], AT_REMOVEDIR);
+		unlinkat(*dir, names.items[i], AT_REMOVEDIR);
 	}
 	return true;
 }
 
-static void empty_trash(const struct work_folder *work)
+static void empty_trash(const struct work_dir *work)
 {
-	AUTO_FD int trash = openat(work->fd, TRASH_NAME, FOLDER_FLAGS);
+	AUTO_FD int trash = openat(work->fd, TRASH_NAME, DIR_FLAGS);
 
 	if (trash >= 0 && remove_beneath(&trash))
 		unlinkat(work->fd, TRASH_NAME, AT_REMOVEDIR);
 }
 
 /*
- * The folder is renamed before it is emptied. So a kill leaves no part of it under its old name, and where locks do not
- * reach other machines, a run that is still using it fails and cannot publish what is left.
+ * The directory is renamed before it is emptied. So a kill leaves no part of it under its old name, and where locks do
+ * not reach other machines, a run that is still using it fails and cannot publish what is left.
  */
-void work_folder_discard(const struct work_folder *work, const char *name)
+void work_dir_discard(const struct work_dir *work, const char *name)
 {
-	AUTO_FD int folder = openat(work->fd, name, FOLDER_FLAGS);
+	AUTO_FD int dir = openat(work->fd, name, DIR_FLAGS);
 
-	if (folder >= 0 && renameat(work->fd, name, work->fd, TRASH_NAME) == 0)
+	if (dir >= 0 && renameat(work->fd, name, work->fd, TRASH_NAME) == 0)
 		empty_trash(work);
 }
 
-/* In a folder such as /tmp anyone can take the name, and could then change the files. */
+/* In a directory such as /tmp anyone can take the name, and could then change the files. */
 static bool is_planted(int fd)
 {
 	struct stat own, above;
@@ -89,18 +89,18 @@ static bool is_planted(int fd)
 	       above.st_mode & S_ISVTX && own.st_uid != above.st_uid;
 }
 
-/* Leaves `work` without a path if another process has the folder, or has just removed it. */
-static bool try_claim(struct work_folder *work, const char *path, struct error *err)
+/* Leaves `work` without a path if another process has the directory, or has just removed it. */
+static bool try_claim(struct work_dir *work, const char *path, struct error *err)
 {
 	bool made = mkdir(path, 0700) == 0;
 	struct stat held, named;
 
 	if (!made && errno != EEXIST)
 		return error_errno(err, "make %s", path);
-	AUTO_FD int fd = open(path, FOLDER_FLAGS);
+	AUTO_FD int fd = open(path, DIR_FLAGS);
 
 	if (fd >= 0 && !made && is_planted(fd))
-		return error_set(err, "%s belongs to another user", path) || error_hint(err, "name another folder");
+		return error_set(err, "%s belongs to another user", path) || error_hint(err, "name another directory");
 	AUTO_FD int lock = fd < 0 ? -1 : openat(fd, LOCK_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (lock < 0)
@@ -108,12 +108,12 @@ static bool try_claim(struct work_folder *work, const char *path, struct error *
 	if ((flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) || fstat(lock, &held) != 0 ||
 	    fstatat(fd, LOCK_NAME, &named, 0) != 0 || held.st_ino != named.st_ino)
 		return true;
-	*work = (struct work_folder){ string_copy(path), fd, lock };
+	*work = (struct work_dir){ string_copy(path), fd, lock };
 	fd = lock = -1;
 	return true;
 }
 
-bool work_folder_claim(struct work_folder *work, const char *path, struct report *report, struct error *err)
+bool work_dir_claim(struct work_dir *work, const char *path, struct report *report, struct error *err)
 {
 	SCOPED(strings) names = { 0 };
 
@@ -124,14 +124,14 @@ bool work_folder_claim(struct work_folder *work, const char *path, struct report
 			return false;
 	}
 	empty_trash(work);
-	folder_list(work->fd, ".", &names);
+	dir_list(work->fd, ".", &names);
 	for (size_t i = 0; i < names.count; i++)
 		if (strcmp(names.items[i], WORK_KEPT) != 0)
-			work_folder_discard(work, names.items[i]);
+			work_dir_discard(work, names.items[i]);
 	return true;
 }
 
-void work_folder_release(struct work_folder *work)
+void work_dir_release(struct work_dir *work)
 {
 	if (!work->path)
 		return;
