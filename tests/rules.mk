@@ -51,7 +51,7 @@ TSAN := TSAN_OPTIONS=exitcode=99:halt_on_error=1 BUILD=$(BUILD)/sanitize-threads
 
 # The cache, mounts, thread pools and uploads. The slowest come first.
 CONCURRENT_TESTS := $(patsubst %,tests/e2e/%.bats,mount-many registry_faults mount-faults mount reproducible) \
-	$(addprefix $(BUILD)/sanitize-threads/tests/unit/,cache checked_blob mount prefetch upload)
+	$(addprefix $(BUILD)/sanitize-threads/tests/unit/,cache checked_blob erofs_packer mount prefetch upload)
 
 sanitize: ## Run the tests under AddressSanitizer and UBSan
 	$(MAKE) $(SANITIZE_FLAGS) $(ASAN) test
