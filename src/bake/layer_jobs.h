@@ -12,10 +12,10 @@
 
 struct layer_jobs;
 
-/* `file` may be NULL. */
+/* `file` is the output of --file, or NULL. With it, the jobs run one at a time, in order. */
 struct layer_jobs *layer_jobs_start(const struct settings *settings, const struct resources *resources,
 				    const struct targets *targets, struct reuse *reuse, struct file_output *file);
-/* Counts layers into the image. Fails as validate_layers() does. */
+/* Adds these layers to the count. Fails if the image then has too many, or if a file is too large. */
 bool layer_jobs_admit(struct layer_jobs *jobs, struct layer *const *layers, size_t count, struct error *err);
 /* For layers that have been admitted. Does not wait for them. */
 void layer_jobs_queue(struct layer_jobs *jobs, struct layer *const *layers, size_t count);
@@ -26,8 +26,8 @@ bool layer_jobs_open_spool(struct layer_jobs *jobs, struct layer *layer, uint64_
 /* Waits until all of the stack's layers are done. */
 bool layer_jobs_wait(struct layer_jobs *jobs, const struct stack *stack, struct error *err);
 /*
- * Waits for the jobs, and ends the threads. `ok` and *err say how the caller's own work went. The result is the
- * failure of either, and a job's error replaces the cancellation that it caused.
+ * `ok` and *err say how the caller's own work went. Cancels the build unless `ok`, waits for the jobs, and ends the
+ * threads. The result is the failure of either, and a job's error replaces the cancellation that it caused.
  */
 bool layer_jobs_finish(struct layer_jobs *jobs, bool ok, struct error *err);
 /* How many layers have been admitted. */

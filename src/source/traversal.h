@@ -1,8 +1,8 @@
 /*
  * A traversal lists a directory tree on several threads, while other programs may change it. It lists again each
- * directory whose times have moved, until none has. Only then does it add the entries to the listing, so a file that
- * moves meanwhile is found exactly once. It fails if the tree keeps changing. The source supplies the calls that read a
- * directory.
+ * directory whose times have moved, until none has, or until several listings in a row show the same names. Only then
+ * does it add the entries to the listing, so that a file that moves meanwhile is found once. It fails if the tree keeps
+ * changing. The source supplies the calls that read a directory.
  */
 #pragma once
 
@@ -13,9 +13,9 @@
 
 struct traversal_dir {
 	const struct traversal_dir *parent;
-	const char *origin;
+	const char *origin; /* its path within the source */
 	uint64_t identity;  /* differs for another directory at the same path */
-	const void *detail; /* for the source's own use */
+	const void *detail; /* for the source's own use; it outlives the traversal */
 };
 
 struct dir_stamp {
@@ -45,7 +45,10 @@ struct traversal_options {
 /* Adds all that lies beneath `top` to the ignore filter's listing. */
 bool traverse_tree(const struct traversal_options *options, struct traversal_dir top, struct error *err);
 
-/* In these, an origin is that of a name in the batch's directory, or of the directory itself if that is empty. */
+/*
+ * In these, an origin is the path of a name in the batch's directory. Entering a directory adds no entry for it, so
+ * list() adds an empty directory under its own origin.
+ */
 /* As ignore_filter_wants(), but what is left out is reported once, however often its directory is listed. */
 bool traversal_wants(struct traversal_batch *batch, const char *origin, bool is_dir);
 void traversal_leave_out(struct traversal_batch *batch, const char *origin, enum ignore_verdict why);

@@ -17,7 +17,7 @@ struct ordered_queue_ops {
 	void (*work)(void *context, void *item);
 	/* Called on the thread that uses the queue, in the order of submission. */
 	bool (*take)(void *context, void *item, struct error *err);
-	/* Called on that thread after take(), or instead of it once something has failed. */
+	/* Called on that thread after take(), or instead of it on cancellation, a failed submit, or close. */
 	void (*release)(void *context, void *item);
 };
 
@@ -32,5 +32,6 @@ struct ordered_queue *ordered_queue_open(struct worker_pool *workers, size_t bud
 bool ordered_queue_submit(struct ordered_queue *queue, void *item, size_t bytes, bool needs_work, struct error *err);
 /* Takes every result. More may be submitted afterwards. */
 bool ordered_queue_drain(struct ordered_queue *queue, struct error *err);
+/* Waits for all submitted work, and releases the remaining items without take(). */
 void ordered_queue_close(struct ordered_queue *queue);
 DEFINE_AUTO(ordered_queue, ordered_queue_close)

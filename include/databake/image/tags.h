@@ -1,4 +1,7 @@
-/* Moving a tag together with its sibling's, for builds and copies. Any thread may call. */
+/*
+ * This module moves a tag together with its sibling's, for builds and copies. A sibling holds the same files in another
+ * format, under TAG-erofs or TAG-squashfs. TAG is then called the stem. Any thread may call.
+ */
 #pragma once
 
 #include "databake/oci/store.h"
@@ -19,22 +22,22 @@ struct image_totals {
 bool tags_read_totals(const struct document *index, struct image_totals *totals);
 
 /*
- * Before any work: refuses if the sibling's tag names anything but an earlier sibling of this tag. A sibling whose tag
- * is absent belongs to it only if the new image has that very sibling. tags_move() decides that, but other `totals`
- * rule it out here. They are NULL while they are not known.
+ * Before any work: refuses if the sibling's tag names anything but an earlier sibling of this tag. If a sibling exists
+ * but its stem does not, it must be the new image's own sibling. tags_move() decides that, but this call already
+ * refuses if its totals differ from `totals`, which may be NULL.
  */
 bool tags_check(const struct naming *naming, const struct image_totals *totals, struct error *err);
 
 /* An image whose manifests are stored already. All is borrowed. */
 struct tagged_image {
 	const struct document *root, *sibling; /* the sibling may be NULL */
-	bool sibling_may_be_refused;
+	bool sibling_may_be_refused;           /* If a store refuses the sibling, that is only a warning. */
 };
 
 /*
  * Moves the tags and their siblings, reads them back, and proves that the stores serve all of the image. It warns if a
- * much larger dataset was replaced. A failure puts the tags back, as far as the stores allow; ERROR_MISSING means that
- * a store has lost a part.
+ * much larger dataset was replaced. A failure puts existing tags back, as far as the stores allow. A new tag is removed
+ * only on ERROR_MISSING, which means that a store has lost a part.
  */
 bool tags_move(const struct naming *namings, size_t count, const struct tagged_image *image, struct report *report,
 	       struct error *err);

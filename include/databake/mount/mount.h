@@ -11,10 +11,10 @@
 
 struct mount_options {
 	const char *dir;
-	bool lazy, prefetch;
-	bool unchecked;    /* The kernel may read a layout in place, unverified. */
-	bool takes_over;   /* It replaces a kernel mount of ours at the directory, not only a dead FUSE mount. */
-	bool owns_process; /* The process ends with the mount, so mount_remove() waits for that. */
+	bool lazy, prefetch; /* An image that does not fit in the cache is mounted lazily in any case. */
+	bool unchecked;      /* The kernel may read a layout in place, unverified. */
+	bool takes_over;     /* It replaces a kernel mount of ours at the directory, not only a dead FUSE mount. */
+	bool owns_process;   /* The process ends with the mount, so mount_remove() waits for that. */
 	struct report *report;
 };
 
@@ -37,7 +37,10 @@ struct mount_facts mount_facts(const struct mount *mount);
 struct cache_counters mount_counters(const struct mount *mount);
 /* True until someone unmounts the directory. The owner should then close the mount. */
 bool mount_is_active(const struct mount *mount);
-/* Waits for that, or until the caller is cancelled. It then removes a kernel mount, in use or not. */
+/*
+ * Waits until the directory is unmounted or the caller is cancelled, which is no failure. A cancellation removes a
+ * kernel mount, in use or not. A FUSE mount stays until mount_close().
+ */
 bool mount_wait(struct mount *mount, struct error *err);
 /* Ends a FUSE mount, in use or not, and gives back all that it took. A kernel mount stays. */
 void mount_close(struct mount *mount);

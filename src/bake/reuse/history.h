@@ -2,7 +2,8 @@
  * The build history is what earlier builds left behind: the images and build records under the targets' tags and under
  * --cache-from, and the checkpoint of an interrupted build. It is read once, when a build starts.
  *
- * It owns the images and layers that it returns. The targets must outlive it. Once it is loaded, any thread may call.
+ * It owns the images and layers that it returns. The settings and targets must outlive it. Once it is loaded, any
+ * thread may call.
  */
 #pragma once
 
@@ -13,7 +14,7 @@
 
 struct history;
 
-/* Why a layer had to be read. */
+/* Why a layer had to be read. With the first three it was not sent. history_explain() has the text of each. */
 enum miss {
 	MISS_NO_VERSION,
 	MISS_SAME_CONTENT,
@@ -26,7 +27,7 @@ enum miss {
 
 /*
  * `checkpointed` are the descriptors in the first target's checkpoint. The history is empty for a build that stores no
- * layers. It is NULL only if --max-shrink cannot learn what a tag names now, or --cache-from is misspelt.
+ * layers. It is NULL only on cancellation, if --max-shrink cannot read a tag, or if --cache-from does not parse.
  */
 struct history *history_load(const struct settings *settings, const struct targets *targets,
 			     const struct store_options *store_options, const json_t *checkpointed, struct error *err);
