@@ -1,5 +1,5 @@
 /*
- * What may come next on a command line. The first line printed is "KIND LEAD": KIND is words, files or directories, and
+ * What may come next on a command line. The first line printed is "KIND LEAD": KIND is words, files or folders, and
  * LEAD is the start of the last word that stays as it is, such as "--format=". For words, a line follows for each
  * candidate, with a tab and its description if it has one.
  */
