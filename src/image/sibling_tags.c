@@ -3,12 +3,15 @@
 
 #include <string.h>
 
+#include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/oci/provenance.h"
 #include "manifests.h"
 
 /* On a copy of an image's index that takes the place of a sibling which the image lacks: that index's digest. */
 #define ANNOTATION_STANDS_FOR "io.databake.stands-for"
+/* How often an absent TAG is asked for again, over 1.5 s in all, when its sibling exists. */
+#define STEM_TRIES 6
 
 static bool names(const struct document *holder, const char *key, const struct document *named)
 {
@@ -96,8 +99,11 @@ bool sibling_get_pair(const struct naming *naming, struct document *root, struct
 	if (!manifest_get_if_any(naming->store, naming->tag, root, err) ||
 	    (naming->suffix && !sibling_get(naming, naming->suffix, root, sibling, is_ours, err)))
 		return false;
-	/* A racing build writes a new TAG before its sibling, so it may have written both just now. */
-	return root->json || !sibling->json || manifest_get_if_any(naming->store, naming->tag, root, err);
+	/* A racing build may have written the sibling just now, and its TAG follows with the next request. */
+	for (unsigned tries = 0; tries < STEM_TRIES && sibling->json && !root->json; tries++)
+		if (!cancel_sleep(0.1 * tries, err) || !manifest_get_if_any(naming->store, naming->tag, root, err))
+			return false;
+	return true;
 }
 
 bool tags_read_totals(const struct document *index, struct image_totals *totals)

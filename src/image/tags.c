@@ -122,8 +122,8 @@ static bool note_origin(const struct naming *naming, bool has_moved, struct erro
 }
 
 /*
- * Reads what TAG names now into `root`. A sibling's tag moves first, but a new one follows TAG: without TAG, nothing
- * would show whose it is. Clears a refused suffix.
+ * Reads what TAG names now into `root`. The sibling goes first, unless it is new beside a TAG that may turn out to be
+ * immutable. Clears a refused suffix.
  */
 static bool move_pair(struct mover *mover, struct naming *naming, struct document *root, struct error *err)
 {
@@ -135,7 +135,7 @@ static bool move_pair(struct mover *mover, struct naming *naming, struct documen
 		return false;
 	if (!is_ours || (sibling.json && !root->json && !is_same(&sibling, image->sibling)))
 		return sibling_refuse(naming, err);
-	is_first = !sibling.json;
+	is_first = root->json && !sibling.json;
 	if (!keep_other_origin(mover, naming, root, err) ||
 	    (is_first && !write_tag(mover, naming, "", image->root, root, err)))
 		return false;
@@ -213,22 +213,28 @@ static bool move_all_of(struct mover *mover, struct naming *naming, struct error
 	return settle(mover, naming, &root, err);
 }
 
-/* A new tag goes only if its image is broken: that takes the manifest with it, which somebody may have pinned. */
+/*
+ * Removing a new tag takes the manifest with it, which somebody may have pinned. So it goes only if its image is
+ * broken, or if it is a sibling whose TAG never came to be: that would stand in the way of the next build.
+ */
 static void undo(const struct mover *mover, bool is_broken)
 {
+	bool is_tag_absent = false;
+
 	cancel_begin_grace();
 	for (size_t i = mover->count; i--;) {
 		const struct step *step = &mover->items[i];
 		SCOPED(document) now = { 0 };
 		struct error err;
+		bool exists = store_get_manifest(step->store, step->tag, &now, &err);
+		bool is_orphan = is_tag_absent && !step->is_named;
 
-		if (store_get_manifest(step->store, step->tag, &now, &err)
-			    ? !digest_equal(&now.descriptor.digest, &step->written)
-			    : err.kind != ERROR_MISSING)
+		is_tag_absent = step->is_named && !exists && err.kind == ERROR_MISSING;
+		if (exists ? !digest_equal(&now.descriptor.digest, &step->written) : err.kind != ERROR_MISSING)
 			continue;
 		if (step->before.json && !store_put_manifest(step->store, step->tag, &step->before, &err))
 			report_warning(mover->report, "the tag %s could not be moved back: %s", step->tag, err.message);
-		if (!step->before.json && is_broken)
+		if (!step->before.json && (is_broken || is_orphan))
 			store_remove(step->store, &(struct removal){ step->tag, step->written }, 1);
 	}
 	cancel_end_grace();

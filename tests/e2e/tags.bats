@@ -84,6 +84,14 @@ listed() {
 	assert_equal "$(holds "$REPO_NAME":prod{,-erofs})" "mine mine"
 }
 
+@test "a first build whose tag is refused leaves no sibling in the way of the next" {
+	start_proxy "$REGISTRY" --rule 'method=PUT path=manifests/v1$ do=status:400'
+	run build_to mine "$PROXY/$NAME:v1"
+	assert_equal "$status $(proxy_count '^PUT .*/manifests/v1-erofs 201')" "1 1"
+	build_to new "$REPO_NAME:v1"
+	assert_equal "$(holds "$REPO_NAME":v1{,-erofs})" "new new"
+}
+
 @test "one build cannot name both a tag and its sibling" {
 	run databake build new -o lay -t v1 -t v1-erofs
 	assert_error 2 "also that of the sibling"
@@ -120,6 +128,8 @@ listed() {
 }
 
 @test "the build that moves TAG last also gets the sibling" {
+	put old/file old
+	build_to old "$REPO_NAME:v1"
 	start_proxy "$REGISTRY" --rule 'method=PUT path=manifests/v1$ do=hold'
 	build_to mine "$PROXY/$NAME:v1" 3>&- &
 	local slow=$!
@@ -128,6 +138,21 @@ listed() {
 	touch "$PROXY_LOG.release"
 	wait $slow
 	assert_equal "$(holds "$REPO_NAME:v1" "$REPO_NAME:v1-erofs")" "mine mine"
+}
+
+@test "a build waits for the TAG of a racing first build that has written its sibling" {
+	start_proxy "$REGISTRY" --rule 'method=PUT path=manifests/v1$ do=hold'
+	build_to mine "$PROXY/$NAME:v1" 3>&- &
+	local slow=$! held=$PROXY_LOG
+	wait_until 30 test -e "$held.held"
+	start_proxy "$REGISTRY"
+	build_to new "$PROXY/$NAME:v1" 3>&- &
+	local fast=$!
+	wait_until 30 grep -q '^GET .*/manifests/v1-erofs 200' "$PROXY_LOG"
+	touch "$held.release"
+	wait $slow
+	wait $fast
+	assert databake verify -q "$REPO_NAME:v1"
 }
 
 @test "verify reports a tag and a sibling of two builds, under either name, and a build mends them" {

@@ -37,7 +37,7 @@ struct tagged_image {
 /*
  * Moves the tags and their siblings, reads them back, and proves that the stores serve all of the image. It warns if a
  * much larger dataset was replaced. A failure puts existing tags back, as far as the stores allow. A new tag is removed
- * only on ERROR_MISSING, which means that a store has lost a part.
+ * only if it is a sibling without its stem, or on ERROR_MISSING, which means that a store has lost a part.
  */
 bool tags_move(const struct naming *namings, size_t count, const struct tagged_image *image, struct report *report,
 	       struct error *err);
