@@ -42,7 +42,7 @@ $(BUILD)/tests/unit/%: tests/unit/%.c $(LIBRARY)
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP $(LDFLAGS) -o $@ $< $(LIBRARY) $(LIBRARIES) -lcmocka
 
-clean: ## Remove the build folder
+clean: ## Remove the build directory
 	rm -rf $(BUILD)
 
 help: ## List these targets

@@ -14,7 +14,7 @@ inputs:
   args:
     description: More flags for `databake build`, one on each line, as --flag or --flag=value
   working-directory:
-    description: The folder that paths start from
+    description: The directory that paths start from
     default: .
   registry:
     description: The one host that gets the login. The default is the host of `tags`, if they name only one
@@ -28,7 +28,7 @@ inputs:
     description: The SHA-256 of that release's tarball, from the .sha256 file beside it
     required: true
   download-url:
-    description: The folder that holds the tarball. The default is the release in the action's own repository
+    description: The directory that holds the tarball. The default is the release in the action's own repository
 
 outputs:
   reference:

@@ -38,7 +38,7 @@ strip_program() {
 	chmod 755 "$2"
 }
 
-# find_libraries PROGRAM...: sets `loader`, `libraries`, and `libc_folder`, beneath which the iconv modules are.
+# find_libraries PROGRAM...: sets `loader`, `libraries`, and `libc_dir`, beneath which the iconv modules are.
 find_libraries() {
 	local listing
 	listing=$(env -u LD_PRELOAD ldd "$@")
@@ -46,7 +46,7 @@ find_libraries() {
 	listing=$(sed -n 's|^\t\(.* => \)\{0,1\}\(/.*\) (0x.*|\2|p' <<<"$listing" | sort -u)
 	loader=$(grep -m 1 '/ld[-0-9][^/]*$' <<<"$listing")
 	mapfile -t libraries < <(grep -vxF "$loader" <<<"$listing")
-	libc_folder=$(dirname "$(realpath "$(grep '/libc\.so' <<<"$listing")")")
+	libc_dir=$(dirname "$(realpath "$(grep '/libc\.so' <<<"$listing")")")
 }
 
 # bundle DIR FILE...: copies files of this system, following links.

@@ -1,4 +1,4 @@
-"""Trains a small classifier on Fashion-MNIST, read from a folder that databake has mounted.
+"""Trains a small classifier on Fashion-MNIST, read from a directory that databake has mounted.
 
     databake mount --lazy registry.example.com/fashion:v1 fashion
     python3 train.py fashion
@@ -22,9 +22,9 @@ SIDE = 28
 CLASSES = 10
 
 
-def batches(folder: Path, workers: int) -> Any:
-    images = datasets.ImageFolder(str(folder), transforms.Compose([transforms.Grayscale(), transforms.ToTensor()]))
-    print(f"{folder.name}: {len(images)} images in {len(images.classes)} classes")
+def batches(directory: Path, workers: int) -> Any:
+    images = datasets.ImageFolder(str(directory), transforms.Compose([transforms.Grayscale(), transforms.ToTensor()]))
+    print(f"{directory.name}: {len(images)} images in {len(images.classes)} classes")
     return DataLoader(images, BATCH_SIZE, shuffle=True, num_workers=workers, persistent_workers=workers > 0)
 
 
@@ -46,16 +46,16 @@ def accuracy(model: Any, loader: Any) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, help="holds train/ and test/")
+    parser.add_argument("directory", type=Path, help="holds train/ and test/")
     parser.add_argument("--workers", type=int, default=4, help="processes that read and decode (default: 4)")
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--batches", type=int, help="ends each pass after this many")
     arguments = parser.parse_args()
-    if not (arguments.folder / "train").is_dir():
-        parser.error(f"{arguments.folder} has no folder train: is the image mounted there?")
+    if not (arguments.directory / "train").is_dir():
+        parser.error(f"{arguments.directory} has no directory train: is the image mounted there?")
 
     torch.manual_seed(0)
-    training, test = (batches(arguments.folder / split, arguments.workers) for split in ("train", "test"))
+    training, test = (batches(arguments.directory / split, arguments.workers) for split in ("train", "test"))
     model = nn.Sequential(nn.Flatten(), nn.Linear(SIDE * SIDE, 128), nn.ReLU(), nn.Linear(128, CLASSES))
     optimiser = torch.optim.Adam(model.parameters(), lr=0.003)
     for epoch in range(1, arguments.epochs + 1):

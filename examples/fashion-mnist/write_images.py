@@ -36,7 +36,7 @@ def write_split(source: Path, prefix: str, into: Path, limit: int | None) -> Non
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where to write the images")
+    parser.add_argument("directory", type=Path, help="where to write the images")
     parser.add_argument(
         "--source",
         type=Path,
@@ -47,7 +47,7 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         for split, prefix in SPLITS.items():
-            write_split(arguments.source, prefix, arguments.folder / split, arguments.limit)
+            write_split(arguments.source, prefix, arguments.directory / split, arguments.limit)
     except OSError as error:
         sys.exit(f"{parser.prog}: {error}")
 

@@ -1,4 +1,4 @@
-"""Prints rows of a Parquet dataset, picked at random, straight from a folder that databake has mounted.
+"""Prints rows of a Parquet dataset, picked at random, straight from a directory that databake has mounted.
 
     databake mount --lazy registry.example.com/reviews:v1 reviews
     python3 read_rows.py reviews
@@ -44,14 +44,14 @@ def with_datasets(paths: list[Path], count: int, seed: int) -> Iterator[Row]:
 def main() -> None:
     libraries = {"pyarrow": with_pyarrow, "datasets": with_datasets}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, help="holds *.parquet, at any depth")
+    parser.add_argument("directory", type=Path, help="holds *.parquet, at any depth")
     parser.add_argument("--library", choices=libraries, default="pyarrow")
     parser.add_argument("--rows", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    paths = sorted(arguments.folder.rglob("*.parquet"))
+    paths = sorted(arguments.directory.rglob("*.parquet"))
     if not paths:
-        parser.error(f"{arguments.folder} holds no .parquet file: is the image mounted there?")
+        parser.error(f"{arguments.directory} holds no .parquet file: is the image mounted there?")
     for row in libraries[arguments.library](paths, arguments.rows, arguments.seed):
         print(json.dumps(row, default=str))
 

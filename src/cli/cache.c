@@ -64,7 +64,7 @@ static void print_usage(const char *dir, const struct cache_usage *usage)
 	SCOPED(buffer) shown = { 0 };
 
 	text_add_printable(&shown, dir);
-	print_line("directory    %s", buffer_text(&shown));
+	print_line("folder    %s", buffer_text(&shown));
 	if (!usage->size) {
 		print_line("used      nothing: no mount has used this cache");
 		return;
