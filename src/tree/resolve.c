@@ -57,7 +57,7 @@ static const char *from_top(const struct resolver *resolver, const char *target)
 static bool follow(struct resolution *self, const char *target, struct error *err)
 {
 	if (++self->links > SYMLINKS_MAX)
-		return fail(err, ELOOP, "the path leads into a loop of symlinks, or through too many of them");
+		return fail(err, ELOOP, "the path leads into a loop of symlinks, or more than 40 follow one another");
 	go_up(self, err);
 	if (*target == '/') {
 		buffer_truncate(&self->reached, 0);

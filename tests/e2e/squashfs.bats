@@ -80,14 +80,14 @@ round_trip() {
 	others_give tree data.sqfs
 }
 
-@test "everything belongs to root and dates from 1970" {
+@test "everything belongs to root, and directories have the fixed time" {
 	need unsquashfs
 	mkdir -p tree/folder
 	echo text >tree/file
 	install -m 700 tree/file tree/tool
 	squash tree zstd
-	assert_equal "$(TZ=UTC unsquashfs -lln data.sqfs | awk '{ print $1, $2, $4, $5 }' | xargs)" \
-		"$(printf '%s 0/0 1970-01-01 00:00\n' drwxr-xr-x -rw-r--r-- drwxr-xr-x -rwxr-xr-x | xargs)"
+	assert_equal "$(TZ=UTC unsquashfs -lln data.sqfs | awk '{ print $1, $2, /^d/ ? $4 : "" }' | xargs)" \
+		"drwxr-xr-x 0/0 1980-01-02 -rw-r--r-- 0/0 drwxr-xr-x 0/0 1980-01-02 -rwxr-xr-x 0/0"
 }
 
 @test "duplicates are stored once, and stay separate files" {

@@ -17,7 +17,7 @@ static struct mount_row row_at(const char *path)
 {
 	static const char table[] =
 		"20 1 254:0 / / rw shared:1 - ext4 /dev/vda rw\n"
-		"30 20 0:40 / /a\\040-\\040b ro shared:2 master:1 - fuse.databake databake+directory ro,user_id=1000\n"
+		"30 20 0:40 / /a\\040-\\040b ro shared:2 master:1 - fuse.databake databake+folder ro,user_id=1000\n"
 		"31 20 7:3 / /data ro - erofs databake ro\n"
 		"32 20 0:41 / /covered ro - overlay databake ro,lowerdir=0:1\n"
 		"33 32 0:42 / /covered rw - tmpfs none rw\n";

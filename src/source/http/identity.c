@@ -42,7 +42,8 @@ static const struct signing {
 	  "x-cos-security-token " },
 	{ "temp_url_sig", "temp_url_expires", " temp_url_sig temp_url_expires " },
 	{ "hdnts", "hdnts", " hdnts " },
-	{ "oh", NULL, " oh oe _nc_gid _nc_oc _nc_ohc " },
+	{ "oh", "oe", " oh oe _nc_gid _nc_oc _nc_ohc " },
+	{ "oh", "ccb", " oh oe _nc_gid _nc_oc _nc_ohc " },
 };
 
 /* Version 4 has the same names at every store, after x-amz-, x-goog-, x-oss- and so on. */
