@@ -15,7 +15,7 @@ static void use_index(struct ledger *ledger, const uint8_t *data, size_t size)
 {
 	AUTO_FD int fd = memfd_create("index", 0);
 	uint64_t tag = le_get(data, MIN(size, 8));
-	struct place place = { SEGMENT_ID(1, SEGMENT_KEPT), 512 };
+	struct chunk_location place = { SEGMENT_ID(1, SEGMENT_KEPT), 512 };
 	struct error err;
 
 	ledger->limit %= GiB;
