@@ -50,7 +50,15 @@ static void download_close(struct reader *reader)
 
 static bool await_connection(struct lazy_image *image, double deadline, struct error *err)
 {
+	double timeout = deadline - clock_seconds();
+	uint64_t fetched = image->counts[COUNT_FETCHED_BYTES];
+
 	while (!budget_take(&image->connections, 1)) {
+		/* Waiting behind downloads that make progress is no outage. */
+		if (fetched != image->counts[COUNT_FETCHED_BYTES]) {
+			fetched = image->counts[COUNT_FETCHED_BYTES];
+			deadline = clock_seconds() + timeout;
+		}
 		if (clock_seconds() >= deadline)
 			return error_of_kind(err, ERROR_TRANSIENT, "every connection is waiting for a registry");
 		if (!cancel_sleep(CONNECTION_POLL_SECONDS, err))

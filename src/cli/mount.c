@@ -110,6 +110,7 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 		.lazy = flags->lazy || flags->prefetch,
 		.prefetch = flags->prefetch,
 		.unchecked = flags->unchecked,
+		.environment = invocation->environment,
 		.takes_over = flags->foreground,
 		.owns_process = true,
 		.report = invocation->report,

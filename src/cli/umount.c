@@ -6,7 +6,7 @@ static bool run_umount(struct invocation *invocation, struct error *err)
 	const char *dir = invocation->operands.items[0];
 	AUTO_JSON json_t *result = json_pack("{s:o}", "folder", json_of_name(dir));
 
-	if (!mount_remove(dir, invocation->report, err))
+	if (!mount_remove(dir, invocation->environment, invocation->report, err))
 		return false;
 	if (invocation->common.json)
 		print_json(result);

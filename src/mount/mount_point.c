@@ -56,21 +56,23 @@ static bool is_dead(const char *path)
 	return statfs(path, &status) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
 }
 
-static bool unmount_as_user(const char *path, bool detach, struct error *err)
+static bool unmount_as_user(const char *path, bool detach, const struct environment *environment, struct error *err)
 {
 	const char *arguments[] = { "fusermount3", detach ? "-uz" : "-u", "--", path, NULL };
-	AUTO(child) *helper = child_start(arguments, &(struct child_options){ "fusermount3", HELPER_TIMEOUT }, err);
+	const struct child_options options = { "fusermount3", HELPER_TIMEOUT, .environment = environment };
+	AUTO(child) *helper = child_start(arguments, &options, err);
 	SCOPED(buffer) output = { 0 };
 
 	return helper && child_collect(helper, &output, err);
 }
 
-static bool unmount(const char *path, const struct mount_row *row, bool detach, struct error *err)
+static bool unmount(const char *path, const struct mount_row *row, bool detach, const struct environment *environment,
+		    struct error *err)
 {
 	if (umount2(path, UMOUNT_NOFOLLOW | (detach ? MNT_DETACH : 0)) == 0)
 		return true;
 	if (errno == EPERM && row->fuse) {
-		if (unmount_as_user(path, detach, err))
+		if (unmount_as_user(path, detach, environment, err))
 			return true;
 		error_wrap(err, "unmount %s", path);
 		if (strstr(err->message, strerror(EBUSY)))
@@ -96,7 +98,7 @@ static bool clear_leftovers(struct mount_point *point, const struct mount_option
 			return error_hint(err, "`databake umount %s` removes it", point->path);
 		}
 		report_notice(options->report, "replacing the mount that an earlier run left at %s", point->path);
-		if (!unmount(point->path, &row, true, err))
+		if (!unmount(point->path, &row, true, options->environment, err))
 			return false;
 		point->made |= row.own_dir;
 	}
@@ -170,7 +172,7 @@ bool mount_point_is_mounted(const struct mount_point *point)
 
 bool mount_point_detach(const struct mount_point *point, struct error *err)
 {
-	return !mount_point_is_mounted(point) || unmount(point->path, &(struct mount_row){ 0 }, true, err);
+	return !mount_point_is_mounted(point) || unmount(point->path, &(struct mount_row){ 0 }, true, NULL, err);
 }
 
 void mount_point_release(struct mount_point *point)
@@ -235,7 +237,7 @@ static int announce_unmount(const char *path, const struct mount_row *row)
 	return (int)syscall(SYS_pidfd_open, (pid_t)server.pid, 0);
 }
 
-bool mount_remove(const char *dir, struct report *report, struct error *err)
+bool mount_remove(const char *dir, const struct environment *environment, struct report *report, struct error *err)
 {
 	struct mount_row row;
 	AUTO_FREE char *path = find_ours(dir, &row, err);
@@ -245,7 +247,7 @@ bool mount_remove(const char *dir, struct report *report, struct error *err)
 	AUTO_FD int server = announce_unmount(path, &row);
 
 	/* The process has a directory of its own mount open now and then, for a moment after the last read. */
-	for (int tries = row.fuse ? BUSY_TRIES : 1; !unmount(path, &row, row.fuse && is_dead(path), err);)
+	for (int tries = row.fuse ? BUSY_TRIES : 1; !unmount(path, &row, row.fuse && is_dead(path), environment, err);)
 		if (err->errnum != EBUSY || !--tries || !cancel_sleep(BUSY_SECONDS, err))
 			return false;
 	if (row.own_dir)

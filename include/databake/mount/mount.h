@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "databake/base/environment.h"
 #include "databake/cache/cache.h"
 
 struct mount_options {
@@ -16,6 +17,7 @@ struct mount_options {
 	bool takes_over;     /* It replaces a kernel mount of ours at the directory, not only a dead FUSE mount. */
 	bool owns_process;   /* The process ends with the mount, so mount_remove() waits for that. */
 	struct report *report;
+	const struct environment *environment; /* for fusermount3 */
 };
 
 /* How an image came to be mounted. The texts belong to the mount. */
@@ -50,4 +52,4 @@ DEFINE_AUTO(mount, mount_close)
 bool mount_check(const char *dir, struct error *err);
 /* Unmounts one of our mounts that is not in use, waits for a process that ends with it, and removes a directory made
  * for it. */
-bool mount_remove(const char *dir, struct report *report, struct error *err);
+bool mount_remove(const char *dir, const struct environment *environment, struct report *report, struct error *err);
