@@ -193,7 +193,8 @@ web_follows_content() {
 @test "files of Git, of LFS and of the hub get new times" {
 	need git git-lfs
 	start_forge
-	commit() { cp -a "$1"/{large,small,folder,empty} "$repository" && commit_all "$repository"; }
+	# With its old times and size, Git would take a file that changes twice in a second for unchanged.
+	commit() { cp -R "$1"/{large,small,folder,empty} "$repository" && commit_all "$repository"; }
 	repository=plain && mkdir plain
 	source_follows_content commit "git+file://$PWD/plain"
 	start_standin hub_server "$PWD/plain"
