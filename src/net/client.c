@@ -70,11 +70,6 @@ void http_client_close(struct http_client *client)
 	free(client);
 }
 
-const struct http_options *http_client_options(const struct http_client *client)
-{
-	return &client->options;
-}
-
 double http_client_stall_seconds(const struct http_client *client)
 {
 	return client->stall_seconds;

@@ -32,7 +32,6 @@ struct http_client *http_client_open(const struct http_options *options, struct 
 /* After all its responses and downloads are closed. */
 void http_client_close(struct http_client *client);
 DEFINE_AUTO(http_client, http_client_close)
-const struct http_options *http_client_options(const struct http_client *client);
 /* How long a server may be silent, for other protocols to follow. */
 double http_client_stall_seconds(const struct http_client *client);
 /* How long the user wants failures to be retried; 0 when they have not said. */
