@@ -5,6 +5,7 @@
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/net/url.h"
+#include "login.h"
 #include "registry.h"
 
 #define TOKEN_REPLY_LIMIT MiB
@@ -417,4 +418,10 @@ bool auth_was_replaced(const struct call *call)
 		read_credentials(registry, &replaced, &ignored);
 	pthread_mutex_unlock(&registry->session_lock);
 	return replaced;
+}
+
+bool auth_denied(struct call *call, unsigned earlier, struct error *err)
+{
+	(void)err;
+	return earlier == 0 && auth_was_replaced(call);
 }
