@@ -93,6 +93,8 @@ struct cache_name {
 	char text[96];
 };
 struct cache_name segment_name(uint32_t id);
+/* What stands for a blob's digest in names, owners and tags. With no trust domain it is that digest. */
+struct digest blob_key(const char *domain, const struct digest *blob);
 struct cache_name blob_name(const struct digest *blob);
 uint32_t owner_of(const struct digest *blob);
 

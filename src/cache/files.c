@@ -23,6 +23,18 @@ struct cache_name segment_name(uint32_t id)
 	return name;
 }
 
+struct digest blob_key(const char *domain, const struct digest *blob)
+{
+	struct sha256 hash;
+
+	if (!domain)
+		return *blob;
+	sha256_begin(&hash);
+	sha256_add_text(&hash, domain);
+	sha256_add(&hash, blob, DIGEST_SIZE);
+	return sha256_end(&hash);
+}
+
 struct cache_name blob_name(const struct digest *blob)
 {
 	struct cache_name name;

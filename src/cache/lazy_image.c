@@ -84,12 +84,12 @@ static struct reader *open_download(void *context, struct byte_range range, doub
 }
 
 /* A lazy reader trusts the root and never sees the whole blob, so the digest alone must not name what it caches. */
-static struct digest identity_of(const struct layer_info *info)
+static struct digest identity_of(const struct digest *key, const struct layer_info *info)
 {
 	struct sha256 hash;
 
 	sha256_begin(&hash);
-	sha256_add(&hash, &info->blob.digest, DIGEST_SIZE);
+	sha256_add(&hash, key, DIGEST_SIZE);
 	sha256_add(&hash, &info->check.root, DIGEST_SIZE);
 	sha256_add_number(&hash, info->check.chunk);
 	return sha256_end(&hash);
@@ -122,7 +122,7 @@ static bool load_part(void *context, const struct fetch_request *request, bool s
 		return disk_get(disk,
 				&(struct chunk){ tag_of(layer, request->part, request->index), into->data, into->size },
 				layer->owner);
-	AUTO_FD int fd = layer->whole ? disk_open_file(disk, blob_name(&layer->info->blob.digest).text, O_RDONLY) : -1;
+	AUTO_FD int fd = layer->whole ? disk_open_file(disk, blob_name(&layer->key).text, O_RDONLY) : -1;
 	uint64_t offset = checked_blob_locate(layer->blob, request->part, request->index).offset;
 
 	if (fd < 0)
@@ -170,13 +170,16 @@ static void store_parts(void *context, const struct fetch_request *request, stru
 		layer->image->disk_full = true;
 }
 
-static bool add_layer(struct lazy_image *image, const struct layer_info *info, struct error *err)
+static bool add_layer(struct lazy_image *image, const struct layer_info *info, const char *domain, struct error *err)
 {
 	static const struct blob_disk_ops disk_ops = { load_part, narrow_request, store_parts };
 	struct lazy_layer *layer = &image->layers[image->layer_count];
 	struct disk *disk = image->cache->disk;
-	struct blob_origin origin = { open_download, layer, image->cache->resources.memory, .disk = &disk_ops,
-				      .report = image->report };
+	struct blob_origin origin = {
+		open_download,           layer,           image->cache->resources.memory, .disk = &disk_ops,
+		.report = image->report, .domain = domain
+	};
+	struct digest key = blob_key(domain, &info->blob.digest);
 
 	if (!info->check.chunk) {
 		error_set(err, "it has no check table, so it cannot be read lazily");
@@ -189,11 +192,12 @@ static bool add_layer(struct lazy_image *image, const struct layer_info *info, s
 		.image = image,
 		.info = info,
 		.blob = checked_blob_open(info, origin, err),
-		.identity = identity_of(info),
-		.owner = owner_of(&info->blob.digest),
+		.key = key,
+		.identity = identity_of(&key, info),
+		.owner = owner_of(&key),
 		.position = image->data_bytes,
 		.data_end = MIN(info->metadata_offset, info->check.offset),
-		.whole = faccessat(disk->dir, blob_name(&info->blob.digest).text, F_OK, 0) == 0,
+		.whole = faccessat(disk->dir, blob_name(&key).text, F_OK, 0) == 0,
 	};
 	if (!layer->blob)
 		return false;
@@ -217,7 +221,7 @@ struct lazy_image *lazy_image_open(struct mount_cache *cache, const struct cache
 	self->connections.budget = &cache->resources.connections;
 	pthread_mutex_init(&self->lock, NULL);
 	for (size_t i = 0; i < image->layer_count; i++) {
-		if (!add_layer(self, &image->layers[i], err)) {
+		if (!add_layer(self, &image->layers[i], image->domain, err)) {
 			lazy_image_close(self);
 			return NULL;
 		}

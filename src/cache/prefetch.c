@@ -1,4 +1,6 @@
 /* Fills the disk with a lazy image in the background. */
+#include <string.h>
+
 #include "private.h"
 
 #define THREADS 4
@@ -18,8 +20,22 @@ struct prefetch {
 		size_t count, capacity;
 	} pieces;
 	_Atomic size_t unfinished;
+	_Atomic uint64_t cached_bytes;
 	atomic_bool failed;
 };
+
+const char *const prefetch_mode_names[] = { "auto", "all", "none", NULL };
+
+bool prefetch_mode_parse(const char *name, enum prefetch_mode *mode, struct error *err)
+{
+	for (enum prefetch_mode known = 0; prefetch_mode_names[known]; known++) {
+		if (strcmp(name, prefetch_mode_names[known]) == 0) {
+			*mode = known;
+			return true;
+		}
+	}
+	return error_of_kind(err, ERROR_USAGE, "prefetch is auto, all or none, not \"%s\"", name);
+}
 
 static void add_pieces(struct prefetch *prefetch, struct lazy_layer *layer, uint64_t offset, uint64_t end)
 {
@@ -63,6 +79,10 @@ static bool prefetch_task(void *context, void *piece, struct error *err)
 			report_warning(image->report, "prefetching has stopped: %s", err->message);
 		return false;
 	}
+	const struct piece *done = piece;
+
+	if (!image->disk_full)
+		prefetch->cached_bytes += (done->end - done->first) * done->layer->info->check.chunk;
 	if (!--prefetch->unfinished) {
 		disk_flush(image->cache->disk);
 		report_notice(image->report, "prefetching is done: the cache %s",
@@ -71,9 +91,9 @@ static bool prefetch_task(void *context, void *piece, struct error *err)
 	return true;
 }
 
-void lazy_image_prefetch(struct lazy_image *image)
+static struct prefetch *prefetch_start(struct lazy_image *image)
 {
-	struct prefetch *prefetch = image->prefetch = NEW(struct prefetch);
+	struct prefetch *prefetch = NEW(struct prefetch);
 	/* Sizes are only claims, so no more is planned than could be kept. */
 	uint64_t space = cache_size(image->cache), metadata_space = space;
 
@@ -95,6 +115,34 @@ void lazy_image_prefetch(struct lazy_image *image)
 	prefetch->pool = pool_start_within(&image->cache->resources.threads, THREADS, prefetch_task, prefetch);
 	for (size_t i = 0; i < prefetch->pieces.count; i++)
 		pool_submit(prefetch->pool, &prefetch->pieces.items[i]);
+	return prefetch;
+}
+
+void lazy_image_prefetch(struct lazy_image *image)
+{
+	pthread_mutex_lock(&image->lock);
+	if (!image->prefetch)
+		image->prefetch = prefetch_start(image);
+	pthread_mutex_unlock(&image->lock);
+}
+
+struct prefetch_status lazy_image_prefetch_status(struct lazy_image *image)
+{
+	struct prefetch_status status = { .total_bytes = image->image_bytes };
+
+	pthread_mutex_lock(&image->lock);
+	const struct prefetch *prefetch = image->prefetch;
+
+	pthread_mutex_unlock(&image->lock);
+	if (!prefetch)
+		return status;
+	status.state = prefetch->failed       ? PREFETCH_FAILED
+		       : prefetch->unfinished ? PREFETCH_FILLING
+		       : image->disk_full     ? PREFETCH_CACHE_FULL
+					      : PREFETCH_COMPLETE;
+	status.cached_bytes = status.state == PREFETCH_COMPLETE ? status.total_bytes
+								: MIN(prefetch->cached_bytes, status.total_bytes);
+	return status;
 }
 
 void prefetch_finish(struct prefetch *prefetch)

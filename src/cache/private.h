@@ -67,7 +67,8 @@ struct lazy_layer {
 	struct lazy_image *image;
 	const struct layer_info *info;
 	struct checked_blob *blob;
-	struct digest identity; /* of the blob's digest and the table's root together */
+	struct digest key;      /* from blob_key() */
+	struct digest identity; /* of that key and the table's root together */
 	uint32_t owner;
 	uint64_t position, data_end; /* where its data starts among all layers', and where its metadata follows that */
 	bool opened;                 /* or about to be; under the image's lock */

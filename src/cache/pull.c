@@ -158,14 +158,15 @@ static bool pull_blob(void *context, size_t index, struct error *err)
 {
 	const struct pull *pull = context;
 	const struct digest *digest = &pull->image->layers[index].blob.digest;
+	struct digest key = blob_key(pull->image->domain, digest);
 	SCOPED(blob_pull)
-	self = { pull, &pull->image->layers[index], disk_open_file(pull->disk, blob_name(digest).text, O_RDWR) };
+	self = { pull, &pull->image->layers[index], disk_open_file(pull->disk, blob_name(&key).text, O_RDWR) };
 	AUTO_FD int turn = self.fd < 0 ? -1 : disk_open_file(pull->disk, LEDGER_NAME, O_RDWR);
 
 	if (turn < 0)
 		return error_errno(err, "write to the cache %s", pull->disk->path);
 	/* Mounts that start together pull a blob once. */
-	while (!disk_lock_byte(turn, F_WRLCK, LOCK_PULLS + owner_of(digest))) {
+	while (!disk_lock_byte(turn, F_WRLCK, LOCK_PULLS + owner_of(&key))) {
 		if (errno != EAGAIN && errno != EACCES)
 			return error_errno(err, "lock the cache %s", pull->disk->path);
 		if (!cancel_sleep(WAIT_SECONDS, err))

@@ -10,10 +10,22 @@
 #include "private.h"
 #include "pull.h"
 
-static bool is_among(const struct digest *blob, const struct layer_info *layers, size_t count)
+/* A new array of the image's blobs, in which each digest is the blob's key. */
+static struct descriptor *keyed_blobs(const struct cached_image *image)
+{
+	struct descriptor *blobs = memory_zeroed(image->layer_count, sizeof(*blobs));
+
+	for (size_t i = 0; i < image->layer_count; i++) {
+		blobs[i] = image->layers[i].blob;
+		blobs[i].digest = blob_key(image->domain, &blobs[i].digest);
+	}
+	return blobs;
+}
+
+static bool is_among(const struct digest *blob, const struct descriptor *blobs, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (digest_equal(&layers[i].blob.digest, blob))
+		if (digest_equal(&blobs[i].digest, blob))
 			return true;
 	return false;
 }
@@ -25,7 +37,7 @@ static bool no_space(struct error *err)
 }
 
 /* *slack is how far the cache may grow before the disk is full. */
-static bool check_space(struct disk *disk, const struct layer_info *layers, size_t count, uint64_t *slack,
+static bool check_space(struct disk *disk, const struct descriptor *blobs, size_t count, uint64_t *slack,
 			struct error *err)
 {
 	uint64_t wanted = 0, pinned = disk_overhead(disk), free_space;
@@ -35,13 +47,12 @@ static bool check_space(struct disk *disk, const struct layer_info *layers, size
 		return false;
 	free_space = *slack;
 	for (size_t i = 0; i < count; i++)
-		if (!is_among(&layers[i].blob.digest, layers, i))
-			wanted = MIN(wanted + file_footprint(MIN(layers[i].blob.size, LEDGER_SIZE_MAX)),
-				     2 * LEDGER_SIZE_MAX);
+		if (!is_among(&blobs[i].digest, blobs, i))
+			wanted = MIN(wanted + file_footprint(MIN(blobs[i].size, LEDGER_SIZE_MAX)), 2 * LEDGER_SIZE_MAX);
 	for (size_t i = 0; i < files.count; i++) {
 		const struct cache_file *file = &files.items[i];
 
-		if (!file->segment && !is_among(&file->blob, layers, count) && blob_is_pinned(disk, file))
+		if (!file->segment && !is_among(&file->blob, blobs, count) && blob_is_pinned(disk, file))
 			pinned += file_footprint(file->size);
 		else
 			free_space += file->allocated + (file->segment ? 0 : file_footprint(file->size) - file->size);
@@ -67,7 +78,8 @@ bool cache_fits(struct mount_cache *cache, const struct cached_image *image)
 
 	if (!disk_await(cache->disk, &ignored))
 		return false;
-	bool fits = check_space(cache->disk, image->layers, image->layer_count, &slack, &ignored);
+	AUTO_FREE struct descriptor *blobs = keyed_blobs(image);
+	bool fits = check_space(cache->disk, blobs, image->layer_count, &slack, &ignored);
 
 	disk_end(cache->disk);
 	return fits;
@@ -114,17 +126,17 @@ static bool add_blob(struct disk *disk, const struct descriptor *blob, uint64_t 
 }
 
 /* What is there is pinned first, so that making space for the rest cannot evict it. */
-static bool pin_all(struct disk *disk, const struct layer_info *layers, size_t count, int *fds, struct error *err)
+static bool pin_all(struct disk *disk, const struct descriptor *blobs, size_t count, int *fds, struct error *err)
 {
 	uint64_t slack;
 
-	if (!disk_reconcile(disk, err) || !check_space(disk, layers, count, &slack, err))
+	if (!disk_reconcile(disk, err) || !check_space(disk, blobs, count, &slack, err))
 		return false;
 	for (size_t i = 0; i < count; i++)
-		if (!pin(disk, &layers[i].blob, &fds[i], err))
+		if (!pin(disk, &blobs[i], &fds[i], err))
 			return false;
 	for (size_t i = 0; i < count; i++) {
-		const struct descriptor *blob = &layers[i].blob;
+		const struct descriptor *blob = &blobs[i];
 
 		/* A manifest may name a blob twice. */
 		if (fds[i] < 0 && !pin(disk, blob, &fds[i], err))
@@ -143,7 +155,8 @@ bool cache_pull(struct mount_cache *cache, const struct cached_image *image, int
 		fds[i] = -1;
 	if (!disk_await(cache->disk, err))
 		return false;
-	bool ok = pin_all(cache->disk, image->layers, count, fds, err);
+	AUTO_FREE struct descriptor *blobs = keyed_blobs(image);
+	bool ok = pin_all(cache->disk, blobs, count, fds, err);
 
 	disk_end(cache->disk);
 	if (ok && pull_blobs(cache->disk, image, err))

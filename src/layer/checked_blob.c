@@ -251,7 +251,7 @@ struct checked_blob *checked_blob_open(const struct layer_info *layer, struct bl
 	blob->ranged = (struct ranged){ .size = blob->table.covered, .read_at = read_at };
 	blob->origin = origin;
 	blob->metadata_offset = MIN(layer->metadata_offset, blob->table.covered);
-	blob->partition = origin.memory ? cache_partition_open(origin.memory, layer, "chunks")
+	blob->partition = origin.memory ? cache_partition_open(origin.memory, layer, "chunks", origin.domain)
 					: cache_partition_private(own_limits);
 	return TAKE(blob);
 }

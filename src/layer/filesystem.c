@@ -9,7 +9,7 @@ void filesystem_share_blocks(struct filesystem *filesystem, struct memory_cache 
 {
 	cache_partition_close(filesystem->blocks);
 	/* The media type decides how the bytes are read. */
-	filesystem->blocks = cache_partition_open(memory, layer, layer->blob.media_type);
+	filesystem->blocks = cache_partition_open(memory, layer, layer->blob.media_type, NULL);
 }
 
 void filesystem_close(struct filesystem *filesystem)

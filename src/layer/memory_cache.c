@@ -155,7 +155,7 @@ void memory_cache_close(struct memory_cache *cache)
 }
 
 /* Entries are trusted, so the name covers every claim of the manifest that their bytes or sizes follow from. */
-static struct digest partition_name(const struct layer_info *layer, const char *purpose)
+static struct digest partition_name(const struct layer_info *layer, const char *purpose, const char *domain)
 {
 	struct sha256 hash;
 
@@ -166,13 +166,15 @@ static struct digest partition_name(const struct layer_info *layer, const char *
 	sha256_add_number(&hash, layer->check.offset);
 	sha256_add_number(&hash, layer->check.chunk);
 	sha256_add_text(&hash, purpose);
+	sha256_add_number(&hash, domain != NULL);
+	sha256_add_text(&hash, domain);
 	return sha256_end(&hash);
 }
 
 struct cache_partition *cache_partition_open(struct memory_cache *cache, const struct layer_info *layer,
-					     const char *purpose)
+					     const char *purpose, const char *domain)
 {
-	struct digest name = partition_name(layer, purpose);
+	struct digest name = partition_name(layer, purpose, domain);
 
 	pthread_mutex_lock(&cache->lock);
 	struct cache_partition **found = hash_table_find(&cache->partitions, HASH_KEY(name));
@@ -193,7 +195,7 @@ struct cache_partition *cache_partition_private(struct memory_limits limits)
 	struct memory_cache *cache = memory_cache_open(limits);
 
 	cache->closed = true;
-	return cache_partition_open(cache, &(struct layer_info){ 0 }, NULL);
+	return cache_partition_open(cache, &(struct layer_info){ 0 }, NULL, NULL);
 }
 
 void cache_partition_close(struct cache_partition *partition)

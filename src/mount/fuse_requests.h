@@ -6,7 +6,14 @@
 #include <fuse_lowlevel.h>
 #include <pthread.h>
 
+#include "databake/mount/mount_status.h"
 #include "warmer.h"
+
+/*
+ * An extended attribute would be plainer. But the kernel stops asking for those only if the mount has none at all, and
+ * else each file costs requests of `ls -l`, overlayfs and the audit system.
+ */
+#define IOCTL_STATUS _IOR('d', 0xbb, struct mount_status)
 
 /* The session's user data. */
 struct fuse_context {

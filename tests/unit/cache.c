@@ -32,6 +32,8 @@ static struct {
 	struct memory_blob large, small;
 	_Atomic uint64_t requests, bytes;
 	_Atomic bool slow;
+	const char *domain;
+	enum prefetch_mode prefetch;
 	char dir[4096];
 	struct mount_cache *cache;
 	struct lazy_image *image;
@@ -84,7 +86,7 @@ static void unmount(void)
 		mount_cache_close(TAKE(the.cache));
 }
 
-#define IMAGE_OF(layer) (&(struct cached_image){ &the.store, layer, 1 })
+#define IMAGE_OF(layer) (&(struct cached_image){ &the.store, layer, 1, NULL, the.domain, the.prefetch })
 
 /* Starts with nothing in memory and nothing counted. */
 static void mount_layer(const struct layer_info *info, uint64_t size)
@@ -104,6 +106,8 @@ static int make_dir(void **state)
 	(void)state;
 	snprintf(the.dir, sizeof(the.dir), "%s/cache-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
 	the.slow = false;
+	the.domain = NULL;
+	the.prefetch = PREFETCH_NONE;
 	return !mkdtemp(the.dir);
 }
 
@@ -556,6 +560,43 @@ static void a_whole_blob_is_mended_wherever_it_is_damaged(void **state)
 	}
 }
 
+/* What a new mount of the small blob in that domain fetches for one file, beside a mount that stays open. */
+static uint64_t requests_in_domain(const char *domain)
+{
+	struct error err;
+
+	the.domain = domain;
+	struct lazy_image *image = lazy_image_open(the.cache, IMAGE_OF(&the.small.layer), &err);
+
+	the.requests = 0;
+	the.layer = lazy_image_layer(image, 0);
+	assert_true(read_file(NULL, 5, &err));
+	lazy_image_close(image);
+	return the.requests;
+}
+
+static void a_trust_domain_is_served_nothing_that_another_has_fetched(void **state)
+{
+	int fd;
+
+	(void)state;
+	the.domain = "one";
+	mount_layer(&the.small.layer, DATA_END);
+	read_epoch(5, 1, 0);
+	uint64_t cold = the.requests;
+
+	assert_pulls(&the.small, &fd);
+	close(fd);
+	assert_int_equal(requests_in_domain("one"), 0);
+	assert_int_equal(requests_in_domain("two"), cold);
+	assert_int_equal(requests_in_domain("two"), 0);
+	assert_int_equal(requests_in_domain(""), cold);
+	assert_int_equal(requests_in_domain(NULL), cold);
+	assert_pulls(&the.small, &fd);
+	close(fd);
+	assert_int_not_equal(the.requests, 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_dir, remove_dir)
 
 int main(void)
@@ -576,6 +617,7 @@ int main(void)
 		TEST(a_whole_blob_is_kept_while_it_is_open_and_no_longer),
 		TEST(a_manifest_with_another_root_cannot_write_over_a_mounted_blob),
 		TEST(a_whole_blob_is_mended_wherever_it_is_damaged),
+		TEST(a_trust_domain_is_served_nothing_that_another_has_fetched),
 	};
 
 	return cmocka_run_group_tests(tests, make_blobs, free_blobs);

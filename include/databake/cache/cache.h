@@ -38,12 +38,26 @@ const char *cache_dir(const struct mount_cache *cache);
 bool cache_prepare_disk(struct mount_cache *cache, struct error *err);
 uint64_t cache_size(const struct mount_cache *cache);
 
+/* When a lazy image is fetched whole. The default is 0. */
+enum prefetch_mode {
+	PREFETCH_AUTO, /* once its readers look like an epoch, if it fits the cache */
+	PREFETCH_ALL,  /* from the start, for which the mount calls lazy_image_prefetch() */
+	PREFETCH_NONE,
+};
+/* In that order, and NULL-terminated. */
+extern const char *const prefetch_mode_names[];
+/* An unknown name is ERROR_USAGE. */
+bool prefetch_mode_parse(const char *name, enum prefetch_mode *mode, struct error *err);
+
 /* The layers that one mount reads through the cache. All of it is borrowed. */
 struct cached_image {
 	struct store *store;
 	const struct layer_info *layers; /* in the manifest's order */
 	size_t layer_count;
 	struct report *report;
+	/* A trust domain: what was fetched in one is never served in another, whatever its digest. NULL is one too. */
+	const char *domain;
+	enum prefetch_mode prefetch;
 };
 
 struct cache_counters {
@@ -65,8 +79,21 @@ void lazy_image_close(struct lazy_image *image);
 struct ranged *lazy_image_layer(struct lazy_image *image, size_t layer);
 /* With these a small file is one request, and read-ahead leaves a file only for a reader that goes through many. */
 extern const struct file_read_ops lazy_file_reads;
-/* Starts to fill the disk with the image, metadata first, until it holds that or is full. Call it at most once. */
+/* Starts to fill the disk with the image, metadata first, until it holds that or is full. It may be called again. */
 void lazy_image_prefetch(struct lazy_image *image);
+
+enum prefetch_state {
+	PREFETCH_IDLE, /* It has not started. */
+	PREFETCH_FILLING,
+	PREFETCH_COMPLETE,
+	PREFETCH_CACHE_FULL,
+	PREFETCH_FAILED, /* for a reason that waiting does not cure, which has been reported */
+};
+struct prefetch_status {
+	uint64_t cached_bytes, total_bytes; /* The first is what prefetching has found on disk or put there. */
+	uint64_t state;                     /* an enum prefetch_state */
+};
+struct prefetch_status lazy_image_prefetch_status(struct lazy_image *image);
 struct cache_counters lazy_image_counters(const struct lazy_image *image);
 
 /* Whether cache_pull() has space for the image, within the cache's size and on its disk, beside what is mounted. */

@@ -57,6 +57,7 @@ struct blob_origin {
 	/* With a disk cache, more of the table is fetched at once, and bytes that arrive damaged are fetched again. */
 	const struct blob_disk_ops *disk;
 	struct report *report;
+	const char *domain; /* Only blobs of one trust domain share what is in `memory`. */
 };
 
 /* Does no I/O. Copies what it needs of `layer`. */

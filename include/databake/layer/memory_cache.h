@@ -61,9 +61,9 @@ struct memory_cache *memory_cache_open(struct memory_limits limits);
 /* The cache lasts until its partitions are closed too. */
 void memory_cache_close(struct memory_cache *cache);
 
-/* All who name the same layer, table and purpose share one partition. */
+/* All who name the same layer, table, purpose and trust domain share one partition. The domain may be NULL. */
 struct cache_partition *cache_partition_open(struct memory_cache *cache, const struct layer_info *layer,
-					     const char *purpose);
+					     const char *purpose, const char *domain);
 /* A partition in a cache of its own. */
 struct cache_partition *cache_partition_private(struct memory_limits limits);
 void cache_partition_close(struct cache_partition *partition);
