@@ -58,11 +58,6 @@ private_databake() {
 	DOCKER_CONFIG=$PRIVATE_LOGIN in_cluster databake --ca-file "$PRIVATE_CA" "$@"
 }
 
-# await OBJECT FIELD VALUE
-await() {
-	kubectl wait --for "jsonpath={$2}=$3" --timeout 120s "$1" >/dev/null
-}
-
 # write_job [COMMAND]: ./job.yaml, a PyTorchJob with no volume. It runs the example pod's script, then COMMAND.
 write_job() {
 	kubectl create --dry-run=client --validate=false -o json -f "$REPO/examples/kubernetes/pod.yaml" |
@@ -73,21 +68,8 @@ write_job() {
 		kubectl create --dry-run=client --validate=false -o yaml -f - >job.yaml
 }
 
-# start_worker NAME: does the operator's part, with the template as the API server has it.
-start_worker() {
-	api_accepts job.yaml | jq --arg name "$1" '.spec.pytorchReplicaSpecs.Worker.template |
-		{apiVersion: "v1", kind: "Pod", metadata: (.metadata + {name: $name}), spec}' | kubectl create -f -
-}
-
 has_spoken() {
 	[[ $(kubectl logs "$1" -c pytorch 2>/dev/null) ]] || { sleep 0.3 && false; }
-}
-
-# pid_of POD container|initContainer: of the first one, on the node.
-pid_of() {
-	local id
-	id=$(kubectl get "$1" -o "jsonpath={.status.$2Statuses[0].containerID}")
-	on_node runc --root /run/containerd/runc/k8s.io state "${id##*/}" | jq .pid
 }
 
 node_has() {

@@ -7,7 +7,7 @@
 #   have_cluster || return 0            need_cluster          stop_cluster; stop_servers
 #   start_registry; start_cluster
 #
-# Either way `kubectl` then talks to it, as its administrator. `--as NAME` gives a user with no rights.
+# Either way `kubectl` and `helm` then talk to it, as its administrator. `--as NAME` gives a user with no rights.
 
 # shellcheck source=tests/lib/node.bash
 source "$REPO/tests/lib/node.bash"
@@ -16,7 +16,10 @@ NODE_ADDRESS=192.0.2.2
 CNI_PLUGINS=/usr/lib/cni
 API_SERVER_TOOLS=(etcd kube-apiserver kubectl jq openssl)
 CLUSTER_TOOLS=("${API_SERVER_TOOLS[@]}" kube-controller-manager kube-scheduler kubelet docker-registry crane busybox
-	htpasswd nsenter setpriv "$CNI_PLUGINS/ptp" "${NODE_TOOLS[@]}")
+	helm htpasswd nsenter setpriv "$CNI_PLUGINS/ptp" "${NODE_TOOLS[@]}")
+# Kubernetes 1.34 serves MutatingAdmissionPolicy only with these.
+# shellcheck disable=SC2034 # tests/tools/node.sh reads it
+ADMISSION_POLICY_FLAGS=(--feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true)
 
 # Without a configuration kubectl would try localhost:8080, or the cluster that the tests themselves run in.
 export KUBERNETES_MASTER=unset://kubernetes
@@ -94,11 +97,29 @@ on_node() {
 	nsenter --target "$CLUSTER_PID" --net --mount --pid="/proc/$CLUSTER_PID/ns/pid_for_children" "$@"
 }
 
-# restart_kubelet FLAG
+# restart_kubelet [FLAG]
 restart_kubelet() {
-	echo "$1" >"$CLUSTER/restart"
+	echo "kubelet ${1:-}" >"$CLUSTER/restart"
 	wait_until 30 test ! -e "$CLUSTER/restart"
 	wait_until 60 in_cluster curl -fso /dev/null http://127.0.0.1:10248/healthz
+}
+
+restart_containerd() {
+	echo containerd >"$CLUSTER/restart"
+	wait_until 90 test ! -e "$CLUSTER/restart"
+	on_node ctr version >/dev/null
+}
+
+# await OBJECT FIELD VALUE [FLAG...]
+await() {
+	kubectl wait --for "jsonpath={$2}=$3" --timeout 120s "$1" "${@:4}" >/dev/null
+}
+
+# pid_of POD container|initContainer [FLAG...]: of the first one, on the node.
+pid_of() {
+	local id
+	id=$(kubectl get "$1" -o "jsonpath={.status.$2Statuses[0].containerID}" "${@:3}")
+	on_node runc --root /run/containerd/runc/k8s.io state "${id##*/}" | jq .pid
 }
 
 # The test's registry once more, inside the cluster, with TLS and a password. Exports PRIVATE_REGISTRY, its PRIVATE_PID
@@ -110,8 +131,8 @@ start_private_registry() {
 	openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=registry \
 		-addext "subjectAltName=IP:$NODE_ADDRESS" -keyout "$dir/key.pem" -out "$PRIVATE_CA" 2>/dev/null
 	htpasswd -Bbc -C 4 "$dir/htpasswd" baker "$password" 2>/dev/null
-	printf 'server = "https://%s"\nca = "%s"\n' "$PRIVATE_REGISTRY" "$PRIVATE_CA" \
-		>"$CLUSTER/hosts/$PRIVATE_REGISTRY/hosts.toml"
+	cp "$PRIVATE_CA" "$CLUSTER/hosts/$PRIVATE_REGISTRY"
+	printf 'server = "https://%s"\nca = "ca.pem"\n' "$PRIVATE_REGISTRY" >"$CLUSTER/hosts/$PRIVATE_REGISTRY/hosts.toml"
 	start_background private nsenter --net="/proc/$CLUSTER_PID/ns/net" env -i "REGISTRY_HTTP_ADDR=$PRIVATE_REGISTRY" \
 		"REGISTRY_HTTP_TLS_CERTIFICATE=$PRIVATE_CA" "REGISTRY_HTTP_TLS_KEY=$dir/key.pem" \
 		REGISTRY_AUTH_HTPASSWD_REALM=test "REGISTRY_AUTH_HTPASSWD_PATH=$dir/htpasswd" \
@@ -129,9 +150,8 @@ cluster_is_up_or_gone() {
 # Adds the controller manager, the scheduler and a node, all in namespaces of their own. Whatever host an image names,
 # the node pulls it from the test's registry, which pods reach as POD_REGISTRY. It has busybox:1.37.
 start_cluster() {
-	local dir kubectl
+	local dir client
 	dir=$(scope_dir)/cluster
-	kubectl=$(command -v kubectl)
 	mkdir -p "$dir"
 	push_busybox >/dev/null
 	start_background cluster setpriv --pdeathsig KILL "${NEW_NODE[@]}" "$dir" overlayfs serve_cluster
@@ -142,8 +162,10 @@ start_cluster() {
 		return 1
 	fi
 	mkdir "$dir/bin"
-	printf '#!/bin/sh\nexec nsenter --net=/proc/%d/ns/net %q "$@"\n' "$CLUSTER_PID" "$kubectl" >"$dir/bin/kubectl"
-	chmod +x "$dir/bin/kubectl"
+	for client in "$(command -v kubectl)" "$(command -v helm)"; do
+		printf '#!/bin/sh\nexec nsenter --net=/proc/%d/ns/net %q "$@"\n' "$CLUSTER_PID" "$client" >"$dir/bin/${client##*/}"
+	done
+	chmod +x "$dir"/bin/*
 	hash -r
 }
 
@@ -204,4 +226,10 @@ finding() {
 # api_accepts FILE: prints its objects as the API server would store them, in JSON. An unknown field is a failure.
 api_accepts() {
 	kubectl create --dry-run=server --validate=strict -o json -f "$1"
+}
+
+# start_worker NAME: does the operator's part for the PyTorchJob in ./job.yaml, with the template as the API server has it.
+start_worker() {
+	api_accepts job.yaml | jq --arg name "$1" '.spec.pytorchReplicaSpecs.Worker.template |
+		{apiVersion: "v1", kind: "Pod", metadata: (.metadata + {name: $name}), spec}' | kubectl create -f -
 }

@@ -31,6 +31,13 @@ isolate() {
 	ip link set lo up
 }
 
+# The chart's default paths lead to the node's own directory.
+add_driver_dirs() {
+	mkdir "$node/databake"
+	mount --mkdir --bind "$node/databake" /var/lib/databake
+	mount --mkdir --bind "$node/hosts" /etc/containerd/certs.d
+}
+
 # The registry's own port is out of reach from here, so a second server shares its storage. Pods reach that one
 # at the node's address.
 serve_registry() {
@@ -40,7 +47,7 @@ serve_registry() {
 	echo "server = \"http://$REGISTRY\"" >"$node/hosts/_default/hosts.toml"
 }
 
-start_containerd() {
+configure_containerd() {
 	local differs='"walking"'
 	[[ $snapshotter != erofs ]] || differs='"erofs", "walking"'
 	cat >"$node/containerd.toml" <<-TOML
@@ -60,6 +67,9 @@ start_containerd() {
 		disable_apparmor = true
 		cni = {conf_dir = "$node/cni", bin_dirs = ["$CNI_PLUGINS"]}
 	TOML
+}
+
+start_containerd() {
 	start_background containerd containerd --config "$node/containerd.toml"
 	wait_until 60 test -S "$socket"
 }
@@ -152,12 +162,25 @@ join_cluster() {
 	start_kubelet "nodeStatusUpdateFrequency: 2s" --kubeconfig "$node/kubeconfig" "$@"
 }
 
-# Adds a control plane and joins it, then stays until the file `stop` appears. The file `restart` holds a flag for a new
-# kubelet.
+# restart containerd, or restart kubelet [FLAG]: containers run on meanwhile.
+restart() {
+	stop_server "$1" KILL
+	if [[ $1 == kubelet ]]; then
+		join_cluster "${@:2}"
+	else
+		rm "$socket"
+		start_containerd
+	fi
+}
+
+# Adds a control plane and joins it, then stays until the file `stop` appears. The file `restart` holds the arguments of
+# restart.
 serve_cluster() {
 	local alone=(--kubeconfig "$node/kubeconfig" --leader-elect=false --secure-port 0)
 	local controllers=daemonset,job,garbagecollector,nodelifecycle,persistentvolume-binder,root-ca-cert-publisher
-	launch_api_server --kubelet-preferred-address-types InternalIP
+	local request
+	add_driver_dirs
+	launch_api_server --kubelet-preferred-address-types InternalIP "${ADMISSION_POLICY_FLAGS[@]}"
 	start_background controllers kube-controller-manager "${alone[@]}" --controllers "$controllers,serviceaccount" \
 		--root-ca-file "$node/api/apiserver.crt" --node-monitor-grace-period 10m
 	start_background scheduler kube-scheduler "${alone[@]}"
@@ -170,8 +193,8 @@ serve_cluster() {
 	touch "$node/ready"
 	until [[ -e $node/stop || ! -d $node ]]; do
 		if [[ -s $node/restart ]]; then
-			stop_server kubelet KILL
-			join_cluster "$(<"$node/restart")"
+			read -ra request <"$node/restart"
+			restart "${request[@]}"
 			rm "$node/restart"
 		fi
 		sleep 0.2
@@ -193,5 +216,6 @@ trap shut_down EXIT
 isolate
 serve_registry
 [[ $3 != serve_cluster ]] || add_pod_network
+configure_containerd
 start_containerd
 "${@:3}"
