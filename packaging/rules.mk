@@ -1,4 +1,4 @@
-.PHONY: uninstall image dist deb
+.PHONY: uninstall image dist deb chart
 
 # Through the environment, so that any character may be in them.
 install uninstall: export INSTALL_ROOT = $(DESTDIR)$(PREFIX)
@@ -18,3 +18,6 @@ dist: all ## Pack a tarball that runs on any Linux without root, into build/dist
 
 deb: all ## Pack a Debian package, into build/dist
 	packaging/deb $(BUILD)/databake $(BUILD)/dist
+
+chart: ## Pack the node driver's Helm chart, into build/dist
+	PATH="$$PATH:$${DATABAKE_TOOLS:-/opt/databake-tools}/bin" helm package packaging/helm/databake -d $(BUILD)/dist

@@ -1,0 +1,10 @@
+apiVersion: v2
+name: databake
+description: A node driver that lets a pod read a dataset's image at once, without pulling it first
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.25.0-0"
+keywords: [csi, dataset, oci, kubeflow]
+annotations:
+  licenses: Apache-2.0
