@@ -259,8 +259,8 @@ bool call_refused(void *context, struct http_response *response, unsigned earlie
 	if (response->status == 401 && from_registry)
 		return auth_renew(call, response, earlier, err);
 	/* ECR answers a password that has expired with 403, not with a new challenge. */
-	if (from_registry && earlier == 0 && (response->status == 403 || strcmp(call->code, "DENIED") == 0) &&
-	    auth_was_replaced(call))
+	if (from_registry && (response->status == 403 || strcmp(call->code, "DENIED") == 0) &&
+	    auth_denied(call, earlier, err))
 		return true;
 	/* A signed URL may have run out; the registry hands out another. */
 	if (response->other_origin && (response->status == 400 || response->status == 403))

@@ -10,6 +10,7 @@
 #include "challenge.h"
 #include "databake/net/http.h"
 #include "databake/oci/credentials.h"
+#include "login.h"
 
 /* What a registry publishes, or is known for. 0 where nothing is known. */
 struct vendor {
@@ -61,6 +62,7 @@ struct registry {
 	double connect_failed_at;
 	struct challenge challenge;
 	struct credentials credentials;
+	struct login login;
 	bool credentials_read, credentials_given;
 	unsigned credentials_version; /* of the store's explicit credentials, when they were read */
 	char *refresh_token;
@@ -95,6 +97,7 @@ bool certs_open(const char *host, const struct store_options *options, struct ht
 struct call {
 	struct registry *registry;
 	struct http_request request;
+	struct login_attempt login;
 	char *scope;          /* beyond the repository's usual one */
 	char *demanded_scope; /* that a challenge asked for */
 	char *credential;     /* that the last attempt carried */
@@ -125,8 +128,6 @@ char *refusal_words(const char *body, char *code, size_t code_size);
 bool auth_add(struct call *call, struct http_request *request, struct error *err);
 /* After a 401: true when another try can do better. Else *err, which describes the response, is completed. */
 bool auth_renew(struct call *call, const struct http_response *response, unsigned earlier, struct error *err);
-/* Reads the credentials again. True when they are no longer those that the call was sent with. */
-bool auth_was_replaced(const struct call *call);
 /* Gives a refusal its hint, by whether there are credentials and where they came from. */
 bool auth_explain(struct registry *registry, struct error *err);
 void auth_release(struct registry *registry);

@@ -50,6 +50,14 @@ bool store_check_write(struct store *store, struct error *err)
 	return store->ops->check_write(store, err);
 }
 
+bool store_check_read(struct store *store, const struct digest *manifest, struct error *err)
+{
+	SCOPED(document) document = { 0 };
+
+	return store->ops->check_read ? store->ops->check_read(store, manifest, err)
+				      : store->ops->get_manifest(store, digest_format(manifest).text, &document, err);
+}
+
 bool store_has_blob(struct store *store, const struct descriptor *blob, bool *present, struct error *err)
 {
 	*present = false;
@@ -110,6 +118,16 @@ struct reader *store_read_range(struct store *store, const struct descriptor *bl
 {
 	return store->ops->read_range ? store->ops->read_range(store, blob, offset, length, until, err)
 				      : store_read_blob(store, blob, offset, length, err);
+}
+
+bool store_start_range(struct store *store, struct store_range *range)
+{
+	return store->ops->start_range && store->ops->start_range(store, range);
+}
+
+bool store_report_damage(struct store *store, const struct descriptor *blob, uint64_t offset)
+{
+	return store->ops->report_damage && store->ops->report_damage(store, blob, offset);
 }
 
 double store_retry_timeout(const struct store *store)
@@ -238,6 +256,9 @@ bool store_get_manifest(struct store *store, const char *name, struct document *
 	struct digest wanted;
 	bool by_digest = digest_parse(&wanted, name);
 
+	if (by_digest && store->options.find_manifest &&
+	    store->options.find_manifest(store->options.find_context, &wanted, manifest))
+		return true;
 	if ((!by_digest && !check_tag(name, err)) || !store->ops->get_manifest(store, name, manifest, err))
 		return false;
 	if ((!by_digest || check_digest(store, "manifest", &wanted, &manifest->descriptor.digest, err)) &&

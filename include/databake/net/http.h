@@ -2,10 +2,11 @@
  * This is the HTTP client of every source and store. http_send() makes one attempt, http_fetch() and http_call() retry,
  * and http_download() also resumes. A client keeps no cookies or tokens, so any threads and stores may share it. A
  * request, response or download has one thread at a time. Messages show URLs through url_redact(). Every wait ends on
- * cancellation.
+ * cancellation. After a 429, all of a client's requests to that host slow down.
  */
 #pragma once
 
+#include <sys/uio.h>
 #include <time.h>
 
 #include "databake/base/environment.h"
@@ -23,7 +24,10 @@ struct http_options {
 	const struct environment *environment; /* for the proxy, CA, netrc and timeout variables */
 	/* The client serves one job, such as a build, so the retry timeout grows with the work that is at stake. */
 	bool single_job;
-	/* Of open connections; 0: several thousand. A third as many requests run at once, and further ones wait. */
+	/*
+	 * Of open connections; 0: several thousand. A third as many requests run at once, at most a quarter of them to
+	 * one host, and further ones wait. Queues may run as many again.
+	 */
 	unsigned max_connections;
 };
 
@@ -43,6 +47,8 @@ double http_client_retry_seconds(const struct http_client *client);
  */
 struct http_tls *http_tls_open(struct http_client *client, const struct strings *ca_files, const char *certificate,
 			       const char *key);
+/* Accepts any server's certificate. Call it before the first request. */
+void http_tls_skip_verify(struct http_tls *tls);
 void http_tls_close(struct http_tls *tls);
 
 /* Starts zeroed. Owns its url and headers and borrows the rest. */
@@ -67,6 +73,10 @@ struct http_request {
 
 	double stall_seconds;  /* of silence, connecting included, that end the attempt; 0: the usual minute */
 	unsigned reply_stalls; /* the reply may take this many stall timeouts after the last byte was sent; 0: one */
+	size_t min_progress;   /* A reply that brings fewer bytes in a stall timeout counts as silent. */
+	/* Unless it is 0, a reply that is far slower than the host's others ends early. 2 waits twice as long as 1. */
+	unsigned patience;
+	double until; /* As in struct http_plan. It bounds the wait for a host that refuses with 429. */
 	/* May be NULL. Asked now and then while that wait lasts; true ends it with ERROR_TRANSIENT. */
 	bool (*stop_waiting)(void *context);
 	void *context;
@@ -175,3 +185,28 @@ struct http_download {
  * 0. A cut body is resumed; a server that ignores Range is read from the start. A resource that changes is an error.
  */
 struct reader *http_download(struct http_client *client, const struct http_download *wanted, struct error *err);
+
+/*
+ * A queue fetches ranges in the background, in order and many at once. It has one thread while there is work. With
+ * `multiplex`, which suits small ranges, they share HTTP/2 connections where the server has that.
+ */
+struct http_queue *http_queue_open(struct http_client *client, bool multiplex);
+/* Fails the ranges that are left. Close it before their `tls`, and not from a callback. */
+void http_queue_close(struct http_queue *queue);
+
+/* The callbacks run on the queue's thread, with no lock held, and may add ranges. */
+struct http_range {
+	struct http_request request; /* A GET. All those of one queue have the same `tls`. */
+	uint64_t offset, size;       /* The size is that of the whole resource. */
+	const struct iovec *parts;   /* The bytes land here, in order. */
+	size_t part_count;
+	/* The first `size` bytes are in place. */
+	void (*progress)(struct http_range *self, uint64_t size);
+	/* Called once, and last. `response` is the last one, without its body, or NULL. So is `failure` on success. */
+	void (*done)(struct http_range *self, const struct http_response *response, const struct error *failure);
+};
+/*
+ * Never waits. The range runs in the caller's cancellation scope. It follows redirects and asks again for the rest of a
+ * slow reply, but any other fault ends it. False when it was not taken.
+ */
+bool http_queue_add(struct http_queue *queue, struct http_range *range);

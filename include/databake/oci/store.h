@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "databake/base/environment.h"
 #include "databake/base/report.h"
 #include "databake/io/reader.h"
@@ -28,6 +30,14 @@ struct store_options {
 	/* NULL: the credentials are looked for in `environment`, and in the files and helpers that it leads to. */
 	struct store_credentials *credentials;
 	const struct environment *environment;
+	/*
+	 * May be NULL. Directories with containerd's hosts.toml files, joined by ":". Manifests and blobs are then read
+	 * through the mirrors that those name. The files are read at the store's first request.
+	 */
+	const char *hosts_dir;
+	/* May be NULL. Gives a manifest that was kept earlier and has that digest, so that the store is not asked. */
+	bool (*find_manifest)(void *context, const struct digest *digest, struct document *manifest);
+	void *find_context;
 };
 
 /* Does no I/O. The reference's tag and digest are ignored. */
@@ -39,6 +49,9 @@ const struct reference *store_reference(const struct store *store);
 
 /* Proves that a push would be taken, before any data is read, and publishes nothing. Makes a missing layout. */
 bool store_check_write(struct store *store, struct error *err);
+
+/* Asks the registry itself, and never a mirror, whether the store's credentials may read the manifest. */
+bool store_check_read(struct store *store, const struct digest *manifest, struct error *err);
 
 /* What the registry is known to refuse; 0 where nothing is known. */
 struct store_limits {
@@ -83,6 +96,31 @@ struct reader *store_read_blob(struct store *store, const struct descriptor *blo
  */
 struct reader *store_read_range(struct store *store, const struct descriptor *blob, uint64_t offset, uint64_t length,
 				double until, struct error *err);
+
+/*
+ * A range that is fetched in the background. Its callbacks run on a thread of the store, with no lock held. They may
+ * start other ranges, but must not wait for the network or close the store.
+ */
+struct store_range {
+	const struct descriptor *blob;
+	uint64_t offset;
+	const struct iovec *parts; /* The bytes land here, in order. */
+	size_t part_count;
+	/* May be NULL. The first `size` bytes are in place, and will not be written again. */
+	void (*progress)(struct store_range *self, uint64_t size);
+	/* Called once, and last, so it may free the range. `failure` is NULL when all the bytes are there. */
+	void (*done)(struct store_range *self, const struct error *failure);
+};
+/*
+ * Never waits. The range runs in the caller's cancellation scope; keep that, the range and the store until done(). Only
+ * a slow reply is tried again. False when nothing was started, as when a token is due: use store_read_range() then.
+ */
+bool store_start_range(struct store *store, struct store_range *range);
+/*
+ * Says that the bytes which were just read at `offset` (SIZE_UNKNOWN: anywhere in the blob) are wrong. True when a mirror
+ * had served them. It is now passed over, so reading them again is worth it.
+ */
+bool store_report_damage(struct store *store, const struct descriptor *blob, uint64_t offset);
 /* How long a reader of ranges should wait for this store to come back. */
 double store_retry_timeout(const struct store *store);
 /* A whole blob of at most `limit` bytes, checked against its digest. */
