@@ -9,6 +9,10 @@
 /* On a build's checkpoint and on a finished shard: the tag that it was written for. */
 #define ANNOTATION_CHECKPOINT "io.databake.checkpoint"
 #define CHECKPOINT_PREFIX "checkpoint-"
+/* Two owners may get the same tag name, such as the tag "v1.0-of-2" and shard 0 of 2 of "v1". */
+#define ANNOTATION_OWNER "io.databake.checkpoint.owner"
+/* The Unix time up to which its writer counts as running, or a shard as awaited. `prune` leaves it until then. */
+#define ANNOTATION_ACTIVE_UNTIL "io.databake.active-until"
 
 /* Adds its tags in order, without those that only serve another: siblings, referrer lists and checkpoints. */
 bool catalog_tags(struct store *store, struct strings *tags, struct error *err);
