@@ -151,21 +151,21 @@ static bool read_data(struct lazy_layer *layer, struct byte_range file, struct b
 	return true;
 }
 
-static bool read_in_place(struct ranged *blob, struct byte_range file, struct byte_range range,
-			  pieces_receiver *receive, void *context, struct error *err)
+static void read_in_place(struct ranged *blob, struct byte_range file, struct byte_range range,
+			  struct read_reply *reply)
 {
 	struct lazy_layer *layer = (struct lazy_layer *)blob;
 	SCOPED(pinned_chunks) pinned = { 0 };
 	bool fits = range.length / layer->info->check.chunk + 2 <= PINNED_MAX;
 	AUTO_FREE char *copy = fits ? NULL : memory_resize(NULL, 1, range.length);
+	struct error err;
 
-	if (!read_data(layer, file, range, &(struct read_output){ copy, fits ? &pinned : NULL }, err))
-		return false;
-	if (fits)
-		receive(context, pinned.pieces, pinned.count);
+	if (!read_data(layer, file, range, &(struct read_output){ copy, fits ? &pinned : NULL }, &err))
+		reply->fail(reply, &err);
+	else if (fits)
+		reply->send(reply, pinned.pieces, pinned.count);
 	else
-		receive(context, &(struct iovec){ copy, range.length }, 1);
-	return true;
+		reply->send(reply, &(struct iovec){ copy, range.length }, 1);
 }
 
 static bool will_read(struct ranged *blob, struct byte_range file, struct error *err)

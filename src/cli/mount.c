@@ -108,7 +108,7 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 	const struct mount_options options = {
 		.dir = invocation->operands.items[1],
 		.lazy = flags->lazy || flags->prefetch,
-		.prefetch = flags->prefetch,
+		.prefetch = flags->prefetch ? PREFETCH_ALL : PREFETCH_AUTO,
 		.unchecked = flags->unchecked,
 		.environment = invocation->environment,
 		.takes_over = flags->foreground,

@@ -124,7 +124,7 @@ static bool open_filesystem(struct layer_reader *layer, struct report *progress,
 		return false;
 	layer->filesystem = layer_filesystem(&layer->info, checked_blob_ranged(layer->blob), err);
 	if (layer->filesystem && layer->limits)
-		filesystem_share_blocks(layer->filesystem, image_limits_blocks(layer->limits), &layer->info);
+		filesystem_share_blocks(layer->filesystem, image_limits_blocks(layer->limits), &layer->info, NULL);
 	return layer->filesystem && prefetch_metadata(layer, SMALL_METADATA, err);
 }
 

@@ -18,6 +18,7 @@ struct overlay *overlay_open(const struct overlay_options *options)
 	overlay->file_reads = options->file_reads;
 	overlay->filesystems = memory_zeroed(image->layer_count + 1, sizeof(*overlay->filesystems));
 	overlay->memory = options->memory;
+	overlay->domain = options->domain;
 	overlay->indexed = image_has_path_index(image);
 	dir_table_init(&overlay->dirs, image, options->dir_bytes);
 	return overlay;
@@ -33,6 +34,11 @@ void overlay_close(struct overlay *overlay)
 	free(overlay);
 }
 
+bool overlay_keep_journal(struct overlay *overlay, int fd, struct error *err)
+{
+	return dir_table_keep_journal(&overlay->dirs, overlay->image, fd, err);
+}
+
 struct filesystem *overlay_layer(struct overlay *overlay, size_t layer, struct error *err)
 {
 	struct filesystem *present = overlay->filesystems[layer];
@@ -45,7 +51,7 @@ struct filesystem *overlay_layer(struct overlay *overlay, size_t layer, struct e
 		layer_wrap_error(&overlay->image->layers[layer], err);
 		return NULL;
 	}
-	filesystem_share_blocks(opened, overlay->memory, &overlay->image->layers[layer]);
+	filesystem_share_blocks(opened, overlay->memory, &overlay->image->layers[layer], overlay->domain);
 	return atomic_compare_exchange_strong(&overlay->filesystems[layer], &present, opened) ? TAKE(opened) : present;
 }
 
@@ -234,17 +240,14 @@ struct filesystem *overlay_locate(struct overlay *overlay, uint64_t number, stru
 	return filesystem;
 }
 
-static bool read_content(struct overlay *overlay, const struct node *file, struct byte_range range,
-			 pieces_receiver *receive, void *context, struct error *err)
+static bool read_by_copy(struct overlay *overlay, const struct node *file, struct byte_range range,
+			 struct read_reply *reply, struct error *err)
 {
 	const struct file_read_ops *ops = overlay->file_reads;
 	struct filesystem *filesystem = overlay->filesystems[file->layer];
 	struct ranged *blob = overlay->blobs[file->layer];
 	struct byte_range stored = { file->offset, file->size };
 
-	if (ops && file->contiguous)
-		return ops->read(blob, stored, (struct byte_range){ file->offset + range.offset, range.length },
-				 receive, context, err);
 	if (ops && file->size <= SMALL_FILE_LIMIT &&
 	    (!filesystem->locate(filesystem, file->id, &stored.offset, &stored.length, err) ||
 	     (stored.length && !ops->will_read(blob, stored, err))))
@@ -253,15 +256,21 @@ static bool read_content(struct overlay *overlay, const struct node *file, struc
 
 	if (!filesystem->read_at(filesystem, file->id, data, range.length, range.offset, err))
 		return false;
-	receive(context, &(struct iovec){ data, range.length }, 1);
+	reply->send(reply, &(struct iovec){ data, range.length }, 1);
 	return true;
 }
 
-bool overlay_read(struct overlay *overlay, const struct node *file, struct byte_range range, pieces_receiver *receive,
-		  void *context, struct error *err)
+void overlay_read(struct overlay *overlay, const struct node *file, struct byte_range range, struct read_reply *reply)
 {
-	return read_content(overlay, file, range, receive, context, err) ||
-	       layer_wrap_error(&overlay->image->layers[file->layer], err);
+	struct error err;
+
+	if (overlay->file_reads && file->contiguous) {
+		overlay->file_reads->read(overlay->blobs[file->layer], (struct byte_range){ file->offset, file->size },
+					  (struct byte_range){ file->offset + range.offset, range.length }, reply);
+	} else if (!read_by_copy(overlay, file, range, reply, &err)) {
+		layer_wrap_error(&overlay->image->layers[file->layer], &err);
+		reply->fail(reply, &err);
+	}
 }
 
 bool overlay_stat(struct overlay *overlay, uint64_t number, struct overlay_entry *entry, struct error *err)

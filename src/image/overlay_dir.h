@@ -40,13 +40,16 @@ struct dir_table {
 	struct dir *root;
 	struct hash_table dirs;
 	struct budget_share bytes; /* of memory; a directory may have a part for each of thousands of layers */
+	int journal;               /* -1, or as for overlay_keep_journal() */
+	uint64_t journal_size;
 };
 
 void dir_table_init(struct dir_table *table, const struct image *image, struct budget *bytes);
 void dir_table_release(struct dir_table *table);
+bool dir_table_keep_journal(struct dir_table *table, const struct image *image, int fd, struct error *err);
 /* A directory that is held. */
 struct dir *dir_table_get(struct dir_table *table, uint64_t number, struct error *err);
-/* Holds the directory at `path`, which is directly in `parent`, and gives its number; 0 past the limit. */
+/* Holds the directory at `path`, which is directly in `parent`, and gives its number; 0 on failure. */
 uint64_t dir_table_hold(struct dir_table *table, const struct image *image, struct dir *parent, const char *path,
 			struct error *err);
 void dir_table_forget(struct dir_table *table, uint64_t number, uint64_t times);

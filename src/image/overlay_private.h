@@ -14,6 +14,7 @@ struct overlay {
 	_Atomic(struct filesystem *) *filesystems;
 	const struct file_read_ops *file_reads;
 	struct memory_cache *memory;
+	const char *domain;
 	struct dir_table dirs;
 	bool indexed;
 };

@@ -5,11 +5,12 @@
 #include "databake/base/cancel.h"
 #include "databake/tree/path.h"
 
-void filesystem_share_blocks(struct filesystem *filesystem, struct memory_cache *memory, const struct layer_info *layer)
+void filesystem_share_blocks(struct filesystem *filesystem, struct memory_cache *memory, const struct layer_info *layer,
+			     const char *domain)
 {
 	cache_partition_close(filesystem->blocks);
 	/* The media type decides how the bytes are read. */
-	filesystem->blocks = cache_partition_open(memory, layer, layer->blob.media_type, NULL);
+	filesystem->blocks = cache_partition_open(memory, layer, layer->blob.media_type, domain);
 }
 
 void filesystem_close(struct filesystem *filesystem)

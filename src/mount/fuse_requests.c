@@ -19,6 +19,17 @@
 #define UNMOUNT_SECONDS 5.0
 #define SECONDS_BETWEEN_WARNINGS 1.0
 
+void fuse_context_init(struct fuse_context *context, const struct served_image *served)
+{
+	context->served = *served;
+	pthread_mutex_init(&context->lock, NULL);
+}
+
+void fuse_context_release(struct fuse_context *context)
+{
+	pthread_mutex_destroy(&context->lock);
+}
+
 static struct fuse_context *context_of(fuse_req_t request)
 {
 	return fuse_req_userdata(request);
@@ -51,8 +62,10 @@ static void warn(struct fuse_context *context, const struct error *err)
 
 static void reply_failure(fuse_req_t request, const struct error *err)
 {
-	if (!cancel_requested())
+	if (!cancel_requested()) {
+		context_of(request)->failures++;
 		warn(context_of(request), err);
+	}
 	fuse_reply_err(request, EIO);
 }
 
@@ -70,18 +83,21 @@ static void on_init(void *data, struct fuse_conn_info *connection)
 }
 
 /* A link count of 1 tells find(1) that a directory's subdirectories are not counted. */
-static struct fuse_entry_param describe(const struct overlay_entry *entry)
+static struct fuse_entry_param describe(fuse_req_t request, const struct overlay_entry *entry)
 {
 	static const mode_t modes[] = {
 		[NODE_FILE] = S_IFREG | 0644, [NODE_DIR] = S_IFDIR | 0755, [NODE_SYMLINK] = S_IFLNK | 0777
 	};
+	const struct served_image *served = served_by(request);
 	uint64_t size = entry->type == NODE_DIR ? BLOCK_SIZE : entry->size;
 
 	return (struct fuse_entry_param){
 		.ino = entry->number,
 		.attr = { .st_ino = entry->number,
 			  .st_mode = (entry->type < COUNT_OF(modes) ? modes[entry->type] : 0) |
-				     (entry->executable ? 0111 : 0),
+				     (entry->executable ? 0111 : 0) | served->extra_mode,
+			  .st_uid = served->owner,
+			  .st_gid = served->group,
 			  .st_nlink = 1,
 			  .st_size = (off_t)size,
 			  .st_atime = entry->mtime,
@@ -106,7 +122,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t dir, const char *name)
 		reply_failure(request, &err);
 	} else {
 		/* With the number 0, the kernel remembers that the name is absent. */
-		struct fuse_entry_param reply = describe(&entry);
+		struct fuse_entry_param reply = describe(request, &entry);
 
 		if (fuse_reply_entry(request, &reply) != 0)
 			overlay_forget(overlay, entry.number, 1);
@@ -129,7 +145,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t number, struct fuse_file_i
 		reply_failure(request, &err);
 		return;
 	}
-	struct fuse_entry_param reply = describe(&entry);
+	struct fuse_entry_param reply = describe(request, &entry);
 
 	fuse_reply_attr(request, &reply.attr, CACHE_SECONDS);
 }
@@ -172,9 +188,25 @@ static void on_opendir(fuse_req_t request, fuse_ino_t number, struct fuse_file_i
 	reply_open(request, file, context_of(request)->skips_opendir);
 }
 
-static void reply_pieces(void *request, const struct iovec *pieces, size_t count)
+struct file_read {
+	struct read_reply reply;
+	fuse_req_t request;
+	fuse_ino_t number;
+};
+
+static void send_read(struct read_reply *reply, const struct iovec *pieces, size_t count)
 {
-	fuse_reply_iov(request, pieces, (int)count);
+	AUTO_FREE struct file_read *self = (struct file_read *)reply;
+
+	fuse_reply_iov(self->request, pieces, (int)count);
+}
+
+static void fail_read(struct read_reply *reply, struct error *err)
+{
+	AUTO_FREE struct file_read *self = (struct file_read *)reply;
+
+	error_wrap(err, "read inode %ju", (uintmax_t)self->number);
+	reply_failure(self->request, err);
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t offset, struct fuse_file_info *opened)
@@ -193,11 +225,13 @@ static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t of
 		warmer_note_miss(warmer, file.size, fuse_req_ctx(request)->pid);
 	if (!size || (uint64_t)offset >= file.size) {
 		fuse_reply_buf(request, NULL, 0);
-	} else if (!overlay_read(served->overlay, &file, (struct byte_range){ offset, MIN(size, file.size - offset) },
-				 reply_pieces, request, &err)) {
-		error_wrap(&err, "read inode %ju", (uintmax_t)number);
-		reply_failure(request, &err);
+		return;
 	}
+	struct file_read *read = NEW(struct file_read);
+
+	*read = (struct file_read){ { send_read, fail_read }, request, number };
+	overlay_read(served->overlay, &file, (struct byte_range){ offset, MIN(size, file.size - offset) },
+		     &read->reply);
 }
 
 /* The part of a listing that fits in one reply. */
@@ -224,7 +258,7 @@ static bool page_add(struct listing_page *page, const char *name, const struct f
 static bool visit_entry(void *context, const char *name, const struct overlay_entry *entry, uint64_t next)
 {
 	struct listing_page *page = context;
-	struct fuse_entry_param described = describe(entry);
+	struct fuse_entry_param described = describe(page->request, entry);
 	bool fits = page_add(page, name, &described, next);
 
 	if (!fits || !page->plus)
@@ -279,11 +313,27 @@ static void on_statfs(fuse_req_t request, fuse_ino_t number)
 	fuse_reply_statfs(request, &status);
 }
 
+static void reply_status(fuse_req_t request)
+{
+	const struct served_image *served = served_by(request);
+	struct mount_status status = { served->image->root.descriptor.digest, { .state = PREFETCH_COMPLETE } };
+
+	if (served->digest)
+		digest_parse(&status.digest, served->digest);
+	if (served->lazy)
+		status.prefetch = lazy_image_prefetch_status(served->lazy);
+	fuse_reply_ioctl(request, 0, &status, sizeof(status));
+}
+
 static void on_ioctl(fuse_req_t request, fuse_ino_t number, unsigned command, void *argument,
 		     struct fuse_file_info *file, unsigned flags, const void *input, size_t input_size,
 		     size_t output_size)
 {
-	(void)number, (void)argument, (void)file, (void)flags, (void)input, (void)input_size, (void)output_size;
+	(void)argument, (void)file, (void)flags, (void)input, (void)input_size, (void)output_size;
+	if (command == IOCTL_STATUS && number == OVERLAY_ROOT) {
+		reply_status(request);
+		return;
+	}
 	if (command != IOCTL_WILL_UNMOUNT || fuse_req_ctx(request)->uid != getuid()) {
 		fuse_reply_err(request, ENOTTY);
 		return;

@@ -22,10 +22,17 @@ struct fuse_context {
 	atomic_bool initialized;         /* the kernel's first request has come */
 	bool skips_open, skips_opendir;  /* the kernel can do without them */
 	_Atomic double unmounting_until; /* `umount` has announced itself */
+	_Atomic uint64_t failures;       /* requests that were answered with EIO */
 
 	pthread_mutex_t lock; /* guards the rest */
 	double quiet_until;
 	unsigned unreported;
 };
+
+/* The context starts zeroed. */
+void fuse_context_init(struct fuse_context *context, const struct served_image *served);
+/* Once its scope is cancelled and no thread takes requests: answers those that wait, so the session must still exist.
+ */
+void fuse_context_release(struct fuse_context *context);
 
 extern const struct fuse_lowlevel_ops fuse_requests;

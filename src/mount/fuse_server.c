@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fuse.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
@@ -17,11 +18,13 @@
 #define WAKING_SIGNAL SIGURG
 #define INIT_MICROSECONDS 200
 #define WAKING_MICROSECONDS 2000
+/* Of protocol 7.40, which is newer than the headers and libfuse of Debian 12. */
+#define NOTIFY_RESEND 7
 
 struct fuse_server {
 	struct fuse_context context;
 	struct fuse_session *session;
-	struct mount_point *point; /* once it is mounted */
+	struct mount_point *point; /* once it is mounted, unless another process has done that */
 	struct pool *workers;
 	atomic_uint worker_count, listeners; /* The listeners are those of the workers that have no request. */
 	atomic_bool ended;
@@ -90,17 +93,24 @@ static void on_waking_signal(int number)
 	(void)number;
 }
 
+/* `options` may be NULL. */
+static bool open_session(struct fuse_server *server, char *options, const char *path)
+{
+	char program[] = "databake", *words[] = { program, options, NULL };
+	struct fuse_args arguments = FUSE_ARGS_INIT(options ? 2 : 1, words);
+
+	server->session = fuse_session_new(&arguments, &fuse_requests, sizeof(fuse_requests), &server->context);
+	fuse_opt_free_args(&arguments);
+	return server->session && fuse_session_mount(server->session, path) == 0;
+}
+
 static bool mount_session(struct fuse_server *server, struct mount_point *point, struct error *err)
 {
 	/* Only root may open a mount to other users, unless /etc/fuse.conf says otherwise. */
 	AUTO_FREE char *options = string_format("-oro,nosuid,nodev,default_permissions,subtype=databake,fsname=%s%s",
 						mount_point_source(point), geteuid() ? "" : ",allow_other");
-	char program[] = "databake", *words[] = { program, options, NULL };
-	struct fuse_args arguments = FUSE_ARGS_INIT(2, words);
 
-	server->session = fuse_session_new(&arguments, &fuse_requests, sizeof(fuse_requests), &server->context);
-	fuse_opt_free_args(&arguments);
-	if (!server->session || fuse_session_mount(server->session, point->path) != 0) {
+	if (!open_session(server, options, point->path)) {
 		error_set(err, "FUSE could not mount at %s", point->path);
 		return error_hint(err, geteuid() ? "a user needs fusermount3, from the fuse3 package"
 						 : "in a container, root needs the capability SYS_ADMIN");
@@ -109,36 +119,89 @@ static bool mount_session(struct fuse_server *server, struct mount_point *point,
 	return mount_point_claim(point, err);
 }
 
+/* libfuse answers nothing before it has seen INIT. The kernel ignores every answer to that but the first. */
+static bool resume_session(struct fuse_server *server, const struct mount_connection *connection, struct error *err)
+{
+	int fd = fcntl(connection->device, F_DUPFD_CLOEXEC, 0);
+	AUTO_FREE char *path = string_format("/dev/fd/%d", fd);
+	SCOPED(buffer) init = { 0 };
+	struct fuse_out_header resend = { .len = sizeof(resend), .error = NOTIFY_RESEND };
+
+	if (fd < 0 || !open_session(server, NULL, path)) {
+		file_release(&fd);
+		return error_set(err, "FUSE could not take the connection over");
+	}
+	buffer_add(&init, connection->init, connection->init_size);
+	fuse_session_process_buf(server->session, &(struct fuse_buf){ .mem = init.data, .size = init.size });
+	if (!server->context.initialized)
+		return error_set(err, "FUSE has refused the kernel's first request");
+	if (connection->channel >= 0 ? dup3(connection->channel, fd, O_CLOEXEC) < 0
+				     : write(fd, &resend, sizeof(resend)) < 0)
+		return error_errno(err, "take the FUSE connection over");
+	return true;
+}
+
 static bool start_workers(struct fuse_server *server, struct error *err)
 {
-	server->context.warmer = warmer_start(&server->context.served, server->point->path);
+	if (server->point)
+		server->context.warmer = warmer_start(&server->context.served, server->point->path);
 	sigaction(WAKING_SIGNAL, &(struct sigaction){ .sa_handler = on_waking_signal }, NULL);
 	server->workers = pool_start_within(server->context.served.threads, CACHE_THREADS, serve, server);
 	if (!add_worker(server))
 		return pool_finish(TAKE(server->workers), err);
 	while (!server->ended && !server->context.initialized)
 		usleep(INIT_MICROSECONDS);
-	return !server->ended || error_set(err, "the kernel hung up on the new mount at %s", server->point->path);
+	return !server->ended || error_set(err, "the kernel hung up on the new mount");
+}
+
+static struct fuse_server *server_new(const struct served_image *served)
+{
+	struct fuse_server *server = NEW(struct fuse_server);
+
+	fuse_context_init(&server->context, served);
+	return server;
 }
 
 struct fuse_server *fuse_server_start(const struct served_image *served, struct mount_point *point, struct error *err)
 {
-	struct fuse_server *server = NEW(struct fuse_server);
+	struct fuse_server *server = server_new(served);
 
-	server->context.served = *served;
-	pthread_mutex_init(&server->context.lock, NULL);
 	if (mount_session(server, point, err) && start_workers(server, err))
 		return server;
 	fuse_server_stop(server);
 	return NULL;
 }
 
+struct fuse_server *fuse_server_resume(const struct served_image *served, const struct mount_connection *connection,
+				       struct error *err)
+{
+	struct fuse_server *server = server_new(served);
+
+	if (resume_session(server, connection, err) && start_workers(server, err))
+		return server;
+	fuse_server_stop(server);
+	return NULL;
+}
+
+uint64_t fuse_server_failures(const struct fuse_server *server)
+{
+	return server->context.failures;
+}
+
+bool fuse_server_drain(struct fuse_server *server)
+{
+	server->ended = true;
+	if (server->worker_count)
+		pool_signal(server->workers, WAKING_SIGNAL);
+	return !server->worker_count;
+}
+
 bool fuse_server_running(const struct fuse_server *server)
 {
 	/* Another namespace, such as a container's, may have a copy of the mount, which keeps the kernel from hanging
 	 * up. */
-	return !server->ended &&
-	       (clock_seconds() > server->context.unmounting_until || mount_point_is_mounted(server->point));
+	return !server->ended && (!server->point || clock_seconds() > server->context.unmounting_until ||
+				  mount_point_is_mounted(server->point));
 }
 
 /*
@@ -156,19 +219,16 @@ void fuse_server_stop(struct fuse_server *server)
 {
 	if (server->context.warmer)
 		warmer_stop(server->context.warmer);
-	server->ended = true;
-	while (server->worker_count) {
-		pool_signal(server->workers, WAKING_SIGNAL);
+	while (!fuse_server_drain(server))
 		usleep(WAKING_MICROSECONDS);
-	}
 	if (server->workers)
 		pool_finish(server->workers, &(struct error){ 0 });
+	fuse_context_release(&server->context);
 	if (server->point && may_unmount(server))
 		fuse_session_unmount(server->session);
 	if (server->context.warmer)
 		warmer_close(server->context.warmer);
 	if (server->session)
 		fuse_session_destroy(server->session);
-	pthread_mutex_destroy(&server->context.lock);
 	free(server);
 }

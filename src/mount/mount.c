@@ -77,7 +77,12 @@ static struct cached_image layers_of(const struct mount *self)
 {
 	const struct image *image = self->image;
 
-	return (struct cached_image){ image->store, image->layers, image->layer_count, self->options.report };
+	return (struct cached_image){ .store = image->store,
+				      .layers = image->layers,
+				      .layer_count = image->layer_count,
+				      .report = self->options.report,
+				      .domain = self->options.domain,
+				      .prefetch = self->options.prefetch };
 }
 
 static bool open_lazily(struct mount *self, struct error *err)
@@ -163,29 +168,62 @@ static bool open_blobs(struct mount *self, struct error *err)
 	return true;
 }
 
-static bool start_fuse(struct mount *self, struct error *err)
+static void open_overlay(struct mount *self, struct ranged *const *blobs)
 {
 	struct cache_resources *resources = cache_resources(self->cache);
 
-	if (!fuse_server_possible(err) || !open_blobs(self, err))
+	self->overlay = overlay_open(&(struct overlay_options){ .image = self->image,
+								.blobs = blobs,
+								.file_reads = self->lazy ? &lazy_file_reads : NULL,
+								.memory = resources->memory,
+								.dir_bytes = &resources->dir_bytes,
+								.domain = self->options.domain });
+}
+
+/* One layer shows whether ranges can be read at all, while an error still reaches the user. */
+static bool open_top_layer(struct mount *self, struct error *err)
+{
+	if (!open_blobs(self, err))
 		return false;
-	self->overlay =
-		overlay_open(&(struct overlay_options){ self->image, self->blobs, self->lazy ? &lazy_file_reads : NULL,
-							resources->memory, &resources->dir_bytes });
-	/* One layer shows whether ranges can be read at all, while an error still reaches the user. */
-	if (!overlay_layer(self->overlay, self->image->layer_count - 1, err))
-		return false;
+	open_overlay(self, self->blobs);
+	return overlay_layer(self->overlay, self->image->layer_count - 1, err) != NULL;
+}
+
+static bool serve(struct mount *self, struct error *err)
+{
+	const struct mount_options *options = &self->options;
+	const struct mount_connection *connection = options->connection;
 	struct served_image served = { .image = self->image,
+				       .digest = options->digest,
+				       .owner = options->owner,
+				       .group = options->group,
+				       .extra_mode = options->extra_mode,
 				       .overlay = self->overlay,
-				       .threads = &resources->threads,
-				       .lazy = self->lazy != NULL,
+				       .threads = &cache_resources(self->cache)->threads,
+				       .lazy = self->lazy,
 				       .owns_process = self->options.owns_process,
 				       .report = self->options.report };
 
-	self->server = fuse_server_start(&served, &self->point, err);
-	if (self->server && self->lazy && self->options.prefetch)
+	self->server = connection ? fuse_server_resume(&served, connection, err)
+				  : fuse_server_start(&served, &self->point, err);
+	if (self->server && self->lazy && self->options.prefetch == PREFETCH_ALL)
 		lazy_image_prefetch(self->lazy);
 	return self->server != NULL;
+}
+
+static bool start_fuse(struct mount *self, struct error *err)
+{
+	return fuse_server_possible(err) && open_top_layer(self, err) && serve(self, err);
+}
+
+static bool resume(struct mount *self, struct error *err)
+{
+	const struct mount_connection *connection = self->options.connection;
+
+	if (!connection->verified && !(open_lazily(self, err) && open_blobs(self, err)))
+		return false;
+	open_overlay(self, connection->verified ? &connection->verified : self->blobs);
+	return overlay_keep_journal(self->overlay, connection->journal, err) && serve(self, err);
 }
 
 /* Without its table, the whole file is compared with the digest. */
@@ -226,8 +264,24 @@ static bool start(struct mount *self, struct error *err)
 	return start_fuse(self, err);
 }
 
-struct mount *mount_start(struct mount_cache *cache, struct image *image, const struct mount_options *options,
-			  struct error *err)
+static bool mount_at_dir(struct mount *self, struct error *err)
+{
+	if (self->options.unchecked && !store_reference(self->image->store)->layout) {
+		error_of_kind(err, ERROR_USAGE, "--unchecked is for a layout, and this image is in a registry");
+		return error_hint(err, "leave it out: root mounts what it has pulled through the kernel");
+	}
+	/* A pull can take hours, so what is sure to fail after it fails before. */
+	return (!geteuid() || fuse_server_possible(err)) && mount_point_prepare(&self->point, &self->options, err) &&
+	       open_layers(self, err) && start(self, err);
+}
+
+static bool try_lazily(struct mount *self, struct error *err)
+{
+	return open_lazily(self, err) && open_top_layer(self, err);
+}
+
+static struct mount *mount_new(struct mount_cache *cache, struct image *image, const struct mount_options *options,
+			       bool (*begin)(struct mount *self, struct error *err), struct error *err)
 {
 	AUTO(mount) *self = NEW(struct mount);
 
@@ -240,19 +294,24 @@ struct mount *mount_start(struct mount_cache *cache, struct image *image, const 
 			  image->layer_count);
 		return NULL;
 	}
-	if (options->unchecked && !store_reference(image->store)->layout) {
-		error_of_kind(err, ERROR_USAGE, "--unchecked is for a layout, and this image is in a registry");
-		error_hint(err, "leave it out: root mounts what it has pulled through the kernel");
-		return NULL;
-	}
-	/* A pull can take hours, so what is sure to fail after it fails before. */
-	if (geteuid() && !fuse_server_possible(err))
-		return NULL;
 	cancel_enter(&self->scope);
-	bool started = mount_point_prepare(&self->point, options, err) && open_layers(self, err) && start(self, err);
+	bool begun = begin(self, err);
 
 	cancel_enter(self->scope.parent);
-	return started ? TAKE(self) : NULL;
+	return begun ? TAKE(self) : NULL;
+}
+
+struct mount *mount_start(struct mount_cache *cache, struct image *image, const struct mount_options *options,
+			  struct error *err)
+{
+	return mount_new(cache, image, options, options->connection ? resume : mount_at_dir, err);
+}
+
+bool mount_try(struct mount_cache *cache, struct image *image, const struct mount_options *options, struct error *err)
+{
+	AUTO(mount) *mount = mount_new(cache, image, options, try_lazily, err);
+
+	return mount != NULL;
 }
 
 struct mount_facts mount_facts(const struct mount *mount)
@@ -264,6 +323,16 @@ struct mount_facts mount_facts(const struct mount *mount)
 struct cache_counters mount_counters(const struct mount *mount)
 {
 	return mount->lazy ? lazy_image_counters(mount->lazy) : (struct cache_counters){ 0 };
+}
+
+uint64_t mount_failures(const struct mount *mount)
+{
+	return mount->server ? fuse_server_failures(mount->server) : 0;
+}
+
+bool mount_drain(struct mount *mount)
+{
+	return fuse_server_drain(mount->server);
 }
 
 bool mount_is_active(const struct mount *mount)

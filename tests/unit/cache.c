@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -129,12 +130,49 @@ static bool is_right(const char *data, size_t size, uint64_t offset)
 	return memcmp(data, the.large.bytes.data + offset, size) == 0;
 }
 
-static void compare_pieces(void *context, const struct iovec *pieces, size_t count)
-{
-	uint64_t *offset = context;
+struct awaited_read {
+	struct read_reply reply;
+	struct byte_range range;
+	struct error *err;
+	bool right;
+	sem_t replied;
+};
 
-	for (size_t i = 0; i < count; *offset += pieces[i++].iov_len)
-		assert_true(is_right(pieces[i].iov_base, pieces[i].iov_len, *offset));
+static void compare_pieces(struct read_reply *reply, const struct iovec *pieces, size_t count)
+{
+	struct awaited_read *self = (struct awaited_read *)reply;
+	uint64_t offset = self->range.offset;
+	size_t i = 0;
+
+	while (i < count && is_right(pieces[i].iov_base, pieces[i].iov_len, offset))
+		offset += pieces[i++].iov_len;
+	self->right = i == count && offset == self->range.offset + self->range.length;
+	sem_post(&self->replied);
+}
+
+static void keep_error(struct read_reply *reply, struct error *err)
+{
+	struct awaited_read *self = (struct awaited_read *)reply;
+
+	*self->err = *err;
+	sem_post(&self->replied);
+}
+
+static void start_read(struct awaited_read *self, struct ranged *layer, struct byte_range file, struct byte_range range,
+		       struct error *err)
+{
+	*self = (struct awaited_read){ { compare_pieces, keep_error }, range, err };
+	sem_init(&self->replied, 0, 0);
+	lazy_file_reads.read(layer, file, range, &self->reply);
+}
+
+static bool reads_right(struct ranged *layer, struct byte_range file, struct byte_range range, struct error *err)
+{
+	struct awaited_read read;
+
+	start_read(&read, layer, file, range, err);
+	sem_wait(&read.replied);
+	return read.right;
 }
 
 /* In pieces, as the kernel reads. */
@@ -144,8 +182,7 @@ static bool read_file(void *context, size_t number, struct error *err)
 
 	for (uint64_t at = file.offset, step; at < file.offset + file.length; at += step) {
 		step = MIN(40000, file.offset + file.length - at);
-		if (!lazy_file_reads.read(the.layer, file, (struct byte_range){ at, step }, compare_pieces,
-					  &(uint64_t){ at }, err))
+		if (!reads_right(the.layer, file, (struct byte_range){ at, step }, err))
 			return false;
 	}
 	return true;
@@ -219,10 +256,8 @@ static void a_read_of_any_size_has_the_bytes_that_were_asked_for(void **state)
 	mount_layer(&the.large.layer, TENTH);
 	for (size_t i = 0; i < COUNT_OF(lengths); i++) {
 		struct byte_range range = { (i + 1) * MiB - 1, lengths[i] };
-		uint64_t offset = range.offset;
 
-		assert_true(lazy_file_reads.read(the.layer, range, range, compare_pieces, &offset, &err));
-		assert_int_equal(offset, range.offset + range.length);
+		assert_true(reads_right(the.layer, range, range, &err));
 	}
 }
 
@@ -300,8 +335,7 @@ static bool read_through_either(void *other, size_t number, struct error *err)
 {
 	struct byte_range file = { 300ULL * FILE_STRIDE, FILE_SIZE };
 
-	return lazy_file_reads.read(number % 2 ? other : the.layer, file, file, compare_pieces,
-				    &(uint64_t){ file.offset }, err);
+	return reads_right(number % 2 ? other : the.layer, file, file, err);
 }
 
 static void mounts_of_one_layer_merge_their_misses_and_count_their_own_reads(void **state)

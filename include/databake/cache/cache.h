@@ -63,6 +63,7 @@ struct cached_image {
 struct cache_counters {
 	uint64_t hit_bytes, miss_bytes; /* of file data that was read lazily */
 	uint64_t fetched_bytes, requests;
+	uint64_t wait_microseconds; /* that reads have waited for the registry, summed over all of them */
 };
 
 /*

@@ -24,16 +24,17 @@ struct overlay_entry {
 	uint32_t mtime;
 };
 
-/* Gets the bytes of one read, in under 1,000 pieces that last until it returns. */
-typedef void pieces_receiver(void *context, const struct iovec *pieces, size_t count);
+/* Takes the outcome of one read. Exactly one of these is called, perhaps later and on another thread. */
+struct read_reply {
+	/* There are under 1,000 pieces, which last until it returns. */
+	void (*send)(struct read_reply *self, const struct iovec *pieces, size_t count);
+	void (*fail)(struct read_reply *self, struct error *err);
+};
 
 /* For blobs that fetch better when they know which file is being read. `file` is where that lies in the blob. */
 struct file_read_ops {
-	/*
-	 * Reads a range of a file that is stored in one piece, with no copy. On success it has called `receive` once.
-	 */
-	bool (*read)(struct ranged *blob, struct byte_range file, struct byte_range range, pieces_receiver *receive,
-		     void *context, struct error *err);
+	/* Reads a range of a file that is stored in one piece, with no copy. */
+	void (*read)(struct ranged *blob, struct byte_range file, struct byte_range range, struct read_reply *reply);
 	/* Comes before the blocks of a small compressed file are read from the blob. */
 	bool (*will_read)(struct ranged *blob, struct byte_range file, struct error *err);
 };
@@ -44,11 +45,18 @@ struct overlay_options {
 	const struct file_read_ops *file_reads; /* may be NULL */
 	struct memory_cache *memory;            /* for decompressed blocks */
 	struct budget *dir_bytes;
+	const char *domain; /* Only overlays of one trust domain share what is in `memory`. */
 };
 
 /* Does no I/O. */
 struct overlay *overlay_open(const struct overlay_options *options);
 void overlay_close(struct overlay *overlay);
+/*
+ * Makes the numbers of directories outlive the process. Those in the borrowed file are valid again, each new one is
+ * appended to it, and none is forgotten any more. Call it before any other, and only once the file's last writer is
+ * gone.
+ */
+bool overlay_keep_journal(struct overlay *overlay, int fd, struct error *err);
 
 /*
  * Each directory that these two give is held, and its number is valid until it has been forgotten as often. Other
@@ -67,8 +75,7 @@ uint64_t overlay_parent(struct overlay *overlay, uint64_t dir);
 bool overlay_stat(struct overlay *overlay, uint64_t number, struct overlay_entry *entry, struct error *err);
 /* Where a file or symlink lies: fills the node but for its path and target, and lends its layer's filesystem. */
 struct filesystem *overlay_locate(struct overlay *overlay, uint64_t number, struct node *node, struct error *err);
-/* Reads a range within a file that overlay_locate() gave. On success it has called `receive` once. */
-bool overlay_read(struct overlay *overlay, const struct node *file, struct byte_range range, pieces_receiver *receive,
-		  void *context, struct error *err);
+/* Reads a range within a file that overlay_locate() gave. The caller's cancellation scope lasts until the reply. */
+void overlay_read(struct overlay *overlay, const struct node *file, struct byte_range range, struct read_reply *reply);
 /* Opens the layer if it is not open. Borrowed. */
 struct filesystem *overlay_layer(struct overlay *overlay, size_t layer, struct error *err);

@@ -43,9 +43,9 @@ struct filesystem {
 /* EROFS of any block size: plain, chunked, or compressed with lz4 or zstd. Borrows the image. */
 struct filesystem *erofs_open(struct ranged *image, struct error *err);
 
-/* Before any other call: keeps its blocks in `memory`, with all who read that layer, and not in a cache of its own. */
-void filesystem_share_blocks(struct filesystem *filesystem, struct memory_cache *memory,
-			     const struct layer_info *layer);
+/* Before any other call: keeps its blocks in `memory`, with all who read that layer in that trust domain. */
+void filesystem_share_blocks(struct filesystem *filesystem, struct memory_cache *memory, const struct layer_info *layer,
+			     const char *domain);
 void filesystem_close(struct filesystem *filesystem);
 DEFINE_AUTO(filesystem, filesystem_close)
 
