@@ -9,6 +9,7 @@
 
 #include "databake/base/endian.h"
 #include "databake/base/text.h"
+#include "sha256_pair.h"
 
 static_assert(sizeof(SHA256_CTX) <= sizeof(struct sha256), "struct sha256 holds OpenSSL's context");
 
@@ -20,6 +21,45 @@ void sha256_begin(struct sha256 *hash)
 void sha256_add(struct sha256 *hash, const void *data, size_t size)
 {
 	SHA256_Update((SHA256_CTX *)hash, data, size);
+}
+
+/* Adds the bytes that complete the current block, if there are that many. Returns how many it took. */
+static size_t fill_block(SHA256_CTX *hash, const void *data, size_t size)
+{
+	size_t step = MIN(size, (SHA256_BLOCK_SIZE - hash->num) % SHA256_BLOCK_SIZE);
+
+	SHA256_Update(hash, data, step);
+	return step;
+}
+
+static void count_bytes(SHA256_CTX *hash, uint64_t size)
+{
+	uint64_t bits = ((uint64_t)hash->Nh << 32 | hash->Nl) + size * 8;
+
+	hash->Nl = (uint32_t)bits;
+	hash->Nh = (uint32_t)(bits >> 32);
+}
+
+void sha256_add_pair(struct sha256 *a, const void *a_data, struct sha256 *b, const void *b_data, size_t size)
+{
+	const uint8_t *a_bytes = a_data, *b_bytes = b_data;
+	SHA256_CTX first, second;
+
+	memcpy(&first, a, sizeof(first));
+	memcpy(&second, b, sizeof(second));
+
+	size_t a_done = fill_block(&first, a_bytes, size), b_done = fill_block(&second, b_bytes, size);
+	size_t blocks = (size - MAX(a_done, b_done)) / SHA256_BLOCK_SIZE;
+	size_t paired = sha256_pair_blocks(first.h, a_bytes + a_done, second.h, b_bytes + b_done, blocks)
+				? blocks * SHA256_BLOCK_SIZE
+				: 0;
+
+	count_bytes(&first, paired);
+	count_bytes(&second, paired);
+	SHA256_Update(&first, a_bytes + a_done + paired, size - a_done - paired);
+	SHA256_Update(&second, b_bytes + b_done + paired, size - b_done - paired);
+	memcpy(a, &first, sizeof(first));
+	memcpy(b, &second, sizeof(second));
 }
 
 void sha256_add_number(struct sha256 *hash, uint64_t value)

@@ -31,6 +31,8 @@ struct sha256 {
 };
 void sha256_begin(struct sha256 *hash);
 void sha256_add(struct sha256 *hash, const void *data, size_t size);
+/* Adds `size` bytes to each of two hashes. With SHA-NI that takes little longer than adding them to one. */
+void sha256_add_pair(struct sha256 *a, const void *a_data, struct sha256 *b, const void *b_data, size_t size);
 /* For fingerprints: these add a value so that no two lists of values give the same bytes. NULL counts as "". */
 void sha256_add_number(struct sha256 *hash, uint64_t value);
 void sha256_add_text(struct sha256 *hash, const char *text);
