@@ -5,21 +5,19 @@
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/net/url.h"
-#include "login.h"
 #include "registry.h"
 
 #define TOKEN_REPLY_LIMIT MiB
 #define TOKEN_SECONDS 60.0
 /* A token that lasts seconds can run out between its issue and its use, so a new one gets a second chance. */
 #define RENEWALS 3
+/* As many as struct http_plan allows in a row. */
+#define REFUSALS 5
 #define SHARED_FAILURE_SECONDS 0.5
+/* A token that is this close to its renewal may be due by the time that it is added. */
+#define KNOWN_TOKEN_SECONDS 0.1
 
-static bool same_text(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
-static void forget_tokens(struct registry *registry)
+void auth_forget_tokens(struct registry *registry)
 {
 	for (size_t i = 0; i < registry->tokens.count; i++) {
 		free(registry->tokens.items[i].scope);
@@ -30,64 +28,17 @@ static void forget_tokens(struct registry *registry)
 
 void auth_release(struct registry *registry)
 {
-	forget_tokens(registry);
+	auth_forget_tokens(registry);
 	free(registry->tokens.items);
 	free(registry->refresh_token);
 	credentials_release(&registry->credentials);
 	challenge_release(&registry->challenge);
 }
 
-/* A cloud's credentials last hours, a push longer. After a refusal they are read again, in case they are new. */
-static bool read_credentials(struct registry *registry, bool *changed, struct error *err)
-{
-	const struct reference *name = &registry->store.reference;
-	SCOPED(credentials) found = { 0 };
-	struct credentials old = registry->credentials;
-	unsigned version = store_credentials_version(registry->store.options.credentials);
-
-	*changed = false;
-	if (registry->credentials_given)
-		return true;
-	if (!credentials_find(&found, name->host, name->repository, &registry->store.options, err))
-		return false;
-	registry->credentials_read = true;
-	registry->credentials_version = version;
-	*changed = !same_text(old.user, found.user) || !same_text(old.password, found.password) ||
-		   !same_text(old.identity_token, found.identity_token) ||
-		   !same_text(old.registry_token, found.registry_token);
-	if (*changed) {
-		registry->credentials = found;
-		found = old;
-		free(TAKE(registry->refresh_token));
-		forget_tokens(registry);
-	}
-	return true;
-}
-
-static bool explain(const struct registry *registry, struct error *err)
-{
-	const char *host = registry->store.reference.host, *origin = registry->credentials.origin;
-	const char *hint = registry->vendor->repository_hint;
-
-	if (registry->store.options.credentials || registry->credentials_given)
-		return error_hint(err, "check the user name and the password or token");
-	if (credentials_are_withheld(host, &registry->store.options))
-		return error_hint(err,
-				  "DATABAKE_PASSWORD goes to one registry, and was not sent to this one: set "
-				  "DATABAKE_REGISTRY=%s if it is meant for it, or else run `databake login %s`",
-				  host, host);
-	if (credentials_are_empty(&registry->credentials))
-		return error_hint(err, "run `databake login %s`, or set DATABAKE_USERNAME and DATABAKE_PASSWORD", host);
-	return error_hint(err,
-			  "check that the credentials from %s are current and may %s this repository, or run `databake "
-			  "login %s`%s%s",
-			  origin, registry->writing ? "push to" : "read", host, hint ? "; " : "", hint ? hint : "");
-}
-
 bool auth_explain(struct registry *registry, struct error *err)
 {
 	pthread_mutex_lock(&registry->session_lock);
-	explain(registry, err);
+	login_explain(registry, err);
 	pthread_mutex_unlock(&registry->session_lock);
 	return false;
 }
@@ -97,7 +48,8 @@ static bool credentials_refused(const struct registry *registry, struct error *e
 	err->kind = ERROR_FAILED;
 	error_wrap(err, credentials_are_empty(&registry->credentials) ? "the registry wants credentials"
 								      : "the registry refused the credentials");
-	return explain(registry, err);
+	login_explain(registry, err);
+	return login_await_renewal(registry, err);
 }
 
 struct token_request {
@@ -107,6 +59,7 @@ struct token_request {
 	bool no_oauth; /* the server has no POST form */
 	struct buffer form;
 	double stall_seconds;
+	struct login_attempt login;
 };
 
 static void token_request_release(struct token_request *asking)
@@ -167,6 +120,7 @@ static bool prepare_token_request(void *context, struct http_request *request, s
 			err,
 			"the registry uses TLS, but its token service at %s does not: no credentials are sent there",
 			realm.authority);
+	asking->login.number = registry->login.number;
 	buffer_truncate(&asking->form, 0);
 	if (registry->credentials.identity_token && !asking->no_oauth)
 		ask_by_form(asking, request);
@@ -186,13 +140,13 @@ static bool token_refused(void *context, struct http_response *response, unsigne
 	char code[1];
 	AUTO_FREE char *words = refusal_words(http_text(response), code, sizeof(code));
 	int status = response->status;
-	bool changed = false;
+	bool replaced;
 
 	if (registry->credentials.identity_token && !asking->no_oauth && (status == 404 || status == 405))
 		return asking->no_oauth = true;
 	if (status == 400 || status == 401 || status == 403) {
-		if (earlier < 2 && (!read_credentials(registry, &changed, err) || changed))
-			return changed;
+		if (earlier < REFUSALS && (!login_replace(registry, &asking->login, &replaced, err) || replaced))
+			return replaced;
 		http_status_error(response, words, err);
 		return credentials_refused(registry, err);
 	}
@@ -286,6 +240,7 @@ static const char *current_token(struct call *call, struct error *err)
 			registry->token_failure_until = clock_seconds() + SHARED_FAILURE_SECONDS;
 		return NULL;
 	}
+	call->login.fresh_token = true;
 	if ((token = find_token(registry, scope))) {
 		free(token->scope);
 		free(token->value);
@@ -301,11 +256,9 @@ static bool add_locked(struct call *call, struct http_request *request, struct e
 	struct registry *registry = call->registry;
 	const struct credentials *credentials = &registry->credentials;
 	const char *secret = NULL;
-	bool stale = !registry->credentials_read ||
-		     registry->credentials_version != store_credentials_version(registry->store.options.credentials);
-	bool changed;
 
-	if (registry->challenge.scheme != CHALLENGE_NONE && stale && !read_credentials(registry, &changed, err))
+	call->login.fresh_token = false;
+	if (registry->challenge.scheme != CHALLENGE_NONE && !login_refresh(registry, err))
 		return false;
 	if (registry->challenge.scheme == CHALLENGE_BEARER) {
 		if (!(secret = current_token(call, err)))
@@ -314,6 +267,7 @@ static bool add_locked(struct call *call, struct http_request *request, struct e
 	} else if (registry->challenge.scheme == CHALLENGE_BASIC && (secret = credentials->password)) {
 		http_request_basic(request, credentials->user, credentials->password);
 	}
+	call->login.number = registry->login.number;
 	free(call->credential);
 	call->credential = string_copy(secret);
 	return true;
@@ -329,11 +283,38 @@ bool auth_add(struct call *call, struct http_request *request, struct error *err
 	return added;
 }
 
+static bool needs_no_request(struct call *call)
+{
+	struct registry *registry = call->registry;
+	AUTO_FREE char *scope = scope_of(call);
+	const struct token *token = find_token(registry, scope);
+
+	if (registry->challenge.scheme == CHALLENGE_NONE)
+		return true;
+	if (!login_is_current(registry))
+		return false;
+	return registry->challenge.scheme == CHALLENGE_BASIC || registry->credentials.registry_token ||
+	       (token && clock_seconds() + KNOWN_TOKEN_SECONDS < token->renew_at);
+}
+
+bool auth_add_known(struct registry *registry, struct http_request *request)
+{
+	SCOPED(call) call = { .registry = registry };
+	struct error ignored;
+	bool added;
+
+	if (pthread_mutex_trylock(&registry->session_lock) != 0)
+		return false;
+	added = needs_no_request(&call) && add_locked(&call, request, &ignored);
+	pthread_mutex_unlock(&registry->session_lock);
+	return added;
+}
+
 static void expire_token(struct registry *registry, const char *value)
 {
 	/* Another thread may have renewed it since. */
 	for (size_t i = 0; i < registry->tokens.count; i++)
-		if (same_text(registry->tokens.items[i].value, value))
+		if (auth_same_text(registry->tokens.items[i].value, value))
 			registry->tokens.items[i].renew_at = 0;
 }
 
@@ -347,16 +328,34 @@ static bool is_usual_scope(const struct registry *registry, const char *scope)
 										  strcmp(actions, "push,pull") == 0)));
 }
 
+/* Leaves *err, which describes the refusal, alone unless it fails. */
+static bool replace_login(struct call *call, bool *replaced, struct error *err)
+{
+	struct error failure;
+
+	if (login_replace(call->registry, &call->login, replaced, &failure))
+		return true;
+	*err = failure;
+	return false;
+}
+
+static void count_refusal(struct call *call, unsigned earlier)
+{
+	if (earlier == 0) {
+		call->login.changes = 0;
+		call->login.exhausted = false;
+	}
+}
+
 static bool renew_locked(struct call *call, struct challenge *challenge, unsigned earlier, struct error *err)
 {
 	struct registry *registry = call->registry;
-	const struct credentials *credentials = &registry->credentials;
 	struct challenge old = registry->challenge;
-	struct error refusal = *err;
-	bool changed;
+	bool new_scope = challenge->scope && !is_usual_scope(registry, challenge->scope) &&
+			 !auth_same_text(challenge->scope, call->demanded_scope);
+	bool replaced = false;
 
-	if (challenge->scope && !is_usual_scope(registry, challenge->scope) &&
-	    !same_text(challenge->scope, call->demanded_scope)) {
+	if (new_scope) {
 		free(call->demanded_scope);
 		call->demanded_scope = TAKE(challenge->scope);
 	} else {
@@ -366,19 +365,22 @@ static bool renew_locked(struct call *call, struct challenge *challenge, unsigne
 		registry->challenge = *challenge;
 		*challenge = old;
 	}
-	if (registry->challenge.scheme == CHALLENGE_NONE || earlier >= RENEWALS)
+	if (registry->challenge.scheme == CHALLENGE_NONE)
 		return credentials_refused(registry, err);
-	/* The second refusal in a row is the time to suspect the credentials themselves. */
-	if (registry->challenge.scheme == CHALLENGE_BEARER && !credentials->registry_token && earlier != 1)
+	/* The registry had not asked for a login before. */
+	if (!registry->credentials_read && !registry->credentials_given && earlier == 0)
 		return true;
-	if (!read_credentials(registry, &changed, err))
+
+	bool has_tokens = registry->challenge.scheme == CHALLENGE_BEARER && !registry->credentials.registry_token;
+	/* An old token may only have run out. The refusal of a new one is the time to suspect the credentials. */
+	bool suspect = !has_tokens || (!new_scope && (call->login.fresh_token || earlier > 0));
+
+	if (suspect && !replace_login(call, &replaced, err))
 		return false;
-	*err = refusal;
 	if (registry->challenge.scheme == CHALLENGE_BASIC)
-		changed |= !same_text(call->credential, credentials->password);
-	else
-		changed |= !credentials->registry_token || !same_text(call->credential, credentials->registry_token);
-	return changed || credentials_refused(registry, err);
+		replaced |= earlier == 0 && !auth_same_text(call->credential, registry->credentials.password);
+	return (replaced && earlier < REFUSALS) || (has_tokens && earlier < RENEWALS) ||
+	       credentials_refused(registry, err);
 }
 
 bool auth_renew(struct call *call, const struct http_response *response, unsigned earlier, struct error *err)
@@ -389,39 +391,24 @@ bool auth_renew(struct call *call, const struct http_response *response, unsigne
 
 	challenge_parse(&challenge, header);
 	pthread_mutex_lock(&call->registry->session_lock);
+	count_refusal(call, earlier);
 	again = renew_locked(call, &challenge, earlier, err);
 	pthread_mutex_unlock(&call->registry->session_lock);
 	return again;
 }
 
-static bool is_current(const struct registry *registry, const char *credential)
-{
-	for (size_t i = 0; i < registry->tokens.count; i++)
-		if (same_text(registry->tokens.items[i].value, credential))
-			return true;
-	return same_text(registry->credentials.password, credential) ||
-	       same_text(registry->credentials.registry_token, credential);
-}
-
-bool auth_was_replaced(const struct call *call)
+bool auth_denied(struct call *call, unsigned earlier, struct error *err)
 {
 	struct registry *registry = call->registry;
 	struct error ignored;
-	bool replaced;
+	bool replaced = false;
 
-	if (!call->credential)
-		return false;
 	pthread_mutex_lock(&registry->session_lock);
-	/* Another thread may have met the same refusal first. */
-	replaced = !is_current(registry, call->credential);
+	count_refusal(call, earlier);
+	if (registry->challenge.scheme != CHALLENGE_NONE && earlier < REFUSALS)
+		login_replace(registry, &call->login, &replaced, &ignored);
 	if (!replaced)
-		read_credentials(registry, &replaced, &ignored);
+		login_await_renewal(registry, err);
 	pthread_mutex_unlock(&registry->session_lock);
 	return replaced;
-}
-
-bool auth_denied(struct call *call, unsigned earlier, struct error *err)
-{
-	(void)err;
-	return earlier == 0 && auth_was_replaced(call);
 }

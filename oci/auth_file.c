@@ -61,8 +61,7 @@ json_t *auth_file_parse(const char *text, struct error *err)
 	return NULL;
 }
 
-/* The old ~/.dockercfg has its entries at the top. */
-static json_t *entries_of(const json_t *file)
+json_t *auth_file_entries(const json_t *file)
 {
 	json_t *entries = member(file, "auths");
 
@@ -92,15 +91,15 @@ static char *labels_as_path(const char *host, size_t length)
 	return path;
 }
 
-/* As the kubelet reads "*.example.com": a star stays within one label, and the port is no pattern. */
-static bool pattern_covers_host(const char *name, const char *host)
+bool auth_pattern_covers_host(const char *name, const char *host)
 {
 	size_t length = strcspn(name, ":/"), host_length = strcspn(host, ":");
 	AUTO_FREE char *pattern = labels_as_path(name, length), *labels = labels_as_path(host, host_length);
 	AUTO_FREE char *port = string_copy_n(name + length, strcspn(name + length, "/"));
 
-	return strchr(pattern, '*') && strcmp(port, host + host_length) == 0 &&
-	       fnmatch(pattern, labels, FNM_PATHNAME | FNM_CASEFOLD) == 0;
+	/* An IPv6 address is cut at its first colon, so the rest of it is compared along with the port. */
+	return strcmp(port, host + host_length) == 0 &&
+	       (strcmp(pattern, labels) == 0 || fnmatch(pattern, labels, FNM_PATHNAME | FNM_CASEFOLD) == 0);
 }
 
 /* The length of the key's path if that is the repository's namespace, 0 if there is none, and else -1. */
@@ -122,7 +121,8 @@ static size_t fit_of(const char *key, const char *host, const char *repository)
 	AUTO_FREE char *copy = string_copy(key);
 	const char *written = text_trim(copy), *scheme = strstr(written, "://"), *name = scheme ? scheme + 3 : written;
 	ssize_t length = namespace_length(strchr(name, '/') ? strchr(name, '/') + 1 : "", repository);
-	size_t fit = names_host(written, host) ? FIT_HOST : pattern_covers_host(name, host) ? FIT_PATTERN : 0;
+	bool by_pattern = strchr(name, '*') && auth_pattern_covers_host(name, host);
+	size_t fit = names_host(written, host) ? FIT_HOST : by_pattern ? FIT_PATTERN : 0;
 
 	/* After a scheme, the kubelet takes the path for a namespace, and Docker ignores it. */
 	if (!fit || (length < 0 && !scheme))
@@ -160,7 +160,7 @@ static bool decode_base64(struct buffer *out, const char *text)
 	return valid && !strchr(text, '-');
 }
 
-static bool read_entry(const json_t *entry, struct credentials *credentials, struct error *err)
+bool auth_file_read_entry(const json_t *entry, struct credentials *credentials, struct error *err)
 {
 	const char *encoded = auth_text_member(entry, "auth");
 	SCOPED(buffer) pair = { 0 };
@@ -195,7 +195,7 @@ static bool holds_credentials(const json_t *entry)
 bool auth_file_find(const json_t *file, const char *host, const char *repository, struct credentials *credentials,
 		    struct error *err)
 {
-	json_t *entries = entries_of(file), *best = NULL;
+	json_t *entries = auth_file_entries(file), *best = NULL;
 	const char *best_key = NULL;
 	size_t best_fit = 0;
 
@@ -210,7 +210,7 @@ bool auth_file_find(const json_t *file, const char *host, const char *repository
 			best_fit = fit;
 		}
 	}
-	return !best || read_entry(best, credentials, err) || error_wrap(err, "the entry for %s", best_key);
+	return !best || auth_file_read_entry(best, credentials, err) || error_wrap(err, "the entry for %s", best_key);
 }
 
 /* A pattern serves other hosts too, so it stays. */
@@ -229,7 +229,7 @@ static bool remove_entries(json_t *entries, const char *host, const char *reposi
 
 bool auth_file_remove(json_t *file, const char *host)
 {
-	return remove_entries(entries_of(file), host, NULL);
+	return remove_entries(auth_file_entries(file), host, NULL);
 }
 
 void auth_file_add(json_t *file, const char *host, const struct credentials *credentials)

@@ -25,6 +25,24 @@ void credentials_set(struct credentials *credentials, const char *user, const ch
 	}
 }
 
+bool auth_same_text(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool credentials_equal(const struct credentials *a, const struct credentials *b)
+{
+	return auth_same_text(a->user, b->user) && auth_same_text(a->password, b->password) &&
+	       auth_same_text(a->identity_token, b->identity_token) && auth_same_text(a->registry_token, b->registry_token);
+}
+
+struct credentials credentials_copy(const struct credentials *credentials)
+{
+	return (struct credentials){ string_copy(credentials->user), string_copy(credentials->password),
+				     string_copy(credentials->identity_token), string_copy(credentials->registry_token),
+				     string_copy(credentials->origin) };
+}
+
 void credentials_release(struct credentials *credentials)
 {
 	free(credentials->user);
@@ -190,8 +208,6 @@ bool credentials_find(struct credentials *credentials, const char *host, const c
 {
 	SCOPED(strings) paths = { 0 };
 
-	if (options->credentials)
-		return store_credentials_find(options->credentials, host, repository, credentials, err);
 	if (!find_in_environment(credentials, host, options, err))
 		return false;
 	list_files(&paths, options->environment);

@@ -1,14 +1,20 @@
 #include "databake/oci/store_credentials.h"
 
 #include <pthread.h>
+#include <string.h>
 
 #include "auth_file.h"
+#include "kubelet_match.h"
 
-/* Holds a user and password, or a config file, or neither. */
+/* Of the logins for one repository. Each costs a request when it is refused. */
+#define LOGINS_LIMIT 64
+
+/* Holds a password for any registry, or a keyring, or neither. */
 struct store_credentials {
 	pthread_mutex_t lock;
-	char *user, *password;
-	json_t *config;
+	struct credentials password;
+	struct kubelet_keyring keyring;
+	struct digest content; /* of what the caller gave */
 	_Atomic unsigned version;
 };
 
@@ -20,39 +26,55 @@ struct store_credentials *store_credentials_open(void)
 	return credentials;
 }
 
-/* Takes `config`. */
-static void replace(struct store_credentials *credentials, const char *user, const char *password, json_t *config)
-{
-	pthread_mutex_lock(&credentials->lock);
-	free(credentials->user);
-	free(credentials->password);
-	json_decref(credentials->config);
-	credentials->user = string_copy(user);
-	credentials->password = string_copy(password);
-	credentials->config = config;
-	credentials->version++;
-	pthread_mutex_unlock(&credentials->lock);
-}
-
 void store_credentials_close(struct store_credentials *credentials)
 {
-	replace(credentials, NULL, NULL, NULL);
+	credentials_release(&credentials->password);
+	kubelet_keyring_release(&credentials->keyring);
 	pthread_mutex_destroy(&credentials->lock);
 	free(credentials);
 }
 
-void store_credentials_set_password(struct store_credentials *credentials, const char *user, const char *password)
+/* Takes `password` and `keyring`. The same content again leaves each store with the login that works for it. */
+static void replace(struct store_credentials *credentials, struct credentials password, struct kubelet_keyring keyring,
+		    struct digest content)
 {
-	replace(credentials, user, password, NULL);
+	pthread_mutex_lock(&credentials->lock);
+	credentials->version += !digest_equal(&content, &credentials->content) ||
+				!credentials_equal(&password, &credentials->password);
+	credentials_release(&credentials->password);
+	kubelet_keyring_release(&credentials->keyring);
+	credentials->password = password;
+	credentials->keyring = keyring;
+	credentials->content = content;
+	pthread_mutex_unlock(&credentials->lock);
 }
 
-bool store_credentials_set_config(struct store_credentials *credentials, const char *text, struct error *err)
+void store_credentials_set_password(struct store_credentials *credentials, const char *user, const char *password)
 {
-	json_t *config = auth_file_parse(text, err);
+	struct credentials given = { 0 };
 
-	if (!config)
-		return error_wrap(err, "the Docker config");
-	replace(credentials, NULL, NULL, config);
+	credentials_set(&given, user, password);
+	replace(credentials, given, (struct kubelet_keyring){ 0 }, (struct digest){ 0 });
+}
+
+bool store_credentials_set_configs(struct store_credentials *credentials, const char *const *texts, size_t count,
+				   struct error *err)
+{
+	struct kubelet_keyring keyring = { 0 };
+	struct sha256 content;
+
+	sha256_begin(&content);
+	for (size_t i = 0; i < count; i++) {
+		AUTO_JSON json_t *config = auth_file_parse(texts[i] ? texts[i] : "", err);
+
+		if (!config || !kubelet_keyring_add(&keyring, auth_file_entries(config), err)) {
+			kubelet_keyring_release(&keyring);
+			error_wrap(err, "the pull secret");
+			return error_hint(err, "make it again, with `kubectl create secret docker-registry`");
+		}
+		sha256_add_text(&content, texts[i]);
+	}
+	replace(credentials, (struct credentials){ 0 }, keyring, sha256_end(&content));
 	return true;
 }
 
@@ -61,16 +83,28 @@ unsigned store_credentials_version(const struct store_credentials *credentials)
 	return credentials ? credentials->version : 0;
 }
 
-bool store_credentials_find(struct store_credentials *credentials, const char *host, const char *repository,
-			    struct credentials *found, struct error *err)
+static bool is_among(const struct credentials *const *logins, size_t count, const struct credentials *login)
 {
-	bool valid = true;
+	for (size_t i = 0; i < count; i++)
+		if (credentials_equal(logins[i], login))
+			return true;
+	return false;
+}
+
+size_t store_credentials_find(struct store_credentials *credentials, const struct reference *image, size_t index,
+			      struct credentials *found)
+{
+	const struct credentials *logins[LOGINS_LIMIT], *login;
+	size_t count = 0, at = 0;
 
 	pthread_mutex_lock(&credentials->lock);
-	if (credentials->password)
-		credentials_set(found, credentials->user, credentials->password);
-	else
-		valid = auth_file_find(credentials->config, host, repository, found, err);
+	if (!credentials_are_empty(&credentials->password))
+		logins[count++] = &credentials->password;
+	while (count < LOGINS_LIMIT && (login = kubelet_keyring_next(&credentials->keyring, image, &at)))
+		if (!is_among(logins, count, login))
+			logins[count++] = login;
+	if (count)
+		*found = credentials_copy(logins[index < count ? index : 0]);
 	pthread_mutex_unlock(&credentials->lock);
-	return valid || error_wrap(err, "the Docker config");
+	return count;
 }

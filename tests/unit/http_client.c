@@ -14,8 +14,9 @@
 #include "../../src/net/net.h"
 #include "databake/base/cancel.h"
 #include "databake/base/pool.h"
+#include "databake/base/text.h"
 #include "databake/io/file.h"
-#include "databake/oci/store.h"
+#include "databake/oci/credentials.h"
 
 /* What base64(1) makes of "a:1" and "b:2". */
 #define BASIC_A "YTox"
@@ -28,6 +29,8 @@ static struct {
 	int listener;
 	char *host;
 	_Atomic bool down;
+	_Atomic int refusal_of_a; /* the status that those credentials get, or 0 */
+	_Atomic unsigned refusals;
 	_Atomic unsigned connections; /* ever accepted */
 } server;
 
@@ -41,6 +44,10 @@ static char *reply_to(const char *head, const X509 *certificate)
 		return string_copy("HTTP/1.1 503 Down\r\nContent-Length: 0\r\n\r\n");
 	if (!basic && strstr(head, " /v2/"))
 		return string_copy("HTTP/1.1 401 Who\r\nWWW-Authenticate: Basic\r\nContent-Length: 2\r\n\r\n{}");
+	if (basic && server.refusal_of_a && text_after(basic + 21, BASIC_A)) {
+		server.refusals++;
+		return string_format("HTTP/1.1 %d No\r\nContent-Length: 2\r\n\r\n{}", server.refusal_of_a);
+	}
 	if (certificate)
 		X509_NAME_get_text_by_NID(X509_get_subject_name(certificate), NID_commonName, name, sizeof(name));
 
@@ -188,12 +195,82 @@ static void stores_share_a_client_but_no_credentials_or_cookies(void **state)
 	store_credentials_set_password(first, "a", "1");
 	assert_store_seen_as(a, BASIC_A);
 	assert_store_seen_as(b, NULL);
-	assert_true(store_credentials_set_config(second, config, &err));
-	assert_false(store_credentials_set_config(second, "{", &err));
+	assert_true(store_credentials_set_configs(second, (const char *[]){ config }, 1, &err));
+	assert_false(store_credentials_set_configs(second, (const char *[]){ "{" }, 1, &err));
 	assert_store_seen_as(b, BASIC_B);
 	assert_store_seen_as(a, BASIC_A);
 	store_credentials_set_password(first, "b", "2");
 	assert_store_seen_as(a, BASIC_B);
+}
+
+static void set_secrets(struct store_credentials *credentials, const char *first, const char *second)
+{
+	AUTO_FREE char *a = string_format("{\"auths\": {\"%s\": {\"auth\": \"%s\"}}}", server.host, first);
+	AUTO_FREE char *b = string_format("{\"%s\": {\"auth\": \"%s\"}}", server.host, second);
+
+	assert_true(store_credentials_set_configs(credentials, (const char *[]){ a, b }, 2, &(struct error){ 0 }));
+}
+
+static bool list_as_b(void *store, size_t index, struct error *err)
+{
+	SCOPED(strings) tags = { 0 };
+
+	(void)index;
+	return store_list_tags(store, &tags, err) && strcmp(tags.items[0], BASIC_B) == 0;
+}
+
+static void a_refused_secret_gives_way_to_the_next_for_all_threads(void **state)
+{
+	AUTO(http_client) *client = open_client((struct http_options){ "server.pem" });
+
+	(void)state;
+	for (int status = 401; status <= 403; status += 2) {
+		AUTO(store_credentials) *credentials = store_credentials_open();
+		AUTO(store) *store = open_store(client, credentials, NULL);
+
+		set_secrets(credentials, BASIC_A, BASIC_B);
+		assert_store_seen_as(store, BASIC_A);
+		server.refusal_of_a = status;
+		assert_true(pool_each(8, 32, list_as_b, store, &(struct error){ 0 }));
+		server.refusals = 0;
+		set_secrets(credentials, BASIC_A, BASIC_B);
+		assert_store_seen_as(store, BASIC_B);
+		assert_int_equal(server.refusals, 0);
+		set_secrets(credentials, BASIC_A, BASIC_A);
+		assert_store_seen_as(store, NULL);
+		assert_int_equal(server.refusals, 1);
+		server.refusal_of_a = 0;
+	}
+}
+
+static bool list_or_renew(void *context, size_t index, struct error *err)
+{
+	void **arguments = context;
+
+	if (index == 0)
+		return list_as_b(arguments[0], 0, err);
+	for (unsigned waits = 0; server.refusals < 2 && waits < 3000; waits++)
+		cancel_sleep(0.01, err);
+	set_secrets(arguments[1], BASIC_B, "");
+	return true;
+}
+
+static void a_store_that_was_let_in_waits_for_a_new_secret(void **state)
+{
+	AUTO(http_client) *client = open_client((struct http_options){ "server.pem" });
+
+	(void)state;
+	for (int status = 401; status <= 403; status += 2) {
+		AUTO(store_credentials) *credentials = store_credentials_open();
+		AUTO(store) *store = open_store(client, credentials, NULL);
+
+		set_secrets(credentials, BASIC_A, "");
+		credentials_expect_renewal(store);
+		server.refusal_of_a = status;
+		server.refusals = 0;
+		assert_true(pool_each(2, 2, list_or_renew, (void *[]){ store, credentials }, &(struct error){ 0 }));
+		server.refusal_of_a = 0;
+	}
 }
 
 static void explicit_credentials_shut_out_those_of_the_environment(void **state)
@@ -311,6 +388,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(stores_share_a_client_but_no_credentials_or_cookies),
+		cmocka_unit_test(a_refused_secret_gives_way_to_the_next_for_all_threads),
+		cmocka_unit_test(a_store_that_was_let_in_waits_for_a_new_secret),
 		cmocka_unit_test(explicit_credentials_shut_out_those_of_the_environment),
 		cmocka_unit_test(a_connection_serves_only_its_own_cas_and_certificate),
 		cmocka_unit_test(a_changed_ca_file_counts_at_once),

@@ -16,6 +16,9 @@ struct credentials {
 bool credentials_are_empty(const struct credentials *credentials);
 /* The user "<token>" marks the secret as an identity token. */
 void credentials_set(struct credentials *credentials, const char *user, const char *secret);
+/* Whether they are the same login, wherever they were found. */
+bool credentials_equal(const struct credentials *a, const struct credentials *b);
+struct credentials credentials_copy(const struct credentials *credentials);
 void credentials_release(struct credentials *credentials);
 
 /* As `credentials_host` of struct store_options: no host gets the variables' credentials, unless DATABAKE_REGISTRY
@@ -28,6 +31,11 @@ bool credentials_are_withheld(const char *host, const struct store_options *opti
 /* Hosts are normalised, as by reference_parse_host(). Finding none is no failure. `repository` may be NULL. */
 bool credentials_find(struct credentials *credentials, const char *host, const char *repository,
 		      const struct store_options *options, struct error *err);
+/*
+ * For a store that has been let in, and must outlive its credentials: from now on a 401 or 403 is retried like an
+ * outage, and the credentials are read again meanwhile.
+ */
+void credentials_expect_renewal(struct store *store);
 /* Asks the registry. *needed is false when it lets everyone in, so that nothing was proved. */
 bool credentials_check(const struct credentials *credentials, const char *host, const struct store_options *options,
 		       bool *needed, struct error *err);
