@@ -1,10 +1,10 @@
 #include "auth_file.h"
 
 #include <fnmatch.h>
-#include <openssl/evp.h>
 #include <string.h>
 #include <strings.h>
 
+#include "base64.h"
 #include "databake/base/text.h"
 #include "databake/net/http.h"
 
@@ -144,22 +144,6 @@ const char *auth_file_helper(const json_t *file, const char *host)
 	return auth_text_member(file, "credsStore");
 }
 
-static bool decode_base64(struct buffer *out, const char *text)
-{
-	EVP_ENCODE_CTX *decoder = memory_checked(EVP_ENCODE_CTX_new());
-	unsigned char *bytes = buffer_extend(out, strlen(text));
-	int size = 0, rest = 0;
-
-	EVP_DecodeInit(decoder);
-	bool valid = EVP_DecodeUpdate(decoder, bytes, &size, (const unsigned char *)text, (int)strlen(text)) >= 0 &&
-		     EVP_DecodeFinal(decoder, bytes + size, &rest) == 1;
-
-	EVP_ENCODE_CTX_free(decoder);
-	buffer_truncate(out, (size_t)size + (size_t)rest);
-	/* OpenSSL takes a "-" for the end of the data, as in PEM. */
-	return valid && !strchr(text, '-');
-}
-
 bool auth_file_read_entry(const json_t *entry, struct credentials *credentials, struct error *err)
 {
 	const char *encoded = auth_text_member(entry, "auth");
@@ -167,7 +151,7 @@ bool auth_file_read_entry(const json_t *entry, struct credentials *credentials, 
 	char *colon;
 
 	if (encoded) {
-		if (!decode_base64(&pair, encoded))
+		if (!base64_decode(&pair, encoded))
 			return error_set(err,
 					 "\"auth\" is not standard base64 (A-Z, a-z, 0-9, + and /, padded with =)");
 		if (!text_decode_file(&pair, err) || !pair.size || !(colon = strchr(pair.data, ':')))

@@ -2,6 +2,7 @@
 
 struct pull_options {
 	char *output, *extract, *file, *compress;
+	struct strings keys;
 };
 
 static const struct option pull_table[] = {
@@ -14,18 +15,22 @@ static const struct option pull_table[] = {
 	{ "compress", 0, OPTION_TEXT, offsetof(struct pull_options, compress), .value_name = "C[:LEVEL]",
 	  .help = "For --file: zstd, lz4, gzip or none (default: zstd for SquashFS, none for EROFS)",
 	  .choices = compression_names },
+	KEY_OPTION(struct pull_options),
 	{ 0 },
 };
 
 static bool pull_to_layout(struct invocation *invocation, const char *output, struct error *err)
 {
+	const struct pull_options *options = invocation->options;
 	SCOPED(reference) target = { 0 };
 
 	if (!text_after(output, "oci:"))
 		target.layout = string_copy(output);
 	else if (!reference_parse(&target, output, err))
 		return false;
-	return copy_image(invocation, invocation->operands.items[0], &target, NULL, err);
+	AUTO_FREE char *source = pin_trusted(invocation->operands.items[0], &options->keys, invocation, err);
+
+	return source && copy_image(invocation, source, &target, NULL, err);
 }
 
 /* Takes `result`, which holds the fields that say where the files went. */
@@ -45,10 +50,11 @@ static void print_result(const struct invocation *invocation, const struct opera
 
 static bool pull_to_dir(struct invocation *invocation, const char *dir, struct error *err)
 {
+	const struct pull_options *options = invocation->options;
 	SCOPED(operand) operand = { 0 };
 	struct dataset_totals totals;
 
-	if (!operand_open(&operand, invocation->operands.items[0], invocation, err) ||
+	if (!operand_open_trusted(&operand, invocation->operands.items[0], &options->keys, invocation, err) ||
 	    !dataset_extract(operand.image, dir, invocation->report, &totals, err))
 		return false;
 	console_end_progress(invocation->report);
@@ -74,12 +80,13 @@ static bool choose_file(struct dataset_file *file, const struct pull_options *op
 
 static bool pull_to_file(struct invocation *invocation, struct error *err)
 {
+	const struct pull_options *options = invocation->options;
 	SCOPED(operand) operand = { 0 };
 	struct dataset_totals totals;
 	struct dataset_file file;
 
-	if (!choose_file(&file, invocation->options, err) ||
-	    !operand_open(&operand, invocation->operands.items[0], invocation, err) ||
+	if (!choose_file(&file, options, err) ||
+	    !operand_open_trusted(&operand, invocation->operands.items[0], &options->keys, invocation, err) ||
 	    !dataset_pack(operand.image, &file, invocation->report, &totals, err))
 		return false;
 	console_end_progress(invocation->report);

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "databake/image/trust.h"
 #include "digest_file.h"
 
 #define DEFAULT_TAG "latest"
@@ -79,6 +80,26 @@ bool operand_open(struct operand *operand, const char *text, struct invocation *
 	if (!operand->image && err->kind == ERROR_MISSING && catalog_guess_tags(operand->store, &tags, &ignored))
 		hint_at_tags(&tags, err);
 	return operand->image != NULL;
+}
+
+bool operand_open_trusted(struct operand *operand, const char *text, const struct strings *key_files,
+			  struct invocation *invocation, struct error *err)
+{
+	SCOPED(public_keys) keys = { 0 };
+
+	return public_keys_load(&keys, key_files, err) && operand_open(operand, text, invocation, err) &&
+	       trust_check(operand->store, operand->reference.tag, &operand->image->root, &keys, err);
+}
+
+char *pin_trusted(const char *text, const struct strings *key_files, struct invocation *invocation, struct error *err)
+{
+	SCOPED(operand) operand = { 0 };
+
+	if (!key_files->count)
+		return string_copy(text);
+	if (!operand_open_trusted(&operand, text, key_files, invocation, err))
+		return NULL;
+	return reference_format(&operand.reference, operand.reference.tag, &operand.image->root.descriptor.digest);
 }
 
 struct image *operand_files(struct operand *operand, struct report *report, struct error *err)

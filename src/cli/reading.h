@@ -8,6 +8,14 @@
 
 #define IMAGE_HELP "IMAGE is HOST/REPO[:TAG][@DIGEST] in a registry, or oci:DIR[:TAG] in a layout."
 
+/* The row of --key, for options that have a `struct strings keys`. */
+#define KEY_OPTION(type)                                                                                               \
+	{                                                                                                              \
+		"key", 0, OPTION_LIST, offsetof(type, keys),                                                           \
+			.value_name = "FILE",                                                                          \
+			.help = "Refuse the image unless this cosign public key, or one of several, has signed it"     \
+	}
+
 /* An IMAGE operand. Starts zeroed. */
 struct operand {
 	struct reference reference; /* its tag is filled in where none was written, unless it is pinned */
@@ -24,6 +32,14 @@ bool parse_image_name(struct reference *reference, const char *text, struct erro
 bool operand_locate(struct operand *operand, const char *text, struct invocation *invocation, struct error *err);
 /* Also reads the manifests. */
 bool operand_open(struct operand *operand, const char *text, struct invocation *invocation, struct error *err);
+/* The same, but with any `key_files` it refuses an image that none of them has signed, as trust_check() does. */
+bool operand_open_trusted(struct operand *operand, const char *text, const struct strings *key_files,
+			  struct invocation *invocation, struct error *err);
+/*
+ * For a caller that opens the image by itself: checks it likewise, and gives `text` with the digest that was checked,
+ * so that a tag which moves meanwhile has no effect. Without keys it gives `text` as it is. The caller frees it.
+ */
+char *pin_trusted(const char *text, const struct strings *key_files, struct invocation *invocation, struct error *err);
 /* Where an open operand's files are cheapest to look up: its image or that image's sibling. Borrowed. */
 struct image *operand_files(struct operand *operand, struct report *report, struct error *err);
 /* HOST/REPO:TAG@DIGEST of an open operand, as a new JSON string. */
