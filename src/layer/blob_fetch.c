@@ -103,24 +103,23 @@ static bool get_proof(struct run *run, struct error *err)
 	       blob_fetch_states(run->blob, &run->request, run->request.first, run->count + 1, run->states, err);
 }
 
-/* Verifies the first entry that is not verified yet. */
-static bool verify_next(struct run *run, struct error *err)
+/* Verifies the first `count` entries that are not verified yet: one, or two chunks. */
+static bool verify_next(struct run *run, size_t count, struct error *err)
 {
 	const struct check_table *table = &run->blob->table;
 	const struct cache_entry *root = run->blob->root;
 	size_t i = run->verified;
-	const uint8_t *data = run->entries[i]->data;
-	bool sound;
+	const void *data[] = { run->entries[i]->data, run->entries[i + count - 1]->data };
+	size_t sound;
 
 	if (run->request.part == PART_CHUNK)
-		sound = check_table_verify(table, range_at(run, i), data, &run->states[i], &run->states[i + 1], NULL,
-					   err);
+		sound = check_table_verify_chunks(table, run->request.first + i, data, count, &run->states[i], err);
 	else if (run->request.part == PART_PAGE)
-		sound = check_table_verify_page(table, root->data, run->request.first + i, data, err);
+		sound = check_table_verify_page(table, root->data, run->request.first + i, data[0], err);
 	else
-		sound = check_table_verify_root(table, data, err);
+		sound = check_table_verify_root(table, data[0], err);
 	run->verified += sound;
-	return sound;
+	return sound == count;
 }
 
 static enum lru_list list_for(const struct run *run)
@@ -163,11 +162,11 @@ static bool load_from_disk(struct run *run)
 
 	cache_entry_allocate(run->entries[0], range_at(run, 0).length);
 	if (origin->disk->load(origin->context, &run->request, false, run->entries[0])) {
-		if (verify_next(run, &err))
+		if (verify_next(run, 1, &err))
 			return true;
 		report_detail(origin->report, "in the cache, %s; fetching them again", err.message);
 	}
-	return origin->disk->load(origin->context, &run->request, true, run->entries[0]) && verify_next(run, &err);
+	return origin->disk->load(origin->context, &run->request, true, run->entries[0]) && verify_next(run, 1, &err);
 }
 
 static struct cache_entry *claim(struct checked_blob *blob, enum blob_part part, uint64_t index)
@@ -210,17 +209,28 @@ static struct reader *open_origin(const struct run *run, uint64_t start, struct 
 			    run->request.deadline, err);
 }
 
+static bool receive(struct run *run, size_t i, struct reader *input, struct error *err)
+{
+	struct cache_entry *entry = run->entries[i];
+
+	cache_entry_allocate(entry, range_at(run, i).length);
+	entry->missed = run->request.purpose == FETCH_FOR_READER;
+	if (!reader_exactly(input, entry->data, entry->size, err))
+		return false;
+	run->blob->loader.progressed = clock_seconds();
+	return true;
+}
+
 static bool receive_rest(struct run *run, struct reader *input, struct error *err)
 {
 	while (run->verified < run->count) {
-		struct cache_entry *entry = run->entries[run->verified];
+		size_t wanted = run->request.part == PART_CHUNK ? MIN(2, run->count - run->verified) : 1, got = 0;
 
-		cache_entry_allocate(entry, range_at(run, run->verified).length);
-		entry->missed = run->request.purpose == FETCH_FOR_READER;
-		if (!reader_exactly(input, entry->data, entry->size, err) || !verify_next(run, err))
+		while (got < wanted && receive(run, run->verified + got, input, err))
+			got++;
+		if ((got && !verify_next(run, got, err)) || got < wanted)
 			return false;
-		run->blob->loader.progressed = clock_seconds();
-		if (run->verified % PUBLISH_EVERY == 0)
+		if (run->verified - run->published >= PUBLISH_EVERY)
 			publish(run);
 	}
 	/* A response that was read to its end leaves its connection fit for the next. */

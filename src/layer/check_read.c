@@ -59,6 +59,18 @@ bool check_table_verify_page(const struct check_table *table, const void *root, 
 	       check_table_damaged(err, "a page does not match its root");
 }
 
+static bool reaches(const struct check_table *table, struct byte_range range, struct sha256 *hash,
+		    const struct digest *after, struct error *err)
+{
+	/* A blob can end inside a SHA-256 block, so a learned table ends with the digest instead of a state. */
+	struct digest found = range.offset + range.length == table->blob.size ? sha256_end(hash) : sha256_state(hash);
+
+	return digest_equal(&found, after) ||
+	       error_of_kind(err, ERROR_DAMAGED,
+			     "bytes %" PRIu64 " to %" PRIu64 " are damaged: they do not match their checksum",
+			     range.offset, range.offset + range.length - 1);
+}
+
 bool check_table_verify(const struct check_table *table, struct byte_range range, const void *data,
 			const struct digest *before, const struct digest *after, struct digest *steps,
 			struct error *err)
@@ -71,15 +83,32 @@ bool check_table_verify(const struct check_table *table, struct byte_range range
 			*steps++ = sha256_state(&hash);
 		sha256_add(&hash, (const char *)data + done, MIN(step, range.length - done));
 	}
-	/* A blob can end inside a SHA-256 block, so a learned table ends with the digest instead of a state. */
-	struct digest found = range.offset + range.length == table->blob.size ? sha256_end(&hash) : sha256_state(&hash);
-
 	if (steps)
-		*steps = found;
-	return digest_equal(&found, after) ||
-	       error_of_kind(err, ERROR_DAMAGED,
-			     "bytes %" PRIu64 " to %" PRIu64 " are damaged: they do not match their checksum",
-			     range.offset, range.offset + range.length - 1);
+		*steps = *after;
+	return reaches(table, range, &hash, after, err);
+}
+
+size_t check_table_verify_chunks(const struct check_table *table, uint64_t index, const void *const *data, size_t count,
+				 const struct digest *states, struct error *err)
+{
+	struct byte_range ranges[2] = { 0 };
+	struct sha256 hashes[2];
+	size_t sound = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		ranges[i].offset = (index + i) * table->chunk;
+		ranges[i].length = MIN(table->chunk, table->covered - ranges[i].offset);
+		sha256_resume(&hashes[i], &states[i], ranges[i].offset);
+	}
+	/* Only the last chunk of a blob is short. */
+	size_t paired = ranges[1].length;
+
+	if (paired)
+		sha256_add_pair(&hashes[0], data[0], &hashes[1], data[1], paired);
+	sha256_add(&hashes[0], (const char *)data[0] + paired, ranges[0].length - paired);
+	while (sound < count && reaches(table, ranges[sound], &hashes[sound], &states[sound + 1], err))
+		sound++;
+	return sound;
 }
 
 struct learner {

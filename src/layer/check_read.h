@@ -41,5 +41,12 @@ bool check_table_verify(const struct check_table *table, struct byte_range range
 			const struct digest *before, const struct digest *after, struct digest *steps,
 			struct error *err);
 
+/*
+ * Verifies one or two chunks from `index` on, given the states around them. Two take little longer than one. Returns
+ * how many are sound before the first that is not, which *err then describes.
+ */
+size_t check_table_verify_chunks(const struct check_table *table, uint64_t index, const void *const *data, size_t count,
+				 const struct digest *states, struct error *err);
+
 /* Takes `input`, the whole blob, and gives its bytes. The end is reported only if the digest matches. */
 struct reader *check_table_learn(struct check_table *table, struct reader *input, struct report *progress);

@@ -36,36 +36,50 @@ struct stream {
 	uint64_t next; /* the chunk that `input` is at */
 	struct digest *states;
 	uint64_t states_first, states_end; /* the chunks that `states` can verify */
-	char *chunk;                       /* the one before `next`, while `offset` is inside it */
+	char *held;                        /* the chunks from `held_first` to `next`, while `offset` is inside them */
+	uint64_t held_first;
+	struct error *damage; /* of the chunk `next`, if it was read along with the one before */
 };
 
-static bool stream_next_chunk(struct stream *self, void *data, struct error *err)
+/* Reads the next one or two chunks. Damage to the second is an error only once the reader gets there. */
+static bool stream_next_chunks(struct stream *self, char *data, size_t count, struct error *err)
 {
 	struct checked_blob *blob = self->blob;
-	uint64_t index = self->next, end = chunks_before(blob, self->end);
-	struct byte_range range = checked_blob_locate(blob, PART_CHUNK, index);
+	const struct check_table *table = &blob->table;
+	uint64_t index = self->next, end = chunks_before(blob, self->end), start = index * table->chunk;
+	struct byte_range rest = { start, MIN(end * table->chunk, table->covered) - start };
 
+	if (self->damage) {
+		*err = *self->damage;
+		return false;
+	}
 	if (!cancel_check(err))
 		return false;
-	if (index >= self->states_end) {
-		size_t count = MIN(end - index, STATE_WINDOW);
+	if (index + count > self->states_end) {
+		size_t window = MIN(end - index, STATE_WINDOW);
 
-		self->states = memory_resize(self->states, count + 1, DIGEST_SIZE);
-		if (!get_states(blob, index, count + 1, self->states, err))
+		self->states = memory_resize(self->states, window + 1, DIGEST_SIZE);
+		if (!get_states(blob, index, window + 1, self->states, err))
 			return false;
 		self->states_first = index;
-		self->states_end = index + count;
+		self->states_end = index + window;
 	}
-	const struct digest *states = &self->states[index - self->states_first];
-	struct byte_range rest = { range.offset, MIN(end * blob->table.chunk, blob->table.covered) - range.offset };
+	if ((!self->input && !(self->input = open_range(blob, rest, err))) ||
+	    !reader_exactly(self->input, data, MIN(count * table->chunk, rest.length), err))
+		return false;
+	const void *chunks[] = { data, data + (count - 1) * table->chunk };
+	size_t sound =
+		check_table_verify_chunks(table, index, chunks, count, &self->states[index - self->states_first], err);
 
-	if (!self->input && !(self->input = open_range(blob, rest, err)))
+	if (!sound)
 		return false;
-	if (!reader_exactly(self->input, data, range.length, err) ||
-	    !check_table_verify(&blob->table, range, data, states, states + 1, NULL, err))
-		return false;
+	if (sound < count) {
+		self->damage = NEW(struct error);
+		*self->damage = *err;
+	}
+	self->next += sound;
 	/* A response that was read to its end leaves its connection fit for the next. */
-	return ++self->next < end || reader_drain(self->input, err);
+	return self->next < end || reader_drain(self->input, err);
 }
 
 static ssize_t stream_read(struct reader *reader, void *data, size_t size, struct error *err)
@@ -75,16 +89,23 @@ static ssize_t stream_read(struct reader *reader, void *data, size_t size, struc
 
 	size = MIN(size, self->end - self->offset);
 	while (done < size) {
-		size_t within = self->offset % chunk, step = MIN(size - done, chunk - within);
 		char *out = (char *)data + done;
+		bool direct = false;
 
-		if (step < chunk && !self->chunk)
-			self->chunk = memory_resize(NULL, 1, chunk);
-		if (self->offset / chunk == self->next &&
-		    !stream_next_chunk(self, step < chunk ? self->chunk : out, err))
-			return -1;
-		if (step < chunk)
-			memcpy(out, self->chunk + within, step);
+		if (self->offset / chunk == self->next) {
+			size_t count = MIN(2, chunks_before(self->blob, self->end) - self->next);
+
+			direct = self->offset % chunk == 0 && size - done >= count * chunk;
+			if (!direct && !self->held)
+				self->held = memory_resize(NULL, count, chunk);
+			self->held_first = self->next;
+			if (!stream_next_chunks(self, direct ? out : self->held, count, err))
+				return -1;
+		}
+		size_t step = MIN(size - done, self->next * chunk - self->offset);
+
+		if (!direct)
+			memcpy(out, self->held + (self->offset - self->held_first * chunk), step);
 		done += step;
 		self->offset += step;
 	}
@@ -98,7 +119,8 @@ static void stream_close(struct reader *reader)
 	if (self->input)
 		reader_close(self->input);
 	free(self->states);
-	free(self->chunk);
+	free(self->held);
+	free(self->damage);
 	free(self);
 }
 
