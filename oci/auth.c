@@ -1,4 +1,5 @@
 /* Answering a registry's challenge: with the credentials themselves, or with a token that is issued for them. */
+#include <sched.h>
 #include <string.h>
 
 #include "auth_file.h"
@@ -16,6 +17,7 @@
 #define SHARED_FAILURE_SECONDS 0.5
 /* A token that is this close to its renewal may be due by the time that it is added. */
 #define KNOWN_TOKEN_SECONDS 0.1
+#define LOCK_SECONDS 0.001
 
 void auth_forget_tokens(struct registry *registry)
 {
@@ -129,6 +131,7 @@ static bool prepare_token_request(void *context, struct http_request *request, s
 	request->tls = registry->tls;
 	request->despite_cancel = asking->despite_cancel;
 	request->stall_seconds = asking->stall_seconds;
+	request->min_progress = MIN_PROGRESS;
 	request->no_proxy = url_is_loopback(realm.authority);
 	return true;
 }
@@ -297,13 +300,26 @@ static bool needs_no_request(struct call *call)
 	       (token && clock_seconds() + KNOWN_TOKEN_SECONDS < token->renew_at);
 }
 
+/* Other threads hold the lock for a moment with each of their requests, but for long while they get a token. */
+static bool lock_soon(pthread_mutex_t *lock)
+{
+	double until = clock_seconds() + LOCK_SECONDS;
+
+	while (pthread_mutex_trylock(lock) != 0) {
+		if (clock_seconds() > until)
+			return false;
+		sched_yield();
+	}
+	return true;
+}
+
 bool auth_add_known(struct registry *registry, struct http_request *request)
 {
 	SCOPED(call) call = { .registry = registry };
 	struct error ignored;
 	bool added;
 
-	if (pthread_mutex_trylock(&registry->session_lock) != 0)
+	if (!lock_soon(&registry->session_lock))
 		return false;
 	added = needs_no_request(&call) && add_locked(&call, request, &ignored);
 	pthread_mutex_unlock(&registry->session_lock);

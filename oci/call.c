@@ -32,7 +32,8 @@ void registry_say_once(struct registry *registry, enum report_level level, const
 static struct http_response *ping(struct registry *registry, const char *scheme, struct error *err)
 {
 	const char *host = registry->store.reference.host;
-	SCOPED(http_request) request = { .tls = registry->tls, .no_proxy = url_is_loopback(host) };
+	SCOPED(http_request)
+	request = { .tls = registry->tls, .no_proxy = url_is_loopback(host), .min_progress = MIN_PROGRESS };
 
 	free(registry->origin);
 	registry->origin =
@@ -112,8 +113,10 @@ bool registry_connect(struct registry *registry, struct error *err)
 	double called_at = clock_seconds();
 	bool connected;
 
+	if (registry->connected)
+		return true;
 	pthread_mutex_lock(&registry->session_lock);
-	if (registry->vendor) {
+	if (registry->connected) {
 		connected = true;
 	} else if (called_at < registry->connect_failed_at) {
 		/*
@@ -126,6 +129,7 @@ bool registry_connect(struct registry *registry, struct error *err)
 
 		registry->vendor = vendor;
 		registry->store.limits = (struct store_limits){ vendor->name, vendor->blob_size, vendor->layers };
+		registry->connected = true;
 	} else if (err->kind != ERROR_CANCELLED) {
 		registry->connect_failure = *err;
 		registry->connect_failed_at = clock_seconds();
@@ -148,6 +152,7 @@ void call_begin_at(struct call *call, struct registry *registry, const char *met
 	call->request.method = method;
 	call->request.url = string_copy(url);
 	call->request.tls = registry->tls;
+	call->request.min_progress = MIN_PROGRESS;
 }
 
 bool call_begin(struct call *call, struct registry *registry, const char *method, struct error *err, const char *format,

@@ -160,12 +160,14 @@ static void registry_release(struct store *self)
 {
 	struct registry *registry = (struct registry *)self;
 
+	http_queue_close(registry->small_ranges);
+	http_queue_close(registry->large_ranges);
 	auth_release(registry);
 	http_tls_close(registry->tls);
 	strings_release(&registry->said);
-	for (size_t i = 0; i < registry->redirects.count; i++)
-		free(registry->redirects.items[i].url);
-	free(registry->redirects.items);
+	for (size_t i = 0; i < registry->blobs.count; i++)
+		free(registry->blobs.items[i].redirect);
+	free(registry->blobs.items);
 	free(registry->origin);
 	pthread_mutex_destroy(&registry->session_lock);
 	pthread_mutex_destroy(&registry->lock);
@@ -181,6 +183,7 @@ struct store *registry_open(const struct reference *reference, const struct stor
 		.put_blob = registry_put_blob,
 		.read_blob = registry_read_blob,
 		.read_range = registry_read_range,
+		.start_range = registry_start_range,
 		.get_manifest = registry_get_manifest,
 		.put_manifest = registry_put_manifest,
 		.remove = registry_remove,
@@ -193,6 +196,8 @@ struct store *registry_open(const struct reference *reference, const struct stor
 
 	store_init(&registry->store, &ops, reference, options);
 	registry->store.limits = (struct store_limits){ vendor->name, vendor->blob_size, vendor->layers };
+	registry->small_ranges = http_queue_open(options->http, true);
+	registry->large_ranges = http_queue_open(options->http, false);
 	pthread_mutex_init(&registry->session_lock, NULL);
 	pthread_mutex_init(&registry->lock, NULL);
 	pthread_mutex_init(&registry->referrers_lock, NULL);

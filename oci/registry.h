@@ -12,6 +12,9 @@
 #include "databake/oci/credentials.h"
 #include "login.h"
 
+/* A reply that brings less in a stall timeout counts as silent. */
+#define MIN_PROGRESS (4 * KiB)
+
 /* What a registry publishes, or is known for. 0 where nothing is known. */
 struct vendor {
 	const char *name;
@@ -41,10 +44,13 @@ struct token {
 	double renew_at;
 };
 
-/* Where the registry last sent a request for a blob. */
-struct redirect {
+/* What requests for ranges have shown of a blob. */
+struct blob_state {
 	struct digest blob;
-	char *url;
+	char *redirect; /* where the registry last sent one */
+	/* The registry has answered one with the whole blob. A thread reads that, and then ranges are awaited. */
+	bool draining;
+	double ranges_due_at;
 };
 
 struct registry {
@@ -53,6 +59,8 @@ struct registry {
 	_Atomic bool head_refused; /* blobs are looked for with GET */
 	_Atomic bool get_refused;  /* blobs are looked for with HEAD */
 	_Atomic bool delete_refused;
+	_Atomic bool connected, serves_ranges;
+	struct http_queue *small_ranges, *large_ranges;
 
 	pthread_mutex_t session_lock; /* held across requests, so that one thread logs in for all */
 	char *origin;                 /* scheme and host; with `tls` and `vendor`, fixed once connected */
@@ -77,9 +85,9 @@ struct registry {
 	struct method method; /* that worked after another had failed; else zeroes */
 	struct strings said;
 	struct {
-		struct redirect *items;
+		struct blob_state *items;
 		size_t count, capacity;
-	} redirects;
+	} blobs;
 
 	pthread_mutex_t referrers_lock; /* held while the fallback tag is rewritten */
 };
@@ -137,6 +145,7 @@ bool registry_lists_blob(struct store *self, const struct descriptor *blob, bool
 bool blob_refused(void *context, struct http_response *response, unsigned earlier, struct error *err);
 struct reader *registry_read_range(struct store *self, const struct descriptor *blob, uint64_t offset, uint64_t length,
 				   double until, struct error *err);
+bool registry_start_range(struct store *self, struct store_range *range);
 bool registry_check_write(struct store *self, struct error *err);
 bool registry_put_blob(struct store *self, struct blob_maker *maker, const struct store *holder, struct error *err);
 bool registry_get_manifest(struct store *self, const char *name, struct document *manifest, struct error *err);

@@ -9,8 +9,9 @@
 /* A source, its CDN and one more. A hundred channels must stay within the usual 1,024 descriptors. */
 #define CONNECTIONS_PER_CHANNEL 3L
 #define DEFAULT_MAX_CHANNELS 2048
-#define ANSWERED_LIMIT 1024
-#define CANCEL_CHECK_SECONDS 0.1
+/* A host that has gone silent leaves channels for the others, unless there are only a few. */
+#define HOST_SHARE 4
+#define MIN_HOST_CHANNELS 16
 
 static bool seconds_from_environment(const struct http_options *options, const char *name, double *seconds,
 				     struct error *err)
@@ -62,7 +63,9 @@ void http_client_close(struct http_client *client)
 	free(client->idle.items);
 	if (client->curl)
 		curl_global_cleanup();
-	strings_release(&client->answered);
+	for (size_t i = 0; i < client->hosts.count; i++)
+		host_free(client->hosts.items[i]);
+	free(client->hosts.items);
 	netrc_release(&client->netrc);
 	free(client->ca_file);
 	pthread_cond_destroy(&client->channel_returned);
@@ -99,6 +102,11 @@ static size_t max_channels(const struct http_client *client)
 	return connections ? MAX(connections / CONNECTIONS_PER_CHANNEL, 1) : DEFAULT_MAX_CHANNELS;
 }
 
+bool client_has_room(const struct http_client *client, size_t in_all, size_t for_host)
+{
+	return in_all < max_channels(client) && for_host < MAX(max_channels(client) / HOST_SHARE, MIN_HOST_CHANNELS);
+}
+
 static struct channel *remove_idle(struct http_client *client, size_t index)
 {
 	struct channel **items = client->idle.items, *channel = items[index];
@@ -123,13 +131,16 @@ static struct channel *take_idle(struct http_client *client, const struct http_t
 }
 
 /* With the lock held. */
-static bool await_free_channel(struct http_client *client, double timeout, struct error *err)
+static bool await_free_channel(const struct host *host, double timeout, struct error *err)
 {
-	for (double since = clock_seconds(); client->busy_channels == max_channels(client);) {
+	struct http_client *client = host->client;
+
+	for (double since = clock_seconds(); !client_has_room(client, client->busy_channels, host->busy_channels);) {
 		if (!cancel_check(err))
 			return false;
 		if (clock_seconds() - since > timeout)
-			return error_of_kind(err, ERROR_TRANSIENT, "all connections were in use for %.0f s", timeout);
+			return error_of_kind(err, ERROR_TRANSIENT, "all connections for %s were in use for %.0f s",
+					     host->authority, timeout);
 		clock_wait(&client->channel_returned, &client->lock, CANCEL_CHECK_SECONDS);
 	}
 	return true;
@@ -166,19 +177,21 @@ static struct channel *find_channel(struct http_tls *tls, const X509_STORE *trus
 	return channel_open(tls, err);
 }
 
-struct channel *channel_take(struct http_tls *tls, X509_STORE *trusted, const char *authority, double timeout,
+struct channel *channel_take(struct http_tls *tls, X509_STORE *trusted, struct host *host, double timeout,
 			     struct error *err)
 {
 	struct http_client *client = tls->client;
 	struct channel *channel = NULL;
 
 	pthread_mutex_lock(&client->lock);
-	if (await_free_channel(client, timeout, err) && (channel = find_channel(tls, trusted, authority, err)))
+	if (await_free_channel(host, timeout, err) && (channel = find_channel(tls, trusted, host->authority, err))) {
 		client->busy_channels++;
+		host->busy_channels++;
+	}
 	pthread_mutex_unlock(&client->lock);
 	if (channel) {
 		free(channel->authority);
-		channel->authority = string_copy(authority);
+		channel->authority = string_copy(host->authority);
 		if (!channel->trusted)
 			channel->trusted = TAKE(trusted);
 	}
@@ -186,14 +199,17 @@ struct channel *channel_take(struct http_tls *tls, X509_STORE *trusted, const ch
 	return channel;
 }
 
-void channel_return(struct http_client *client, struct channel *channel)
+void channel_return(struct host *host, struct channel *channel)
 {
+	struct http_client *client = host->client;
+
 	curl_easy_reset(channel->easy);
 	buffer_truncate(&channel->spill, 0);
 	pthread_mutex_lock(&client->lock);
 	LIST_PUSH(&client->idle, channel);
 	client->busy_channels--;
-	pthread_cond_signal(&client->channel_returned);
+	host->busy_channels--;
+	pthread_cond_broadcast(&client->channel_returned);
 	pthread_mutex_unlock(&client->lock);
 }
 
@@ -206,25 +222,4 @@ void channels_close(const struct http_tls *tls)
 		if (client->idle.items[i]->tls == tls)
 			channel_close(remove_idle(client, i));
 	pthread_mutex_unlock(&client->lock);
-}
-
-void client_note_answer(struct http_client *client, const char *authority)
-{
-	pthread_mutex_lock(&client->lock);
-	if (!strings_contain(&client->answered, authority)) {
-		if (client->answered.count == ANSWERED_LIMIT)
-			strings_release(&client->answered);
-		strings_add(&client->answered, authority);
-	}
-	pthread_mutex_unlock(&client->lock);
-}
-
-bool client_was_answered(struct http_client *client, const char *authority)
-{
-	bool answered;
-
-	pthread_mutex_lock(&client->lock);
-	answered = strings_contain(&client->answered, authority);
-	pthread_mutex_unlock(&client->lock);
-	return answered;
 }

@@ -1,6 +1,7 @@
 /* A range of a resource as one reader, however many requests it takes. */
 #include "databake/base/text.h"
 #include "net.h"
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <zlib.h>
@@ -11,6 +12,7 @@ struct download {
 	struct http_request request;
 	struct http_retry retry;
 	uint64_t position, end; /* in the resource; the end may be SIZE_UNKNOWN */
+	uint64_t asked_from;    /* the position at the last request */
 	char *etag, *modified;
 	bool at_end;     /* a 416 has shown that nothing follows `position` */
 	bool confirming; /* a reply has ended at `position`, and the next is to show whether the resource does */
@@ -133,6 +135,7 @@ static bool request_rest(struct download *download, struct error *err)
 		.context = download,
 	};
 
+	download->asked_from = download->position;
 	download->response = fetch_with(&download->retry, &plan, err);
 	if (download->at_end)
 		download->end = download->position;
@@ -191,7 +194,6 @@ static ssize_t read_on(struct download *download, void *data, size_t size, struc
 		if (lacks_validator(download))
 			download->given_crc = (uint32_t)crc32_z(download->given_crc, data, (size_t)got);
 		download->confirming = false;
-		http_retry_progress(&download->retry);
 	} else if (got == 0 && download->end == SIZE_UNKNOWN &&
 		   (download->confirming || download->response_position == download->position)) {
 		download->confirming = download->wanted.confirm_end && !download->confirming;
@@ -220,6 +222,13 @@ static bool check_end(struct download *download, struct error *err)
 	return changed(response, "size", err);
 }
 
+/* A reply that drips until it is given up is no progress, or it would be asked for again without end. */
+static void note_progress(struct download *download, bool timed_out)
+{
+	if (download->position - download->asked_from > (timed_out ? download->request.min_progress : 0))
+		http_retry_progress(&download->retry);
+}
+
 static ssize_t download_read(struct reader *self, void *data, size_t size, struct error *err)
 {
 	struct download *download = (struct download *)self;
@@ -232,7 +241,10 @@ static ssize_t download_read(struct reader *self, void *data, size_t size, struc
 				return -1;
 			continue;
 		}
-		if ((got = read_on(download, data, size, err)) == 0 && !download->response)
+		got = read_on(download, data, size, err);
+		if (got <= 0)
+			note_progress(download, got < 0 && err->errnum == ETIMEDOUT);
+		if (got == 0 && !download->response)
 			continue;
 		if (got >= 0)
 			return download->position < download->end || check_end(download, err) ? got : -1;

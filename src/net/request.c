@@ -92,6 +92,11 @@ bool http_check_header(const char *header, struct error *err)
 	return true;
 }
 
+double request_stall_seconds(const struct http_client *client, const struct http_request *request)
+{
+	return request->stall_seconds > 0 ? request->stall_seconds : client->stall_seconds;
+}
+
 static bool may_cross_origins(const char *header)
 {
 	static const char *const harmless[] = { "Accept",    "Accept-Encoding", "Content-Range",       "Content-Type",
@@ -104,15 +109,7 @@ static bool may_cross_origins(const char *header)
 	return false;
 }
 
-/* The first and the current URL of a request that follows redirects. */
-struct redirect_chain {
-	struct url first, now;
-	char *shown; /* as in the response */
-	bool redirected;
-	bool as_get; /* a redirect has dropped the method and body */
-};
-
-static void redirect_chain_release(struct redirect_chain *chain)
+void redirect_chain_release(struct redirect_chain *chain)
 {
 	url_release(&chain->first);
 	url_release(&chain->now);
@@ -169,31 +166,27 @@ static void note_secrets(struct http_response *response, const struct http_reque
 			strings_add(&response->secrets, strrchr(headers->items[i], ' ') + 1);
 }
 
-static struct http_response *send_hop(struct http_client *client, const struct http_request *request,
-				      const struct redirect_chain *chain, struct error *err)
+bool redirect_make_hop(struct http_client *client, const struct redirect_chain *chain,
+		       const struct http_request *request, struct http_request *hop)
 {
 	bool trusted = is_first_origin(chain) || is_upgrade(chain);
-	SCOPED(http_request) hop = *request;
 
-	hop.url = NULL;
-	hop.headers = (struct strings){ 0 };
+	*hop = *request;
+	hop->url = NULL;
+	hop->headers = (struct strings){ 0 };
 	for (size_t i = 0; i < request->headers.count; i++)
 		if (trusted || may_cross_origins(request->headers.items[i]))
-			strings_add(&hop.headers, request->headers.items[i]);
-	if (!http_request_has_header(&hop, "Accept-Encoding"))
-		strings_add(&hop.headers, "Accept-Encoding: identity");
-	add_credentials(client, &hop, chain, trusted);
-	hop.no_proxy = request->no_proxy && (trusted || url_is_loopback(chain->now.authority));
+			strings_add(&hop->headers, request->headers.items[i]);
+	if (!http_request_has_header(hop, "Accept-Encoding"))
+		strings_add(&hop->headers, "Accept-Encoding: identity");
+	add_credentials(client, hop, chain, trusted);
+	hop->no_proxy = request->no_proxy && (trusted || url_is_loopback(chain->now.authority));
 	if (chain->as_get) {
-		hop.method = NULL;
-		hop.body_reader = NULL;
-		hop.body_size = 0;
+		hop->method = NULL;
+		hop->body_reader = NULL;
+		hop->body_size = 0;
 	}
-	struct http_response *response = transfer_start(client, &hop, &chain->now, chain->shown, trusted, err);
-
-	if (response && response->status >= 300)
-		note_secrets(response, request, &hop.headers);
-	return response;
+	return trusted;
 }
 
 static char *show_asked(const struct http_request *request)
@@ -223,7 +216,7 @@ static bool parse_http_url(struct url *url, const char *text, struct error *err)
 	return error_set(err, "%s is not an http or https URL", shown);
 }
 
-static bool should_follow(const struct http_request *request, const struct http_response *response)
+bool redirect_is_due(const struct http_request *request, const struct http_response *response)
 {
 	int status = response->status;
 
@@ -232,12 +225,17 @@ static bool should_follow(const struct http_request *request, const struct http_
 	       (status == 301 || status == 302 || status == 303 || status == 307 || status == 308);
 }
 
-static bool follow(struct redirect_chain *chain, const struct http_request *request, struct http_response *response,
-		   struct error *err)
+bool redirect_follow(struct redirect_chain *chain, const struct http_request *request,
+		     const struct http_response *response, struct error *err)
 {
 	AUTO_FREE char *target = url_resolve(response->url, http_header(response, "Location"));
 	const char *shown = response->shown;
 
+	if (++chain->hops > REDIRECT_LIMIT) {
+		AUTO_FREE char *asked = show_asked(request);
+
+		return error_set(err, "%s: more than %d redirects", asked, REDIRECT_LIMIT);
+	}
 	if (!target || !parse_http_url(&chain->now, target, err))
 		return error_set(err, "%s redirects to something that is not an http or https URL", shown);
 	note_redirect(chain, request, target);
@@ -248,40 +246,45 @@ static bool follow(struct redirect_chain *chain, const struct http_request *requ
 		return error_set(err,
 				 "%s redirects to %s, but a form may hold a secret and is not sent to another host",
 				 shown, chain->now.authority);
-	http_text(response);
+	return true;
+}
+
+bool redirect_chain_begin(struct redirect_chain *chain, const struct http_request *request, struct error *err)
+{
+	for (size_t i = 0; i < request->headers.count; i++)
+		if (!http_check_header(request->headers.items[i], err))
+			return false;
+	if (!parse_http_url(&chain->first, request->url, err) ||
+	    !parse_http_url(&chain->now, request->shortcut ? request->shortcut : request->url, err))
+		return false;
+	if (request->shortcut)
+		note_redirect(chain, request, request->shortcut);
+	else
+		chain->shown = show_asked(request);
 	return true;
 }
 
 struct http_response *http_send(struct http_client *client, const struct http_request *request, struct error *err)
 {
 	SCOPED(redirect_chain) chain = { 0 };
-	AUTO_FREE char *shown = NULL;
 
-	for (size_t i = 0; i < request->headers.count; i++)
-		if (!http_check_header(request->headers.items[i], err))
-			return NULL;
-	if (request->netrc && !netrc_load(client, err))
+	if (!redirect_chain_begin(&chain, request, err) || (request->netrc && !netrc_load(client, err)))
 		return NULL;
-	if (!parse_http_url(&chain.first, request->url, err) ||
-	    !parse_http_url(&chain.now, request->shortcut ? request->shortcut : request->url, err))
-		return NULL;
-	if (request->shortcut)
-		note_redirect(&chain, request, request->shortcut);
-	else
-		chain.shown = show_asked(request);
-	for (int hops = 0; hops <= REDIRECT_LIMIT; hops++) {
-		AUTO(http_response) *response = send_hop(client, request, &chain, err);
+	for (;;) {
+		SCOPED(http_request) hop = { 0 };
+		bool trusted = redirect_make_hop(client, &chain, request, &hop);
+		AUTO(http_response) *response = transfer_start(client, &hop, &chain.now, chain.shown, trusted, err);
 
 		if (!response)
 			return NULL;
+		if (response->status >= 300)
+			note_secrets(response, request, &hop.headers);
 		response->redirected = chain.redirected;
-		response->other_origin = !is_first_origin(&chain) && !is_upgrade(&chain);
-		if (!should_follow(request, response))
+		response->other_origin = !trusted;
+		if (!redirect_is_due(request, response))
 			return TAKE(response);
-		if (!follow(&chain, request, response, err))
+		if (!redirect_follow(&chain, request, response, err))
 			return NULL;
+		http_text(response);
 	}
-	shown = show_asked(request);
-	error_set(err, "%s: more than %d redirects", shown, REDIRECT_LIMIT);
-	return NULL;
 }

@@ -11,6 +11,8 @@
 #define MIN_RETRY_TIMEOUT 30.0
 #define MAX_RETRY_TIMEOUT 900.0
 #define FIRST_CONTACT_TIMEOUT 1.5
+/* Quotas are mostly by the minute, and a 429 need not name a wait. */
+#define MIN_QUOTA_TIMEOUT 90.0
 #define MIN_TRIES 3
 #define MAX_PAUSE 15.0
 /* A deadline means that a reader is blocked, and should go on soon after the server is back. */
@@ -63,7 +65,12 @@ double retry_timeout(const struct http_client *client, const struct error *err)
 		return client->retry_seconds;
 	if (err->errnum == EHOSTUNREACH)
 		return FIRST_CONTACT_TIMEOUT;
-	return MIN(MAX(at_stake / 4, MIN_RETRY_TIMEOUT), MAX_RETRY_TIMEOUT);
+	return MIN(MAX(at_stake / 4, err->errnum == EBUSY ? MIN_QUOTA_TIMEOUT : MIN_RETRY_TIMEOUT), MAX_RETRY_TIMEOUT);
+}
+
+double quota_timeout(const struct http_client *client)
+{
+	return retry_timeout(client, &(struct error){ .errnum = EBUSY });
 }
 
 static void announce(struct http_client *client, double pause, const struct error *err)
@@ -119,6 +126,8 @@ bool http_retry_wait(struct http_retry *retry, const struct http_response *respo
 
 	if (err->kind != ERROR_TRANSIENT)
 		return false;
+	if (response && response->status == 429)
+		err->errnum = EBUSY;
 	if (retry->until > 0) {
 		retry->failures++;
 		pause = back_off(retry, response, MAX_PAUSE_WITH_DEADLINE);
@@ -129,7 +138,8 @@ bool http_retry_wait(struct http_retry *retry, const struct http_response *respo
 	if (retry->failures++ == 0)
 		retry->since = now;
 	left = retry->since + retry_timeout(retry->client, err) - now;
-	if (left <= 0 && retry->failures >= minimum) {
+	/* A request that never got its turn has waited out the whole timeout already. */
+	if ((left <= 0 && retry->failures >= minimum) || (!response && err->errnum == EBUSY)) {
 		struct error last = *err;
 
 		error_set(err, "%s (tried %u times)", last.message, retry->failures);
@@ -155,6 +165,7 @@ struct http_response *fetch_with(struct http_retry *retry, const struct http_pla
 
 		if (plan->request)
 			http_request_copy(&request, plan->request);
+		request.until = retry->until;
 		if (!plan->prepare || plan->prepare(plan->context, &request, err))
 			response = http_send(retry->client, &request, err);
 		if (response && response->status < (request.no_redirects ? 400 : 300)) {

@@ -22,12 +22,18 @@ struct http_tls *http_tls_open(struct http_client *client, const struct strings 
 	struct http_tls *tls = NEW(struct http_tls);
 
 	tls->client = client;
+	tls->skip_verify = client->options.skip_tls_verify;
 	pthread_mutex_init(&tls->lock, NULL);
 	for (size_t i = 0; i < ca_files->count; i++)
 		strings_add(&tls->ca_files, ca_files->items[i]);
 	tls->certificate = string_copy(certificate);
 	tls->key = string_copy(key);
 	return tls;
+}
+
+void http_tls_skip_verify(struct http_tls *tls)
+{
+	tls->skip_verify = true;
 }
 
 void http_tls_close(struct http_tls *tls)
@@ -226,11 +232,8 @@ static bool set_pem(CURL *easy, CURLoption option, const char *path, struct erro
 	return true;
 }
 
-bool tls_configure(const struct channel *channel, bool identify, struct error *err)
+bool tls_configure(const struct http_tls *tls, CURL *easy, X509_STORE *trusted, bool identify, struct error *err)
 {
-	const struct http_tls *tls = channel->tls;
-	CURL *easy = channel->easy;
-
 	if (identify && tls->certificate) {
 		if (!set_pem(easy, CURLOPT_SSLCERT_BLOB, tls->certificate, err) ||
 		    !set_pem(easy, CURLOPT_SSLKEY_BLOB, tls->key ? tls->key : tls->certificate, err))
@@ -240,7 +243,7 @@ bool tls_configure(const struct channel *channel, bool identify, struct error *e
 	}
 	curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
 	curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-	if (tls->client->options.skip_tls_verify) {
+	if (tls->skip_verify) {
 		curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
 		curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
 		return true;
@@ -248,6 +251,6 @@ bool tls_configure(const struct channel *channel, bool identify, struct error *e
 	if (curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, share_store) != CURLE_OK ||
 	    strncmp(tls->client->curl->ssl_version, "OpenSSL", strlen("OpenSSL")) != 0)
 		return error_set(err, "HTTPS needs a libcurl that is built with OpenSSL");
-	curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, channel->trusted);
+	curl_easy_setopt(easy, CURLOPT_SSL_CTX_DATA, trusted);
 	return true;
 }

@@ -288,7 +288,7 @@ signal.pause()' "$port"
 
 @test "a registry that ignores Range is named, and can still be mounted in full" {
 	start_proxy "$REGISTRY" --rule 'strip=Range'
-	run databake mount "$PROXY/photos:v1" m --lazy
+	DATABAKE_RETRY_SECONDS=1 run databake mount "$PROXY/photos:v1" m --lazy
 	assert_error 1 "$PROXY ignores Range" "without --lazy"
 	assert is_unmounted m
 	mount_image "$PROXY/photos:v1" m

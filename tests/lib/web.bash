@@ -7,6 +7,7 @@ export PYTHONDONTWRITEBYTECODE=1
 export AWS_ENDPOINT_URL=${AWS_ENDPOINT_URL:-unset://s3} OSS_ENDPOINT=unset://oss HF_ENDPOINT=unset://hub
 
 # start_nginx NAME ROOT [DIRECTIVES] [LISTEN_FLAGS]: exports WEB_PORT, WEB (http://127.0.0.1:PORT) and WEB_LOG.
+# HTTP_DIRECTIVES go before the server's block.
 start_nginx() {
 	local dir kind
 	dir=$(scope_dir)/$1
@@ -19,7 +20,7 @@ start_nginx() {
 		# shellcheck disable=SC2016
 		echo 'log_format short "$status $body_bytes_sent $request_uri";'
 		echo "access_log $dir/access.log short; default_type application/octet-stream; types { text/html html; }"
-		echo "server { listen 127.0.0.1:$WEB_PORT ${4-}; root $2; ${3-} } }"
+		echo "${HTTP_DIRECTIVES-} server { listen 127.0.0.1:$WEB_PORT ${4-}; root $2; ${3-} } }"
 	} >"$dir/nginx.conf"
 	start_server "$1" "$WEB_PORT" nginx -e stderr -c "$dir/nginx.conf" || return
 	export WEB_PORT WEB=http://127.0.0.1:$WEB_PORT WEB_LOG=$dir/access.log

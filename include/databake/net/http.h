@@ -207,6 +207,6 @@ struct http_range {
 };
 /*
  * Never waits. The range runs in the caller's cancellation scope. It follows redirects and asks again for the rest of a
- * slow reply, but any other fault ends it. False when it was not taken.
+ * slow reply or after a 429, but any other fault ends it. False when it was not taken.
  */
 bool http_queue_add(struct http_queue *queue, struct http_range *range);
