@@ -169,6 +169,7 @@ bool arguments_parse(const struct command *command, char **arguments, struct inv
 			strings_add(&invocation->operands, *parser.next++);
 		} else if (strcmp(*parser.next, "--") == 0) {
 			flags_ended = true;
+			invocation->dashes_at = invocation->operands.count;
 			parser.next++;
 		} else if (!(is_flag(*parser.next) ? take_next_flag : take_operand)(&parser, err)) {
 			return false;
@@ -181,7 +182,7 @@ bool arguments_check_count(const struct command *command, const struct invocatio
 {
 	size_t count = invocation->operands.count;
 
-	if (count >= command->min_operands && count <= command->max_operands)
+	if (count >= command->min_operands && (count <= command->max_operands || command->runs_command))
 		return true;
 	error_of_kind(err, ERROR_USAGE, "too %s arguments; usage: databake %s %s%s[OPTIONS]",
 		      count < command->min_operands ? "few" : "many", command->name, command->operands,

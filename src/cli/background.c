@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -55,7 +54,8 @@ void background_detach(struct background *background, const char *label)
 	setsid();
 	file_silence(STDIN_FILENO);
 	file_silence(STDOUT_FILENO);
-	background->log = mount_log_start(dir, label);
+	if (label)
+		background->log = mount_log_start(dir, label);
 	/* Whoever waits for the end of a pipe that we inherited would wait for the unmount. */
 	for (int fd = 0; fd < INHERITED_LIMIT; fd++)
 		if (background->inherited[fd])
@@ -89,6 +89,8 @@ static _Noreturn void run_child(struct invocation *invocation, background_task *
 
 	for (int fd = STDERR_FILENO + 1; fd < INHERITED_LIMIT; fd++)
 		background.inherited[fd] = fcntl(fd, F_GETFD) == 0;
+	/* Slurm can send it to all of a job's processes, as a warning that its time is nearly up. */
+	signal(SIGUSR1, SIG_IGN);
 	anchor_variables();
 	background.environment = environment_open((const char *const *)environ);
 	invocation->store.environment = invocation->environment = background.environment;
@@ -113,7 +115,7 @@ static bool await_outcome(pid_t child, int fd, struct outcome *outcome)
 
 	while (poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, POLL_MILLISECONDS) < 1)
 		if (cancel_requested() && !told)
-			told = kill(child, SIGUSR1) == 0;
+			told = kill(child, CANCEL_SIGNAL) == 0;
 	return read(fd, outcome, sizeof(*outcome)) == sizeof(*outcome);
 }
 
@@ -123,12 +125,17 @@ static void on_parent_cancelled(int number)
 	cancel_scope(cancel_root());
 }
 
+void background_catch_cancel_signal(void)
+{
+	sigaction(CANCEL_SIGNAL, &(struct sigaction){ .sa_handler = on_parent_cancelled }, NULL);
+}
+
 bool background_run(struct invocation *invocation, background_task *task, struct error *err)
 {
 	struct outcome outcome;
 	int ends[2];
 
-	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = on_parent_cancelled }, NULL);
+	background_catch_cancel_signal();
 	if (pipe2(ends, O_CLOEXEC) != 0)
 		return error_errno(err, "make a pipe");
 	console_stop_ticking(invocation->report);

@@ -31,7 +31,8 @@ struct flag {
 struct invocation {
 	struct common_options common;
 	struct strings operands;
-	void *options; /* the command's own struct, filled from its first table */
+	size_t dashes_at; /* how many of them stood before "--"; 0 without that */
+	void *options;    /* the command's own struct, filled from its first table */
 	struct {
 		struct flag *items;
 		size_t count, capacity;
@@ -39,7 +40,7 @@ struct invocation {
 	const struct environment *environment;
 	struct report *report;      /* prints to stderr, progress included */
 	struct store_options store; /* ready for store_open(), with no scratch */
-	enum exit_code exit_code;   /* a command may set EXIT_FOUND, whether it then returns true or false */
+	enum exit_code exit_code;   /* a command may set another, whether it then returns true or false */
 };
 
 struct option_group {
@@ -47,10 +48,13 @@ struct option_group {
 	const struct option *table;
 };
 
+#define COMMAND_USAGE " [-- COMMAND...]"
+
 struct command {
 	const char *name, *operands, *summary;
 	const char *details; /* more for --help, such as examples; may be NULL */
 	size_t min_operands, max_operands;
+	bool runs_command; /* more operands may follow a "--", and it checks those itself */
 	/* The first fills invocation->options. Flags of the others are only collected in invocation->flags. */
 	struct option_group groups[4];
 	size_t options_size;

@@ -41,8 +41,8 @@ void help_overview(const char *family)
 
 void help_command(const struct command *command)
 {
-	print_line("%s\n\nUsage: databake %s %s%s[OPTIONS]", command->summary, command->name, command->operands,
-		   *command->operands ? " " : "");
+	print_line("%s\n\nUsage: databake %s %s%s[OPTIONS]%s", command->summary, command->name, command->operands,
+		   *command->operands ? " " : "", command->runs_command ? COMMAND_USAGE : "");
 	if (command->details)
 		print_line("\n%s", command->details);
 	for (size_t i = 0; i < COUNT_OF(command->groups); i++)

@@ -14,7 +14,7 @@
 struct attach_options {
 	char *file, *name, *mount_path, *sub_path, *pull_secret, *databake_image, *trainer_image;
 	struct strings containers;
-	bool in_place, native, lazy, replace;
+	bool in_place, native, lazy, csi, writable, replace;
 	int trainer_version;
 	uint64_t cache_size;
 };
@@ -56,9 +56,13 @@ static const struct option attach_table[] = {
 	{ "pull-secret", 0, OPTION_TEXT, FIELD(pull_secret), "SECRET", "The Secret with the registry's credentials",
 	  .check = k8s_check_name },
 	{ "replace", 0, OPTION_SWITCH, FIELD(replace), NULL, "Reuse the volume even if it holds another repository" },
+	{ "csi", 0, OPTION_SWITCH, FIELD(csi), NULL,
+	  "Fetch on demand through the node driver, as an inline CSI volume" },
+	{ "writable", 0, OPTION_SWITCH, FIELD(writable), NULL,
+	  "With --csi: let each pod write, to a layer that ends with it" },
 	{ "native", 0, OPTION_SWITCH, FIELD(native), NULL, K8S_NATIVE_HELP },
 	{ "lazy", 0, OPTION_SWITCH, FIELD(lazy), NULL,
-	  "Fetch on demand through a privileged sidecar, for data larger than the node's disk" },
+	  "Fetch on demand through a privileged sidecar, where there is no node driver" },
 	{ "cache-size", 0, OPTION_SIZE, FIELD(cache_size), "N", "The sidecar's cache on the node (default: 10GiB)",
 	  .min = CACHE_SIZE_MIN, .max = 1024 * 1024 * GiB },
 	K8S_DATABAKE_IMAGE_OPTION(struct attach_options, databake_image),
@@ -75,8 +79,10 @@ static bool check_options(const struct attach_options *options, struct error *er
 
 	if (options->in_place && (!options->file || !strcmp(options->file, "-")))
 		problem = "-i needs a file to change: name it with -f";
-	else if (options->lazy && options->native)
-		problem = "--lazy and --native are two ways to mount: give one";
+	else if (options->csi + options->lazy + options->native > 1)
+		problem = "--csi, --lazy and --native are three ways to mount: give one";
+	else if (options->writable && !options->csi)
+		problem = "only the node driver's volumes can be --writable: add --csi";
 	else if (!options->lazy && (options->cache_size || options->databake_image))
 		problem = "--cache-size and --databake-image are for the sidecar: add --lazy";
 	else if (options->file && options->trainer_image)
@@ -99,6 +105,8 @@ static struct attach_request request_of(const struct invocation *invocation, con
 		.trainer_version = (enum trainer_version)options->trainer_version,
 		.access = { options->pull_secret, common->ca_file, common->plain_http, common->skip_tls_verify },
 		.lazy = options->lazy,
+		.csi = options->csi,
+		.writable = options->writable,
 		.databake_image = chosen_databake_image(invocation, options->databake_image),
 		.cache_size = options->cache_size,
 	};
@@ -157,7 +165,8 @@ static bool run_attach(struct invocation *invocation, struct error *err)
 				      : file_read(options->file, &before, MARKUP_FILE_LIMIT, err))))
 		return false;
 	AUTO_JSON json_t *result = pin_dataset(
-		invocation, &(struct dataset_use){ options->native, options->lazy, options->sub_path }, err);
+		invocation, &(struct dataset_use){ options->native, options->lazy, options->sub_path, options->csi },
+		err);
 
 	if (!result)
 		return false;
@@ -190,7 +199,7 @@ const struct command command_k8s_attach = {
 	.details =
 		K8S_IMAGE_HELP "\nThe rest of FILE stays byte for byte. Run it again to update the digest.\n\n"
 			       "  databake k8s attach ghcr.io/acme/coco:2017 -f job.yaml | kubectl apply -f -\n"
-			       "  databake k8s attach ghcr.io/acme/coco:2017 -f job.yaml -i --lazy --pull-secret ghcr",
+			       "  databake k8s attach ghcr.io/acme/coco:2017 -f job.yaml -i --csi --pull-secret ghcr",
 	.min_operands = 1,
 	.max_operands = 1,
 	.groups = { { "Options", attach_table } },

@@ -13,6 +13,7 @@ static const struct option table[] = {
 	{ "namespace", 'n', OPTION_TEXT, FIELD(namespace), "NAME", "Where the job will run", .check = k8s_check_label },
 	{ "selector", 'l', OPTION_TEXT, FIELD(selector), "LABELS", "Check only these nodes, such as pool=gpu" },
 	{ "sub-path", 0, OPTION_TEXT, FIELD(sub_path), "P", "The job mounts only this directory of the dataset" },
+	{ "csi", 0, OPTION_SWITCH, FIELD(csi), NULL, "The job has the node driver's volume, from `k8s attach --csi`" },
 	{ 0 },
 };
 
@@ -70,18 +71,22 @@ static json_t *describe(struct invocation *invocation, struct error *err)
 {
 	const struct k8s_check_options *options = invocation->options;
 	SCOPED(operand) operand = { 0 };
+	struct image *ranged;
 	json_t *dataset;
 
 	if (!operand_open(&operand, invocation->operands.items[0], invocation, err) ||
 	    (options->sub_path && !check_sub_path(&operand, options->sub_path, invocation->report, err)))
 		return NULL;
-	dataset = dataset_describe(operand.image, NULL, err);
+	dataset = image_by_ranges(operand.image, &ranged, err) ? dataset_describe(operand.image, NULL, err) : NULL;
 	if (!dataset)
 		return NULL;
 	const struct layer_info *first = operand.image->layer_count ? operand.image->layers : NULL;
 
 	json_object_set_new(dataset, "reference", operand_pinned(&operand));
 	json_object_set_new(dataset, "default_layers", json_boolean(first && first->ours && !*first->compression));
+	json_object_set_new(dataset, "lazy", json_boolean(ranged));
+	if (!operand.reference.layout)
+		json_object_set_new(dataset, "pod_reference", operand_pinned(&operand));
 	return dataset;
 }
 
@@ -112,7 +117,7 @@ static bool run(struct invocation *invocation, struct error *err)
 const struct command command_k8s_check = {
 	.name = "k8s check",
 	.operands = "[IMAGE]",
-	.summary = "Ask a cluster what would keep an image volume from working",
+	.summary = "Ask a cluster what would keep a pod from mounting a dataset",
 	.details = "Runs your kubectl, and changes nothing. With IMAGE, also checks its layers and the nodes' disks.\n"
 		   "Exits with 3 if it finds a problem. What you may not read is listed as unchecked.\n\n"
 		   "Example:\n"

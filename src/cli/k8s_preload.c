@@ -5,9 +5,9 @@
 #define PAUSE_IMAGE "registry.k8s.io/pause:3.10"
 
 struct preload_options {
-	char *name, *namespace, *pause_image, *pull_secret;
+	char *name, *namespace, *pause_image, *databake_image, *pull_secret;
 	struct strings node_selector;
-	bool native;
+	bool native, csi;
 };
 
 #define FIELD(name) offsetof(struct preload_options, name)
@@ -16,6 +16,9 @@ static const struct option preload_table[] = {
 	  .check = k8s_check_node_label },
 	{ "pull-secret", 0, OPTION_TEXT, FIELD(pull_secret), "SECRET", "The Secret with the registry's credentials",
 	  .check = k8s_check_name },
+	{ "csi", 0, OPTION_SWITCH, FIELD(csi), NULL,
+	  "Fill the node driver's cache; a pod is ready when it holds all the data" },
+	K8S_DATABAKE_IMAGE_OPTION(struct preload_options, databake_image),
 	{ "native", 0, OPTION_SWITCH, FIELD(native), NULL, K8S_NATIVE_HELP },
 	{ "name", 0, OPTION_TEXT, FIELD(name), "NAME", "The DaemonSet's name (default: REPO-HASH-preload)",
 	  .check = k8s_check_label },
@@ -25,10 +28,32 @@ static const struct option preload_table[] = {
 	{ 0 },
 };
 
+static bool check_options(const struct preload_options *options, struct error *err)
+{
+	if (options->csi && (options->native || options->pause_image))
+		return error_of_kind(err, ERROR_USAGE,
+				     "--native and --pause-image are for an image volume: leave out --csi");
+	return options->csi || !options->databake_image ||
+	       error_of_kind(err, ERROR_USAGE, "--databake-image is for the node driver's cache: add --csi");
+}
+
+static const char *choose_image(const struct invocation *invocation)
+{
+	const struct preload_options *options = invocation->options;
+	const char *own = chosen_databake_image(invocation, options->databake_image);
+
+	if (!options->csi)
+		return options->pause_image ? options->pause_image : PAUSE_IMAGE;
+	if (!own)
+		report_warning(invocation->report, K8S_DEFAULT_IMAGE_WARNING);
+	return own ? own : K8S_DEFAULT_IMAGE;
+}
+
 static bool run_preload(struct invocation *invocation, struct error *err)
 {
 	const struct preload_options *options = invocation->options;
-	AUTO_JSON json_t *result = pin_dataset(invocation, &(struct dataset_use){ .sibling = options->native }, err);
+	const struct dataset_use use = { .sibling = options->native, .csi = options->csi };
+	AUTO_JSON json_t *result = check_options(options, err) ? pin_dataset(invocation, &use, err) : NULL;
 	SCOPED(buffer) manifest = { 0 };
 
 	if (!result)
@@ -39,7 +64,8 @@ static bool run_preload(struct invocation *invocation, struct error *err)
 		.reference = reference,
 		.name = name,
 		.namespace = options->namespace,
-		.pause_image = options->pause_image ? options->pause_image : PAUSE_IMAGE,
+		.image = choose_image(invocation),
+		.csi = options->csi,
 		.pull_secret = options->pull_secret,
 		.node_selector = options->node_selector,
 	});

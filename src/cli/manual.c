@@ -149,7 +149,8 @@ static void add_command(struct buffer *page, const char *name, const struct comm
 	add_head(page, name, command->summary);
 	add_between(page, "\\fBdatabake ", command->name, "\\fR ");
 	add_between(page, "", command->operands, *command->operands ? " " : "");
-	add_between(page, "[OPTIONS]\n.SH DESCRIPTION\n", command->summary, ".\n");
+	add_between(page, "[OPTIONS]", command->runs_command ? COMMAND_USAGE : "", "\n");
+	add_between(page, ".SH DESCRIPTION\n", command->summary, ".\n");
 	if (command->details)
 		add_details(page, command->details);
 	buffer_add_string(page, ".SH OPTIONS\n");

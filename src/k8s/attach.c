@@ -5,6 +5,7 @@
 
 #define KUBEFLOW "kubeflow.org"
 #define TRAINER "trainer.kubeflow.org"
+#define RAY "ray.io"
 #define RUNTIME_JOBS "spec.template.spec.replicatedJobs"
 #define RUNTIME_PODS(job) RUNTIME_JOBS "." job ".template.spec.template"
 #define KINDS_IN_A_MESSAGE 8
@@ -15,6 +16,7 @@ struct workload {
 	const char *path;
 	const char *main_container;
 	bool runtime; /* shared by TrainJobs, so changed only in a file that has none */
+	bool ray;     /* the path leads to a Ray cluster's spec */
 };
 
 static const struct workload workloads[] = {
@@ -33,6 +35,10 @@ static const struct workload workloads[] = {
 	{ "JAXJob", KUBEFLOW, "spec.jaxReplicaSpecs.*.template", "jax" },
 	{ "MXJob", KUBEFLOW, "spec.mxReplicaSpecs.*.template", "mxnet" },
 	{ "MPIJob", KUBEFLOW, "spec.mpiReplicaSpecs.*.template" },
+	{ "Job", "batch.volcano.sh", "spec.tasks.*.template" },
+	{ "RayCluster", RAY, "spec", .ray = true },
+	{ "RayJob", RAY, "spec.rayClusterSpec", .ray = true },
+	{ "RayService", RAY, "spec.rayClusterConfig", .ray = true },
 	{ "TrainJob", TRAINER },
 	{ "TrainingRuntime", TRAINER, RUNTIME_PODS(TRAINER_NODE), TRAINER_NODE, true },
 	{ "ClusterTrainingRuntime", TRAINER, RUNTIME_PODS(TRAINER_NODE), TRAINER_NODE, true },
@@ -87,7 +93,8 @@ static bool attach_to_each(struct attachment *attachment, struct pod pod, json_t
 	json_t *item;
 	size_t i;
 
-	pod.model = find_pod(attachment, collection);
+	if (!pod.model)
+		pod.model = find_pod(attachment, collection);
 	json_object_foreach(collection, key, item)
 	{
 		if (!attach_along(attachment, pod, item, path))
@@ -96,7 +103,8 @@ static bool attach_to_each(struct attachment *attachment, struct pod pod, json_t
 	json_array_foreach(collection, i, item)
 	{
 		if (!attach_along(attachment, pod, item, path))
-			return error_wrap(attachment->err, "%s", field_text(item, "name"));
+			return error_wrap(attachment->err, "%s",
+					  field_text(item, json_object_get(item, "name") ? "name" : "groupName"));
 	}
 	return json_object_size(collection) || json_array_size(collection) ||
 	       error_of_kind(attachment->err, ERROR_USAGE, "it has no replicas");
@@ -144,11 +152,33 @@ static bool launcher_trains(const json_t *runtime)
 	       list_named(k8s_field(runtime, RUNTIME_JOBS), TRAINER_LAUNCHER);
 }
 
+/* A RayJob's submitter only talks to the cluster, on whose head the job runs. So it needs no data. */
+static bool attach_to_ray(struct attachment *attachment, const struct workload *workload, json_t *object)
+{
+	json_t *cluster = k8s_field(object, workload->path);
+	struct pod pod = { .first_is_main = true, .model = find_pod(attachment, cluster) };
+	AUTO_FREE char *head = string_format("%s.headGroupSpec.template", workload->path);
+
+	if (json_object_size(k8s_field(object, "spec.clusterSelector"))) {
+		if (attachment->has_ray_cluster)
+			return true;
+		error_of_kind(attachment->err, ERROR_USAGE,
+			      "it has no pods of its own: `clusterSelector` names a cluster");
+		return error_hint(attachment->err, "attach the dataset to that RayCluster");
+	}
+	return attach_along(attachment, pod, object, head) &&
+	       field_check_list(cluster, "workerGroupSpecs", attachment->err) &&
+	       (!json_array_size(json_object_get(cluster, "workerGroupSpecs")) ||
+		attach_along(attachment, pod, cluster, "workerGroupSpecs.*.template"));
+}
+
 static bool attach_to_pods(struct attachment *attachment, const struct workload *workload, json_t *object)
 {
 	AUTO_JSON json_t *claims = claims_of(workload, object);
 	struct pod pod = { .main_container = workload->main_container, .claims = claims };
 
+	if (workload->ray)
+		return attach_to_ray(attachment, workload, object);
 	if (!attach_along(attachment, pod, object, workload->path))
 		return false;
 	if (!workload->runtime || !launcher_trains(object))
@@ -195,7 +225,8 @@ static bool refuse_kinds(const json_t *objects, struct error *err)
 				      field_text(object, "kind"), field_text(object, "apiVersion"));
 	}
 	for (size_t i = 0; i < COUNT_OF(workloads); i++)
-		buffer_format(&known, "%s%s", i ? ", " : "", workloads[i].kind);
+		buffer_format(&known, "%s%s%s", i ? ", " : "",
+			      strstr(workloads[i].group, "volcano") ? "Volcano's " : "", workloads[i].kind);
 	error_of_kind(err, ERROR_USAGE, "found no job to attach the dataset to%s",
 		      found.size ? found.data : ": nothing has a `kind`");
 	return error_hint(err, "the kinds that it knows are %s", known.data);
@@ -214,6 +245,7 @@ static bool attach_to_all(struct attachment *attachment, const json_t *objects, 
 
 		has_workload |= workload != NULL;
 		has_train_job |= workload && !workload->path;
+		attachment->has_ray_cluster |= workload && !strcmp(workload->kind, "RayCluster");
 		if (workload && workload->runtime)
 			json_object_set_new_nocheck(attachment->runtimes,
 						    field_text(json_object_get(object, "metadata"), "name"),

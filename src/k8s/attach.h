@@ -24,6 +24,7 @@ struct attachment {
 	struct strings containers_found; /* of those that the request names */
 	struct strings warnings_given;
 	json_t *runtimes;      /* owned: maps each Trainer runtime in the file to whether its launcher trains */
+	bool has_ray_cluster;  /* the file has one, which a RayJob may select */
 	size_t pods, left_out; /* of one object: those that have the dataset, and the others */
 	struct report *report;
 	struct error *err;
@@ -34,6 +35,8 @@ struct pod {
 	json_t *template; /* {metadata, spec}; NULL for a patch */
 	json_t *spec;
 	const char *main_container; /* the name that its operator looks for; may be NULL */
+	bool first_is_main;         /* its operator takes the first container, whatever its name */
+	bool lacks_pull_secrets;    /* a patch that has no field for them */
 	const json_t *other_specs;  /* the other patches of the same pod */
 	const json_t *model;        /* the spec of a replica of the same job that had the dataset already */
 	const json_t *claims;       /* the templates of a StatefulSet or JobSet, which become volumes too */
@@ -64,8 +67,11 @@ bool pod_attach(struct attachment *attachment, const struct pod *pod);
 /* The name of the volume that the request means in this spec, where it may not exist yet. NULL on failure. */
 const char *pod_volume_name(struct attachment *attachment, const json_t *spec);
 
-/* attach_mounts.c. `was_lazy` tells how the mounts that exist are to be read. */
-bool mounts_attach(struct attachment *attachment, const struct pod *pod, const char *name, bool was_lazy);
+/* The pod's only pull secret, which is likely to fit a sidecar or the node driver. NULL if it has none or several. */
+const char *pod_only_secret(struct attachment *attachment, const struct pod *pod);
+
+/* attach_mounts.c. Call it while the volume is still what it was. */
+bool mounts_attach(struct attachment *attachment, const struct pod *pod, const char *name);
 bool mounts_use_path(const json_t *spec, const char *name, const char *path);
 /* Fills in the paths that `request` leaves open from the first mount of its volume in `spec`, which they borrow. */
 void mounts_copy_paths(const json_t *spec, struct attach_request *request);
@@ -75,8 +81,18 @@ bool mounts_are_wanted(const struct attachment *attachment, const struct pod *po
 /* attach_sidecar.c */
 json_t *sidecar_of(const json_t *spec, const char *name); /* NULL if the volume has none */
 const char *sidecar_reference(const json_t *sidecar);
+const char *sidecar_secret(const json_t *spec, const char *name); /* "" if it has none */
 bool sidecar_put(struct attachment *attachment, const struct pod *pod, const char *name);
 void sidecar_remove(const struct pod *pod, const char *name);
+
+/* attach_resources.c. Gives a sidecar the requests and limits that it lacks. `disk` is for a new cache, or NULL. */
+void sidecar_set_resources(const json_t *spec, json_t *sidecar, json_t *disk);
+
+/* attach_csi.c. `volume` is any volume of a pod, or NULL. The texts are "" where there is none. */
+const char *csi_reference(const json_t *volume);
+const char *csi_secret(const json_t *volume);
+bool csi_is_writable(const json_t *volume);
+void csi_put(struct attachment *attachment, const struct pod *pod, const char *name);
 
 /* attach_train_job.c */
 bool train_job_attach(struct attachment *attachment, json_t *job);

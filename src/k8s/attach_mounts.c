@@ -140,6 +140,8 @@ static json_t *choose_containers(struct attachment *attachment, const struct pod
 		if (field_named(container, "volumeMounts", name))
 			json_array_append(chosen, container);
 	}
+	if (!json_array_size(chosen) && pod->first_is_main)
+		json_array_append(chosen, json_array_get(all, 0));
 	if (!json_array_size(chosen) && pod->main_container)
 		choose(pod, pod->main_container, chosen);
 	if (!json_array_size(chosen))
@@ -206,9 +208,21 @@ static void convert_mount(json_t *mount, bool lazy)
 		json_object_del(mount, "recursiveReadOnly");
 }
 
-static void convert_mounts(const struct pod *pod, const char *name, bool lazy)
+static void set_writable(json_t *mount, bool writable)
+{
+	if (writable) {
+		json_object_del(mount, "readOnly");
+		json_object_del(mount, "recursiveReadOnly");
+	} else if (!json_is_true(json_object_get(mount, "readOnly"))) {
+		json_object_set_new(mount, "readOnly", json_true());
+	}
+}
+
+static void convert_mounts(const struct pod *pod, const char *name, const struct attach_request *request)
 {
 	AUTO_JSON json_t *containers = containers_of(pod->spec, name);
+	bool was_lazy = sidecar_of(pod->spec, name);
+	bool was_writable = csi_is_writable(field_named(pod->spec, "volumes", name));
 	json_t *container, *mount;
 	size_t i, j;
 
@@ -218,8 +232,10 @@ static void convert_mounts(const struct pod *pod, const char *name, bool lazy)
 		{
 			if (strcmp(field_text(mount, "name"), name) != 0)
 				continue;
-			json_object_set_new(mount, "readOnly", json_true());
-			convert_mount(mount, lazy);
+			if (was_lazy != request->lazy || was_writable != request->writable)
+				set_writable(mount, request->writable);
+			if (was_lazy != request->lazy)
+				convert_mount(mount, request->lazy);
 		}
 	}
 }
@@ -241,14 +257,16 @@ static bool put_mount(struct attachment *attachment, const struct pod *pod, json
 	if (moves && !check_new_path(pod, container, mount, path, attachment->err))
 		return false;
 	if (!mount) {
-		mount = json_pack("{s:s, s:s, s:b}", "name", name, "mountPath", path, "readOnly", true);
+		mount = json_pack("{s:s, s:s}", "name", name, "mountPath", path);
+		set_writable(mount, request->writable);
 		json_array_append_new(k8s_list_at(container, "volumeMounts"), mount);
 		convert_mount(mount, request->lazy);
 	}
 	if (moves)
 		field_set_text(mount, "mountPath", path);
-	if (!json_is_true(json_object_get(mount, "readOnly")))
-		json_object_set_new(mount, "readOnly", json_true());
+	/* One container may be kept from writing to a writable volume. */
+	if (!request->writable)
+		set_writable(mount, false);
 	if (request->sub_path) {
 		json_object_del(mount, "subPathExpr");
 		set_sub_path(mount, "subPath", request->sub_path, request->lazy);
@@ -256,14 +274,13 @@ static bool put_mount(struct attachment *attachment, const struct pod *pod, json
 	return true;
 }
 
-bool mounts_attach(struct attachment *attachment, const struct pod *pod, const char *name, bool was_lazy)
+bool mounts_attach(struct attachment *attachment, const struct pod *pod, const char *name)
 {
 	AUTO_JSON json_t *chosen = choose_containers(attachment, pod, name);
 	json_t *container;
 	size_t i;
 
-	if (was_lazy != attachment->request->lazy)
-		convert_mounts(pod, name, attachment->request->lazy);
+	convert_mounts(pod, name, attachment->request);
 	json_array_foreach(chosen, i, container)
 	{
 		if (!put_mount(attachment, pod, container, name))

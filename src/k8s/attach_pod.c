@@ -14,6 +14,8 @@ static const char *reference_in(const json_t *spec, const json_t *volume)
 {
 	const json_t *image = json_object_get(volume, "image");
 
+	if (k8s_is_driver_volume(volume))
+		return csi_reference(volume);
 	return image ? field_text(image, "reference") : sidecar_reference(sidecar_of(spec, field_text(volume, "name")));
 }
 
@@ -102,6 +104,11 @@ bool pod_check_shape(const json_t *spec, struct error *err)
 	return true;
 }
 
+static bool is_image(const json_t *volume)
+{
+	return json_object_get(volume, "image") || k8s_is_driver_volume(volume);
+}
+
 static bool is_taken_elsewhere(const struct pod *pod, const char *name)
 {
 	json_t *item;
@@ -114,7 +121,7 @@ static bool is_taken_elsewhere(const struct pod *pod, const char *name)
 	}
 	json_array_foreach(pod->other_specs, i, item)
 	{
-		if (field_named(item, "volumes", name) && !json_object_get(field_named(item, "volumes", name), "image"))
+		if (field_named(item, "volumes", name) && !is_image(field_named(item, "volumes", name)))
 			return true;
 	}
 	return false;
@@ -125,7 +132,7 @@ static bool check_name(struct attachment *attachment, const struct pod *pod, con
 	const json_t *volume = field_named(pod->spec, "volumes", name);
 	const char *held = reference_in(pod->spec, volume);
 
-	if (is_taken_elsewhere(pod, name) || (volume && !*held && !json_object_get(volume, "image"))) {
+	if (is_taken_elsewhere(pod, name) || (volume && !*held && !is_image(volume))) {
 		error_set(attachment->err, "there is already a volume named \"%s\", and it is no dataset", name);
 		return error_hint(attachment->err, "choose another name with --name");
 	}
@@ -147,10 +154,72 @@ static void put_image_volume(const struct pod *pod, const char *name, const char
 					  "pullPolicy", "IfNotPresent"));
 }
 
-static bool put_dataset(struct attachment *attachment, const struct pod *pod)
+const char *pod_only_secret(struct attachment *attachment, const struct pod *pod)
+{
+	const json_t *secrets = json_object_get(pod->spec, "imagePullSecrets");
+	const char *first = field_text(json_array_get(secrets, 0), "name");
+
+	if (json_array_size(secrets) <= 1)
+		return *first ? first : NULL;
+	attach_warn(
+		attachment,
+		"the pod has several pull secrets and the %s gets none: if the dataset needs credentials, name their "
+		"secret with --pull-secret",
+		attachment->request->csi ? "node driver" : "sidecar");
+	return NULL;
+}
+
+/* The secret that the volume would lose by changing its kind, or NULL. The caller frees it. */
+static char *secret_to_carry(const struct attach_request *request, const json_t *spec, const char *name)
+{
+	const char *of_driver = request->csi ? "" : csi_secret(field_named(spec, "volumes", name));
+	const char *of_sidecar = request->lazy ? "" : sidecar_secret(spec, name);
+
+	return *of_driver ? string_copy(of_driver) : *of_sidecar ? string_copy(of_sidecar) : NULL;
+}
+
+/* The flags that choose a volume's kind are not remembered, and one is easily forgotten. */
+static void warn_of_losses(struct attachment *attachment, const json_t *spec, const char *name)
+{
+	const struct attach_request *request = attachment->request;
+	const json_t *volume = field_named(spec, "volumes", name);
+
+	if (!request->lazy && !request->csi && (sidecar_of(spec, name) || k8s_is_driver_volume(volume)))
+		attach_warn(attachment, "\"%s\" is now an image volume, pulled whole: %s", name,
+			    sidecar_of(spec, name) ? "--lazy would keep its sidecar"
+						   : "--csi would keep it with the node driver");
+	if (csi_is_writable(volume) && !request->writable)
+		attach_warn(attachment, "\"%s\" is now read-only: --csi --writable would keep it writable", name);
+}
+
+static bool put_volume(struct attachment *attachment, const struct pod *pod, const char *name)
 {
 	const struct attach_request *request = attachment->request;
 	const char *secret = request->access.pull_secret;
+
+	warn_of_losses(attachment, pod->spec, name);
+	if (!request->lazy && sidecar_of(pod->spec, name))
+		sidecar_remove(pod, name);
+	if (request->csi)
+		csi_put(attachment, pod, name);
+	else if (!request->lazy)
+		put_image_volume(pod, name, request->reference);
+	else if (!sidecar_put(attachment, pod, name))
+		return false;
+	if (!secret || field_named(pod->spec, "imagePullSecrets", secret))
+		return true;
+	if (!pod->lacks_pull_secrets)
+		field_put_named(pod->spec, "imagePullSecrets", json_pack("{s:s}", "name", secret));
+	else if (!request->csi)
+		attach_warn(attachment, "the job has no place for the pull secret \"%s\" now: put it in its runtime",
+			    secret);
+	return true;
+}
+
+static bool put_dataset(struct attachment *attachment, const struct pod *pod)
+{
+	const struct attach_request *given = attachment->request;
+	struct attach_request own = *given;
 
 	if (!pod_check_shape(pod->spec, attachment->err))
 		return false;
@@ -161,27 +230,21 @@ static bool put_dataset(struct attachment *attachment, const struct pod *pod)
 	if (!name)
 		return false;
 	const char *held = reference_in(pod->spec, field_named(pod->spec, "volumes", name));
-	bool was_lazy = sidecar_of(pod->spec, name);
+	AUTO_FREE char *carried = secret_to_carry(given, pod->spec, name);
 
 	if (!mounts_are_wanted(attachment, pod) && likeness_of(attachment, held) == OTHER_REPOSITORY) {
 		attachment->left_out++;
 		return true;
 	}
-	if (!check_name(attachment, pod, name) || !mounts_attach(attachment, pod, name, was_lazy))
-		return false;
-	if (request->lazy && !sidecar_put(attachment, pod, name))
-		return false;
-	if (!request->lazy)
-		put_image_volume(pod, name, request->reference);
-	if (!request->lazy && was_lazy) {
-		attach_warn(attachment, "\"%s\" is now an image volume, pulled whole: --lazy would keep its sidecar",
-			    name);
-		sidecar_remove(pod, name);
-	}
-	if (secret && !field_named(pod->spec, "imagePullSecrets", secret))
-		field_put_named(pod->spec, "imagePullSecrets", json_pack("{s:s}", "name", secret));
+	if (!own.access.pull_secret)
+		own.access.pull_secret = carried;
+	attachment->request = &own;
+	bool done = check_name(attachment, pod, name) && mounts_attach(attachment, pod, name) &&
+		    put_volume(attachment, pod, name);
+
+	attachment->request = given;
 	attachment->pods++;
-	return true;
+	return done;
 }
 
 /* A replica that was added since the last run must see the same files at the same place as the others. */
@@ -196,6 +259,10 @@ bool pod_attach(struct attachment *attachment, const struct pod *pod)
 	if (!(imitation.name = pod_volume_name(attachment, pod->model)))
 		return false;
 	mounts_copy_paths(pod->model, &imitation);
+	const char *secret = csi_secret(field_named(pod->model, "volumes", imitation.name));
+
+	if (given->csi && !given->access.pull_secret && *secret)
+		imitation.access.pull_secret = secret;
 	attachment->request = &imitation;
 	done = put_dataset(attachment, pod);
 	attachment->request = given;

@@ -13,6 +13,8 @@
 #define CACHE_FLAG "--cache-size="
 #define REFERENCE_ARGUMENT 1
 #define STARTUP_SECONDS 600
+/* Istio does not send this group's traffic to its proxy, which may start only after the sidecar is ready. */
+#define ISTIO_PROXY_GROUP 1337
 
 json_t *sidecar_of(const json_t *spec, const char *name)
 {
@@ -31,6 +33,15 @@ const char *sidecar_reference(const json_t *sidecar)
 	return text ? text : "";
 }
 
+const char *sidecar_secret(const json_t *spec, const char *name)
+{
+	AUTO_FREE char *credentials = string_format("%s" K8S_CREDENTIALS_SUFFIX, name);
+
+	if (!field_named(sidecar_of(spec, name), "volumeMounts", credentials))
+		return "";
+	return field_text(json_object_get(field_named(spec, "volumes", credentials), "secret"), "secretName");
+}
+
 /* The kubelet evicts a pod that passes its limit, so the limit leaves space for what the filesystem rounds up. */
 static json_t *disk_for_cache(uint64_t size)
 {
@@ -46,13 +57,12 @@ static json_t *new_container(const char *name, const char *reference)
 	json_array_append_new(json_object_get(container, "args"), json_string("--cache-dir=" CACHE_DIR));
 	/* Only a privileged container may pass a mount to the others. The pod may have asked for another user. */
 	json_object_set_new(container, "securityContext",
-			    json_pack("{s:b, s:i, s:b}", "privileged", true, "runAsUser", 0, "runAsNonRoot", false));
+			    json_pack("{s:b, s:i, s:i, s:b}", "privileged", true, "runAsUser", 0, "runAsGroup",
+				      ISTIO_PROXY_GROUP, "runAsNonRoot", false));
 	json_object_set_new(container, "startupProbe",
 			    json_pack("{s:{s:[ssss]}, s:i, s:i, s:i}", "exec", "command", "databake", "mount",
 				      "--check", MOUNT_DIR, "periodSeconds", 1, "timeoutSeconds", 10,
 				      "failureThreshold", STARTUP_SECONDS));
-	json_object_set_new(container, "resources",
-			    json_pack("{s:{s:s, s:s}}", "requests", "cpu", "100m", "memory", "128Mi"));
 	json_object_set_new(container, "volumeMounts",
 			    json_pack("[{s:s, s:s, s:s}]", "name", name, "mountPath", SHARED_DIR, "mountPropagation",
 				      "Bidirectional"));
@@ -69,24 +79,6 @@ static void add_cache(json_t *parts, json_t *container, const char *name, uint64
 			      json_sprintf(CACHE_FLAG "%llu", (unsigned long long)size));
 }
 
-/*
- * Without --pull-secret, the pod's only one is likely to fit. The kubelet lets it be absent, so the sidecar does too.
- */
-static const char *inherited_secret(struct attachment *attachment, const struct pod *pod, const char *name)
-{
-	const json_t *secrets = json_object_get(pod->spec, "imagePullSecrets");
-	const char *first = field_text(json_array_get(secrets, 0), "name");
-	AUTO_FREE char *credentials = string_format("%s" K8S_CREDENTIALS_SUFFIX, name);
-
-	if (!*first || field_named(sidecar_of(pod->spec, name), "volumeMounts", credentials))
-		return NULL;
-	if (json_array_size(secrets) == 1)
-		return first;
-	attach_warn(attachment, "the pod has several pull secrets and the sidecar gets none: if the dataset needs "
-				"credentials, name their secret with --pull-secret");
-	return NULL;
-}
-
 /* Fills `parts`, a pod's template, and `container` with what the request asks for. */
 static bool add_requested(struct attachment *attachment, const struct pod *pod, const char *name, json_t *parts,
 			  json_t *container)
@@ -97,10 +89,11 @@ static bool add_requested(struct attachment *attachment, const struct pod *pod, 
 
 	if (request->cache_size || !sidecar_of(pod->spec, name))
 		add_cache(parts, container, name, request->cache_size ? request->cache_size : ATTACH_CACHE_SIZE);
-	if (!access.pull_secret)
-		access.pull_secret = inherited_secret(attachment, pod, name);
+	if (!access.pull_secret && !field_named(sidecar_of(pod->spec, name), "volumeMounts", credentials))
+		access.pull_secret = pod_only_secret(attachment, pod);
 	if (!k8s_add_registry_access(parts, container, name, &access, attachment->err))
 		return false;
+	/* The kubelet lets a pod's pull secret be absent, so the sidecar does too. */
 	if (!request->access.pull_secret)
 		json_object_set_new(
 			json_object_get(field_named(json_object_get(parts, "spec"), "volumes", credentials), "secret"),
@@ -223,14 +216,11 @@ bool sidecar_put(struct attachment *attachment, const struct pod *pod, const cha
 		attach_warn(attachment, K8S_DEFAULT_IMAGE_WARNING);
 	merge(pod, sidecar, parts, container);
 
-	/* The scheduler then picks a node with space for the cache. */
 	json_t *disk = json_object_get(
 		json_object_get(field_named(json_object_get(parts, "spec"), "volumes", cache), "emptyDir"),
 		"sizeLimit");
 
-	if (disk)
-		json_object_set(k8s_mapping_at(k8s_mapping_at(sidecar, "resources"), "requests"), "ephemeral-storage",
-				disk);
+	sidecar_set_resources(pod->spec, sidecar, disk);
 	return true;
 }
 

@@ -120,6 +120,7 @@ static json_t *patch_job(struct attachment *attachment, const struct patches *pa
 	AUTO_JSON json_t *others = json_array();
 	const struct pod pod = { .spec = choose_patch(attachment, patches, job),
 				 .main_container = TRAINER_NODE,
+				 .lacks_pull_secrets = patches->version == TRAINER_2_0,
 				 .other_specs = others,
 				 .model = model };
 	json_t *entry;
@@ -195,7 +196,7 @@ static enum trainer_version choose_version(struct attachment *attachment, const 
 
 static bool check_request(const struct attach_request *request, enum trainer_version version, struct error *err)
 {
-	if (request->access.pull_secret && version == TRAINER_2_0) {
+	if (request->access.pull_secret && !request->csi && version == TRAINER_2_0) {
 		error_of_kind(err, ERROR_USAGE, "`podSpecOverrides` has no place for a pull secret");
 		return error_hint(err,
 				  "leave out --pull-secret, and put the secret in the imagePullSecrets of the runtime "
@@ -213,7 +214,8 @@ bool train_job_attach(struct attachment *attachment, json_t *job)
 		error_of_kind(err, ERROR_USAGE,
 			      "--lazy needs a sidecar, and a TrainJob cannot add a container to its runtime's pods");
 		return error_hint(err,
-				  "run this on the TrainingRuntime or ClusterTrainingRuntime, in a file of its own");
+				  "use --csi, or run this on the TrainingRuntime or ClusterTrainingRuntime, in a file "
+				  "of its own");
 	}
 	if (!json_is_object(spec))
 		return error_of_kind(err, ERROR_USAGE, "it has no `spec`");

@@ -160,6 +160,8 @@ static json_t *new_pod(const struct plan *plan, const char *command, const char 
 		json_array_append_new(k8s_list_at(container, "envFrom"),
 				      json_pack("{s:{s:s}}", "secretRef", "name", job->env_secrets.items[i]));
 	k8s_select_nodes(spec, &job->node_selector);
+	/* A proxy that never ends would keep the Job from completing. */
+	k8s_leave_out_istio(pod);
 	if (job->registry_secret)
 		json_array_append_new(k8s_list_at(spec, "imagePullSecrets"),
 				      json_pack("{s:s}", "name", job->registry_secret));

@@ -8,8 +8,7 @@
 #include "databake/base/text.h"
 #include "databake/layer/layer.h"
 
-#define KUBERNETES_WITH_SIDECARS RELEASE(1, 29, 0)
-#define LAZY_HINT "or use `databake k8s attach --lazy`, which needs no image volume"
+#define LAZY_HINT "or " DRIVER_HINT
 
 static const char *const statuses[] = { "ok", "warning", "problem", "unchecked" };
 
@@ -50,35 +49,6 @@ void add_finding(struct cluster_check *state, const char *check, enum finding_st
 							 nodes ? json_copy(nodes->names) : json_array()));
 }
 
-/* It meets the restricted Pod Security level and names its resources, so that policies and quotas let it pass. */
-static json_t *trial_pod(bool with_volume)
-{
-	static const char text[] =
-		"{\"apiVersion\": \"v1\", \"kind\": \"Pod\", \"metadata\": {\"generateName\": \"databake-check-\"},"
-		" \"spec\": {\"securityContext\": {\"runAsNonRoot\": true, \"seccompProfile\": {\"type\": "
-		"\"RuntimeDefault\"}},"
-		" \"containers\": [{\"name\": \"check\", \"image\": \"example.invalid/check:1\","
-		" \"resources\": {\"limits\": {\"cpu\": \"100m\", \"memory\": \"128Mi\"}},"
-		" \"securityContext\": {\"allowPrivilegeEscalation\": false, \"capabilities\": {\"drop\": "
-		"[\"ALL\"]}}}]}}";
-	json_t *pod = memory_checked(json_loads(text, 0, NULL));
-
-	if (with_volume)
-		k8s_add_volume(pod, json_array_get(k8s_field(pod, "spec.containers"), 0), "dataset", "/data", false,
-			       "image", json_pack("{s:s}", "reference", "example.invalid/dataset:1"));
-	return pod;
-}
-
-/* The pod as the API server would store it. */
-static json_t *dry_run(const struct cluster_check *state, bool with_volume, struct error *err)
-{
-	static const char *const arguments[] = { "create",        "--dry-run=server", "--validate=false",
-						 "--output=json", "--filename=-",     NULL };
-	AUTO_JSON json_t *pod = trial_pod(with_volume);
-
-	return kubectl_json(state, arguments, pod, err);
-}
-
 static bool has_image_volume(const json_t *pod)
 {
 	const json_t *volume;
@@ -95,7 +65,7 @@ static bool has_image_volume(const json_t *pod)
 static void explain_refusal(struct cluster_check *state, unsigned release, const struct error *refusal)
 {
 	struct error ignored;
-	AUTO_JSON json_t *plain = dry_run(state, false, &ignored);
+	AUTO_JSON json_t *plain = try_pod(state, NULL, NULL, NULL, &ignored);
 
 	if (plain)
 		add_finding(state, "gate", FINDING_PROBLEM, NULL, "have the policy allow volumes of type `image`",
@@ -115,13 +85,11 @@ static void check_gate(struct cluster_check *state, const char *version)
 	struct error refusal;
 
 	if (release && release < KUBERNETES_WITH_GATE) {
-		add_finding(state, "gate", FINDING_PROBLEM, NULL,
-			    release < KUBERNETES_WITH_SIDECARS ? "upgrade to 1.35 or later"
-							       : "upgrade to 1.35 or later, " LAZY_HINT,
+		add_finding(state, "gate", FINDING_PROBLEM, NULL, "upgrade to 1.35 or later, " LAZY_HINT,
 			    "Kubernetes %s has no image volumes, which came in 1.31", version);
 		return;
 	}
-	AUTO_JSON json_t *pod = dry_run(state, true, &refusal);
+	AUTO_JSON json_t *pod = try_image_volume(state, NULL, &refusal);
 
 	if (!pod)
 		explain_refusal(state, release, &refusal);
@@ -199,10 +167,16 @@ json_t *k8s_check(const struct k8s_check_options *options, const json_t *dataset
 		error_wrap(err, "ask the cluster");
 		return NULL;
 	}
-	check_gate(&state, version);
-	check_image(&state);
+	check_driver(&state);
+	if (!state.through_driver) {
+		check_gate(&state, version);
+		check_image(&state);
+	}
 	check_nodes(&state);
-	check_schemas(&state);
+	/* A policy sees only the pod, so the job's CRD must keep its image volume until then. */
+	if (!options->csi)
+		check_schemas(&state);
+	json_decref(state.driver_nodes);
 	if (!cancel_check(err))
 		return NULL;
 	return json_pack("{s:s, s:I, s:I, s:I, s:O}", "server_version", version, "problems",

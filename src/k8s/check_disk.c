@@ -6,7 +6,7 @@
 /* The kubelet's defaults: past these it deletes images and evicts pods. */
 #define USABLE_BYTES 0.85
 #define USABLE_INODES 0.95
-#define SMALLER_HINT "use `databake k8s attach --lazy`, or nodes with larger disks (--selector picks them)"
+#define SMALLER_HINT DRIVER_HINT ", or nodes with larger disks (--selector picks them)"
 
 static double number_at(const json_t *object, const char *path)
 {
@@ -35,8 +35,7 @@ static void check_inodes(struct cluster_check *state, const struct node_group *g
 	double files = number_at(state->dataset, "files");
 
 	if (inodes > 0 && !erofs_type_of(state->dataset) && 2 * files > inodes * USABLE_INODES)
-		add_finding(state, "disk", FINDING_PROBLEM, group,
-			    "use the -erofs sibling, or `databake k8s attach --lazy`",
+		add_finding(state, "disk", FINDING_PROBLEM, group, "name the -erofs sibling, or " DRIVER_HINT,
 			    "two versions of %s files need more inodes than the %s of the image disk",
 			    text_of_count((uint64_t)files).text, text_of_count((uint64_t)inodes).text);
 }

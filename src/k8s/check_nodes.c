@@ -9,6 +9,7 @@
 #define ASKED_KUBELET_LIMIT 12
 #define CRI_O_LAYER_LIMIT 128
 #define OLD_EROFS_TYPE "application/vnd.oci.image.layer.v1.erofs"
+#define FAULTY_SNAPSHOTTER_HINT "upgrade containerd, or " DRIVER_HINT
 #define PLAIN_TAG_HINT "name the tag without -erofs"
 
 /* Whole nodes are mostly lists of images, which a large cluster has gigabytes of. */
@@ -78,8 +79,10 @@ static const struct runtime {
 	unsigned with_volumes, with_sub_path;
 	const char *upgrade;
 } runtimes[] = {
-	{ "containerd://", "containerd", RELEASE(2, 1, 0), RELEASE(2, 2, 0), "upgrade to containerd 2.2 or later" },
-	{ "cri-o://", "CRI-O", RELEASE(1, 31, 0), RELEASE(1, 33, 0), "upgrade to CRI-O 1.33 or later" },
+	{ "containerd://", "containerd", RELEASE(2, 1, 0), RELEASE(2, 2, 0),
+	  "upgrade to containerd 2.2 or later, or " DRIVER_HINT },
+	{ "cri-o://", "CRI-O", RELEASE(1, 31, 0), RELEASE(1, 33, 0),
+	  "upgrade to CRI-O 1.33 or later, or " DRIVER_HINT },
 };
 #define CONTAINERD (&runtimes[0])
 
@@ -88,15 +91,18 @@ static void check_erofs(struct cluster_check *state, const struct node_group *gr
 	unsigned kernel = release_of(group->kernel);
 	bool small_blocks = json_is_true(json_object_get(state->dataset, "default_layers"));
 
-	if (release < RELEASE(2, 2, 0) && strcmp(type, OLD_EROFS_TYPE) != 0)
-		add_finding(state, "erofs", FINDING_PROBLEM, group, "build with --erofs-media-type " OLD_EROFS_TYPE,
-			    "containerd 2.1 refuses layers of type %s", type);
-	else if (release >= RELEASE(2, 4, 0) && strcmp(type, MEDIA_EROFS) != 0)
-		add_finding(state, "erofs", FINDING_PROBLEM, group, "build without --erofs-media-type",
-			    "containerd 2.4 and later refuse layers of type %s", type);
+	if (release >= RELEASE(2, 2, 0) && release <= RELEASE(2, 2, 7))
+		add_finding(state, "erofs", FINDING_PROBLEM, group, FAULTY_SNAPSHOTTER_HINT,
+			    "image volumes fail on the EROFS snapshotter of containerd 2.2.0 to 2.2.7");
 	else if (release >= RELEASE(2, 3, 0) && release <= RELEASE(2, 3, 4))
-		add_finding(state, "erofs", FINDING_PROBLEM, group, "upgrade to containerd 2.4",
+		add_finding(state, "erofs", FINDING_PROBLEM, group, FAULTY_SNAPSHOTTER_HINT,
 			    "image volumes fail on the EROFS snapshotter of containerd 2.3.0 to 2.3.4");
+	if (release < RELEASE(2, 3, 0) && !text_ends_with(type, ".erofs"))
+		add_finding(state, "erofs", FINDING_PROBLEM, group, "build with --erofs-media-type " OLD_EROFS_TYPE,
+			    "containerd 2.%u refuses layers of type %s", release < RELEASE(2, 2, 0) ? 1 : 2, type);
+	else if (release >= RELEASE(2, 3, 0) && !text_after(type, "application/vnd.erofs.layer"))
+		add_finding(state, "erofs", FINDING_PROBLEM, group, "build without --erofs-media-type",
+			    "containerd 2.3 and later refuse layers of type %s", type);
 	if (kernel && kernel < RELEASE(6, 4, 0) && small_blocks)
 		add_finding(state, "erofs", FINDING_PROBLEM, group, PLAIN_TAG_HINT,
 			    "Linux %s cannot mount these EROFS layers, which need 6.4", group->kernel);
@@ -203,6 +209,9 @@ static void check_group(struct cluster_check *state, const struct node_group *gr
 {
 	struct error err;
 
+	check_driver_nodes(state, group);
+	if (state->through_driver)
+		return;
 	check_runtime(state, group);
 	check_kubelet(state, group, within_limit);
 	if (!state->dataset)

@@ -16,6 +16,9 @@
 #define KUBERNETES_GATE_ON RELEASE(1, 35, 0)
 #define KUBERNETES_GATE_LOCKED RELEASE(1, 36, 0)
 
+#define TRIAL_REFERENCE "example.invalid/dataset:1"
+#define DRIVER_HINT "use the node driver, with `databake k8s attach --csi`"
+
 /* Reads "v1.34.2-eks-1", "2.1.9+ds1" or "6.8". */
 unsigned release_of(const char *text);
 
@@ -31,6 +34,9 @@ struct cluster_check {
 	const json_t *dataset;
 	struct report *report;
 	json_t *findings;
+	bool has_driver;      /* the cluster is known to have the node driver */
+	bool through_driver;  /* the job's volume will be the driver's, so the runtime has no part in it */
+	json_t *driver_nodes; /* owned: a key for each node on which the driver has registered. NULL if unknown. */
 };
 
 /* Nodes that differ only in name. The texts are never NULL. */
@@ -59,6 +65,20 @@ json_t *kubectl_json(const struct cluster_check *state, const char *const *argum
 /* GETs a path of the API server. */
 json_t *kubectl_raw(const struct cluster_check *state, const char *path, struct error *err);
 
+/*
+ * A pod as the API server would store it. Its one volume is {type: source}, unless `type` is NULL. Takes `source`.
+ * `label`, if given, is set to "true".
+ */
+json_t *try_pod(const struct cluster_check *state, const char *type, json_t *source, const char *label,
+		struct error *err);
+/* The same with an image volume of the dataset. */
+json_t *try_image_volume(const struct cluster_check *state, const char *label, struct error *err);
+/* Whether an admission policy has made the pod's volume the node driver's. `pod` may be NULL. */
+bool has_driver_volume(const json_t *pod);
+
+/* Sets the state's last three fields, so it comes first. */
+void check_driver(struct cluster_check *state);
+void check_driver_nodes(struct cluster_check *state, const struct node_group *group);
 void check_nodes(struct cluster_check *state);
 /* `stats` is the summary of one of the group's kubelets, or NULL. */
 void check_disk(struct cluster_check *state, const struct node_group *group, const json_t *stats);

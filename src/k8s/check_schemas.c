@@ -10,7 +10,7 @@
 static const char *const groups[] = { "kubeflow.org", "trainer.kubeflow.org", "jobset.x-k8s.io", "ray.io",
 				      "batch.volcano.sh" };
 /* The groups also hold notebooks, profiles and the like. */
-static const char *const kind_endings[] = { "Job", "JobSet", "TrainingRuntime" };
+static const char *const kind_endings[] = { "Job", "JobSet", "TrainingRuntime", "RayCluster", "RayService" };
 
 struct volume_counts {
 	unsigned all, pruning;
@@ -55,13 +55,13 @@ static void check_kind(struct cluster_check *state, const char *api_version, con
 	if (is_job(kind))
 		count_volumes(schema, &counts);
 	if (counts.pruning)
-		add_finding(
-			state, "crd", FINDING_PROBLEM, NULL,
-			strcmp(api_version, "kubeflow.org/v1") == 0
-				? "upgrade the operator, not only its CRD: Kubeflow's training operator to 1.9 or later"
-				: "upgrade the operator, not only its CRD",
-			"the CRD of %s (%s) prunes `image` from volumes, so a job would get an empty directory", kind,
-			api_version);
+		add_finding(state, "crd", FINDING_PROBLEM, NULL,
+			    strcmp(api_version, "kubeflow.org/v1") == 0
+				    ? "upgrade the operator, not only its CRD: Kubeflow's training operator to 1.9 or "
+				      "later; or " DRIVER_HINT
+				    : "upgrade the operator, not only its CRD; or " DRIVER_HINT,
+			    "the CRD of %s (%s) prunes `image` from volumes, so a job would get an empty directory",
+			    kind, api_version);
 	else if (counts.all)
 		add_finding(state, "crd", FINDING_OK, NULL, NULL, "the CRD of %s (%s) keeps image volumes", kind,
 			    api_version);

@@ -51,16 +51,18 @@ static bool check_layers(struct image *image, const struct dataset_use *use, str
 {
 	struct image *ranged;
 
-	if (use->lazy) {
+	if (use->lazy || use->csi) {
 		if (!image_by_ranges(image, &ranged, err))
 			return false;
-		return ranged ||
+		if (!ranged && use->csi)
+			report_warning(report, "the image has only tar layers here, so the node driver pulls it whole");
+		return ranged || use->csi ||
 		       error_set(err, "--lazy needs filesystem layers, and the image has only tar layers here") ||
 		       error_hint(err, "build it with --format erofs, and copy its " EROFS_TAG_SUFFIX " tag with it");
 	}
 	if (has_layers_of(image, "squashfs"))
 		return error_set(err, "no container runtime mounts SquashFS layers") ||
-		       error_hint(err, "name a tag with tar layers, or attach it with --lazy");
+		       error_hint(err, "name a tag with tar layers, or attach it with --csi or --lazy");
 	if (!use->sibling && has_layers_of(image, "erofs"))
 		report_warning(report, "the image has EROFS layers, which only containerd's EROFS snapshotter mounts");
 	return true;

@@ -3,6 +3,7 @@
 
 #include "databake/base/text.h"
 #include "databake/k8s/pod.h"
+#include "databake/markup/markup_writer.h"
 #include "databake/oci/reference.h"
 
 #define NAME_LIMIT 253
@@ -149,6 +150,29 @@ void k8s_add_volume(json_t *pod, json_t *container, const char *name, const char
 	json_array_append_new(k8s_list_at(container, "volumeMounts"),
 			      json_pack("{s:s, s:s, s:o*}", "name", name, "mountPath", dir, "readOnly",
 					read_only ? json_true() : NULL));
+}
+
+json_t *k8s_driver_volume(const char *reference)
+{
+	return json_pack("{s:s, s:b, s:{s:s}}", "driver", K8S_DRIVER, "readOnly", true, "volumeAttributes", "reference",
+			 reference);
+}
+
+bool k8s_is_driver_volume(const json_t *volume)
+{
+	const char *driver = markup_text_of(k8s_field(volume, "csi.driver"));
+
+	return driver && !strcmp(driver, K8S_DRIVER);
+}
+
+/* Istio has replaced the annotation with the label, and Kubeflow still asks for the annotation. */
+void k8s_leave_out_istio(json_t *pod)
+{
+	static const char *const places[] = { "labels", "annotations" };
+
+	for (size_t i = 0; i < COUNT_OF(places); i++)
+		json_object_set_new(k8s_mapping_at(k8s_mapping_at(pod, "metadata"), places[i]),
+				    "sidecar.istio.io/inject", json_string("false"));
 }
 
 json_t *k8s_field(const json_t *object, const char *path)

@@ -95,7 +95,7 @@ static bool explain_refusal(const struct layer_info *layer, int fd, int cause, s
 static bool mount_layer(const struct staging *staging, size_t index, const char *dir, struct error *err)
 {
 	const struct layer_info *layer = &staging->layers->image->layers[index];
-	const char *source = mount_point_source(staging->point);
+	AUTO_FREE char *source = mount_point_full_source(staging->point, false);
 	bool squashfs = layer_is_squashfs(layer), looped = squashfs || staging->loops;
 	int fd = staging->layers->fds[index];
 	AUTO_FD int loop = looped ? open_loop(fd, err) : -1;
@@ -132,11 +132,11 @@ static bool mount_layers(const struct staging *staging, struct buffer *top, stru
 		return true;
 	/* xino gives the files of all layers one device, and numbers that do not collide. */
 	AUTO_FREE char *options = string_format("xino=on,lowerdir=%s", top->data);
+	AUTO_FREE char *source = mount_point_full_source(staging->point, false);
 
 	buffer_truncate(top, 0);
 	buffer_add_string(top, STACK_DIR);
-	if (mkdir(STACK_DIR, 0700) == 0 &&
-	    mount(mount_point_source(staging->point), STACK_DIR, "overlay", MOUNT_FLAGS, options) == 0)
+	if (mkdir(STACK_DIR, 0700) == 0 && mount(source, STACK_DIR, "overlay", MOUNT_FLAGS, options) == 0)
 		return true;
 	return errno == ENODEV
 		       ? error_set(err, "this kernel has no overlayfs, which stacks the layers (CONFIG_OVERLAY_FS)")

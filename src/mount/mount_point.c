@@ -1,13 +1,11 @@
 #include "mount_point.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -17,12 +15,10 @@
 #include "databake/tree/path.h"
 
 #define HELPER_TIMEOUT 60
-#define BUSY_TRIES 6
-#define BUSY_SECONDS 0.1
-#define EXIT_MILLISECONDS 30000
+#define LOCK_TRIES 100
+#define LOCK_MICROSECONDS 5000
 
-/* The directory itself may be missing, or a dead mount. */
-static char *resolve(const char *dir, struct error *err)
+char *mount_point_resolve(const char *dir, struct error *err)
 {
 	AUTO_FREE char *copy = string_copy(dir);
 	size_t length = strlen(copy);
@@ -48,12 +44,19 @@ static char *resolve(const char *dir, struct error *err)
 	return string_format("%s/%s", parent[1] ? parent : "", name);
 }
 
-/* The kernel answers stat() from its cache, but asks the process for this. */
-static bool is_dead(const char *path)
+static bool has_hung_up(int result)
 {
+	return result != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+}
+
+/* The kernel answers stat() from its cache, but asks the process for statfs(), and through an overlay for a new name.
+ */
+bool mount_row_is_dead(const struct mount_row *row, const char *path)
+{
+	AUTO_FREE char *unseen = string_format("%s/" DRAFT_PREFIX "%f", path, clock_seconds());
 	struct statfs status;
 
-	return statfs(path, &status) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+	return has_hung_up(statfs(path, &status)) || (row->writable && has_hung_up(access(unseen, F_OK)));
 }
 
 static bool unmount_as_user(const char *path, bool detach, const struct environment *environment, struct error *err)
@@ -66,8 +69,8 @@ static bool unmount_as_user(const char *path, bool detach, const struct environm
 	return helper && child_collect(helper, &output, err);
 }
 
-static bool unmount(const char *path, const struct mount_row *row, bool detach, const struct environment *environment,
-		    struct error *err)
+bool mount_row_unmount(const struct mount_row *row, const char *path, bool detach,
+		       const struct environment *environment, struct error *err)
 {
 	if (umount2(path, UMOUNT_NOFOLLOW | (detach ? MNT_DETACH : 0)) == 0)
 		return true;
@@ -93,28 +96,47 @@ static bool clear_leftovers(struct mount_point *point, const struct mount_option
 	while (mount_table_find(MOUNT_TABLE, point->path, &row, err)) {
 		if (!row.ours)
 			return true;
-		if (row.fuse ? !is_dead(point->path) : !options->takes_over) {
+		if (row.fuse || row.writable ? !mount_row_is_dead(&row, point->path) : !options->takes_over) {
 			error_set(err, "an image is already mounted at %s", point->path);
 			return error_hint(err, "`databake umount %s` removes it", point->path);
 		}
 		report_notice(options->report, "replacing the mount that an earlier run left at %s", point->path);
-		if (!unmount(point->path, &row, true, options->environment, err))
+		if (!mount_row_unmount(&row, point->path, true, options->environment, err))
 			return false;
 		point->made |= row.own_dir;
 	}
 	return false;
 }
 
-static bool inspect_dir(const char *path, struct report *report, struct error *err)
+/* Whoever made the directory may remove it just before the lock is ours. */
+static bool hold_dir(struct mount_point *point, struct error *err)
 {
-	DIR *dir = opendir(path);
+	struct stat status;
+
+	do {
+		if (point->held)
+			closedir(TAKE(point->held));
+		if (mkdir(point->path, 0777) == 0)
+			point->made = true;
+		else if (errno != EEXIST)
+			return error_errno(err, "make the directory %s", point->path);
+		point->held = opendir(point->path);
+		if (!point->held)
+			return error_errno(err, "mount at %s", point->path);
+		for (int i = 0; i < LOCK_TRIES && flock(dirfd(point->held), LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
+		     i++)
+			usleep(LOCK_MICROSECONDS);
+	} while (stat(point->path, &status) != 0 && errno == ENOENT);
+	return true;
+}
+
+static bool inspect_dir(const struct mount_point *point, struct report *report, struct error *err)
+{
+	const char *path = point->path;
 	size_t names = 0;
 
-	if (!dir)
-		return error_errno(err, "mount at %s", path);
-	while (names <= 2 && readdir(dir))
+	while (names <= 2 && readdir(point->held))
 		names++;
-	closedir(dir);
 	if (geteuid() && access(path, W_OK) != 0)
 		return error_errno(err, "mount at %s", path) ||
 		       error_hint(err, "choose a directory that you may write to");
@@ -125,21 +147,24 @@ static bool inspect_dir(const char *path, struct report *report, struct error *e
 
 bool mount_point_prepare(struct mount_point *point, const struct mount_options *options, struct error *err)
 {
-	point->path = resolve(options->dir, err);
+	point->path = mount_point_resolve(options->dir, err);
 	if (!point->path || !clear_leftovers(point, options, err))
 		return false;
 	if (!point->path[1])
 		return error_of_kind(err, ERROR_USAGE, "a mount at / would hide the whole system");
-	if (mkdir(point->path, 0777) == 0)
-		point->made = true;
-	else if (errno != EEXIST)
-		return error_errno(err, "make the directory %s", point->path);
-	return inspect_dir(point->path, options->report, err);
+	point->digest = options->digest;
+	return hold_dir(point, err) && inspect_dir(point, options->report, err);
 }
 
 const char *mount_point_source(const struct mount_point *point)
 {
-	return point->made ? SOURCE_NAME_OWN_DIR : SOURCE_NAME;
+	return point->made ? SOURCE_NAME SOURCE_OWN_DIR : SOURCE_NAME;
+}
+
+char *mount_point_full_source(const struct mount_point *point, bool writable)
+{
+	return string_format("%s%s%s%s", mount_point_source(point), writable ? SOURCE_WRITABLE : "",
+			     point->digest ? "@" : "", point->digest ? point->digest : "");
 }
 
 bool mount_point_leaves_visible(const struct mount_point *point, const char *dir, const char *what, struct error *err)
@@ -172,87 +197,17 @@ bool mount_point_is_mounted(const struct mount_point *point)
 
 bool mount_point_detach(const struct mount_point *point, struct error *err)
 {
-	return !mount_point_is_mounted(point) || unmount(point->path, &(struct mount_row){ 0 }, true, NULL, err);
+	return !mount_point_is_mounted(point) ||
+	       mount_row_unmount(&(struct mount_row){ 0 }, point->path, true, NULL, err);
 }
 
 void mount_point_release(struct mount_point *point)
 {
-	if (point->made)
+	bool shared = point->held && flock(dirfd(point->held), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+
+	if (point->made && !shared)
 		rmdir(point->path);
+	if (point->held)
+		closedir(point->held);
 	free(point->path);
-}
-
-static char *find_ours(const char *dir, struct mount_row *row, struct error *err)
-{
-	AUTO_FREE char *path = resolve(dir, err);
-
-	if (!path || !mount_table_find(MOUNT_TABLE, path, row, err))
-		return NULL;
-	if (row->ours)
-		return TAKE(path);
-	error_set(err, row->present ? "the mount at %s is not databake's" : "nothing is mounted at %s", path);
-	return NULL;
-}
-
-bool mount_check(const char *dir, struct error *err)
-{
-	struct mount_row row;
-	AUTO_FREE char *path = find_ours(dir, &row, err);
-
-	if (!path)
-		return false;
-	if (is_dead(path)) {
-		error_set(err, "the process behind the mount at %s has ended", path);
-		return error_hint(err, "`databake mount` replaces the mount, and `databake umount` removes it");
-	}
-	return access(path, R_OK | X_OK) == 0 || error_errno(err, "read %s", path);
-}
-
-struct server_identity server_identity_of_self(void)
-{
-	struct stat status = { 0 };
-
-	stat("/proc/self/ns/pid", &status);
-	return (struct server_identity){ getpid(), status.st_ino };
-}
-
-/* A process in another mount namespace may keep its own copy of the mount. */
-static bool shares_mount_table(uint64_t pid)
-{
-	AUTO_FREE char *path = string_format("/proc/%ju/ns/mnt", (uintmax_t)pid);
-	struct stat ours, theirs;
-
-	return stat("/proc/self/ns/mnt", &ours) == 0 && stat(path, &theirs) == 0 && ours.st_ino == theirs.st_ino;
-}
-
-/* Gives a descriptor for the process that will end, or -1. Another user's mount could name any process. */
-static int announce_unmount(const char *path, const struct mount_row *row)
-{
-	AUTO_FD int dir = row->fuse && row->owner == getuid() ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-	struct server_identity server;
-
-	if (dir < 0 || ioctl(dir, IOCTL_WILL_UNMOUNT, &server) != 0 ||
-	    server.pid_namespace != server_identity_of_self().pid_namespace || !shares_mount_table(server.pid))
-		return -1;
-	return (int)syscall(SYS_pidfd_open, (pid_t)server.pid, 0);
-}
-
-bool mount_remove(const char *dir, const struct environment *environment, struct report *report, struct error *err)
-{
-	struct mount_row row;
-	AUTO_FREE char *path = find_ours(dir, &row, err);
-
-	if (!path)
-		return false;
-	AUTO_FD int server = announce_unmount(path, &row);
-
-	/* The process has a directory of its own mount open now and then, for a moment after the last read. */
-	for (int tries = row.fuse ? BUSY_TRIES : 1; !unmount(path, &row, row.fuse && is_dead(path), environment, err);)
-		if (err->errnum != EBUSY || !--tries || !cancel_sleep(BUSY_SECONDS, err))
-			return false;
-	if (row.own_dir)
-		rmdir(path);
-	if (server >= 0 && poll(&(struct pollfd){ .fd = server, .events = POLLIN }, 1, EXIT_MILLISECONDS) != 1)
-		report_warning(report, "%s is unmounted, but its process has not ended yet", path);
-	return true;
 }

@@ -66,7 +66,7 @@ refused() {
 	assert_error "$1" "$2" && assert cmp pod.yaml before.yaml
 }
 
-@test "the API server keeps the dataset in every pod, plain and lazy" {
+@test "the API server keeps the dataset in every pod, in each way" {
 	need_api_server
 	make_authority
 	mkdir jobs
@@ -83,6 +83,10 @@ refused() {
 		.containers[0].volumeMounts[0].subPath] | join(" ")' | uniq -c | xargs)" \
 		"13 Always $NEW dataset dataset-cache dataset-login dataset-ca files/train"
 	assert_equal "$(grep -c '"io.databake.ca/dataset": "-----BEGIN' stored.json)" 13
+	attach "$OLD" -f lazy.yaml --csi >csi.yaml
+	assert_equal "$(stored csi.yaml '[(.volumes[].csi | .driver, .readOnly, .volumeAttributes[], .nodePublishSecretRef.name),
+		.initContainers[]?.name, .containers[0].volumeMounts[0].subPath] | join(" ")' | uniq -c | xargs)" \
+		"13 databake.io true $OLD login train"
 
 	attach "$OLD" --trainer-image localhost/trainer:1 >new.yaml
 	assert_equal "$(stored new.yaml '.containers[0].image + " " + .volumes[0].image.reference' | uniq -c | xargs)" \
@@ -96,7 +100,7 @@ refused() {
 	job_files make .
 	cat ./*.yaml | attach "$OLD" -f - >all.out
 	assert_equal "$(job_files json all.out | job_files pods | jq -r '.volumes[0].image.reference +
-		.containers[0].volumeMounts[0].mountPath' | uniq -c | xargs)" "23 $OLD/data"
+		.containers[0].volumeMounts[0].mountPath' | uniq -c | xargs)" "31 $OLD/data"
 }
 
 @test "each Trainer release accepts its own shape of TrainJob, and no other" {
@@ -112,6 +116,9 @@ refused() {
 		install_crd "trainjobs-v${release%:*}"
 		assert_equal "$(stored "${release:0:3}.yaml" '[.volumes[].image.reference, .containers[].name,
 			.containers[].volumeMounts[].mountPath] | join(" ")')" "$NEW node /data"
+		attach "$NEW" -f "${release:0:3}.yaml" --csi --pull-secret login >csi.yaml
+		assert_equal "$(stored csi.yaml '[.volumes[].csi | .volumeAttributes[], .nodePublishSecretRef.name] | join(" ")')" \
+			"$NEW login"
 		run api_accepts "${release#*:}.yaml"
 		assert_error 1 "unknown field"
 	done
@@ -181,6 +188,83 @@ refused() {
 		"  volumes: [{name: dataset, image: {reference: \"$OLD\"}}]"
 	attach "$OLD" -f pod.yaml -i "${LAZY[@]}"
 	api_accepts pod.yaml
+}
+
+@test "any way to mount becomes any other, and keeps its paths and its secret" {
+	local ways=("" "${LAZY[*]}" --csi "--csi --writable") from to
+	pod '  imagePullSecrets: [{name: trainers}]'
+	# shellcheck disable=SC2086 # a way is several words
+	for to in 0 1 2 3; do
+		attach "$NEW" -f pod.yaml ${ways[to]} --pull-secret login --sub-path train --mount-path /coco >direct$to.yaml
+	done
+	for from in 1 2 3; do
+		for to in 0 1 2 3; do
+			# shellcheck disable=SC2086
+			attach "$NEW" -f direct$from.yaml ${ways[to]} >>switched.yaml
+			cat direct$to.yaml >>wanted.yaml
+			echo --- | tee -a switched.yaml >>wanted.yaml
+		done
+	done
+	assert_equal "$(job_files json switched.yaml | jq -S .)" "$(job_files json wanted.yaml | jq -S .)"
+	assert_equal "$(query direct3.yaml '.spec | [(.volumes[].csi | .readOnly, .volumeAttributes.writable), .containers[].volumeMounts[].readOnly]')" \
+		'[false,"true",null]'
+	run attach "$NEW" -f direct3.yaml
+	assert_error 0 "--csi would keep it" "now read-only"
+}
+
+@test "the node driver's volume keeps the user's attributes, and takes the pod's only pull secret" {
+	pod '  imagePullSecrets: [{name: only}]'
+	attach "$OLD" -f pod.yaml -i --csi
+	assert_equal "$(query pod.yaml '.spec.volumes[].csi.nodePublishSecretRef.name')" only
+	sed -i 's/^\( *\)reference:.*/&\n\1prefetch: none/' pod.yaml
+	assert_equal "$(attach "$NEW" -f pod.yaml --csi)" "$(sed "s|$OLD|$NEW|" pod.yaml)"
+	pod '  imagePullSecrets: [{name: a}, {name: b}]'
+	run attach "$OLD" -f pod.yaml --csi
+	assert_error 0 "the node driver gets none"
+	pod '  volumes: [{name: dataset, csi: {driver: example.com, volumeAttributes: {reference: x}}}]'
+	refused 1 "it is no dataset" "$OLD" --csi --replace
+}
+
+@test "Ray's own container gets the dataset in the head and each group of workers, and the submitter does not" {
+	local template='template: {spec: {containers: [{name: any}, {name: logs}]}}'
+	printf '%s\n' 'kind: RayJob' 'spec:' '  submitterPodTemplate: {spec: {containers: [{name: submit}]}}' \
+		'  rayClusterSpec:' "    headGroupSpec: {$template}" >job.yaml
+	attach "$OLD" -f job.yaml -i --csi --mount-path /coco --pull-secret login
+	echo "    workerGroupSpecs: [{groupName: a, $template}, {groupName: b, $template}]" >>job.yaml
+	attach "$NEW" -f job.yaml -i --csi
+	assert_equal "$(job_files json job.yaml | job_files pods | jq -r '[.volumes[]?.csi.nodePublishSecretRef.name,
+		(.containers[] | .name, .volumeMounts[]?.mountPath)] | join(" ")' | uniq -c | xargs)" "1 submit 3 login any /coco logs"
+
+	printf '%s\n' 'kind: RayJob' 'spec: {clusterSelector: {ray.io/cluster: c}}' >pod.yaml
+	refused 2 "attach the dataset to that RayCluster" "$OLD"
+	printf '%s\n' --- 'kind: RayCluster' "spec: {headGroupSpec: {$template}}" >>pod.yaml
+	assert_equal "$(attach "$OLD" -f pod.yaml --json | jq -c '[.objects[].kind]')" '["RayCluster"]'
+}
+
+@test "a quota admits the sidecar and the new job, and a pod keeps its class and asks for no new resource" {
+	need_api_server
+	kubectl create namespace metered
+	kubectl -n metered create quota all --hard limits.cpu=8,limits.memory=8Gi,requests.cpu=8,requests.memory=8Gi
+	kubectl -n metered patch quota all --subresource status --type merge -p "$(kubectl -n metered get quota all -o json |
+		jq -c '{status: {hard: .spec.hard, used: (.spec.hard | map_values("0"))}}')"
+	# admitted FILTER: on the pod with a sidecar.
+	admitted() {
+		attach "$OLD" -f pod.yaml "${LAZY[@]}" | kubectl -n metered create --dry-run=server -o json -f - | jq -cr "$1"
+	}
+	pod
+	wait_until 30 refute kubectl -n metered create --dry-run=server -f pod.yaml
+	pod '    resources: {requests: {cpu: 500m, memory: 1024Mi}, limits: {cpu: 0.5, memory: 1Gi}}'
+	assert_equal "$(admitted '[.status.qosClass, (.spec.initContainers[0].resources[] | keys)]')" \
+		'["Guaranteed",["cpu","memory"],["cpu","memory"]]'
+	pod '    resources: {requests: {cpu: 100m}, limits: {cpu: 1, memory: 1Gi, ephemeral-storage: 1Gi}}'
+	assert_equal "$(admitted '.spec.initContainers[0].resources | [.requests.cpu, .[]["ephemeral-storage"]] | join(" ")')" \
+		"100m 11328Mi 11328Mi"
+	pod '  resources: {limits: {cpu: 100m, memory: 200Mi}}'
+	assert_equal "$(admitted .spec.initContainers[0].securityContext.runAsGroup)" 1337
+
+	attach "$OLD" --csi >new.yaml
+	query new.yaml '.spec[].Worker.template | . * {apiVersion: "v1", kind: "Pod", metadata: {name: "p"}}' >pod.yaml
+	assert_equal "$(admitted '.metadata.labels["sidecar.istio.io/inject"]')" false
 }
 
 @test "a key that ends in a no-break space is kept" {
@@ -317,6 +401,8 @@ refused() {
 	refused 2 --sub-path "$OLD" --sub-path ../x
 	refused 2 "not a name that Kubernetes takes" "$OLD" --name Data_Set
 	refused 2 "give one" "$OLD" --lazy --native
+	refused 2 "give one" "$OLD" --lazy --csi
+	refused 2 "add --csi" "$OLD" --writable
 	refused 2 "add --lazy" "$OLD" --cache-size 1G
 	refused 2 "databake push" oci:layout:v1
 	run attach "$OLD" -i -f - <pod.yaml
@@ -335,8 +421,8 @@ refused() {
 	refused 2 "pod.yaml:9: the line starts with a byte order mark" "$OLD"
 	printf '%s\n' '{"kind": "Pod"}' '{"kind": "Pod"}' >pod.yaml
 	refused 2 'put "---" between documents' "$OLD"
-	printf 'apiVersion: batch.volcano.sh/v1alpha1\nkind: Job\n' >pod.yaml
-	refused 2 "only Job (batch.volcano.sh/v1alpha1)" "$OLD"
+	printf 'apiVersion: example.com/v1\nkind: Job\n' >pod.yaml
+	refused 2 "only Job (example.com/v1)" "$OLD"
 	printf 'kind: PyTorchJob\nspec: {pytorchReplicaSpecs: {Worker: {tempalte: {}}}}\n' >pod.yaml
 	refused 2 "Worker: \`template\` is missing" "$OLD"
 	: >pod.yaml
@@ -395,7 +481,7 @@ refused() {
 	assert_equal "$(<pod.yaml)" "$(sed "s|$OLD|$NEW|" lazy.yaml)"
 	attach "$NEW" -f pod.yaml -i --lazy --cache-size 2000MiB
 	assert_equal "$(diff lazy.yaml pod.yaml | grep '^>' | grep -o 'cache-size=[0-9]*\|[0-9]\{4\}Mi' | xargs)" \
-		"cache-size=2097152000 2264Mi 2264Mi"
+		"cache-size=2097152000 2264Mi"
 	assert_equal "$(attach "$OLD" -f pod.yaml)" "$(attach "$OLD" -f first.yaml --pull-secret login --container main --container index)"
 
 	openssl x509 -in ca.pem -outform DER -out ca.der
@@ -426,6 +512,9 @@ refused() {
 	refused 1 "no EROFS layers" "$REGISTRY/coco:tar" --native
 	refused 1 "no EROFS layers" "$REGISTRY/coco:sq" --native
 	refused 1 "only tar layers" "$REGISTRY/coco:tar" --lazy
+	run attach "$REGISTRY/coco:tar" -f pod.yaml --csi
+	assert_error 0 "pulls it whole"
+	attach "$REGISTRY/coco:sq-squashfs" -f pod.yaml --csi
 	refused 1 "mounts SquashFS" "$REGISTRY/coco:sq-squashfs"
 }
 
@@ -439,6 +528,16 @@ refused() {
 	assert_output "[\"$OLD\",\"dataset\",\"login\",{\"example.com/gpu\":\"true\"}]"
 	assert_equal "${stderr-unset}" ""
 	assert_matches "$(jq -r .metadata.name stored.json)" '^coco-[0-9a-f]{8}-preload$'
+	assert_equal "$(jq -r '.spec.template.metadata.labels | .["databake.io/lazy"], .["sidecar.istio.io/inject"]' stored.json | xargs)" \
+		"false false"
+
+	databake k8s preload "$OLD" -n locked --pull-secret login --csi --databake-image localhost/databake:test >set.yaml
+	run --separate-stderr stored set.yaml '[(.volumes[0].csi | .volumeAttributes[], .nodePublishSecretRef.name),
+		(.containers[] | .image, .readinessProbe.exec.command[])] | join(" ")'
+	assert_output "all $OLD login localhost/databake:test databake mount --check --cached /data"
+	assert_equal "${stderr-unset}" ""
+	run databake k8s preload "$OLD" --csi --native
+	assert_error 2 "leave out --csi"
 	run databake k8s preload "$OLD" --node-selector a=b,c=d
 	assert_error 2 "repeat the flag"
 }

@@ -1,6 +1,7 @@
 # `k8s check` against a real API server. Its nodes are records with no kubelet behind them; cluster.bats has a real one.
 
 load ../lib/common
+load ../lib/registry
 load ../lib/cluster
 
 # node NAME RUNTIME [KUBELET] [DISK] [KERNEL] [TAINT]: its label `case` is its name, less any final number.
@@ -28,6 +29,8 @@ setup_file() {
 		node good containerd://2.4.0
 		node two-zero containerd://2.0.5-k3s1
 		node two-one containerd://2.1.9+ds1
+		node two-two containerd://2.2.7
+		node mended containerd://2.2.8
 		node two-three containerd://2.3.4 v1.36.0 100Gi 5.15.0
 		node crio-old cri-o://1.30.4 v1.30.4
 		node crio cri-o://1.32.1 v1.35.0 4000k
@@ -122,11 +125,13 @@ schema_is_published() {
 }
 
 @test "a filesystem tag is checked against the runtime and the kernel" {
-	check "$LAYOUT:v1-erofs" -l 'case in (good, two-one, two-three, crio)'
+	check "$LAYOUT:v1-erofs" -l 'case in (good, two-one, two-two, mended, two-three, crio)'
 	assert_status 3
 	assert_equal "$(finding erofs good)" ""
 	assert_contains "$(finding image)" "unchecked: containerd's EROFS snapshotter"
 	assert_contains "$(finding erofs two-one)" "problem: containerd 2.1 refuses layers"
+	assert_contains "$(finding erofs two-two)" "problem: image volumes fail on the EROFS snapshotter of containerd 2.2.0"
+	assert_equal "$(finding erofs mended)" "problem: containerd 2.2 refuses layers of type application/vnd.erofs.layer.v1"
 	assert_contains "$(finding erofs two-three)" "problem: image volumes fail"
 	assert_contains "$(finding erofs two-three)" "problem: Linux 5.15.0 cannot mount"
 	assert_contains "$(finding erofs crio)" "problem: CRI-O mounts no EROFS"
@@ -154,7 +159,7 @@ schema_is_published() {
 	assert_success
 	assert_matches "$(finding gate)" "^unchecked: .*off by default.*cannot create resource"
 	assert_matches "$(finding nodes)" "^unchecked: .*cannot list resource"
-	assert_equal "$(jq -c '[.problems, .unchecked]' <<<"$output")" "[0,2]"
+	assert_equal "$(jq -c '[.problems, .unchecked]' <<<"$output")" "[0,3]"
 	kubectl create --validate=false -f - <<-YAML
 		{apiVersion: v1, kind: List, items: [
 		 {apiVersion: v1, kind: Namespace, metadata: {name: ml, labels: {pod-security.kubernetes.io/enforce: restricted}}},
@@ -199,6 +204,49 @@ schema_is_published() {
 	check -l case=good
 	assert_success
 	assert_contains "$(finding crd)" "ok: the CRD of PyTorchJob"
+}
+
+@test "the node driver is advised where it is missing, and takes the runtime's place where a policy or --csi says so" {
+	need docker-registry
+	start_api_server --feature-gates MutatingAdmissionPolicy=true --runtime-config admissionregistration.k8s.io/v1beta1=true
+	{ node with containerd://1.7.27 v1.36.0 1Ki 5.15.0 && node without containerd://1.7.27; } | kubectl create --validate=false -f -
+	check
+	assert_contains "$(jq -r '.findings[] | select(.check == "driver") | .hint' <<<"$output")" "Helm chart"
+	check --csi
+	assert_status 3
+	assert_contains "$(finding driver)" "problem: the node driver is not installed"
+
+	kubectl create --validate=false -f - <<-YAML
+		{apiVersion: v1, kind: List, items: [
+		 {apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: databake.io}, spec: {volumeLifecycleModes: [Ephemeral]}},
+		 {apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: with}, spec: {drivers: [{name: databake.io, nodeID: a}]}},
+		 {apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {name: without}, spec: {drivers: [{name: not.databake.io, nodeID: b}]}}]}
+	YAML
+	check -l case=with
+	assert_status 3
+	assert_contains "$(finding policy)" "warning: no policy gives image volumes"
+	check --csi
+	assert_equal "$(jq -c '[.findings[] | select(.status == "problem") | .check, .nodes]' <<<"$output")" '["driver-nodes",["without"]]'
+	assert_contains "$(finding driver-kernel with)" "warning: Linux 5.15.0"
+
+	start_registry
+	databake push -q "$LAYOUT:v1" "$REGISTRY/chosen:v1"
+	databake push -q "$LAYOUT:v1" "$REGISTRY/other:v1"
+	kubectl create --validate=false -f - <<-YAML
+		{apiVersion: v1, kind: List, items: [
+		 {apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicy, metadata: {name: lazy},
+		  spec: {matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]},
+		   reinvocationPolicy: Never, failurePolicy: Ignore, matchConditions: [{name: chosen, expression:
+		    "object.spec.volumes[0].image.reference.contains('/chosen:') || 'databake.io/lazy' in object.metadata.labels"}],
+		   mutations: [{patchType: JSONPatch, jsonPatch: {expression: "[JSONPatch{op: 'replace', path: '/spec/volumes/0',
+		    value: Object.spec.volumes{name: 'dataset', csi: Object.spec.volumes.csi{driver: 'databake.io'}}}]"}}]}},
+		 {apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicyBinding, metadata: {name: lazy},
+		  spec: {policyName: lazy}}]}
+	YAML
+	wait_until 60 databake k8s check "$REGISTRY/chosen:v1" -l case=with
+	check "$REGISTRY/other:v1" -l case=with
+	assert_status 3
+	assert_contains "$(finding policy)" "warning: a policy gives this image to the node driver only in pods with the label"
 }
 
 @test "a cluster that cannot be asked is a failure that names the cause" {

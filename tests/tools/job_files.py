@@ -49,6 +49,12 @@ def jobs(template):
         yield "core", resource("apps/v1", kind, {"selector": {"matchLabels": {"app": "x"}}, "template": pod})
     replicated = [{"name": name, "template": {"spec": {"template": finite()}}} for name in ("leader", "workers")]
     yield "jobsets", resource("jobset.x-k8s.io/v1alpha2", "JobSet", {"replicatedJobs": replicated})
+    tasks = [{"name": name, "replicas": 1, "template": finite()} for name in ("master", "worker")]
+    yield "volcano", resource("batch.volcano.sh/v1alpha1", "Job", {"tasks": tasks})
+    for kind, field in ("RayCluster", None), ("RayJob", "rayClusterSpec"), ("RayService", "rayClusterConfig"):
+        workers = [{"groupName": "gpu", "template": template("ray")}]
+        cluster = {"headGroupSpec": {"template": template("ray")}, "workerGroupSpecs": workers}
+        yield "ray", resource("ray.io/v1", kind, {field: cluster} if field else cluster)
     for kind, (crd, field, name) in KUBEFLOW.items():
         replicas = {role: {"replicas": 1, "template": template(name)} for role in ("Master", "Worker")}
         yield crd, resource("kubeflow.org/v1", kind, {field: replicas})
@@ -200,7 +206,7 @@ def random_file(dice):
 
 def expected(documents, reference):
     documents = copy.deepcopy(documents)
-    operators_own = {name for _, _, name in KUBEFLOW.values()} - {"mpi"}
+    operators_own = {name for _, _, name in KUBEFLOW.values()} - {"mpi"} | {"ray"}
     for spec in pod_specs(documents):
         volume = {"name": "dataset", "image": {"reference": reference, "pullPolicy": "IfNotPresent"}}
         spec["volumes"] = (spec.get("volumes") or []) + [volume]
@@ -239,6 +245,10 @@ def check(data, encoding, aliases):
     assert all(spec["initContainers"][0]["name"] == "dataset-mount" for spec in pod_specs(load(lazy)))
     back = attach(lazy, OLD)
     assert back == plain if not aliases else without_nulls(load(back)) == wanted, "the sidecar left something behind"
+
+    csi = attach(lazy, OLD, "--csi", "--writable")
+    assert all(spec["volumes"][-1]["csi"]["driver"] == "databake.io" for spec in pod_specs(load(csi)))
+    assert without_nulls(load(attach(csi, OLD))) == wanted, "the node driver's volume left something behind"
 
 
 def try_seeds(first, last):

@@ -28,7 +28,9 @@ struct attach_request {
 	bool replace; /* the volume may have held another repository */
 	enum trainer_version trainer_version;
 	struct k8s_access access; /* without `lazy`, only its pull secret counts */
-	bool lazy;
+	bool lazy;                /* through a sidecar */
+	bool csi;                 /* through the node driver; not with `lazy` */
+	bool writable;            /* only with `csi` */
 	const char *databake_image;
 	uint64_t cache_size;
 };
@@ -50,7 +52,9 @@ json_t *k8s_sample_job(const char *name, const char *trainer_image, const char *
 
 /* Borrows its texts. The namespace and the pull secret may be NULL. */
 struct preload_request {
-	const char *reference, *name, *namespace, *pause_image, *pull_secret;
+	const char *reference, *name, *namespace, *pull_secret;
+	const char *image;            /* that the pods run: databake's own with `csi`, else one that only waits */
+	bool csi;                     /* it fills the node driver's cache */
 	struct strings node_selector; /* KEY=VALUE */
 };
 /* A new DaemonSet that has each node pull the dataset and keep it. */

@@ -11,6 +11,7 @@ struct dataset_use {
 	bool sibling;         /* from its EROFS sibling, as --native asks */
 	bool lazy;            /* through a sidecar that runs `databake mount --lazy` */
 	const char *sub_path; /* may be NULL */
+	bool csi;             /* through the node driver */
 };
 
 /* A new object with the pinned `reference` and its `digest`. `tag` may be NULL. */

@@ -32,8 +32,18 @@ json_t *k8s_mapping_at(json_t *object, const char *key);
 /* Adds the volume {name, type: source} to a pod or a pod's template, and mounts it in `container`. Takes `source`. */
 void k8s_add_volume(json_t *pod, json_t *container, const char *name, const char *dir, bool read_only, const char *type,
 		    json_t *source);
+/* Keeps Istio from adding its proxy to a pod or a pod's template. */
+void k8s_leave_out_istio(json_t *pod);
 /* Keeps a pod to the nodes that have these labels, which have passed k8s_check_node_label(). */
 void k8s_select_nodes(json_t *spec, const struct strings *labels);
+
+#define K8S_DRIVER "databake.io"
+/* On a pod, "true" or "false": whether the chart's policy is to give its image volumes to the driver. */
+#define K8S_LAZY_LABEL K8S_DRIVER "/lazy"
+/* A new source for a read-only `csi` volume of the node driver. */
+json_t *k8s_driver_volume(const char *reference);
+/* Whether a pod's volume, which may be NULL, is the node driver's. */
+bool k8s_is_driver_volume(const json_t *volume);
 
 /* No image of databake is published, so the default is one that somebody has loaded into the nodes. */
 #define K8S_DEFAULT_IMAGE "localhost/databake:" DATABAKE_VERSION
