@@ -16,6 +16,7 @@ struct store_credentials {
 	struct kubelet_keyring keyring;
 	struct digest content; /* of what the caller gave */
 	_Atomic unsigned version;
+	_Atomic bool ends_anonymously;
 };
 
 struct store_credentials *store_credentials_open(void)
@@ -78,6 +79,11 @@ bool store_credentials_set_configs(struct store_credentials *credentials, const 
 	return true;
 }
 
+void store_credentials_end_anonymously(struct store_credentials *credentials)
+{
+	credentials->ends_anonymously = true;
+}
+
 unsigned store_credentials_version(const struct store_credentials *credentials)
 {
 	return credentials ? credentials->version : 0;
@@ -94,7 +100,8 @@ static bool is_among(const struct credentials *const *logins, size_t count, cons
 size_t store_credentials_find(struct store_credentials *credentials, const struct reference *image, size_t index,
 			      struct credentials *found)
 {
-	const struct credentials *logins[LOGINS_LIMIT], *login;
+	static const struct credentials nobody;
+	const struct credentials *logins[LOGINS_LIMIT + 1], *login;
 	size_t count = 0, at = 0;
 
 	pthread_mutex_lock(&credentials->lock);
@@ -103,6 +110,8 @@ size_t store_credentials_find(struct store_credentials *credentials, const struc
 	while (count < LOGINS_LIMIT && (login = kubelet_keyring_next(&credentials->keyring, image, &at)))
 		if (!is_among(logins, count, login))
 			logins[count++] = login;
+	if (count && credentials->ends_anonymously)
+		logins[count++] = &nobody;
 	if (count)
 		*found = credentials_copy(logins[index < count ? index : 0]);
 	pthread_mutex_unlock(&credentials->lock);

@@ -75,7 +75,7 @@ $(BUILD)/tests/fuzz/%: tests/fuzz/%.c $(LIBRARY)
 	$(COMPILE) -Wno-missing-prototypes -fsanitize=fuzzer $(LDFLAGS) -o $@ $< $(filter %.o,$^) $(LIBRARY) $(LIBRARIES)
 $(BUILD)/tests/fuzz/arguments: $(filter-out %/main.o,$(CLI_OBJECTS))
 
-lint: ## Check format, clang-tidy, shellcheck and mypy on all code, or on FILES
+lint: $(GENERATED) ## Check format, clang-tidy, shellcheck and mypy on all code, or on FILES
 	@scripts/lint $(FILES) -- $(SOURCE_FLAGS)
 
 format: ## Format all C code, or FILES

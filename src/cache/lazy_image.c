@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "databake/base/endian.h"
+#include "databake/base/hash_table.h"
 #include "databake/io/file.h"
 #include "private.h"
 
@@ -20,6 +21,22 @@ struct cache_counters lazy_image_counters(const struct lazy_image *image)
 {
 	return (struct cache_counters){ image->counts[COUNT_HIT_BYTES], image->counts[COUNT_MISS_BYTES],
 					image->counts[COUNT_FETCHED_BYTES], image->counts[COUNT_REQUESTS] };
+}
+
+uint64_t lazy_image_cached_bytes(const struct lazy_image *image)
+{
+	struct disk *disk = image->cache->disk;
+	SCOPED(hash_table) owners = HASH_SET(uint32_t);
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < image->layer_count; i++)
+		hash_table_add(&owners, &image->layers[i].owner);
+	pthread_mutex_lock(&disk->lock);
+	for (size_t i = 0; i < disk->ledger.count; i++)
+		if (hash_table_find(&owners, HASH_KEY(disk->ledger.segments[i].owner)))
+			bytes += disk->ledger.segments[i].filled;
+	pthread_mutex_unlock(&disk->lock);
+	return bytes;
 }
 
 /* A response, which holds one connection of the budget. */

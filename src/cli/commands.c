@@ -25,6 +25,9 @@
 	X(k8s_preload) \
 	X(k8s_check) \
 	X(k8s_build_job) \
+	X(node_driver) \
+	X(node_mounter) \
+	X(node_check) \
 	X(login) \
 	X(logout) \
 	X(completion) \

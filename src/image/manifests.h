@@ -23,8 +23,6 @@ bool manifest_get_sibling(struct store *store, const struct document *root, stru
 /* A manifest's config, as a new reference: JSON null where it is an artifact's and not an image's. */
 json_t *manifest_get_config(struct store *store, const struct document *manifest, struct error *err);
 
-/* Takes the content of `root`. */
-struct image *image_of_document(struct store *store, struct document *root, struct error *err);
 /* The sibling that an image names, as a new image; *sibling is NULL when it is not there. */
 bool image_open_sibling(const struct image *image, struct image **sibling, struct error *err);
 /* How many transfers from or to this store are worth running at once. */

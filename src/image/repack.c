@@ -18,6 +18,7 @@
 #include "scan.h"
 
 #define COPY_STEP (128 * KiB)
+#define FILE_PADDING (4 * KiB)
 
 /* Which content a file of the packer holds. */
 struct packed_file {
@@ -28,6 +29,7 @@ struct packed_file {
 struct repacker {
 	struct scan_sink sink;
 	struct scan scan;
+	const struct dataset_file *target;
 	struct packer *packer;
 	struct hidden_paths hidden;
 	size_t lowest_hiding; /* the layers from this one up have been added to `hidden` */
@@ -49,9 +51,12 @@ static bool pack_part(struct scan_sink *sink, const struct node *file, uint64_t 
 		      struct reader *content, struct error *err)
 {
 	struct repacker *self = (struct repacker *)sink;
+	const struct dataset_file *target = self->target;
 	char bytes[COPY_STEP];
 
 	if (length && !offset) {
+		if (target->reserve && !target->reserve(target->context, MIN(file->size, INT64_MAX / 2) + FILE_PADDING, err))
+			return false;
 		LIST_PUSH(&self->files, ((struct packed_file){ file->id, file->layer, self->files.count }));
 		if (!self->packer->start_file(self->packer, file->size, 0, err))
 			return false;
@@ -151,7 +156,7 @@ static bool pack_names(struct repacker *self, struct packed *result, struct erro
 	return self->packer->finish(self->packer, members.entries.items, numbers, members.entries.count, result, err);
 }
 
-static bool pack_image(struct image *image, const struct dataset_file *target, int fd, struct report *report,
+bool dataset_pack_into(struct image *image, const struct dataset_file *target, int fd, struct report *report,
 		       struct dataset_totals *totals, struct error *err)
 {
 	AUTO(worker_pool) *workers = worker_pool_start(machine_cores());
@@ -159,6 +164,7 @@ static bool pack_image(struct image *image, const struct dataset_file *target, i
 	SCOPED(repacker)
 	self = { .sink = { "packing", pack_unless_hidden, pack_passed_over, pack_part, .in_order = true },
 		 .scan = { .image = image, .report = report, .sink = &self.sink },
+		 .target = target,
 		 .packer = target->packer(&(struct pack_options){ fd, compressor, workers }),
 		 .lowest_hiding = image->layer_count };
 	struct packed packed;
@@ -182,7 +188,7 @@ bool dataset_pack(struct image *image, const struct dataset_file *target, struct
 		return error_set(err, "%s exists, and is not a file", target->path);
 	if (!draft_open(&draft, dirname(copy), 0666, err))
 		return false;
-	if (pack_image(image, target, draft.fd, report, totals, err))
+	if (dataset_pack_into(image, target, draft.fd, report, totals, err))
 		return draft_publish(&draft, target->path, err);
 	return err->errnum == ENOSPC || err->errnum == EDQUOT || err->errnum == EFBIG
 		       ? error_wrap(err, "%s", target->path)

@@ -325,6 +325,11 @@ struct cache_counters mount_counters(const struct mount *mount)
 	return mount->lazy ? lazy_image_counters(mount->lazy) : (struct cache_counters){ 0 };
 }
 
+uint64_t mount_cached_bytes(const struct mount *mount)
+{
+	return mount->lazy ? lazy_image_cached_bytes(mount->lazy) : 0;
+}
+
 uint64_t mount_failures(const struct mount *mount)
 {
 	return mount->server ? fuse_server_failures(mount->server) : 0;

@@ -96,6 +96,8 @@ struct prefetch_status {
 };
 struct prefetch_status lazy_image_prefetch_status(struct lazy_image *image);
 struct cache_counters lazy_image_counters(const struct lazy_image *image);
+/* The bytes of the segments that it was the last to use. */
+uint64_t lazy_image_cached_bytes(const struct lazy_image *image);
 
 /* Whether cache_pull() has space for the image, within the cache's size and on its disk, beside what is mounted. */
 bool cache_fits(struct mount_cache *cache, const struct cached_image *image);
@@ -105,6 +107,17 @@ bool cache_fits(struct mount_cache *cache, const struct cached_image *image);
  * process or in a loop device that was given the descriptor. Shows progress. Lack of space has the errnum ENOSPC.
  */
 bool cache_pull(struct mount_cache *cache, const struct cached_image *image, int *fds, struct error *err);
+
+/* A blob that the caller writes, within the cache's size. One thread at a time. */
+struct made_blob *made_blob_open(struct mount_cache *cache, struct error *err);
+/* An empty file. Borrowed. */
+int made_blob_fd(const struct made_blob *blob);
+/* Makes space for this many more bytes. */
+bool made_blob_reserve(struct made_blob *blob, uint64_t bytes, struct error *err);
+/* Hands the descriptor over, or gives -1. The blob stays in the cache for as long as that open file lasts. */
+int made_blob_finish(struct made_blob *blob, struct error *err);
+void made_blob_close(struct made_blob *blob);
+DEFINE_AUTO(made_blob, made_blob_close)
 
 struct cache_usage {
 	uint64_t size;                    /* the limit; 0 for a directory that holds no cache */

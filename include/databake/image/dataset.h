@@ -30,10 +30,16 @@ struct dataset_file {
 	const char *path;
 	packer_constructor *packer;
 	struct compression compression;
+	/* May be NULL. It is told before the file grows by about that much, and may refuse. */
+	bool (*reserve)(void *context, uint64_t bytes, struct error *err);
+	void *context;
 };
 /* Verifies the image while it writes its files as one filesystem, which appears under its name only when whole. */
 bool dataset_pack(struct image *image, const struct dataset_file *target, struct report *report,
 		  struct dataset_totals *totals, struct error *err);
+/* The same into an empty file that is open. */
+bool dataset_pack_into(struct image *image, const struct dataset_file *target, int fd, struct report *report,
+		       struct dataset_totals *totals, struct error *err);
 
 enum change {
 	CHANGE_ADDED,

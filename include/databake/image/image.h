@@ -23,6 +23,8 @@ struct image {
 
 /* `name` is a tag or "sha256:...". Fetches manifests only. An absent image is ERROR_MISSING. */
 struct image *image_open(struct store *store, const char *name, struct error *err);
+/* The same for a root that is at hand, whose content it takes. */
+struct image *image_of_document(struct store *store, struct document *root, struct error *err);
 void image_close(struct image *image);
 DEFINE_AUTO(image, image_close)
 /*

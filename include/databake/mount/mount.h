@@ -64,8 +64,9 @@ struct mount *mount_start(struct mount_cache *cache, struct image *image, const 
 /* Whether a lazy mount of the image could read it. What this fetches stays in the cache. */
 bool mount_try(struct mount_cache *cache, struct image *image, const struct mount_options *options, struct error *err);
 struct mount_facts mount_facts(const struct mount *mount);
-/* They are zero unless it is lazy. */
+/* These two are zero unless it is lazy. */
 struct cache_counters mount_counters(const struct mount *mount);
+uint64_t mount_cached_bytes(const struct mount *mount);
 /* How many of the kernel's requests have been answered with an error. */
 uint64_t mount_failures(const struct mount *mount);
 /* Takes no more requests from a connection, and leaves them to its next server. True once it has answered the rest. */

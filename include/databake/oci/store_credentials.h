@@ -25,3 +25,5 @@ void store_credentials_set_password(struct store_credentials *credentials, const
  */
 bool store_credentials_set_configs(struct store_credentials *credentials, const char *const *texts, size_t count,
 				   struct error *err);
+/* From now on, a store that is refused with all of those tries without any. */
+void store_credentials_end_anonymously(struct store_credentials *credentials);

@@ -1,0 +1,103 @@
+/* Finds out, with one volume's own logins, whether that may have an image, and what a mount of the image needs. */
+#include <string.h>
+#include <sys/mman.h>
+
+#include "databake/image/trust.h"
+#include "databake/io/file.h"
+#include "mounter.h"
+
+#define RESOLVE_SECONDS 75
+
+bool resolve_add_manifest(struct message *answer, const struct document *manifest, struct error *err)
+{
+	if ((answer->fds[FD_MANIFEST] = memfd_create("manifest", MFD_CLOEXEC)) < 0)
+		return error_errno(err, "keep the manifest");
+	json_object_set_new(answer->body, "media_type", json_of_name(manifest->descriptor.media_type));
+	return file_write_all(answer->fds[FD_MANIFEST], manifest->bytes.data, manifest->bytes.size, err);
+}
+
+static bool can_be_lazy(const struct image *image)
+{
+	for (size_t i = 0; image && i < image->layer_count; i++)
+		if (!image->layers[i].check.chunk)
+			return false;
+	return image && image->layer_count;
+}
+
+static bool resolve(struct mounter *mounter, const json_t *request, struct message *answer, struct error *err)
+{
+	SCOPED(remote) remote = { 0 };
+	const struct reference *name = &remote.reference;
+	struct image *ranged;
+
+	if (!remote_open(&remote, mounter, request, err))
+		return false;
+	struct digest_text written = digest_format(&name->digest);
+	AUTO(image) *image =
+		image_open(remote.store, name->pinned ? written.text : name->tag ? name->tag : "latest", err);
+
+	/* A mirror, or this node's cache, may have what the volume's logins could not read. */
+	if (!image || !store_check_read(remote.store, &image->root.descriptor.digest, err) ||
+	    !trust_check(remote.store, name->tag, &image->root, &mounter->keys, err) ||
+	    !image_by_ranges(image, &ranged, err))
+		return false;
+	const struct digest *digest = &image->root.descriptor.digest;
+	AUTO_FREE char *pinned = reference_format(name, NULL, digest);
+
+	json_object_set_new(answer->body, "digest", json_string(digest_format(digest).text));
+	if (!can_be_lazy(ranged))
+		return whole_pull_await(mounter, request, pinned, answer, err);
+	const struct mount_options trial = {
+		.lazy = true, .prefetch = PREFETCH_NONE, .domain = remote.domain, .report = &remote.log.report
+	};
+
+	return mount_try(mounter->cache, ranged, &trial, err) && resolve_add_manifest(answer, &ranged->manifest, err);
+}
+
+static struct message answer_to(const struct message *request)
+{
+	return message_of(json_pack("{s:s, s:I}", "type", "resolved", "call",
+				    json_integer_value(json_object_get(request->body, "call"))));
+}
+
+void resolve_refuse(struct mounter *mounter, const struct message *request, const struct error *err)
+{
+	SCOPED(message) answer = answer_to(request);
+
+	message_add_error(answer.body, err);
+	follower_send(&mounter->follower, &answer);
+}
+
+/* A pod's owner has no command line. */
+static void explain(struct error *err)
+{
+	if (err->kind == ERROR_CANCELLED)
+		error_of_kind(err, ERROR_TRANSIENT, "the registry has not answered within %d s", RESOLVE_SECONDS);
+	else if (strstr(err->hint, "add --plain-http"))
+		error_hint(err, "if the registry has no TLS, it belongs in the chart's plainHTTP");
+	else if (strstr(err->hint, "--ca-file"))
+		error_hint(err, "the registry's certificate authority belongs in the chart's ca");
+}
+
+bool resolve_and_answer(void *context, void *item, struct error *unused)
+{
+	struct mounter *mounter = context;
+	AUTO_FREE struct message *request = item;
+	SCOPED(message) answer = answer_to(request);
+	struct cancel_scope scope = { cancel_current(), clock_seconds() + RESOLVE_SECONDS };
+	struct error err = { 0 };
+
+	(void)unused;
+	cancel_enter(&scope);
+	bool resolved = resolve(mounter, request->body, &answer, &err);
+
+	cancel_enter(scope.parent);
+	if (resolved) {
+		follower_send(&mounter->follower, &answer);
+	} else {
+		explain(&err);
+		resolve_refuse(mounter, request, &err);
+	}
+	message_release(request);
+	return true;
+}
