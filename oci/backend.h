@@ -22,10 +22,7 @@ struct store_ops {
 	/* NULL where read_blob() does as well. */
 	struct reader *(*read_range)(struct store *self, const struct descriptor *blob, uint64_t offset,
 				     uint64_t length, double until, struct error *err);
-	/* These three may be NULL. Without check_read(), getting the manifest has to do. */
-	bool (*start_range)(struct store *self, struct store_range *range);
-	bool (*report_damage)(struct store *self, const struct descriptor *blob, uint64_t offset);
-	bool (*check_read)(struct store *self, const struct digest *manifest, struct error *err);
+	bool (*start_range)(struct store *self, struct store_range *range); /* may be NULL */
 	bool (*get_manifest)(struct store *self, const char *name, struct document *manifest, struct error *err);
 	bool (*put_manifest)(struct store *self, const char *tag, const struct document *manifest, struct error *err);
 	void (*remove)(struct store *self, struct removal *removals, size_t count);
@@ -40,6 +37,7 @@ struct store {
 	struct reference reference;
 	struct store_options options;
 	struct store_limits limits;
+	struct mirrors *mirrors; /* may be NULL */
 };
 
 struct store *layout_open(const struct reference *reference, const struct store_options *options);

@@ -10,6 +10,7 @@
 
 #define WORDS_LIMIT 600
 #define SAID_LIMIT 32
+#define DOCKER_HUB_HOST "registry-1.docker.io"
 
 void registry_say_once(struct registry *registry, enum report_level level, const char *format, ...)
 {
@@ -37,7 +38,7 @@ static struct http_response *ping(struct registry *registry, const char *scheme,
 
 	free(registry->origin);
 	registry->origin =
-		string_format("%s://%s", scheme, strcmp(host, "docker.io") == 0 ? "registry-1.docker.io" : host);
+		string_format("%s://%s", scheme, strcmp(host, "docker.io") == 0 ? DOCKER_HUB_HOST : host);
 	request.url = string_format("%s/v2/", registry->origin);
 	return http_send(registry->store.options.http, &request, err);
 }
@@ -79,13 +80,39 @@ static void explain_unreachable(const struct registry *registry, struct error *e
 		error_hint(err, "put client.cert and client.key in ~/.config/containers/certs.d/%s/", host);
 }
 
+void registry_use_host(struct store *store, const struct registry_host *host, const char *name)
+{
+	struct registry *registry = (struct registry *)store;
+
+	registry->host = host;
+	if (host->authority && strcmp(host->authority, name) != 0 && strcmp(host->authority, DOCKER_HUB_HOST) != 0)
+		registry->stands_for = name;
+}
+
+static bool open_tls(struct registry *registry, struct error *err)
+{
+	const struct registry_host *host = registry->host;
+
+	http_tls_close(TAKE(registry->tls));
+	if (!host || (!host->ca_files.count && !host->certificate && !host->skip_verify))
+		return certs_open(registry->store.reference.host, &registry->store.options, &registry->tls, err);
+	registry->tls = http_tls_open(registry->store.options.http, &host->ca_files, host->certificate, host->key);
+	if (host->skip_verify)
+		http_tls_skip_verify(registry->tls);
+	return true;
+}
+
 static bool connect_locked(struct registry *registry, struct error *err)
 {
 	struct http_retry retry = { .client = registry->store.options.http };
 
-	http_tls_close(TAKE(registry->tls));
-	if (!certs_open(registry->store.reference.host, &registry->store.options, &registry->tls, err))
+	if (!open_tls(registry, err))
 		return false;
+	/* The first refusal will bring its challenge. */
+	if (registry->host && registry->host->origin) {
+		registry->origin = string_copy(registry->host->origin);
+		return true;
+	}
 	for (;;) {
 		AUTO(http_response) *response = ping_either(registry, err);
 		AUTO_FREE char *header = response ? http_header_list(response, "WWW-Authenticate") : NULL;
@@ -167,9 +194,15 @@ bool call_begin(struct call *call, struct registry *registry, const char *method
 	va_start(arguments, format);
 	path = string_vformat(format, arguments);
 	va_end(arguments);
+	const char *api = registry->host && registry->host->path ? registry->host->path : "/v2";
+
 	url = *path == '/' ? string_format("%s%s", registry->origin, path)
-			   : string_format("%s/v2/%s/%s", registry->origin, registry->store.reference.repository, path);
-	call_begin_at(call, registry, method, url);
+			   : string_format("%s%s/%s/%s", registry->origin, api, registry->store.reference.repository, path);
+	AUTO_FREE char *proxied = registry->stands_for ? url_with_query(url, "ns", registry->stands_for) : NULL;
+
+	call_begin_at(call, registry, method, proxied ? proxied : url);
+	for (size_t i = 0; registry->host && i < registry->host->headers.count; i++)
+		strings_add(&call->request.headers, registry->host->headers.items[i]);
 	return true;
 }
 

@@ -69,6 +69,7 @@ bool certs_open(const char *host, const struct store_options *options, struct ht
 		{ home, ".config/docker/certs.d" },
 		{ "/etc", "containers/certs.d" },
 		{ "/etc", "docker/certs.d" },
+		{ options->hosts_dir, "." },
 	};
 	SCOPED(certs) certs = { .ca_only = options->credentials != NULL };
 

@@ -10,6 +10,7 @@
 #include "challenge.h"
 #include "databake/net/http.h"
 #include "databake/oci/credentials.h"
+#include "hosts_file.h"
 #include "login.h"
 
 /* A reply that brings less in a stall timeout counts as silent. */
@@ -61,6 +62,8 @@ struct registry {
 	_Atomic bool delete_refused;
 	_Atomic bool connected, serves_ranges;
 	struct http_queue *small_ranges, *large_ranges;
+	const struct registry_host *host; /* from hosts.toml; may be NULL */
+	const char *stands_for;           /* the registry's name, where `host` has another; else NULL */
 
 	pthread_mutex_t session_lock; /* held across requests, so that one thread logs in for all */
 	char *origin;                 /* scheme and host; with `tls` and `vendor`, fixed once connected */
@@ -92,6 +95,8 @@ struct registry {
 	pthread_mutex_t referrers_lock; /* held while the fallback tag is rewritten */
 };
 
+/* Before the first request: sends all to this host, on behalf of the registry `name`. It borrows both. */
+void registry_use_host(struct store *store, const struct registry_host *host, const char *name);
 /* Finds the URL scheme and the kind of authentication. After a failure, the next call tries again. */
 bool registry_connect(struct registry *registry, struct error *err);
 /* A copy of a URL that the registry gave. One behind a TLS proxy may name itself with http: that is mended. */

@@ -3,6 +3,7 @@
 
 #include "backend.h"
 #include "databake/net/http.h"
+#include "mirrors.h"
 
 #define RETRY_TIMEOUT_SECONDS 120.0
 
@@ -20,10 +21,15 @@ struct store *store_open(const struct reference *reference, const struct store_o
 {
 	if (reference->layout)
 		return layout_open(reference, options);
-	if (options->http)
-		return registry_open(reference, options);
-	error_set(err, "the registry %s cannot be used without an HTTP client", reference->host);
-	return NULL;
+	if (!options->http) {
+		error_set(err, "the registry %s cannot be used without an HTTP client", reference->host);
+		return NULL;
+	}
+	struct store *store = registry_open(reference, options);
+
+	if (options->hosts_dir)
+		store->mirrors = mirrors_open(store);
+	return store;
 }
 
 void store_close(struct store *store)
@@ -31,6 +37,7 @@ void store_close(struct store *store)
 	if (!store)
 		return;
 	store->ops->release(store);
+	mirrors_close(store->mirrors);
 	reference_release(&store->reference);
 	free(store);
 }
@@ -48,14 +55,6 @@ struct store_limits store_limits(const struct store *store)
 bool store_check_write(struct store *store, struct error *err)
 {
 	return store->ops->check_write(store, err);
-}
-
-bool store_check_read(struct store *store, const struct digest *manifest, struct error *err)
-{
-	SCOPED(document) document = { 0 };
-
-	return store->ops->check_read ? store->ops->check_read(store, manifest, err)
-				      : store->ops->get_manifest(store, digest_format(manifest).text, &document, err);
 }
 
 bool store_has_blob(struct store *store, const struct descriptor *blob, bool *present, struct error *err)
@@ -110,24 +109,31 @@ struct reader *store_read_blob(struct store *store, const struct descriptor *blo
 			      digest_format(&blob->digest).text);
 		return NULL;
 	}
-	return store->ops->read_blob(store, blob, offset, length == SIZE_UNKNOWN ? blob->size - offset : length, err);
+	if (length == SIZE_UNKNOWN)
+		length = blob->size - offset;
+	return store->mirrors ? mirrors_read(store->mirrors, blob, (struct byte_range){ offset, length }, 0, err)
+			      : store->ops->read_blob(store, blob, offset, length, err);
 }
 
 struct reader *store_read_range(struct store *store, const struct descriptor *blob, uint64_t offset, uint64_t length,
 				double until, struct error *err)
 {
+	if (store->mirrors)
+		return mirrors_read(store->mirrors, blob, (struct byte_range){ offset, length }, until, err);
 	return store->ops->read_range ? store->ops->read_range(store, blob, offset, length, until, err)
 				      : store_read_blob(store, blob, offset, length, err);
 }
 
 bool store_start_range(struct store *store, struct store_range *range)
 {
+	if (store->mirrors)
+		store = mirrors_choose(store->mirrors);
 	return store->ops->start_range && store->ops->start_range(store, range);
 }
 
-bool store_report_damage(struct store *store, const struct descriptor *blob, uint64_t offset)
+bool store_report_damage(struct store *store)
 {
-	return store->ops->report_damage && store->ops->report_damage(store, blob, offset);
+	return store->mirrors && mirrors_report_damage(store->mirrors);
 }
 
 double store_retry_timeout(const struct store *store)

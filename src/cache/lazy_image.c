@@ -100,6 +100,11 @@ static struct reader *open_download(void *context, struct byte_range range, doub
 	return self->input ? TAKE(reader) : NULL;
 }
 
+static bool report_damage(void *context)
+{
+	return store_report_damage(((const struct lazy_layer *)context)->image->store);
+}
+
 /* A lazy reader trusts the root and never sees the whole blob, so the digest alone must not name what it caches. */
 static struct digest identity_of(const struct digest *key, const struct layer_info *info)
 {
@@ -194,7 +199,7 @@ static bool add_layer(struct lazy_image *image, const struct layer_info *info, c
 	struct disk *disk = image->cache->disk;
 	struct blob_origin origin = {
 		open_download,           layer,           image->cache->resources.memory, .disk = &disk_ops,
-		.report = image->report, .domain = domain
+		.report_damage = report_damage, .report = image->report, .domain = domain
 	};
 	struct digest key = blob_key(domain, &info->blob.digest);
 

@@ -285,8 +285,9 @@ static void fetch(struct run *run, struct error *err)
 {
 	const struct checked_blob *blob = run->blob;
 
-	for (unsigned tries = 1; !(run->request.part == PART_ROOT ? fetch_root : fetch_rest)(run, err); tries++) {
-		if (!blob->origin.disk || err->kind != ERROR_DAMAGED || tries == DAMAGE_TRIES)
+	for (unsigned tries = 0; !(run->request.part == PART_ROOT ? fetch_root : fetch_rest)(run, err);) {
+		if (!blob->origin.disk || err->kind != ERROR_DAMAGED ||
+		    (!blob->origin.report_damage(blob->origin.context) && ++tries == DAMAGE_TRIES))
 			return;
 		report_warning(blob->origin.report, "blob %s: %s; fetching again",
 			       digest_format(&blob->table.blob.digest).text, err->message);

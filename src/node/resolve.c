@@ -36,9 +36,8 @@ static bool resolve(struct mounter *mounter, const json_t *request, struct messa
 	AUTO(image) *image =
 		image_open(remote.store, name->pinned ? written.text : name->tag ? name->tag : "latest", err);
 
-	/* A mirror, or this node's cache, may have what the volume's logins could not read. */
-	if (!image || !store_check_read(remote.store, &image->root.descriptor.digest, err) ||
-	    !trust_check(remote.store, name->tag, &image->root, &mounter->keys, err) ||
+	/* The registry has just given the manifest to this volume's logins, which is what lets it use the cache. */
+	if (!image || !trust_check(remote.store, name->tag, &image->root, &mounter->keys, err) ||
 	    !image_by_ranges(image, &ranged, err))
 		return false;
 	const struct digest *digest = &image->root.descriptor.digest;

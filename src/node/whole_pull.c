@@ -69,8 +69,10 @@ static void *run(void *argument)
 	cancel_enter(&self->scope);
 	event_say(&self->remote.log, REPORT_NOTICE, "whole-pull",
 		  "the image has no layers that can be read by ranges, so it is pulled whole");
-	bool pulled = pull(self, &self->err);
+	bool pulled;
 
+	while (!(pulled = pull(self, &self->err)) && self->err.kind == ERROR_DAMAGED && store_report_damage(self->remote.store))
+		continue;
 	pthread_mutex_lock(&self->mounter->lock);
 	self->done = true;
 	self->failed = !pulled;

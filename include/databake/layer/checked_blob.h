@@ -56,6 +56,8 @@ struct blob_origin {
 	bool local;                  /* Requests cost nothing, so only what is needed is read. */
 	/* With a disk cache, more of the table is fetched at once, and bytes that arrive damaged are fetched again. */
 	const struct blob_disk_ops *disk;
+	/* Is told that damaged bytes have arrived. True if the next ones will come from another place. */
+	bool (*report_damage)(void *context);
 	struct report *report;
 	const char *domain; /* Only blobs of one trust domain share what is in `memory`. */
 };

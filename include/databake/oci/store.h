@@ -30,17 +30,14 @@ struct store_options {
 	/* NULL: the credentials are looked for in `environment`, and in the files and helpers that it leads to. */
 	struct store_credentials *credentials;
 	const struct environment *environment;
-	/*
-	 * May be NULL. Directories with containerd's hosts.toml files, joined by ":". Manifests and blobs are then read
-	 * through the mirrors that those name. The files are read at the store's first request.
-	 */
+	/* May be NULL. It has containerd's hosts.toml files, and blobs are read through the mirrors that those name. */
 	const char *hosts_dir;
 	/* May be NULL. Gives a manifest that was kept earlier and has that digest, so that the store is not asked. */
 	bool (*find_manifest)(void *context, const struct digest *digest, struct document *manifest);
 	void *find_context;
 };
 
-/* Does no I/O. The reference's tag and digest are ignored. */
+/* Makes no request. The reference's tag and digest are ignored. */
 struct store *store_open(const struct reference *reference, const struct store_options *options, struct error *err);
 /* A layout that store_check_write() made and that holds nothing is removed again. */
 void store_close(struct store *store);
@@ -49,9 +46,6 @@ const struct reference *store_reference(const struct store *store);
 
 /* Proves that a push would be taken, before any data is read, and publishes nothing. Makes a missing layout. */
 bool store_check_write(struct store *store, struct error *err);
-
-/* Asks the registry itself, and never a mirror, whether the store's credentials may read the manifest. */
-bool store_check_read(struct store *store, const struct digest *manifest, struct error *err);
 
 /* What the registry is known to refuse; 0 where nothing is known. */
 struct store_limits {
@@ -116,11 +110,8 @@ struct store_range {
  * a slow reply is tried again. False when nothing was started, as when a token is due: use store_read_range() then.
  */
 bool store_start_range(struct store *store, struct store_range *range);
-/*
- * Says that the bytes which were just read at `offset` (SIZE_UNKNOWN: anywhere in the blob) are wrong. True when a mirror
- * had served them. It is now passed over, so reading them again is worth it.
- */
-bool store_report_damage(struct store *store, const struct descriptor *blob, uint64_t offset);
+/* Says that bytes which were just read are wrong. True when a mirror is now passed over, so that they may come right. */
+bool store_report_damage(struct store *store);
 /* How long a reader of ranges should wait for this store to come back. */
 double store_retry_timeout(const struct store *store);
 /* A whole blob of at most `limit` bytes, checked against its digest. */
