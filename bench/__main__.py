@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import build, compress, incremental, machine, memory, mount, pod, remote, scale, tables
+from . import build, compress, incremental, machine, memory, mount, pod, remote, scale, snapshotters, tables
 from .datasets import SETTLE_SECONDS, Datasets
 from .disk import make_empty
 from .harness import Harness
@@ -21,6 +21,7 @@ SECTIONS = {
     "build": (build.run, build.PROGRAMS),
     "memory": (memory.run, memory.PROGRAMS),
     "pod": (pod.run, pod.PROGRAMS),
+    "snapshotters": (snapshotters.run, snapshotters.PROGRAMS),
     "scale": (scale.run, scale.PROGRAMS),
     "remote": (remote.run, remote.PROGRAMS),
     "incremental": (incremental.run, incremental.PROGRAMS),
@@ -38,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--budget", type=float, default=12, help="seconds after which repeats stop (default: 12)")
     parser.add_argument("--picks", type=int, default=4, help="files tried for each kind of change (default: 4)")
     parser.add_argument("--pause", type=float, default=SETTLE_SECONDS, help="seconds from a change to its rebuild")
+    parser.add_argument("--pod-part", action="append", choices=pod.PARTS, default=[], help="only this part of `pod`")
     parser.add_argument("--databake", type=Path, required=True, help="the program to measure")
     parser.add_argument("--baseline", type=Path, help="another build of databake, to time beside it")
     parser.add_argument("--folder", type=Path, required=True, help="holds bin/, the datasets and the results")
@@ -77,8 +79,8 @@ def run(arguments: argparse.Namespace) -> bool:
     try:
         with start_sink(runner, folder / "bin/sink") as sink:
             effort = (arguments.repeats, arguments.budget, arguments.picks, arguments.pause)
-            baseline = arguments.baseline and arguments.baseline.resolve()
-            harness = Harness(arguments.databake.resolve(), folder, runner, datasets, sink, report, *effort, baseline)
+            databake, baseline = arguments.databake.resolve(), arguments.baseline and arguments.baseline.resolve()
+            harness = Harness(databake, folder, runner, datasets, sink, report, *effort, baseline, arguments.pod_part)
             machine.describe(harness, programs)
             if arguments.scale != 1:
                 report.paragraph(f"**At scale {arguments.scale:g}. The targets are set for scale 1.**")
@@ -86,7 +88,7 @@ def run(arguments: argparse.Namespace) -> bool:
     finally:
         shutil.rmtree(runner.home)
     report.paragraph(f"{sum(report.verdicts)} of {len(report.verdicts)} targets met.")
-    results = folder / f"results-{'-'.join(arguments.sections)}.md"
+    results = folder / f"results-{'-'.join(arguments.sections + arguments.pod_part)}.md"
     results.write_text("\n".join(report.lines))
     progress(f"saved {results}")
     return complete

@@ -58,6 +58,7 @@ class Harness:
     picks: int
     pause: float  # seconds between a change and its rebuild
     baseline: Path | None  # another build of databake
+    pod_parts: Sequence[str]  # empty for all
 
     @property
     def scratch(self) -> Path:

@@ -73,12 +73,21 @@ start_sink() {
 	assert_matches "$output" "[0-9]+ of 18 targets met"
 }
 
-@test "the benchmark times pods" {
+@test "the benchmark times pods on each snapshotter" {
 	need_root
 	need busybox containerd crane docker-registry kubelet mkfs.erofs runc
-	run bench "$DATABAKE" pod
+	run bench "$DATABAKE" snapshotters
 	assert_success
 	assert_matches "$output" "\| 70 x 500 B \| [0-9.]+ s \| [0-9.]+ s, [0-9.]+x as fast \| [0-9.]+ s, "
+}
+
+@test "the benchmark times pods with the node driver" {
+	need_root
+	need busybox containerd crane docker-registry etcd helm kube-apiserver kubelet runc /dev/fuse
+	run bench "$DATABAKE" pod --scale 0.02
+	assert_success
+	assert_matches "$output" "\| 20,000 files \| [0-9.]+ s "
+	assert_matches "$output" "[0-9]+ of 10 targets met"
 }
 
 @test "the benchmark rejects a contender that leaves files out" {

@@ -31,10 +31,13 @@ isolate() {
 	ip link set lo up
 }
 
-# The chart's default paths lead to the node's own directory.
+# The chart's default paths lead to the node's own directory. It is a peer group of its own, so that the driver's mounts
+# do not show again where that directory really lies.
 add_driver_dirs() {
 	mkdir "$node/databake"
 	mount --mkdir --bind "$node/databake" /var/lib/databake
+	mount --make-private /var/lib/databake
+	mount --make-shared /var/lib/databake
 	mount --mkdir --bind "$node/hosts" /etc/containerd/certs.d
 }
 
