@@ -13,6 +13,8 @@
 #define PROVIDER_SECONDS 20
 #define TICK_MICROSECONDS 50000
 #define SWEEP_SECONDS 1.0
+/* For the reply to the last call. The kubelet would never finish a pod whose unpublish had failed. */
+#define REPLY_SECONDS 1.0
 
 /* Other users of the node must not see the pods' data. */
 static bool make_dirs(const struct driver *self, struct error *err)
@@ -137,7 +139,8 @@ static bool may_end(struct driver *self)
 		return false;
 	if (role_has_successor(&self->role))
 		return true;
-	if (!json_object_size(self->volumes) && !json_object_size(self->busy_volumes)) {
+	if (!json_object_size(self->volumes) && !json_object_size(self->busy_volumes) &&
+	    clock_seconds() > self->last_call_at + REPLY_SECONDS) {
 		mounts_end_unused(self);
 		mounts_clear_unknown(self);
 		unlink(self->service.endpoint);

@@ -25,8 +25,9 @@ struct driver {
 	json_t *busy_volumes; /* the names of those that have a call in progress */
 	struct peer *peers;
 	struct pending_call *calls;
-	json_int_t last_call;
+	json_int_t call_count;
 	double mounter_changed_at; /* when one became active, or the last one went */
+	double last_call_at;       /* when the kubelet's last call on a volume ended */
 	bool leaving;
 };
 

@@ -172,7 +172,7 @@ static bool ask_once(struct driver *driver, const struct message *request, struc
 	while (!active_mounter(driver))
 		if (!wait_until(driver, patience))
 			return false;
-	struct pending_call call = { driver->calls, ++driver->last_call, active_mounter(driver), answer };
+	struct pending_call call = { driver->calls, ++driver->call_count, active_mounter(driver), answer };
 	struct pending_call **link = &driver->calls;
 
 	driver->calls = &call;

@@ -74,6 +74,7 @@ void volume_end(struct driver *driver, const char *name)
 {
 	pthread_mutex_lock(&driver->lock);
 	json_object_del(driver->busy_volumes, name);
+	driver->last_call_at = clock_seconds();
 	pthread_cond_broadcast(&driver->changed);
 	pthread_mutex_unlock(&driver->lock);
 }

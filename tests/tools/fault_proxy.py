@@ -12,6 +12,7 @@ With --referrers it stands in for the referrers API, which Distribution 2.8 lack
 A RULE is words as a shell splits them. The first rule that fires is used.
   Which requests:  method=REGEX  path=REGEX (the query too)  header=REGEX (on "Name: value" lines)  not-header=REGEX
                    over=BYTES (a longer body)  nth=N (only that match)  from=N  times=N  chance=0.1 (seeded)
+                   while=NAME (as long as the file LOG.NAME exists)
   do=drop               close the connection and forward nothing
   do=cut-request:BYTES  forward that much of the body, then close
   do=lose-reply         forward, then close without a reply
@@ -52,7 +53,7 @@ PIECE = 64 * 1024
 INDEX = "application/vnd.oci.image.index.v1+json"
 HOP_HEADERS = {"connection", "keep-alive", "transfer-encoding", "expect"}
 WORDS = {"method", "path", "header", "not-header", "over", "nth", "from", "times", "do"}
-WORDS |= {"set", "unset", "strip", "body", "code", "chance"}
+WORDS |= {"set", "unset", "strip", "body", "code", "chance", "while"}
 
 
 class Rule:
@@ -78,6 +79,7 @@ class Rule:
             and re.search(self.words.get("path", ""), request.path)
             and all(re.search(pattern, headers, re.I | re.M) for pattern in self.all("header"))
             and not any(re.search(pattern, headers, re.I | re.M) for pattern in self.all("not-header"))
+            and ("while" not in self.words or pathlib.Path(f"{request.server.options.log}.{self.words['while']}").exists())
             and ("over" not in self.words or request.body_size() > int(self.words["over"]))
         ):
             return False

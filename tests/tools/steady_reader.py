@@ -1,7 +1,7 @@
-"""steady_reader.py DIRECTORY: reads a dataset without a pause, until the file /dev/shm/stop appears.
+"""steady_reader.py DIRECTORY: reads a dataset without a pause, until the file $STEADY_DIR/stop appears.
 
 It keeps one file open, one mapped, and its working directory inside the dataset. Each file must hold what
-`content` gives for its name. After each round it empties its files' page cache, and adds a byte to /dev/shm/rounds.
+`content` gives for its name. After each round it empties its files' page cache, and adds a byte to $STEADY_DIR/rounds.
 Any error or wrong byte ends it. With `--write`, it makes such a dataset instead.
 """
 
@@ -13,6 +13,7 @@ import sys
 SIZE = 200_000
 NAMES = [f"a/b{directory}/c/{directory}-{number}.bin" for directory in range(5) for number in range(8)]
 HOME = "a/b0/c"
+SIGNALS = os.environ.get("STEADY_DIR", "/dev/shm")
 
 
 def content(name):
@@ -37,8 +38,8 @@ def read(root):
     held, backing = (os.open(os.path.join(root, name), os.O_RDONLY) for name in NAMES[-2:])
     mapped = mmap.mmap(backing, SIZE, prot=mmap.PROT_READ)
     os.chdir(os.path.join(root, HOME))
-    with open("/dev/shm/rounds", "ab", buffering=0) as rounds:
-        while not os.path.exists("/dev/shm/stop"):
+    with open(f"{SIGNALS}/rounds", "ab", buffering=0) as rounds:
+        while not os.path.exists(f"{SIGNALS}/stop"):
             check(held, NAMES[-2], expected)
             assert mapped[:] == expected[os.path.basename(NAMES[-1])], "wrong bytes in the mapped file"
             mapped.madvise(mmap.MADV_DONTNEED)
