@@ -18,8 +18,8 @@ push_python_image() {
 	cp -a /etc/{alternatives,ld.so.cache} python/etc
 	cp "$REPO/examples/fashion-mnist/train.py" "$REPO/tests/tools/steady_reader.py" python
 	tar -C python -cf python.tar .
-	crane append --oci-empty-base -f python.tar -t "$REGISTRY/python:3"
-	crane mutate --set-platform "linux/$(dpkg --print-architecture)" --env PATH=/usr/bin "$REGISTRY/python:3"
+	crane append --oci-empty-base -f python.tar -t "$REGISTRY/library/python:3"
+	crane mutate --set-platform "linux/$(dpkg --print-architecture)" --env PATH=/usr/bin "$REGISTRY/library/python:3"
 }
 
 push_datasets() {
@@ -178,7 +178,7 @@ stop_reader() {
 	write_job "$PRIVATE_REGISTRY/data/small:v1"
 	start_worker refused
 	wait_until 60 has_event refused
-	assert_matches "$(<event)" "$PRIVATE_REGISTRY/data/small.*401.*hint: .*[Ss]ecret"
+	assert_matches "$(<event)" "$PRIVATE_REGISTRY/v2/data/small.*401.*hint: .*[Ss]ecret"
 	assert_equal "$(kubectl get pod refused -o jsonpath='{.status.phase}')" Pending
 }
 
@@ -197,7 +197,7 @@ stop_reader() {
 	assert_equal "$(finding driver)" "ok: the node driver is installed"
 	assert_matches "$(finding driver-nodes node)" "^ok: .*registered"
 	assert_matches "$(finding policy)" "^ok: a policy gives"
-	run in_cluster databake k8s check --json "$REGISTRY/python:3"
+	run in_cluster databake k8s check --json "$REGISTRY/library/python:3"
 	assert_matches "$(finding policy)" "^warning: .*only in pods with the label"
 }
 
