@@ -263,7 +263,7 @@ bool store_get_manifest(struct store *store, const char *name, struct document *
 	bool by_digest = digest_parse(&wanted, name);
 
 	if (by_digest && store->options.find_manifest &&
-	    store->options.find_manifest(store->options.find_context, &wanted, manifest))
+	    store->options.find_manifest(store->options.find_context, &store->reference, &wanted, manifest))
 		return true;
 	if ((!by_digest && !check_tag(name, err)) || !store->ops->get_manifest(store, name, manifest, err))
 		return false;

@@ -20,7 +20,10 @@ bool disk_has(struct disk *disk, struct index_view *view, uint64_t tag)
 {
 	struct chunk_location location = chunk_index_find(view, tag);
 
-	return location.segment && faccessat(disk->dir, segment_name(location.segment).text, F_OK, 0) == 0;
+	if (location.segment && location.segment != view->present &&
+	    faccessat(disk->dir, segment_name(location.segment).text, F_OK, 0) == 0)
+		view->present = location.segment;
+	return location.segment && location.segment == view->present;
 }
 
 static void note_use(struct disk *disk, uint32_t id, uint32_t owner, size_t bytes)
@@ -32,17 +35,60 @@ static void note_use(struct disk *disk, uint32_t id, uint32_t owner, size_t byte
 	pthread_mutex_unlock(&disk->use_lock);
 }
 
-bool disk_get(struct disk *disk, const struct chunk *chunk, uint32_t owner)
+/* Returns their size in all. */
+static size_t to_vectors(const struct chunk *chunks, size_t count, struct iovec *parts)
+{
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		parts[i] = (struct iovec){ chunks[i].data, chunks[i].size };
+		bytes += chunks[i].size;
+	}
+	return bytes;
+}
+
+bool chunks_read(int fd, const struct chunk *chunks, size_t count, uint64_t offset)
+{
+	struct iovec parts[FETCH_PARTS_MAX];
+	size_t bytes = to_vectors(chunks, count, parts);
+
+	return preadv(fd, parts, (int)count, (off_t)offset) == (ssize_t)bytes;
+}
+
+/* Reads those of the chunks that lie right behind the first. */
+static size_t get_neighbours(struct disk *disk, struct index_view *view, const struct chunk *chunks, size_t count,
+			     uint32_t owner)
+{
+	struct chunk_location first = chunk_index_find(view, chunks[0].tag);
+	size_t found = 1, bytes = chunks[0].size;
+
+	for (; found < count; bytes += chunks[found++].size) {
+		struct chunk_location next = chunk_index_find(view, chunks[found].tag);
+
+		if (next.segment != first.segment || next.offset != first.offset + bytes)
+			break;
+	}
+	/* Not kept open, or an evicted segment would keep its blocks. */
+	AUTO_FD int fd = first.segment ? disk_open_file(disk, segment_name(first.segment).text, O_RDONLY) : -1;
+
+	if (fd < 0)
+		return 0;
+	/* What follows in a segment is seldom what is read next. */
+	posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+	if (!chunks_read(fd, chunks, found, first.offset))
+		return 0;
+	note_use(disk, first.segment, owner, bytes);
+	return found;
+}
+
+size_t disk_get(struct disk *disk, const struct chunk *chunks, size_t count, uint32_t owner)
 {
 	struct index_view view = disk_view(disk);
-	struct chunk_location location = chunk_index_find(&view, chunk->tag);
-	/* Not kept open, or an evicted segment would keep its blocks. */
-	AUTO_FD int fd = location.segment ? disk_open_file(disk, segment_name(location.segment).text, O_RDONLY) : -1;
+	size_t done = 0;
 
-	if (fd < 0 || pread(fd, chunk->data, chunk->size, (off_t)location.offset) != (ssize_t)chunk->size)
-		return false;
-	note_use(disk, location.segment, owner, chunk->size);
-	return true;
+	for (size_t got; done < count && (got = get_neighbours(disk, &view, chunks + done, count - done, owner));)
+		done += got;
+	return done;
 }
 
 /* The clock when the longest gone of these was last stored; 0 unless all of them were. */
@@ -109,8 +155,7 @@ static bool write_batch(struct disk *disk, const struct batch *batch, struct err
 		disk->stale = true;
 		return true;
 	}
-	for (size_t i = 0; i < batch->count; i++)
-		parts[i] = (struct iovec){ batch->chunks[i].data, batch->chunks[i].size };
+	to_vectors(batch->chunks, batch->count, parts);
 	ssize_t wrote = fd < 0 ? -1 : pwritev(fd, parts, (int)batch->count, (off_t)batch->location.offset);
 
 	if (wrote >= 0)

@@ -22,6 +22,7 @@
 #define LOCK_OWNERS (1LL << 32) /* plus a layer's owner number: shared, while it is mounted lazily */
 #define LOCK_PULLS (2LL << 32)  /* plus the same for a whole blob: exclusive, while it is verified or pulled */
 #define LOCK_LIMITS (1LL << 52) /* plus a --cache-size: shared, while the mount that gave it runs */
+#define LOCK_FETCHES (1LL << 61) /* plus a hash of a layer and a part's number: exclusive, until that is stored */
 
 /* What this process has read from a segment since the ledger was last told. */
 struct segment_use {
@@ -42,6 +43,7 @@ struct disk {
 	_Atomic uint64_t limit;
 	_Atomic uint64_t counts[CACHE_COUNTS]; /* not yet in the ledger */
 	_Atomic double resume_at;              /* nothing is stored before then, after a failure */
+	_Atomic double fetches_alone_until;    /* no other process's fetch is waited for before then */
 	_Atomic bool stale;                    /* the ledger does not match the directory */
 	_Atomic bool failing;
 
@@ -86,6 +88,14 @@ bool disk_lock_byte(int fd, short type, int64_t byte);
 void disk_add_owner(struct disk *disk, uint32_t owner);
 void disk_remove_owner(struct disk *disk, uint32_t owner);
 bool disk_owner_is_mounted(const struct disk *disk, uint32_t owner);
+
+/* fetch_locks.c: which process fetches what. The bytes are from LOCK_FETCHES on. */
+
+/* Locks the byte, or gives up after some seconds. True if another process had it. */
+bool disk_await_fetch(struct disk *disk, int64_t byte);
+/* Narrows a range around that byte to what no other process has, and locks it. */
+void disk_lock_fetches(const struct disk *disk, int64_t byte, int64_t *first, int64_t *end);
+void disk_unlock_fetches(const struct disk *disk, int64_t first, int64_t end);
 
 /* files.c: the segments and blobs in the directory. Nothing else in it is ever touched. */
 
@@ -151,7 +161,9 @@ struct chunk {
 /* For a series of calls to disk_has(), which do not see all that is stored meanwhile. */
 struct index_view disk_view(const struct disk *disk);
 bool disk_has(struct disk *disk, struct index_view *view, uint64_t tag);
-/* Fills chunk->data with bytes that are not verified. */
-bool disk_get(struct disk *disk, const struct chunk *chunk, uint32_t owner);
+/* Fills up to FETCH_PARTS_MAX chunks with bytes that are not verified. Returns how many, from the first on. */
+size_t disk_get(struct disk *disk, const struct chunk *chunks, size_t count, uint32_t owner);
+/* The same for chunks that lie side by side in a file. */
+bool chunks_read(int fd, const struct chunk *chunks, size_t count, uint64_t offset);
 /* Stores up to FETCH_PARTS_MAX chunks, as far as it can. */
 bool disk_put(struct disk *disk, const struct chunk *chunks, size_t count, uint32_t owner, struct admission admission);

@@ -22,6 +22,7 @@ struct index_view {
 	int fd;
 	uint64_t limit; /* the cache's size */
 	bool loaded, changed;
+	uint32_t present; /* a segment that was seen to exist */
 	uint64_t offset;
 	char page[INDEX_PAGE];
 };

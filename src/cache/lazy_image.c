@@ -1,11 +1,8 @@
 /* Connects the layers of a lazy mount to its store, and to the memory and the disk that all mounts share. */
 #include <fcntl.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "databake/base/endian.h"
 #include "databake/base/hash_table.h"
-#include "databake/io/file.h"
 #include "private.h"
 
 #define READ_AHEAD_THREADS 12
@@ -20,7 +17,7 @@ void lazy_image_count(struct lazy_image *image, enum cache_count count, uint64_t
 struct cache_counters lazy_image_counters(const struct lazy_image *image)
 {
 	return (struct cache_counters){ image->counts[COUNT_HIT_BYTES], image->counts[COUNT_MISS_BYTES],
-					image->counts[COUNT_FETCHED_BYTES], image->counts[COUNT_REQUESTS] };
+					image->counts[COUNT_FETCHED_BYTES], image->counts[COUNT_REQUESTS], image->wait_microseconds };
 }
 
 uint64_t lazy_image_cached_bytes(const struct lazy_image *image)
@@ -117,90 +114,17 @@ static struct digest identity_of(const struct digest *key, const struct layer_in
 	return sha256_end(&hash);
 }
 
-static uint64_t tag_of(const struct lazy_layer *layer, enum blob_part part, uint64_t index)
-{
-	struct {
-		uint8_t identity[16];
-		le64 group;
-	} name;
-
-	memcpy(name.identity, layer->identity.bytes, sizeof(name.identity));
-	LE_SET(name.group, index / INDEX_GROUP * 4 + part);
-	return hash64(&name, sizeof(name)) ^ index % INDEX_GROUP;
-}
-
-bool lazy_layer_is_on_disk(const struct lazy_layer *layer, struct index_view *view, enum blob_part part, uint64_t index)
-{
-	return disk_has(layer->image->cache->disk, view, tag_of(layer, part, index));
-}
-
-/* The second place is the blob that a full mount may have left here, or some of it. */
-static bool load_part(void *context, const struct fetch_request *request, bool second, struct cache_entry *into)
-{
-	struct lazy_layer *layer = context;
-	struct disk *disk = layer->image->cache->disk;
-
-	if (!second)
-		return disk_get(disk,
-				&(struct chunk){ tag_of(layer, request->part, request->index), into->data, into->size },
-				layer->owner);
-	AUTO_FD int fd = layer->whole ? disk_open_file(disk, blob_name(&layer->key).text, O_RDONLY) : -1;
-	uint64_t offset = checked_blob_locate(layer->blob, request->part, request->index).offset;
-
-	if (fd < 0)
-		layer->whole = false;
-	return fd >= 0 && pread(fd, into->data, into->size, (off_t)offset) == (ssize_t)into->size;
-}
-
-/* Data and metadata go to different segments, so one request never has both. */
-static bool may_join(const struct lazy_layer *layer, const struct fetch_request *request, struct index_view *view,
-		     uint64_t index)
-{
-	return checked_blob_is_metadata(layer->blob, request->part, index) ==
-		       checked_blob_is_metadata(layer->blob, request->part, request->index) &&
-	       !lazy_layer_is_on_disk(layer, view, request->part, index);
-}
-
-static void narrow_request(void *context, struct fetch_request *request)
-{
-	const struct lazy_layer *layer = context;
-	struct index_view view = disk_view(layer->image->cache->disk);
-	uint64_t first = request->index, end = request->index + 1;
-
-	while (end < request->end && may_join(layer, request, &view, end))
-		end++;
-	while (first > request->first && may_join(layer, request, &view, first - 1))
-		first--;
-	request->first = first;
-	request->end = end;
-}
-
-static void store_parts(void *context, const struct fetch_request *request, struct cache_entry *const *entries,
-			size_t count)
-{
-	const struct lazy_layer *layer = context;
-	/* Pages are fetched for a chunk that is claimed meanwhile, and that a reader may want. */
-	struct admission admission = { .metadata = checked_blob_is_metadata(layer->blob, request->part, request->first),
-				       .free_space_only = request->purpose == FETCH_FOR_DISK,
-				       .may_wait = request->purpose == FETCH_FOR_DISK && request->part == PART_CHUNK };
-	struct chunk chunks[FETCH_PARTS_MAX];
-
-	for (size_t i = 0; i < count; i++)
-		chunks[i] = (struct chunk){ tag_of(layer, request->part, request->first + i), entries[i]->data,
-					    entries[i]->size };
-	if (!disk_put(layer->image->cache->disk, chunks, count, layer->owner, admission) && admission.may_wait)
-		layer->image->disk_full = true;
-}
-
 static bool add_layer(struct lazy_image *image, const struct layer_info *info, const char *domain, struct error *err)
 {
-	static const struct blob_disk_ops disk_ops = { load_part, narrow_request, store_parts };
 	struct lazy_layer *layer = &image->layers[image->layer_count];
 	struct disk *disk = image->cache->disk;
-	struct blob_origin origin = {
-		open_download,           layer,           image->cache->resources.memory, .disk = &disk_ops,
-		.report_damage = report_damage, .report = image->report, .domain = domain
-	};
+	struct blob_origin origin = { .open = open_download,
+				      .context = layer,
+				      .memory = image->cache->resources.memory,
+				      .disk = &lazy_layer_disk_ops,
+				      .report_damage = report_damage,
+				      .report = image->report,
+				      .domain = domain };
 	struct digest key = blob_key(domain, &info->blob.digest);
 
 	if (!info->check.chunk) {
@@ -240,6 +164,8 @@ struct lazy_image *lazy_image_open(struct mount_cache *cache, const struct cache
 	self->layers = memory_zeroed(image->layer_count, sizeof(*self->layers));
 	self->scope.parent = cancel_current();
 	self->read_ahead = pool_start_within(&cache->resources.threads, READ_AHEAD_THREADS, read_ahead_task, self);
+	self->resumed_reads = pool_start_within(&cache->resources.threads, CACHE_THREADS, resume_read_task, NULL);
+	self->prefetch = prefetch_open(self, image->prefetch);
 	self->connections.budget = &cache->resources.connections;
 	pthread_mutex_init(&self->lock, NULL);
 	for (size_t i = 0; i < image->layer_count; i++) {
@@ -256,8 +182,8 @@ void lazy_image_close(struct lazy_image *image)
 {
 	cancel_scope(&image->scope);
 	pool_finish(image->read_ahead, &(struct error){ 0 });
-	if (image->prefetch)
-		prefetch_finish(image->prefetch);
+	pool_finish(image->resumed_reads, &(struct error){ 0 });
+	prefetch_close(image->prefetch);
 	disk_flush(image->cache->disk);
 	for (size_t i = image->layer_count; i-- > 0;) {
 		disk_remove_owner(image->cache->disk, image->layers[i].owner);

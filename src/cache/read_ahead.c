@@ -16,6 +16,14 @@
 #define REQUESTS_PER_WINDOW 4
 #define ACTIVE_SECONDS 2.0
 
+/* The kernel cuts any read into requests of this size, and asks for up to two more than it needs. */
+#define KERNEL_READ (128 * KiB)
+/* Of a run's length: what may be fetched in vain, by the earlier runs, and what is read ahead with none to go by. */
+#define WASTE_FRACTION 12
+#define UNKNOWN_RUN_FRACTION 3
+/* Runs of this length choose columns, not samples, and are no reason to fetch the rest. */
+#define COLUMN_MIN (512 * KiB)
+
 /* One lookup opens fewer layers. More mean a listing or an epoch, which would wait for each of the rest in turn. */
 #define LAYERS_OF_A_LOOKUP 4
 #define LAYERS_AHEAD 12
@@ -34,8 +42,10 @@ static struct stream *stream_for(struct lazy_image *image, uint64_t position, si
 
 	for (struct stream *stream = image->streams; stream < image->streams + STREAMS; stream++) {
 		uint64_t disorder = MIN(stream->bytes, DISORDER_MAX);
+		/* Within a file, a longer jump skips a column. */
+		uint64_t jump = stream->run && stream->files == 1 ? KERNEL_READ : disorder;
 
-		if (stream->serial && position <= stream->next + GAP + disorder &&
+		if (stream->serial && position <= stream->next + GAP + jump &&
 		    position + size + disorder >= stream->next)
 			return stream;
 		/* Random readers beside a sequential one must not push its stream out. */
@@ -43,23 +53,29 @@ static struct stream *stream_for(struct lazy_image *image, uint64_t position, si
 		    idlest->used + (idlest->ahead ? ACTIVE_SECONDS : 0))
 			idlest = stream;
 	}
-	*idlest = (struct stream){ .serial = ++image->stream_serial, .next = position };
+	*idlest = (struct stream){ .serial = ++image->stream_serial, .start = position, .next = position,
+ .started = clock_seconds() };
 	return idlest;
 }
 
-static uint64_t window_of(const struct lazy_image *image, const struct stream *stream, bool file_known)
+/* This stream's share of what all may ask for. */
+static uint64_t window_max(const struct lazy_image *image, const struct stream *stream)
 {
-	uint64_t factor = stream->bytes >= LONG_RUN ? 2 : 1, active = 1;
+	uint64_t active = 1;
 
-	if (stream->files >= FILES_IN_ORDER)
-		factor = stream->files >= 4ULL * FILES_IN_ORDER ? 4 : 1;
-	else if (stream->bytes < (file_known ? 1 : 2) * BYTES_IN_ORDER)
-		return 0;
-	else if (stream->from_start)
-		factor = 8;
 	for (const struct stream *other = image->streams; other < image->streams + STREAMS; other++)
 		active += other != stream && other->ahead > other->next && stream->used - other->used < ACTIVE_SECONDS;
-	return MIN(stream->bytes * factor, WINDOWS_TOTAL / active);
+	return WINDOWS_TOTAL / active;
+}
+
+/* For a reader of whole files. */
+static uint64_t window_of(const struct stream *stream, bool file_known)
+{
+	if (stream->files >= FILES_IN_ORDER)
+		return stream->bytes * (stream->files >= 4ULL * FILES_IN_ORDER ? 4 : 1);
+	if (stream->bytes < (file_known ? 1 : 2) * BYTES_IN_ORDER)
+		return 0;
+	return stream->bytes * (stream->whole_file ? 8 : stream->bytes >= LONG_RUN ? 2 : 1);
 }
 
 static void submit(struct lazy_image *image, struct job job)
@@ -71,9 +87,12 @@ static void submit(struct lazy_image *image, struct job job)
 		free(copy);
 }
 
-static void ask_ahead(struct lazy_image *image, struct stream *stream, uint64_t window, uint64_t limit)
+/* Keeps up to `window` bytes, in so many requests, ahead of the reader. It stops at the position `limit`. */
+static void ask_ahead(struct lazy_image *image, struct stream *stream, uint64_t window, unsigned requests,
+		      uint64_t limit)
 {
-	uint64_t piece = MIN(MAX(window / REQUESTS_PER_WINDOW, REQUEST_MIN), FETCH_BYTES_MAX);
+	window = MIN(window, window_max(image, stream));
+	uint64_t piece = MIN(MAX(window / requests, REQUEST_MIN), FETCH_BYTES_MAX);
 	uint64_t from = MAX(stream->ahead, stream->next);
 
 	for (uint64_t end; from < limit && (end = MIN(from + piece, limit)) <= stream->next + window; from = end) {
@@ -82,32 +101,96 @@ static void ask_ahead(struct lazy_image *image, struct stream *stream, uint64_t 
 	}
 }
 
+/* The lengths of the runs that were over before this one began, but for those that it has outgrown. */
+static size_t earlier_runs(const struct lazy_image *image, const struct stream *stream, uint64_t *lengths)
+{
+	size_t count = 0;
+
+	for (const struct run_length *run = image->runs; run < image->runs + MIN(image->run_count, RUNS); run++)
+		if (run->used < stream->started && run->bytes + 2 * KERNEL_READ > stream->next - stream->start)
+			lengths[count++] = run->bytes;
+	return count;
+}
+
+/* The longest of them that, fetched for each, would have wasted little. */
+static uint64_t likely_length(const uint64_t *lengths, size_t count)
+{
+	uint64_t best = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t wanted = 0, wasted = 0;
+
+		for (size_t j = 0; j < count; j++) {
+			wanted += lengths[j];
+			wasted += lengths[i] - MIN(lengths[i], lengths[j]);
+		}
+		if (wasted <= wanted / WASTE_FRACTION)
+			best = MAX(best, lengths[i]);
+	}
+	return best;
+}
+
+/* A reader of parts of a file mostly takes parts of the same few sizes. The more it has shown, the more is risked. */
+static void ask_ahead_of_run(struct lazy_image *image, struct stream *stream, uint64_t file_end)
+{
+	uint64_t lengths[RUNS], length = stream->next - stream->start;
+	size_t count = earlier_runs(image, stream, lengths);
+
+	if (!stream->run)
+		stream->run = ++image->run_count;
+	if (image->run_count - stream->run < RUNS)
+		image->runs[(stream->run - 1) % RUNS] = (struct run_length){ length, stream->used };
+	if (count)
+		ask_ahead(image, stream, length * count, 2, MIN(stream->start + likely_length(lengths, count), file_end));
+	else if (length >= WINDOWS_TOTAL)
+		ask_ahead(image, stream, length, REQUESTS_PER_WINDOW, file_end);
+	else if (length >= BYTES_IN_ORDER)
+		ask_ahead(image, stream, length / UNKNOWN_RUN_FRACTION, 2, file_end);
+}
+
+/* Parquet, zip and their like are read from a footer. Such a reader does not want all of a file whose start it reads. */
+static bool tail_was_read(const struct lazy_image *image, uint64_t file)
+{
+	for (const struct stream *stream = image->streams; stream < image->streams + STREAMS; stream++)
+		if (stream->saw_tail && stream->file == file)
+			return true;
+	return false;
+}
+
 uint64_t read_ahead_of(struct lazy_layer *layer, struct byte_range file, uint64_t offset, size_t size)
 {
 	struct lazy_image *image = layer->image;
 	uint64_t position = layer->position + offset, file_position = layer->position + file.offset;
+	uint64_t file_end = MIN(file_position + file.length, image->data_bytes);
 
 	pthread_mutex_lock(&image->lock);
 	struct stream *stream = stream_for(image, position, size);
+	int scattered = !stream->bytes;
 
 	if (file.length && (!stream->files || file_position > stream->file)) {
+		stream->whole_file = offset == file.offset && (stream->files || !tail_was_read(image, file_position));
 		stream->file = file_position;
-		stream->from_start = offset == file.offset;
+		stream->saw_tail = file.length > SMALL_FILE && position + 2 * KERNEL_READ >= file_end;
 		stream->files++;
 		stream->bytes += FILE_WEIGHT;
 	}
 	stream->bytes += size;
+	stream->start = MIN(stream->start, position);
 	stream->next = MAX(stream->next, position + size);
 	stream->used = clock_seconds();
-	uint64_t window = window_of(image, stream, file.length);
 	bool within_file = file.length && stream->files < FILES_IN_ORDER;
 
-	if (window && !(within_file && file.length <= SMALL_FILE))
-		ask_ahead(image, stream, window,
-			  within_file ? MIN(file_position + file.length, image->data_bytes) : image->data_bytes);
+	if (!within_file || (file.length > SMALL_FILE && (stream->whole_file || stream->files > 1))) {
+		ask_ahead(image, stream, window_of(stream, file.length), REQUESTS_PER_WINDOW,
+			  within_file ? file_end : image->data_bytes);
+	} else if (file.length > SMALL_FILE && stream->bytes >= KERNEL_READ) {
+		ask_ahead_of_run(image, stream, file_end);
+		scattered -= stream->bytes >= COLUMN_MIN && stream->bytes - size < COLUMN_MIN;
+	}
 	uint64_t asked = stream->ahead - MIN(stream->ahead, position);
 
 	pthread_mutex_unlock(&image->lock);
+	prefetch_note_read(layer, scattered);
 	return asked;
 }
 

@@ -6,6 +6,7 @@
 #include "background.h"
 #include "cache_dir.h"
 #include "databake/base/cancel.h"
+#include "databake/base/text.h"
 #include "databake/io/scratch.h"
 #include "databake/mount/writable_mount.h"
 #include "frame.h"
@@ -21,6 +22,7 @@ struct mount_flags {
 	int prefetch; /* 0, or 1 + the mode */
 	char *cache_dir, *writable;
 	uint64_t cache_size;
+	struct strings keys;
 };
 
 static const struct option mount_table[] = {
@@ -38,6 +40,7 @@ static const struct option mount_table[] = {
 	  .help = "Allow changes, which end with the mount, or are kept in this directory", .implied = THROWAWAY },
 	{ "unchecked", 0, OPTION_SWITCH, offsetof(struct mount_flags, unchecked),
 	  .help = "Let the kernel read a layout in place, which is faster and verifies nothing; needs root" },
+	KEY_OPTION(struct mount_flags),
 	{ "foreground", 0, OPTION_SWITCH, offsetof(struct mount_flags, foreground),
 	  .help = "Keep running until the directory is unmounted; SIGTERM or Ctrl-C unmounts it" },
 	{ "check", 0, OPTION_SWITCH, offsetof(struct mount_flags, check),
@@ -102,10 +105,13 @@ static bool anchor_layout(struct operand *operand, struct invocation *invocation
 
 	if (!store)
 		return !absolute.layout && error_errno(err, "%s", operand->reference.layout);
+	/* By its digest, as the tag may have moved since its signature was checked. */
+	struct digest_text digest = digest_format(&operand->image->root.descriptor.digest);
+
 	image_close(TAKE(operand->image));
 	store_close(operand->store);
 	operand->store = TAKE(store);
-	operand->image = image_open(operand->store, operand->name, err);
+	operand->image = image_open(operand->store, digest.text, err);
 	return operand->image != NULL;
 }
 
@@ -159,9 +165,14 @@ static bool serve_writable(struct invocation *invocation, struct background *bac
 static bool mount_image(struct invocation *invocation, struct background *background, struct error *err)
 {
 	const struct mount_flags *flags = invocation->options;
+	const char *name = invocation->operands.items[0];
+	bool layout = text_after(name, "oci:") != NULL;
+	AUTO(mount_cache) *cache = open_cache(invocation, layout, err);
 	SCOPED(operand) operand = { 0 };
 
-	if (!operand_open(&operand, invocation->operands.items[0], invocation, err) ||
+	invocation->store.find_manifest = layout ? NULL : cache_find_manifest;
+	invocation->store.find_context = cache;
+	if (!cache || !operand_open_trusted(&operand, name, &flags->keys, invocation, err) ||
 	    !anchor_layout(&operand, invocation, err))
 		return false;
 	AUTO_FREE char *digest = string_copy(digest_format(&operand.image->root.descriptor.digest).text);
@@ -180,13 +191,14 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 		.report = invocation->report,
 	};
 	struct image *image = find_filesystems(&operand, err);
-	AUTO(mount_cache) *cache = image ? open_cache(invocation, operand.reference.layout != NULL, err) : NULL;
 
-	if (!cache)
+	if (!image)
 		return false;
 	if (!flags->writable) {
 		AUTO(mount) *mount = mount_start(cache, image, &options, err);
 
+		if (mount && !layout)
+			cache_keep_manifests(cache, operand.image);
 		return mount && serve_read_only(invocation, background, &operand, mount, err);
 	}
 	AUTO(scratch) *scratch = scratch_open_default(invocation->environment);
@@ -194,6 +206,8 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 					      scratch_dir(scratch) };
 	AUTO(writable_mount) *mount = writable_mount_start(cache, image, &options, &place, err);
 
+	if (mount && !layout)
+		cache_keep_manifests(cache, operand.image);
 	return mount && serve_writable(invocation, background, &operand, mount, err);
 }
 

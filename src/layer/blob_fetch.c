@@ -16,9 +16,12 @@
 
 /* Consecutive parts, from request.first on, that this thread has claimed. */
 struct run {
+	struct deferred_fetch deferred; /* first, so that it leads to its run */
 	struct checked_blob *blob;
-	struct fetch_request request;
+	struct fetch_request request; /* `end` is that of the turns which it has */
 	size_t count, verified, published;
+	struct cache_entry *wanted; /* one of the entries */
+	struct error err;
 	struct cache_entry *entries[FETCH_PARTS_MAX];
 	struct digest states[FETCH_PARTS_MAX + 1];
 };
@@ -140,38 +143,88 @@ static void publish(struct run *run)
 	run->published = run->verified;
 }
 
-/* Publishes or fails every entry of the run, and releases all but `kept`. */
-static void finish(struct run *run, const struct cache_entry *kept, const struct error *err)
+/* Publishes the verified entries, and fails the rest. */
+static void settle(struct run *run)
+{
+	publish(run);
+	for (size_t i = run->verified; i < run->count; i++)
+		cache_entry_fail(run->entries[i], &run->err);
+}
+
+/* Once the run is settled: stores it, and releases all but the entry that is wanted. */
+static void finish(struct run *run)
 {
 	const struct blob_origin *origin = &run->blob->origin;
 
-	publish(run);
-	for (size_t i = run->verified; i < run->count; i++)
-		cache_entry_fail(run->entries[i], err);
-	if (origin->disk && run->verified)
+	if (origin->disk)
 		origin->disk->store(origin->context, &run->request, run->entries, run->verified);
 	for (size_t i = 0; i < run->count; i++)
-		if (run->entries[i] != kept)
+		if (run->entries[i] != run->wanted)
 			cache_entry_release(run->entries[i]);
 }
 
-static bool load_from_disk(struct run *run)
+static bool verify_up_to(struct run *run, size_t count, struct error *err)
 {
-	const struct blob_origin *origin = &run->blob->origin;
-	struct error err;
-
-	cache_entry_allocate(run->entries[0], range_at(run, 0).length);
-	if (origin->disk->load(origin->context, &run->request, false, run->entries[0])) {
-		if (verify_next(run, 1, &err))
-			return true;
-		report_detail(origin->report, "in the cache, %s; fetching them again", err.message);
-	}
-	return origin->disk->load(origin->context, &run->request, true, run->entries[0]) && verify_next(run, 1, &err);
+	while (run->verified < count)
+		if (!verify_next(run, run->request.part == PART_CHUNK ? MIN(2, count - run->verified) : 1, err))
+			return false;
+	return true;
 }
 
 static struct cache_entry *claim(struct checked_blob *blob, enum blob_part part, uint64_t index)
 {
 	return cache_entry_claim(blob->partition, (struct cache_key){ index, part }, &blob->loader);
+}
+
+static void claim_following(struct run *run, uint64_t end)
+{
+	struct cache_entry *entry;
+
+	while (run->request.first + run->count < end &&
+	       (entry = claim(run->blob, run->request.part, run->request.first + run->count)))
+		run->entries[run->count++] = entry;
+}
+
+static void allocate(struct run *run)
+{
+	for (size_t i = 0; i < run->count; i++)
+		cache_entry_allocate(run->entries[i], range_at(run, i).length);
+}
+
+/* Loads the wanted part, and those behind it that the request covers. The run then holds only the wanted one again. */
+static bool load_from_disk(struct run *run, const struct fetch_request *request)
+{
+	const struct blob_origin *origin = &run->blob->origin;
+	size_t stored = origin->disk->count_stored(origin->context, request);
+
+	if (!stored)
+		return false;
+	claim_following(run, request->index + stored);
+	allocate(run);
+	bool has_proof = get_proof(run, &run->err);
+
+	for (int place = 0; has_proof && place < 2 && !run->verified; place++) {
+		size_t loaded = origin->disk->load(origin->context, &run->request, place, run->entries, run->count);
+
+		if (!verify_up_to(run, loaded, &run->err) && place == 0)
+			report_detail(origin->report, "in the cache, %s; fetching them again", run->err.message);
+	}
+	publish(run);
+	/* Whoever waits for one of the others will claim it. */
+	for (error_set(&run->err, "the cache has lost a chunk"); run->count > 1;) {
+		if (--run->count >= run->verified)
+			cache_entry_fail(run->entries[run->count], &run->err);
+		cache_entry_release(run->entries[run->count]);
+	}
+	return run->verified > 0;
+}
+
+static void give_up_turns(const struct run *run, uint64_t first, uint64_t end)
+{
+	const struct blob_origin *origin = &run->blob->origin;
+
+	if (origin->disk && first < end)
+		origin->disk->store(origin->context, &(struct fetch_request){ run->request.part, first, first, end }, NULL, 0);
 }
 
 /* Claims the neighbours that are missing too. */
@@ -185,16 +238,17 @@ static void widen(struct run *run, struct fetch_request wanted)
 	wanted.first = MAX(wanted.first, wanted.index - MIN(wanted.index, max));
 	wanted.end = MIN(wanted.end, wanted.index + max);
 	if (origin->disk)
-		origin->disk->narrow(origin->context, &wanted);
-	while (wanted.index + run->count < wanted.end &&
-	       (entry = claim(run->blob, wanted.part, wanted.index + run->count)))
-		run->entries[run->count++] = entry;
+		origin->disk->take_turns(origin->context, &wanted);
+	claim_following(run, wanted.end);
 	while (run->count < max && run->request.first > wanted.first &&
 	       (entry = claim(run->blob, wanted.part, run->request.first - 1))) {
 		memmove(run->entries + 1, run->entries, run->count++ * sizeof(struct cache_entry *));
 		run->entries[0] = entry;
 		run->request.first--;
 	}
+	run->request.end = run->request.first + run->count;
+	give_up_turns(run, wanted.first, run->request.first);
+	give_up_turns(run, run->request.end, wanted.end);
 }
 
 /* Asks for the bytes from `start` to the end of the run. */
@@ -209,15 +263,20 @@ static struct reader *open_origin(const struct run *run, uint64_t start, struct 
 			    run->request.deadline, err);
 }
 
+static void note_arrival(struct run *run, size_t i)
+{
+	run->entries[i]->missed = run->request.purpose == FETCH_FOR_READER;
+	run->blob->loader.progressed = run->entries[i]->fetched_at = clock_seconds();
+}
+
 static bool receive(struct run *run, size_t i, struct reader *input, struct error *err)
 {
 	struct cache_entry *entry = run->entries[i];
 
 	cache_entry_allocate(entry, range_at(run, i).length);
-	entry->missed = run->request.purpose == FETCH_FOR_READER;
 	if (!reader_exactly(input, entry->data, entry->size, err))
 		return false;
-	run->blob->loader.progressed = clock_seconds();
+	note_arrival(run, i);
 	return true;
 }
 
@@ -249,12 +308,12 @@ static bool fetch_rest(struct run *run, struct error *err)
 static void keep_pages(const struct run *of_root, uint64_t first, const char *data)
 {
 	struct checked_blob *blob = of_root->blob;
-	struct run run = { blob, { .part = PART_PAGE, .first = first, .purpose = of_root->request.purpose } };
+	struct run run = { .blob = blob,
+			   .request = { .part = PART_PAGE, .first = first, .purpose = of_root->request.purpose } };
 	struct cache_entry *entry;
-	struct error err;
 
 	for (uint64_t number = first; number < blob->table.layout.pages; number++, data += CHECK_PAGE) {
-		if (!check_table_verify_page(&blob->table, of_root->entries[0]->data, number, data, &err) ||
+		if (!check_table_verify_page(&blob->table, of_root->entries[0]->data, number, data, &run.err) ||
 		    !(entry = claim(blob, PART_PAGE, number)))
 			break;
 		cache_entry_allocate(entry, check_table_page_size(&blob->table, number));
@@ -262,7 +321,8 @@ static void keep_pages(const struct run *of_root, uint64_t first, const char *da
 		run.entries[run.count++] = entry;
 	}
 	run.verified = run.count;
-	finish(&run, NULL, &err);
+	settle(&run);
+	finish(&run);
 }
 
 static bool fetch_root(struct run *run, struct error *err)
@@ -280,45 +340,79 @@ static bool fetch_root(struct run *run, struct error *err)
 	return true;
 }
 
-/* Damage on the way, or in one replica, may not happen again. */
-static void fetch(struct run *run, struct error *err)
+static void warn_of_damage(const struct run *run)
 {
-	const struct checked_blob *blob = run->blob;
-
-	for (unsigned tries = 0; !(run->request.part == PART_ROOT ? fetch_root : fetch_rest)(run, err);) {
-		if (!blob->origin.disk || err->kind != ERROR_DAMAGED ||
-		    (!blob->origin.report_damage(blob->origin.context) && ++tries == DAMAGE_TRIES))
-			return;
-		report_warning(blob->origin.report, "blob %s: %s; fetching again",
-			       digest_format(&blob->table.blob.digest).text, err->message);
-	}
+	report_warning(run->blob->origin.report, "blob %s: %s; fetching again",
+		       digest_format(&run->blob->table.blob.digest).text, run->err.message);
 }
 
-/* Publishes or fails an entry that the caller has claimed, and still holds afterwards. */
-static void load(struct checked_blob *blob, const struct fetch_request *request, struct cache_entry *entry)
+/* Damage on the way, or in one replica, may not happen again. */
+static void fetch(struct run *run)
 {
-	struct run run;
-	struct error err;
+	const struct blob_origin *origin = &run->blob->origin;
 
-	memset(&run, 0, offsetof(struct run, entries));
+	for (unsigned tries = 0; !(run->request.part == PART_ROOT ? fetch_root : fetch_rest)(run, &run->err);) {
+		if (!origin->disk || run->err.kind != ERROR_DAMAGED ||
+		    (!origin->report_damage(origin->context) && ++tries == DAMAGE_TRIES))
+			break;
+		warn_of_damage(run);
+	}
+	settle(run);
+}
+
+static struct deferred_fetch *defer(struct run *run)
+{
+	struct run *kept = memory_resize(NULL, 1, sizeof(*kept));
+	struct deferred_fetch *fetch = &kept->deferred;
+
+	allocate(run);
+	memcpy(kept, run, offsetof(struct run, entries) + run->count * sizeof(struct cache_entry *));
+	memcpy(kept->states, run->states, (run->count + 1) * sizeof(*run->states));
+	fetch->range.offset = range_at(run, 0).offset;
+	for (; fetch->part_count < run->count; fetch->part_count++) {
+		const struct cache_entry *entry = run->entries[fetch->part_count];
+
+		fetch->parts[fetch->part_count] = (struct iovec){ entry->data, entry->size };
+		fetch->range.length += entry->size;
+	}
+	return fetch;
+}
+
+/* Publishes or fails an entry that the caller has claimed, and still holds afterwards, unless it sets *deferred. */
+static void load(struct checked_blob *blob, const struct fetch_request *request, struct cache_entry *entry,
+		 struct deferred_fetch **deferred)
+{
+	const struct blob_disk_ops *disk = blob->origin.disk;
+	struct run run;
+
+	memset(&run, 0, offsetof(struct run, err));
 	run.blob = blob;
 	run.request = *request;
-	run.request.first = request->index;
-	run.entries[run.count++] = entry;
-	if (!blob->origin.disk || get_proof(&run, &err)) {
-		if (blob->origin.disk && load_from_disk(&run)) {
-			publish(&run);
-			return;
-		}
-		widen(&run, *request);
-		if (get_proof(&run, &err))
-			fetch(&run, &err);
+	run.request.first = run.request.end = request->index;
+	run.wanted = run.entries[run.count++] = entry;
+	bool has_proof = !disk || get_proof(&run, &run.err);
+
+	if (has_proof && disk && load_from_disk(&run, request))
+		return;
+	if (has_proof && disk && disk->await_turn(blob->origin.context, request) && load_from_disk(&run, request)) {
+		give_up_turns(&run, request->index, request->index + 1);
+		return;
 	}
-	finish(&run, entry, &err);
+	if (has_proof)
+		widen(&run, *request);
+	if (!has_proof || !get_proof(&run, &run.err)) {
+		settle(&run);
+	} else if (deferred && run.count <= DEFERRED_PARTS_MAX) {
+		*deferred = defer(&run);
+		return;
+	} else {
+		fetch(&run);
+	}
+	finish(&run);
 }
 
-struct cache_entry *checked_blob_fetch(struct checked_blob *blob, const struct fetch_request *request,
-				       struct error *err)
+struct cache_entry *checked_blob_fetch_or_defer(struct checked_blob *blob, const struct fetch_request *request,
+						struct deferred_fetch **deferred, struct error *err)
 {
 	struct cache_key key = { request->index, request->part };
 
@@ -326,8 +420,14 @@ struct cache_entry *checked_blob_fetch(struct checked_blob *blob, const struct f
 		bool claimed;
 		struct cache_entry *entry = cache_entry_get(blob->partition, key, &blob->loader, &claimed);
 
+		if (!entry) {
+			cancel_check(err);
+			return NULL;
+		}
 		if (claimed)
-			load(blob, request, entry);
+			load(blob, request, entry, deferred);
+		if (deferred && *deferred)
+			return NULL;
 		if (!entry->failure)
 			return entry;
 		*err = *entry->failure;
@@ -339,13 +439,51 @@ struct cache_entry *checked_blob_fetch(struct checked_blob *blob, const struct f
 	}
 }
 
+struct cache_entry *checked_blob_fetch(struct checked_blob *blob, const struct fetch_request *request,
+				       struct error *err)
+{
+	return checked_blob_fetch_or_defer(blob, request, NULL, err);
+}
+
+void deferred_fetch_arrived(struct deferred_fetch *fetch, const struct error *failure)
+{
+	struct run *run = (struct run *)fetch;
+
+	for (size_t i = 0; !failure && i < run->count; i++)
+		note_arrival(run, i);
+	if (failure) {
+		run->err = *failure;
+	} else if (!verify_up_to(run, run->count, &run->err)) {
+		run->blob->origin.report_damage(run->blob->origin.context);
+		warn_of_damage(run);
+	}
+	settle(run);
+}
+
+void deferred_fetch_receive(struct deferred_fetch *deferred)
+{
+	fetch((struct run *)deferred);
+}
+
+struct cache_entry *deferred_fetch_finish(struct deferred_fetch *fetch, struct error *err)
+{
+	AUTO_FREE struct run *run = (struct run *)fetch;
+
+	finish(run);
+	if (!run->wanted->failure)
+		return run->wanted;
+	*err = *run->wanted->failure;
+	cache_entry_release(run->wanted);
+	return NULL;
+}
+
 bool checked_blob_fetch_ahead(struct checked_blob *blob, const struct fetch_request *request, struct error *err)
 {
 	AUTO(cache_entry) *entry = claim(blob, request->part, request->index);
 
 	if (!entry)
 		return true;
-	load(blob, request, entry);
+	load(blob, request, entry, NULL);
 	if (entry->failure)
 		*err = *entry->failure;
 	return !entry->failure;

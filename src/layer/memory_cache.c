@@ -11,6 +11,7 @@
 #define STALL_SECONDS 1.0
 #define CLAIM_SECONDS 5.0
 #define FOREIGN_WAITS_MAX 2
+#define CANCEL_POLL_SECONDS 0.25
 
 struct lru {
 	struct cache_entry *oldest, *newest;
@@ -295,19 +296,19 @@ struct cache_entry *cache_entry_claim(struct cache_partition *partition, struct 
 	return entry;
 }
 
-/* Holds the entry, unless it is another loader's that fails or stalls. */
+/* Holds the entry, unless it is another loader's that fails or stalls, or the caller is cancelled. */
 static bool await_entry(struct memory_cache *cache, struct cache_entry *entry, const struct cache_loader *loader)
 {
 	bool own = entry->loader == loader;
 
 	entry->holders++;
-	while (own && entry->loader)
-		pthread_cond_wait(&entry->settled, &cache->lock);
-	for (double left; entry->loader && (left = seconds_left(entry)) > 0;)
+	while (own && entry->loader && !cancel_requested())
+		clock_wait(&entry->settled, &cache->lock, CANCEL_POLL_SECONDS);
+	for (double left; !own && entry->loader && (left = seconds_left(entry)) > 0;)
 		clock_wait(&entry->settled, &cache->lock, left);
-	if (own || (!entry->loader && !entry->failure))
+	if (!entry->loader && (own || !entry->failure))
 		return true;
-	if (entry->findable)
+	if (!own && entry->findable)
 		forget(cache, entry);
 	release_locked(cache, entry);
 	return false;
@@ -325,10 +326,13 @@ struct cache_entry *cache_entry_get(struct cache_partition *partition, struct ca
 		*claimed = !entry || (entry->loader && entry->loader != loader && waits == FOREIGN_WAITS_MAX);
 		if (*claimed || await_entry(cache, entry, loader))
 			break;
+		entry = NULL;
+		if (cancel_requested())
+			break;
 	}
 	if (*claimed)
 		entry = claim(partition, key, loader, entry);
-	else if (entry->findable)
+	else if (entry && entry->findable)
 		touch(cache, entry, entry->list);
 	pthread_mutex_unlock(&cache->lock);
 	return entry;

@@ -9,6 +9,7 @@
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/tree/path.h"
+#include "fuse_calls.h"
 
 /* An image never changes, so the kernel may keep all that it learns. */
 #define CACHE_SECONDS (10 * 365 * 86400.0)
@@ -66,7 +67,7 @@ static void reply_failure(fuse_req_t request, const struct error *err)
 		context_of(request)->failures++;
 		warn(context_of(request), err);
 	}
-	fuse_reply_err(request, EIO);
+	fuse_reply_err(request, fuse_call_is_interrupted() ? EINTR : EIO);
 }
 
 static void on_init(void *data, struct fuse_conn_info *connection)
@@ -192,6 +193,7 @@ struct file_read {
 	struct read_reply reply;
 	fuse_req_t request;
 	fuse_ino_t number;
+	struct fuse_call *call;
 };
 
 static void send_read(struct read_reply *reply, const struct iovec *pieces, size_t count)
@@ -199,6 +201,7 @@ static void send_read(struct read_reply *reply, const struct iovec *pieces, size
 	AUTO_FREE struct file_read *self = (struct file_read *)reply;
 
 	fuse_reply_iov(self->request, pieces, (int)count);
+	fuse_call_release(self->call);
 }
 
 static void fail_read(struct read_reply *reply, struct error *err)
@@ -207,6 +210,7 @@ static void fail_read(struct read_reply *reply, struct error *err)
 
 	error_wrap(err, "read inode %ju", (uintmax_t)self->number);
 	reply_failure(self->request, err);
+	fuse_call_release(self->call);
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t offset, struct fuse_file_info *opened)
@@ -229,7 +233,7 @@ static void on_read(fuse_req_t request, fuse_ino_t number, size_t size, off_t of
 	}
 	struct file_read *read = NEW(struct file_read);
 
-	*read = (struct file_read){ { send_read, fail_read }, request, number };
+	*read = (struct file_read){ { send_read, fail_read }, request, number, fuse_call_hold() };
 	overlay_read(served->overlay, &file, (struct byte_range){ offset, MIN(size, file.size - offset) },
 		     &read->reply);
 }

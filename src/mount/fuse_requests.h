@@ -31,8 +31,6 @@ struct fuse_context {
 
 /* The context starts zeroed. */
 void fuse_context_init(struct fuse_context *context, const struct served_image *served);
-/* Once its scope is cancelled and no thread takes requests: answers those that wait, so the session must still exist.
- */
 void fuse_context_release(struct fuse_context *context);
 
 extern const struct fuse_lowlevel_ops fuse_requests;

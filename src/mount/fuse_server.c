@@ -8,6 +8,7 @@
 #include "databake/base/cancel.h"
 #include "databake/base/pool.h"
 #include "databake/io/file.h"
+#include "fuse_calls.h"
 #include "fuse_requests.h"
 
 #define FUSE_DEVICE "/dev/fuse"
@@ -26,6 +27,7 @@ struct fuse_server {
 	struct fuse_session *session;
 	struct mount_point *point; /* once it is mounted, unless another process has done that */
 	struct pool *workers;
+	struct fuse_calls calls;
 	atomic_uint worker_count, listeners; /* The listeners are those of the workers that have no request. */
 	atomic_bool ended;
 };
@@ -55,6 +57,20 @@ static bool add_worker(struct fuse_server *server)
 	return false;
 }
 
+static void process(struct fuse_server *server, const struct fuse_buf *request)
+{
+	const struct fuse_in_header *header = request->mem;
+
+	if (header->opcode == FUSE_INTERRUPT) {
+		fuse_calls_interrupt(&server->calls, ((const struct fuse_interrupt_in *)(header + 1))->unique);
+		return;
+	}
+	struct fuse_call *call = fuse_call_enter(&server->calls, header->unique);
+
+	fuse_session_process_buf(server->session, request);
+	fuse_call_release(call);
+}
+
 /* libfuse's own loop could neither share a budget of threads nor hand on a cancellation scope. */
 static bool serve(void *context, void *item, struct error *err)
 {
@@ -74,7 +90,7 @@ static bool serve(void *context, void *item, struct error *err)
 		/* This request may block, so another thread must listen meanwhile. */
 		if (!--server->listeners)
 			add_worker(server);
-		fuse_session_process_buf(server->session, &request);
+		process(server, &request);
 		unsigned listeners = server->listeners;
 
 		while (listeners < LISTENERS_MAX &&
@@ -159,6 +175,7 @@ static struct fuse_server *server_new(const struct served_image *served)
 	struct fuse_server *server = NEW(struct fuse_server);
 
 	fuse_context_init(&server->context, served);
+	pthread_mutex_init(&server->calls.lock, NULL);
 	return server;
 }
 
@@ -193,7 +210,7 @@ bool fuse_server_drain(struct fuse_server *server)
 	server->ended = true;
 	if (server->worker_count)
 		pool_signal(server->workers, WAKING_SIGNAL);
-	return !server->worker_count;
+	return !server->worker_count && fuse_calls_are_answered(&server->calls);
 }
 
 bool fuse_server_running(const struct fuse_server *server)
@@ -230,5 +247,6 @@ void fuse_server_stop(struct fuse_server *server)
 		warmer_close(server->context.warmer);
 	if (server->session)
 		fuse_session_destroy(server->session);
+	pthread_mutex_destroy(&server->calls.lock);
 	free(server);
 }

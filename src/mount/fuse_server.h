@@ -30,7 +30,7 @@ struct fuse_server *fuse_server_start(const struct served_image *served, struct 
 struct fuse_server *fuse_server_resume(const struct served_image *served, const struct mount_connection *connection,
 				       struct error *err);
 uint64_t fuse_server_failures(const struct fuse_server *server);
-/* Tells the threads to take no more requests. True when all have ended. */
+/* Tells the threads to take no more requests. True when all have ended, and all requests are answered. */
 bool fuse_server_drain(struct fuse_server *server);
 /* Until the kernel has let go of the mount, or `databake umount` has removed it. */
 bool fuse_server_running(const struct fuse_server *server);

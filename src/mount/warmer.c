@@ -80,7 +80,7 @@ static bool is_worth_it(const struct served_image *served)
 		files += (double)served->image->layers[i].files;
 		bytes += (double)served->image->layers[i].bytes;
 	}
-	return !served->lazy && files >= BATCH && bytes <= files * TINY_FILE &&
+	return files >= BATCH && bytes <= files * TINY_FILE &&
 	       (bytes + files * KERNEL_BYTES_PER_FILE) * MEMORY_SHARE <= (double)machine_memory();
 }
 
@@ -244,8 +244,11 @@ struct warmer *warmer_start(const struct served_image *served, const char *dir)
 
 void warmer_note_miss(struct warmer *warmer, uint64_t file_size, pid_t thread)
 {
+	struct lazy_image *lazy = warmer->served->lazy;
+
 	/* The last asks whether that is one of our own. */
-	if (file_size > TINY_FILE || warmer->finished || tgkill(getpid(), thread, 0) == 0)
+	if (file_size > TINY_FILE || warmer->finished ||
+	    (lazy && lazy_image_prefetch_status(lazy).state != PREFETCH_COMPLETE) || tgkill(getpid(), thread, 0) == 0)
 		return;
 	pthread_mutex_lock(&warmer->lock);
 	warmer->credit = MIN(warmer->credit + CREDIT_PER_MISS, CREDIT_LIMIT);

@@ -9,7 +9,10 @@
 
 #include "fuse_server.h"
 
-/* NULL unless the image is local, its files are tiny, and all of them fit in memory with ease. Borrows both. */
+/*
+ * NULL unless the image's files are tiny, and all of them fit in memory with ease. Borrows both. For a lazy image it
+ * rests until prefetching is complete, so that it never waits for a registry.
+ */
 struct warmer *warmer_start(const struct served_image *served, const char *dir);
 /* Any thread may call, for each file whose start the kernel had to ask for, and for whom. It may wait a moment. */
 void warmer_note_miss(struct warmer *warmer, uint64_t file_size, pid_t thread);

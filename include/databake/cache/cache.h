@@ -108,6 +108,12 @@ bool cache_fits(struct mount_cache *cache, const struct cached_image *image);
  */
 bool cache_pull(struct mount_cache *cache, const struct cached_image *image, int *fds, struct error *err);
 
+/* Keeps the manifests of a mounted image, and of its sibling, so that its digest can be mounted with no registry. */
+void cache_keep_manifests(struct mount_cache *cache, const struct image *image);
+/* The find_manifest of a store, whose context is a mount_cache that has a directory. */
+bool cache_find_manifest(void *context, const struct reference *repository, const struct digest *digest,
+			 struct document *manifest);
+
 /* A blob that the caller writes, within the cache's size. One thread at a time. */
 struct made_blob *made_blob_open(struct mount_cache *cache, struct error *err);
 /* An empty file. Borrowed. */

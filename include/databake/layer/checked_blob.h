@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <sys/uio.h>
+
 #include "databake/base/report.h"
 #include "databake/io/reader.h"
 #include "databake/layer/memory_cache.h"
@@ -14,6 +16,7 @@
 /* A request has its cost for the registry, but its bytes stay in memory until all are on disk. */
 #define FETCH_BYTES_MAX (8 * MiB)
 #define FETCH_PARTS_MAX 512
+#define DEFERRED_PARTS_MAX 20
 
 /* The disk cache stores these numbers. */
 enum blob_part {
@@ -38,11 +41,16 @@ struct fetch_request {
 
 /* How a blob uses a disk cache. What that gives is not trusted. Each function gets the origin's context. */
 struct blob_disk_ops {
-	/* Fills the entry from the first or second place that may have the part. */
-	bool (*load)(void *context, const struct fetch_request *request, bool second, struct cache_entry *into);
-	/* Narrows `first` and `end` to the parts next to the index that the disk lacks. */
-	void (*narrow)(void *context, struct fetch_request *request);
-	/* Stores the verified parts from `first` on, as far as it can. */
+	/* How many parts, from the index on, the disk seems to have and are worth loading at once. */
+	size_t (*count_stored)(void *context, const struct fetch_request *request);
+	/* Fills the parts from `first` on, from the first or second place that may have them. Returns how many. */
+	size_t (*load)(void *context, const struct fetch_request *request, bool second,
+		       struct cache_entry *const *entries, size_t count);
+	/* Keeps other processes from fetching the index's part. True if it had to wait for one that was. */
+	bool (*await_turn)(void *context, const struct fetch_request *request);
+	/* After await_turn(): narrows `first` and `end` to the parts that the disk lacks, and whose turns it gets. */
+	void (*take_turns)(void *context, struct fetch_request *request);
+	/* Stores `count` verified parts from `first` on, as far as it can, and gives up the turns up to `end`. */
 	void (*store)(void *context, const struct fetch_request *request, struct cache_entry *const *entries,
 		      size_t count);
 };
@@ -91,6 +99,23 @@ void checked_blob_drop_cache(struct checked_blob *blob);
 /* For a caller that plans its own requests: gives the part, which the caller releases. */
 struct cache_entry *checked_blob_fetch(struct checked_blob *blob, const struct fetch_request *request,
 				       struct error *err);
+
+/* A few chunks that are claimed, and whose bytes the caller brings. Other threads wait for it meanwhile. */
+struct deferred_fetch {
+	struct byte_range range; /* of the blob */
+	struct iovec parts[DEFERRED_PARTS_MAX];
+	size_t part_count;
+};
+/* The same, but a small request to the origin is left to the caller: it then gives NULL, and sets *deferred. */
+struct cache_entry *checked_blob_fetch_or_defer(struct checked_blob *blob, const struct fetch_request *request,
+						struct deferred_fetch **deferred, struct error *err);
+/* Verifies the parts, unless there is a failure, and hands the outcome to those who wait. It does not block. */
+void deferred_fetch_arrived(struct deferred_fetch *fetch, const struct error *failure);
+/* In place of that: asks the origin after all. */
+void deferred_fetch_receive(struct deferred_fetch *fetch);
+/* After either: stores the chunks, frees the fetch, and gives what checked_blob_fetch() would have. */
+struct cache_entry *deferred_fetch_finish(struct deferred_fetch *fetch, struct error *err);
+
 /* Loads the part for later, unless another thread has or is doing so. */
 bool checked_blob_fetch_ahead(struct checked_blob *blob, const struct fetch_request *request, struct error *err);
 struct byte_range checked_blob_locate(const struct checked_blob *blob, enum blob_part part, uint64_t index);

@@ -42,6 +42,7 @@ struct cache_entry {
 	size_t size;           /* of `data` in use */
 	size_t stored;         /* in the layer, for a decompressed block */
 	bool missed;           /* Its first reading counts as a miss. */
+	double fetched_at;     /* when it came from the origin, in clock_seconds(); else 0 */
 	struct error *failure; /* NULL unless the load has failed */
 
 	/* The rest is private. */
@@ -77,6 +78,7 @@ struct cache_entry *cache_entry_new(struct cache_partition *partition, struct ca
 /*
  * Gives an entry that is published, or that a thread of the same loader has failed, or else a new one that is *claimed:
  * the caller must then publish or fail it. The claim of another loader is taken over if that fails or stalls.
+ * NULL when the caller is cancelled while it waits.
  */
 struct cache_entry *cache_entry_get(struct cache_partition *partition, struct cache_key key,
 				    const struct cache_loader *loader, bool *claimed);

@@ -33,7 +33,7 @@ struct store_options {
 	/* May be NULL. It has containerd's hosts.toml files, and blobs are read through the mirrors that those name. */
 	const char *hosts_dir;
 	/* May be NULL. Gives a manifest that was kept earlier and has that digest, so that the store is not asked. */
-	bool (*find_manifest)(void *context, const struct digest *digest, struct document *manifest);
+	bool (*find_manifest)(void *context, const struct reference *repository, const struct digest *digest, struct document *manifest);
 	void *find_context;
 };
 
