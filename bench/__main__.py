@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import build, compress, incremental, machine, memory, mount, pod, remote, scale, snapshotters, tables
+from . import build, compress, epoch, incremental, machine, memory, mount, pod, remote, scale, snapshotters, tables
 from .datasets import SETTLE_SECONDS, Datasets
 from .disk import make_empty
 from .harness import Harness
@@ -27,6 +27,7 @@ SECTIONS = {
     "incremental": (incremental.run, incremental.PROGRAMS),
     "compress": (compress.run, compress.PROGRAMS),
     "tables": (tables.run, tables.PROGRAMS),
+    "epoch": (epoch.run, epoch.PROGRAMS),
     "mount": (mount.run, mount.PROGRAMS),
 }
 
@@ -39,7 +40,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--budget", type=float, default=12, help="seconds after which repeats stop (default: 12)")
     parser.add_argument("--picks", type=int, default=4, help="files tried for each kind of change (default: 4)")
     parser.add_argument("--pause", type=float, default=SETTLE_SECONDS, help="seconds from a change to its rebuild")
-    parser.add_argument("--pod-part", action="append", choices=pod.PARTS, default=[], help="only this part of `pod`")
+    parts = [*pod.PARTS, *epoch.PARTS]
+    parser.add_argument("--part", action="append", choices=parts, default=[], help="only this part of its section")
     parser.add_argument("--databake", type=Path, required=True, help="the program to measure")
     parser.add_argument("--baseline", type=Path, help="another build of databake, to time beside it")
     parser.add_argument("--folder", type=Path, required=True, help="holds bin/, the datasets and the results")
@@ -80,7 +82,7 @@ def run(arguments: argparse.Namespace) -> bool:
         with start_sink(runner, folder / "bin/sink") as sink:
             effort = (arguments.repeats, arguments.budget, arguments.picks, arguments.pause)
             databake, baseline = arguments.databake.resolve(), arguments.baseline and arguments.baseline.resolve()
-            harness = Harness(databake, folder, runner, datasets, sink, report, *effort, baseline, arguments.pod_part)
+            harness = Harness(databake, folder, runner, datasets, sink, report, *effort, baseline, arguments.part)
             machine.describe(harness, programs)
             if arguments.scale != 1:
                 report.paragraph(f"**At scale {arguments.scale:g}. The targets are set for scale 1.**")
@@ -88,7 +90,7 @@ def run(arguments: argparse.Namespace) -> bool:
     finally:
         shutil.rmtree(runner.home)
     report.paragraph(f"{sum(report.verdicts)} of {len(report.verdicts)} targets met.")
-    results = folder / f"results-{'-'.join(arguments.sections + arguments.pod_part)}.md"
+    results = folder / f"results-{'-'.join(arguments.sections + arguments.part)}.md"
     results.write_text("\n".join(report.lines))
     progress(f"saved {results}")
     return complete

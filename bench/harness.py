@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,11 +58,15 @@ class Harness:
     picks: int
     pause: float  # seconds between a change and its rebuild
     baseline: Path | None  # another build of databake
-    pod_parts: Sequence[str]  # empty for all
+    parts: Sequence[str]  # of the sections that have parts
 
     @property
     def scratch(self) -> Path:
         return self.runner.home / "scratch"
+
+    def chosen(self, parts: Iterable[str]) -> list[str]:
+        """All of a section's parts, unless some were asked for."""
+        return [part for part in parts if part in self.parts] or list(parts)
 
     def time(
         self, contender: Contender, source: str, destination: Destination, sample: Callable[[int], None] | None = None

@@ -161,12 +161,12 @@ def measure_volumes(trials: Trials) -> None:
     trials.harness.report.table(BOUNDS_HEADER, [row])
 
 
-PARTS = {"first-read": measure_first_read, "epoch": measure_epoch, "volumes": measure_volumes}
+PARTS = {"first-read": measure_first_read, "whole-epoch": measure_epoch, "volumes": measure_volumes}
 
 
 def run(harness: Harness) -> None:
     if os.geteuid():
         raise BenchError("a kubelet needs root")
-    for part in harness.pod_parts or PARTS:
+    for part in harness.chosen(PARTS):
         with start_cluster(harness) as cluster:
             PARTS[part](Trials(harness, cluster))

@@ -36,10 +36,11 @@ class Reading:
     harness: Harness
     names: Names
     readers: int = READERS  # as read_files.py counts them
+    announced: int = 0  # files that each reader names ahead
 
     def _command(self, folder: Path) -> Command:
         script = Path(__file__).with_name("read_files.py")
-        return [sys.executable, "-I", script, folder, self.names.listing, str(self.readers)]
+        return [sys.executable, "-I", script, folder, self.names.listing, str(self.readers), str(self.announced)]
 
     def _parse(self, folder: Path, output: str) -> tuple[float, int]:
         seconds, total, checksum = output.split()
