@@ -55,7 +55,7 @@ class Trials:
         return layers
 
     def download(self, layers: Sequence[str], port: int, at_once: int) -> float:
-        curl = [*self.lazy.curl(layers, port), "--parallel", "--parallel-immediate", f"--parallel-max={at_once}"]
+        curl = [*self.lazy.curl(layers, port), "--parallel", "--parallel-immediate", "--parallel-max", str(at_once)]
         command: Command = ["sh", "-c", '"$@" >/dev/null', "sh", *curl]
         return self.harness.runner.run(command).seconds
 
