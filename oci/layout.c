@@ -11,6 +11,7 @@
 
 #include "databake/base/cancel.h"
 #include "databake/io/file.h"
+#include "databake/oci/deletion.h"
 
 #define MARKER "{\"imageLayoutVersion\":\"1.0.0\"}"
 #define EMPTY_INDEX "{\"schemaVersion\":2,\"mediaType\":\"" MEDIA_INDEX "\",\"manifests\":[]}"
@@ -119,6 +120,18 @@ bool layout_prepare(struct store *self, struct error *err)
 	ready = layout->in_use >= 0 || open_dir(layout, err);
 	pthread_mutex_unlock(&layout->lock);
 	return ready;
+}
+
+bool layout_reserve(struct store *store, struct layout_use *use, struct error *err)
+{
+	struct layout *layout = (struct layout *)store;
+
+	if (!layout_prepare(store, err))
+		return false;
+	use->is_on_share = file_is_on_share(layout->in_use);
+	use->is_alone = flock(layout->in_use, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+	/* A conversion that fails has given up the shared lock. */
+	return use->is_alone || take_lock(layout->in_use, LOCK_SH, err);
 }
 
 /* A damaged index.json should fail the build now, not after the data is written. */

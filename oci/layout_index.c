@@ -1,13 +1,18 @@
 /* A layout's index.json: its tags, and the referrers, which are listed without a tag. */
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "databake/base/text.h"
 #include "databake/io/file.h"
+#include "databake/oci/deletion.h"
 #include "layout.h"
+#include "listing.h"
 
 #define TAG_KEY "org.opencontainers.image.ref.name"
 #define ORIGIN_KEY "io.databake.origin"
+#define POINTER_PREFIX "checkpoint-shard-"
 #define INDEX_LIMIT (64 * MiB)
 
 static json_t *read_index(const struct layout *layout, struct error *err)
@@ -174,9 +179,55 @@ void layout_remove(struct store *self, struct removal *removals, size_t count)
 	}
 }
 
+/* A shard also leaves its manifest's digest in the file .TAG, since a write from another machine may undo its entry. */
+static char *read_pointer(const struct layout *layout, const char *tag)
+{
+	AUTO_FREE char *path = string_format("%s/.%s", layout->store.reference.layout, tag);
+	SCOPED(buffer) text = { 0 };
+
+	if (!text_after(tag, POINTER_PREFIX) || !file_read(path, &text, sizeof(struct digest_text), &(struct error){ 0 }))
+		return NULL;
+	return digest_parse(&(struct digest){ 0 }, buffer_text(&text)) ? buffer_take(&text) : NULL;
+}
+
+bool layout_drop_entries(struct store *store, const json_t *tags, const json_t *manifests, struct error *err)
+{
+	struct layout *layout = (struct layout *)store;
+	AUTO_FD int lock = layout_lock(layout, err);
+	AUTO_JSON json_t *index = lock >= 0 ? read_index(layout, err) : NULL, *kept = json_array();
+	json_t *entry, *named;
+	const char *tag;
+	size_t i;
+
+	json_array_foreach(json_object_get(index, "manifests"), i, entry)
+	{
+		const json_t *digest = json_object_get(entry, "digest");
+
+		tag = manifest_annotation(entry, TAG_KEY);
+		if (tag ? !json_equal(json_object_get(tags, tag), digest)
+			: !json_object_get(manifests, json_string_value(digest)))
+			json_array_append(kept, entry);
+	}
+	if (!index || json_object_set(index, "manifests", kept) != 0 || !write_index(layout, index, err))
+		return false;
+	json_object_foreach((json_t *)tags, tag, named)
+	{
+		AUTO_FREE char *digest = read_pointer(layout, tag);
+		AUTO_FREE char *path = string_format("%s/.%s", store->reference.layout, tag);
+
+		if (digest && strcmp(digest, json_string_value(named)) == 0)
+			unlink(path);
+	}
+	return true;
+}
+
 char *store_get_origin(struct store *store, const char *tag)
 {
+	const json_t *entry;
 	struct error ignored;
+
+	if (snapshot_find_entry(store, tag, &entry))
+		return string_copy(manifest_annotation(entry, ORIGIN_KEY));
 	AUTO_JSON json_t *index = store->reference.layout ? read_index((struct layout *)store, &ignored) : NULL;
 
 	return string_copy(manifest_annotation(tagged_entry(index, tag), ORIGIN_KEY));
@@ -196,28 +247,79 @@ bool store_set_origin(struct store *store, const char *tag, const char *origin, 
 	return write_index(layout, index, err);
 }
 
-bool layout_referrers(struct store *self, const struct digest *subject, json_t *found, struct error *err)
+/* Adds to `referrers` an array of descriptors for each subject. */
+static void group_referrers(struct layout *layout, const json_t *entries, json_t *referrers)
 {
-	struct layout *layout = (struct layout *)self;
-	AUTO_JSON json_t *index = read_index(layout, err);
 	AUTO_JSON json_t *seen = json_object();
-	const json_t *entries = json_object_get(index, "manifests");
 
 	for (size_t i = 0; i < json_array_size(entries); i++) {
 		const json_t *entry = json_array_get(entries, i);
 		const char *name = json_string_value(json_object_get(entry, "digest"));
 		SCOPED(document) manifest = { 0 };
 		struct error unreadable;
-		struct digest its;
+		struct digest subject;
 
 		if (!name || json_object_get(seen, name))
 			continue;
 		json_object_set(seen, name, json_true());
 		/* Another image's damage is no reason to fail this one. */
-		if (read_manifest(layout, entry, &manifest, &unreadable) && manifest_subject(manifest.json, &its) &&
-		    digest_equal(&its, subject))
-			json_array_append_new(found, referrer_entry(&manifest));
+		if (!read_manifest(layout, entry, &manifest, &unreadable) || !manifest_subject(manifest.json, &subject))
+			continue;
+		struct digest_text key = digest_format(&subject);
+
+		if (!json_object_get(referrers, key.text))
+			json_object_set_new(referrers, key.text, json_array());
+		json_array_append_new(json_object_get(referrers, key.text), referrer_entry(&manifest));
 	}
+}
+
+bool layout_referrers(struct store *self, const struct digest *subject, json_t *found, struct error *err)
+{
+	struct layout *layout = (struct layout *)self;
+	AUTO_JSON json_t *index = read_index(layout, err), *referrers = json_object();
+
+	group_referrers(layout, json_object_get(index, "manifests"), referrers);
+	json_array_extend(found, json_object_get(referrers, digest_format(subject).text));
+	return index != NULL;
+}
+
+static void add_pointers(const struct layout *layout, json_t *tagged, json_t *untagged)
+{
+	SCOPED(strings) names = { 0 };
+
+	dir_list(AT_FDCWD, layout->store.reference.layout, &names);
+	for (size_t i = 0; i < names.count; i++) {
+		const char *tag = text_after(names.items[i], ".");
+		AUTO_FREE char *digest = tag && reference_is_tag(tag) ? read_pointer(layout, tag) : NULL;
+		AUTO_JSON json_t *entry = json_pack("{s:s, s:s?}", "mediaType", MEDIA_MANIFEST, "digest", digest);
+		const json_t *listed = digest ? json_object_get(tagged, tag) : NULL;
+
+		if (digest && !listed)
+			json_object_set(tagged, tag, entry);
+		else if (digest && !json_equal(json_object_get(listed, "digest"), json_object_get(entry, "digest")))
+			json_array_append(untagged, entry);
+	}
+}
+
+bool layout_read_entries(struct store *self, json_t *tagged, json_t *untagged, json_t *referrers, struct error *err)
+{
+	struct layout *layout = (struct layout *)self;
+	AUTO_JSON json_t *index = read_index(layout, err);
+	json_t *entries = json_object_get(index, "manifests"), *entry;
+	size_t i;
+
+	json_array_foreach(entries, i, entry)
+	{
+		const char *tag = manifest_annotation(entry, TAG_KEY);
+
+		/* Other tools may give one tag to several entries, one for each platform. */
+		if (tag && reference_is_tag(tag) && !json_object_get(tagged, tag))
+			json_object_set(tagged, tag, entry);
+		else
+			json_array_append(untagged, entry);
+	}
+	add_pointers(layout, tagged, untagged);
+	group_referrers(layout, entries, referrers);
 	return index != NULL;
 }
 

@@ -1,4 +1,6 @@
 /* A registry's lists: tags, repositories and referrers. */
+#include "listing.h"
+
 #include <string.h>
 
 #include "databake/base/cancel.h"
@@ -133,21 +135,32 @@ static bool read_fallback(struct store *store, const struct digest *subject, boo
 			 is_image_index(&index) ? "names an image" : "is not an index");
 }
 
-bool registry_referrers(struct store *self, const struct digest *subject, json_t *found, struct error *err)
+bool registry_find_referrers(struct store *self, struct store *tags, atomic_bool *lacks_api,
+			     const struct digest *subject, json_t *found, struct error *err)
 {
 	SCOPED(call) call = { 0 };
 
+	if (*lacks_api)
+		return read_fallback(tags, subject, false, found, err);
 	if (!call_begin(&call, (struct registry *)self, "GET", err, "referrers/%s", digest_format(subject).text))
 		return false;
 	http_request_header(&call.request, "Accept", MEDIA_INDEX);
 	/* A registry that gained the API later may not have taken in what the tag lists. */
 	if (read_pages(&call, take_descriptors, found, err))
-		return json_array_size(found) || read_fallback(self, subject, false, found, err);
+		return json_array_size(found) || read_fallback(tags, subject, false, found, err);
 	/* The specification says 404 where there is no such API. Registries and their proxies say other things too. */
 	if (err->kind != ERROR_DAMAGED && (call.status == 0 || http_status_is_transient(call.status)))
 		return false;
+	/* With an error code, the answer may concern only this subject. */
+	if (call.status == 404 && !call.code[0] && !json_array_size(found))
+		*lacks_api = true;
 	json_array_clear(found);
-	return read_fallback(self, subject, false, found, err);
+	return read_fallback(tags, subject, false, found, err);
+}
+
+bool registry_referrers(struct store *self, const struct digest *subject, json_t *found, struct error *err)
+{
+	return registry_find_referrers(self, self, &(atomic_bool){ false }, subject, found, err);
 }
 
 /* An index that names a manifest which was collected or deleted would be refused. */

@@ -5,6 +5,7 @@
 #include "databake/base/cancel.h"
 #include "databake/base/pool.h"
 #include "databake/base/text.h"
+#include "databake/oci/provenance.h"
 #include "registry.h"
 
 #define ACCEPTED_MANIFESTS                                                                                             \
@@ -138,28 +139,6 @@ static bool read_back(struct registry *registry, const struct document *manifest
 			  "if its collector has run, restart it or empty its cache, and run the same command again");
 }
 
-bool registry_put_manifest(struct store *self, const char *tag, const struct document *manifest, struct error *err)
-{
-	struct registry *registry = (struct registry *)self;
-	struct digest_text digest = digest_format(&manifest->descriptor.digest);
-	const char *name = tag ? tag : digest.text;
-	struct digest subject;
-	bool has_subject = manifest_subject(manifest->json, &subject), is_listed = false;
-
-	registry->writing = true;
-	/* Only the answer to a PUT tells whether a referrer needs the fallback tag. */
-	if ((tag || !has_subject) && serves(self, name, manifest, err))
-		return true;
-	if (!send_manifest(registry, name, manifest, &is_listed, err) || !read_back(registry, manifest, err))
-		return false;
-	if (!has_subject || is_listed || registry_add_referrer(registry, &subject, manifest, err))
-		return true;
-	/* Nobody could find it. */
-	if (err->kind == ERROR_FAILED)
-		registry_remove(self, &(struct removal){ NULL, manifest->descriptor.digest }, 1);
-	return false;
-}
-
 /* Deleting is a courtesy, so a refusal of any kind is an answer. Returns its status, or 0 when there was none. */
 static int delete_manifest(struct registry *registry, const char *name, bool *removed)
 {
@@ -176,6 +155,30 @@ static int delete_manifest(struct registry *registry, const char *name, bool *re
 			break;
 	}
 	return call.status;
+}
+
+bool registry_put_manifest(struct store *self, const char *tag, const struct document *manifest, struct error *err)
+{
+	struct registry *registry = (struct registry *)self;
+	struct digest_text digest = digest_format(&manifest->descriptor.digest);
+	const char *name = tag ? tag : digest.text;
+	struct digest subject;
+	bool has_subject = manifest_subject(manifest->json, &subject), is_listed = false;
+
+	registry->writing = true;
+	/* Only the answer to a PUT tells whether a referrer needs the fallback tag. */
+	if ((tag || !has_subject) && serves(self, name, manifest, err))
+		return true;
+	if (!send_manifest(registry, name, manifest, &is_listed, err) || !read_back(registry, manifest, err))
+		return false;
+	if (!has_subject || is_listed || registry_add_referrer(registry, &subject, manifest, err))
+		return true;
+	/* Nobody could find it. A new record has no tag, so it goes without a look at them all. */
+	if (err->kind == ERROR_FAILED && manifest_annotation(manifest->json, ANNOTATION_RECORD))
+		delete_manifest(registry, digest.text, &(bool){ false });
+	else if (err->kind == ERROR_FAILED)
+		registry_remove(self, &(struct removal){ NULL, manifest->descriptor.digest }, 1);
+	return false;
 }
 
 struct purge {

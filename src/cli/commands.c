@@ -11,6 +11,8 @@
 	X(assemble) \
 	X(push) \
 	X(pull) \
+	X(copy) \
+	X(tag) \
 	X(inspect) \
 	X(ls) \
 	X(cat) \

@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "copying.h"
 #include "digest_file.h"
-#include "reading.h"
 
 struct push_options {
 	uint64_t chunk_size;
@@ -9,8 +9,7 @@ struct push_options {
 };
 
 static const struct option push_table[] = {
-	{ "chunk-size", 0, OPTION_SIZE, offsetof(struct push_options, chunk_size), .value_name = "N",
-	  .help = "Upload in requests of this size, for a proxy that limits them", .min = 1, .max = 1024 * GiB },
+	CHUNK_SIZE_OPTION(struct push_options),
 	DIGEST_FILE_OPTION(struct push_options),
 	{ 0 },
 };
@@ -30,8 +29,7 @@ static bool run_push(struct invocation *invocation, struct error *err)
 	}
 	invocation->store.chunk_size = options->chunk_size;
 	return reference_parse(&target, invocation->operands.items[1], err) &&
-	       digest_file_check(options->digest_file, err) &&
-	       copy_image(invocation, source, &target, options->digest_file, err);
+	       copy_operand(invocation, &(struct copy_order){ &target, .digest_file = options->digest_file }, err);
 }
 
 const struct command command_push = {

@@ -6,6 +6,7 @@
 #include "databake/base/text.h"
 #include "databake/image/dataset.h"
 #include "databake/image/tags.h"
+#include "databake/oci/provenance.h"
 #include "manifests.h"
 
 #define REFERRERS_PREFIX "sha256-"
@@ -15,6 +16,30 @@ struct catalog {
 	struct strings sorted;
 	bool *hidden;
 };
+
+const char *const attachment_suffixes[] = { "", ".sig", ".att", ".sbom", NULL };
+
+char *attachment_tag(const struct digest *subject, const char *suffix)
+{
+	return string_format(REFERRERS_PREFIX "%s%s", digest_format(subject).text + DIGEST_HEX_OFFSET, suffix);
+}
+
+bool attachment_subject(const char *tag, const struct document *manifest, struct digest *subject)
+{
+	const char *rest = text_after(tag, REFERRERS_PREFIX);
+	AUTO_FREE char *hex = rest ? string_copy_n(rest, strcspn(rest, ".")) : NULL;
+	const json_t *children = manifest_children(manifest);
+
+	if (!hex || !text_from_hex(subject, DIGEST_SIZE, hex) || manifest_annotation(manifest->json, ANNOTATION_FORMAT))
+		return false;
+	/* The entries of an image's index name their platforms, and those of a list of referrers do not. */
+	if (!rest[strlen(hex)])
+		return children && !json_object_get(json_array_get(children, 0), "platform");
+	for (const char *const *suffix = attachment_suffixes; *suffix; suffix++)
+		if (strcmp(rest + strlen(hex), *suffix) == 0)
+			return !children;
+	return false;
+}
 
 static int by_text(const void *left, const void *right)
 {
@@ -35,7 +60,7 @@ static bool hide_by_name(void *context, size_t index, struct error *err)
 
 	(void)err;
 	catalog->hidden[index] = text_after(tag, REFERRERS_PREFIX) || text_after(tag, CHECKPOINT_PREFIX) ||
-				 has_stem(&catalog->sorted, tag);
+				 provenance_marked_tag(tag) || has_stem(&catalog->sorted, tag);
 	return true;
 }
 
@@ -64,6 +89,7 @@ static bool hide_by_content(void *context, size_t index, struct error *err)
 	else if (*hidden)
 		*hidden =
 			manifest_annotation(manifest.json, ANNOTATION_CHECKPOINT) ||
+			manifest_annotation(manifest.json, ANNOTATION_RECORD) ||
 			(text_after(tag, REFERRERS_PREFIX) && !manifest_annotation(manifest.json, ANNOTATION_FORMAT)) ||
 			(has_stem(&catalog->sorted, tag) && is_sibling_of_stem(catalog->store, tag, &manifest));
 	return true;

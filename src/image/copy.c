@@ -1,49 +1,52 @@
-/* `push` and `pull -o`: blobs first, then manifests from the leaves up, and the tag last. */
+/* Blobs go first, then manifests from the leaves up, and the tags last. */
+#include "databake/image/copy.h"
+
 #include <string.h>
 
 #include "databake/base/pool.h"
 #include "databake/base/text.h"
-#include "databake/image/dataset.h"
-#include "databake/image/tags.h"
+#include "databake/image/catalog.h"
 #include "manifests.h"
+#include "origin.h"
+#include "parts.h"
+#include "sibling_tags.h"
 
-/* Of all the manifests, which stay in memory until the blobs are copied. */
-#define WEIGHT_LIMIT (512 * MiB)
 /* For a target whose collector takes what was just copied. */
 #define COPY_TRIES 3
-
-struct documents {
-	struct document *items;
-	size_t count, capacity;
-};
-
-static void documents_release(struct documents *documents)
-{
-	for (size_t i = 0; i < documents->count; i++)
-		document_release(&documents->items[i]);
-	free(documents->items);
-}
+#define DIGEST_TAG_LENGTH 12
+/* Most of the requests that look for signatures find none, so they go at once. */
+#define SEARCH_THREADS 16
 
 struct copier {
 	struct store *to, *from;
 	struct report *report;
-	/* Each lists children before their parents. */
-	struct documents image, native, referrers;
-	size_t manifest_count;
-	uint64_t weight; /* of those manifests */
+	bool is_within_store;
+	char *origin;
+	struct parts parts;
+	const struct part *sibling;
 	struct {
 		struct descriptor *items;
 		size_t count, capacity;
 	} blobs;
+	struct {
+		struct naming *items;
+		size_t count, capacity;
+	} namings;
 	_Atomic uint64_t reused;
+	_Atomic bool is_sibling_refused;
 };
 
 static void copier_release(struct copier *copier)
 {
-	documents_release(&copier->image);
-	documents_release(&copier->native);
-	documents_release(&copier->referrers);
+	parts_release(&copier->parts);
+	free(copier->origin);
 	free(copier->blobs.items);
+	free(copier->namings.items);
+}
+
+static const struct document *root_of(const struct copier *copier)
+{
+	return &copier->parts.items[0]->document;
 }
 
 static bool add_blob(struct copier *copier, const json_t *descriptor, struct error *err)
@@ -56,84 +59,37 @@ static bool add_blob(struct copier *copier, const json_t *descriptor, struct err
 	return true;
 }
 
-static bool collect_child(struct copier *copier, const json_t *descriptor, struct documents *into, unsigned depth,
-			  struct error *err);
-
-/* Takes the content of `document`. */
-static bool collect(struct copier *copier, struct document *document, struct documents *into, unsigned depth,
-		    struct error *err)
+static bool add_blobs(struct copier *copier, const struct document *manifest, struct error *err)
 {
-	const json_t *children = manifest_children(document), *descriptor;
-	size_t i;
+	const json_t *layers = json_object_get(manifest->json, "layers");
 
-	copier->weight += document_weight(&document->bytes);
-	if (depth > INDEX_DEPTH_LIMIT || ++copier->manifest_count > MANIFEST_COUNT_LIMIT ||
-	    copier->weight > WEIGHT_LIMIT)
-		return error_set(err, "the image has too many manifests");
-	/* A later format may keep parts where this version would not look for them. */
-	if (!layer_check_version(document->json, err))
-		return false;
-	json_array_foreach(children, i, descriptor)
-	{
-		if (!collect_child(copier, descriptor, into, depth + 1, err))
+	for (size_t i = 0; i < json_array_size(layers); i++)
+		if (!add_blob(copier, json_array_get(layers, i), err))
 			return false;
-	}
-	json_array_foreach(json_object_get(document->json, "layers"), i, descriptor)
-	{
-		if (!add_blob(copier, descriptor, err))
-			return false;
-	}
-	if (!children && !add_blob(copier, json_object_get(document->json, "config"), err))
-		return false;
-	LIST_PUSH(into, *document);
-	*document = (struct document){ 0 };
-	return true;
+	return manifest_children(manifest) || add_blob(copier, json_object_get(manifest->json, "config"), err);
 }
 
-static bool collect_child(struct copier *copier, const json_t *descriptor, struct documents *into, unsigned depth,
-			  struct error *err)
+static bool collect(struct copier *copier, const struct copy_request *request, const char *tag, struct error *err)
 {
-	SCOPED(document) child = { 0 };
-
-	return manifest_get_child(copier->from, descriptor, &child, err) && collect(copier, &child, into, depth, err);
-}
-
-static const struct document *top_of(const struct documents *documents)
-{
-	return &documents->items[documents->count - 1];
-}
-
-static bool collect_referrers(struct copier *copier, const struct documents *subject, struct error *err)
-{
-	AUTO_JSON json_t *referrers = store_referrers(copier->from, &top_of(subject)->descriptor.digest, NULL, err);
-	const json_t *descriptor;
-	size_t i;
-
-	json_array_foreach(referrers, i, descriptor)
-	{
-		/* The fallback tag's list outlives a manifest that was deleted. */
-		if (!collect_child(copier, descriptor, &copier->referrers, 0, err) && err->kind != ERROR_MISSING)
-			return error_wrap(err, "read the image's referrers");
-	}
-	return referrers || error_wrap(err, "list the image's referrers");
-}
-
-static bool collect_all(struct copier *copier, const char *name, struct error *err)
-{
+	struct parts *parts = &copier->parts;
 	SCOPED(document) root = { 0 };
-	SCOPED(document) native = { 0 };
-	bool has_native = false;
 
-	if (!store_get_manifest(copier->from, name, &root, err) ||
-	    !manifest_get_sibling(copier->from, &root, &native, &has_native, err))
+	if (!store_get_manifest(copier->from, request->name, &root, err) ||
+	    !trust_check(copier->from, request->source_tag, &root, request->keys, err) ||
+	    !parts_collect(parts, copier->from, &root, tag, copier->is_within_store ? PARTS_TO_TAG : PARTS_TO_COPY,
+			   SEARCH_THREADS, err))
 		return false;
-	if (!has_native && manifest_annotation(root.json, ANNOTATION_SIBLING_DIGEST))
-		report_notice(copier->report, "the image's %s sibling is not at the source, so it is not copied",
-			      sibling_suffix_for_message(&root));
-	if (!collect(copier, &root, &copier->image, 0, err) || !collect_referrers(copier, &copier->image, err))
-		return false;
-	return !has_native ||
-	       (collect(copier, &native, &copier->native, 0, err) && collect_referrers(copier, &copier->native, err));
+	if (!parts_sibling(parts) && manifest_annotation(root_of(copier)->json, ANNOTATION_SIBLING_DIGEST) &&
+	    !parts_remake_sibling(parts))
+		report_notice(copier->report,
+			      "the image's %s sibling is not at the source, so it is not copied: to get it, copy the "
+			      "image from where it was built",
+			      sibling_suffix_for_message(root_of(copier)));
+	copier->sibling = parts_sibling(parts);
+	for (size_t i = 0; i < parts->count; i++)
+		if (!add_blobs(copier, &parts->items[i]->document, err))
+			return false;
+	return true;
 }
 
 /* The largest start first, so that none is left to run alone at the end. */
@@ -181,97 +137,74 @@ static bool copy_blobs(struct copier *copier, struct error *err)
 	return pool_each(MAX(source_workers, target_workers), count, copy_blob, copier, err);
 }
 
-static bool put_documents(struct store *to, const struct documents *documents, struct error *err)
+static bool has_layer(const json_t *layers, const json_t *layer)
 {
-	for (size_t i = 0; i < documents->count; i++)
-		if (!store_put_manifest(to, NULL, &documents->items[i], err))
-			return false;
-	return true;
+	for (size_t i = 0; i < json_array_size(layers); i++)
+		if (json_equal(json_array_get(layers, i), layer))
+			return true;
+	return false;
 }
 
-/* TAG works without these, so a registry that does not know their media types costs only a warning. */
-static bool tolerate_refusal(const struct copier *copier, const char *what, const struct error *err)
+/* cosign's older form keeps all of an image's signatures under one tag, and the target may have some of its own. */
+static bool put_under_tag(struct store *to, const struct part *part, struct error *err)
 {
-	if (err->kind != ERROR_FAILED || store_reference(copier->to)->layout)
-		return false;
-	report_warning(copier->report, "%s was not stored: %s", what, err->message);
-	return true;
-}
-
-/* By the sibling's layers; NULL when there is no sibling, or no tag for it. */
-static const char *choose_suffix(const struct copier *copier, const char *tag)
-{
-	if (!copier->native.count || !tag)
-		return NULL;
-	const char *suffix = sibling_suffix_of_type(manifest_layer_type(&copier->native.items[0]));
-
-	if (strlen(tag) + strlen(suffix) <= TAG_LIMIT)
-		return suffix;
-	report_warning(copier->report, "the tag is too long to have a %s sibling", suffix);
-	return NULL;
-}
-
-/* Where a layout does not say from which repository the image came, its directory stands for one. */
-static char *origin_of(struct store *store, const char *tag)
-{
-	char *noted = store_get_origin(store, tag);
-
-	if (noted)
-		return noted;
-	const struct reference *reference = store_reference(store);
-	AUTO_FREE char *dir = reference->layout ? realpath(reference->layout, NULL) : NULL;
-	AUTO_FREE char *name = dir ? string_format("oci:%s", dir) : reference_format(reference, NULL, NULL);
-	SCOPED(buffer) origin = { 0 };
-
-	text_add_printable(&origin, name);
-	return buffer_take(&origin);
-}
-
-/*
- * In a layout, only a newer image of the same repository takes a tag without a word. Where the layout does not say
- * whose its image is, the source tells by having it too.
- */
-static bool check_origin(const struct copier *copier, const struct naming *naming, bool is_chosen, struct error *err)
-{
-	const char *layout = store_reference(copier->to)->layout;
-	AUTO_FREE char *origin = store_get_origin(copier->to, naming->tag);
 	SCOPED(document) present = { 0 };
-	SCOPED(document) original = { 0 };
+	SCOPED(document) merged = { 0 };
 
-	if (layout && !manifest_get_if_any(copier->to, naming->tag, &present, err))
+	if (!manifest_get_if_any(to, part->tag, &present, err))
 		return false;
-	if (!present.json || digest_equal(&present.descriptor.digest, &top_of(&copier->image)->descriptor.digest))
-		return true;
-	if (origin ? strcmp(origin, naming->origin) == 0
-		   : store_get_manifest(copier->from, digest_format(&present.descriptor.digest).text, &original, err))
-		return true;
-	/* tags_move() then keeps it under another tag. */
-	if (is_chosen)
-		return origin || store_set_origin(copier->to, naming->tag, "another repository", err);
-	error_set(err, "the layout %s already has the tag %s, for an image %s %s", layout, naming->tag,
-		  origin ? "of" : "that is not in", origin ? origin : naming->origin);
-	return error_hint(err, "name the tag that this image should get there, as oci:%s:TAG", layout);
+	if (present.json && !attachment_subject(part->tag, &present, &(struct digest){ 0 }))
+		return error_set(err, "the tag %s names something else", part->tag);
+	AUTO_JSON json_t *manifest = json_deep_copy(part->document.json);
+	json_t *layers = json_object_get(manifest, "layers"), *theirs = json_object_get(present.json, "layers");
+
+	for (size_t i = 0; i < json_array_size(theirs); i++)
+		if (!has_layer(layers, json_array_get(theirs, i)))
+			json_array_append(layers, json_array_get(theirs, i));
+	if (json_equal(manifest, part->document.json))
+		return store_put_manifest(to, part->tag, &part->document, err);
+	document_from_json(&merged, part->document.descriptor.media_type, TAKE(manifest));
+	return store_put_manifest(to, part->tag, &merged, err);
 }
 
-static bool copy_all(struct copier *copier, struct naming naming, struct error *err)
+/* Stores the parts of one role. TAG needs only the image's own, so a refusal of any other costs only a warning. */
+static bool put_role(void *context, size_t role, struct error *err)
 {
-	struct tagged_image image = { top_of(&copier->image), copier->native.count ? top_of(&copier->native) : NULL,
-				      !store_reference(copier->to)->layout };
+	struct copier *copier = context;
+
+	for (size_t i = copier->parts.count; i--;) {
+		const struct part *part = copier->parts.items[i];
+
+		if (part->role != role || (part->tag ? put_under_tag(copier->to, part, err)
+						     : store_put_manifest(copier->to, NULL, &part->document, err)))
+			continue;
+		if (role == PART_IMAGE || err->kind != ERROR_FAILED || store_reference(copier->to)->layout)
+			return false;
+		report_warning(copier->report, "%s was not stored: %s",
+			       role == PART_SIBLING ? "the image's sibling" : "the provenance or a signature",
+			       err->message);
+		if (role == PART_SIBLING) {
+			copier->is_sibling_refused = true;
+			break;
+		}
+	}
+	return true;
+}
+
+static bool copy_all(struct copier *copier, struct error *err)
+{
+	struct tagged_image image = { root_of(copier), NULL, !store_reference(copier->to)->layout };
 
 	copier->reused = 0;
-	if (!copy_blobs(copier, err) || !put_documents(copier->to, &copier->image, err))
+	if ((!copier->is_within_store && !copy_blobs(copier, err)) ||
+	    !pool_each(PART_ATTACHED + 1, PART_ATTACHED + 1, put_role, copier, err))
 		return false;
-	if (!put_documents(copier->to, &copier->referrers, err) &&
-	    !tolerate_refusal(copier, "the provenance or a signature", err))
-		return false;
-	if (!put_documents(copier->to, &copier->native, err)) {
-		if (!tolerate_refusal(copier, "the image's sibling", err))
-			return false;
-		image.sibling = NULL;
-		naming.suffix = NULL;
-	}
+	if (copier->sibling && !copier->is_sibling_refused)
+		image.sibling = &copier->sibling->document;
+	for (size_t i = 0; i < copier->namings.count && !image.sibling; i++)
+		copier->namings.items[i].suffix = NULL;
 	return tags_check_served(copier->to, image.root, image.sibling, err) &&
-	       (!naming.tag || tags_move(&naming, 1, &image, copier->report, err));
+	       tags_move(copier->namings.items, copier->namings.count, &image, copier->report, err);
 }
 
 /* Finds out before the first upload what the target is known to refuse. */
@@ -279,8 +212,8 @@ static bool check_limits(const struct copier *copier, struct error *err)
 {
 	struct store_limits limits = store_limits(copier->to);
 
-	for (size_t i = 0; limits.layers && i < copier->image.count; i++) {
-		size_t layers = json_array_size(json_object_get(copier->image.items[i].json, "layers"));
+	for (size_t i = 0; limits.layers && i < copier->parts.count; i++) {
+		size_t layers = json_array_size(json_object_get(copier->parts.items[i]->document.json, "layers"));
 
 		if (layers > limits.layers) {
 			error_set(err, "the image has %zu layers, and %s takes at most %u", layers, limits.name,
@@ -299,23 +232,93 @@ static bool check_limits(const struct copier *copier, struct error *err)
 	return true;
 }
 
-bool dataset_copy(struct store *to, const char *tag, bool is_chosen, struct store *from, const char *name,
-		  struct report *report, struct dataset_copy *result, struct error *err)
+/* By the sibling's layers; NULL when there is no sibling, or no tag for it. */
+static const char *choose_suffix(const struct copier *copier, const char *tag)
 {
-	SCOPED(copier) copier = { .to = to, .from = from, .report = report };
-	AUTO_FREE char *origin = origin_of(from, name);
-	struct naming naming = { to, tag, origin };
+	for (size_t i = 0; i < copier->parts.count; i++) {
+		const struct part *part = copier->parts.items[i];
+		const char *suffix = sibling_suffix_of_type(manifest_layer_type(&part->document));
+
+		if (part->role != PART_SIBLING || manifest_children(&part->document))
+			continue;
+		if (strlen(tag) + strlen(suffix) <= TAG_LIMIT)
+			return suffix;
+		report_warning(copier->report, "the tag is too long to have a %s sibling", suffix);
+		break;
+	}
+	return NULL;
+}
+
+static bool choose_tags(const struct copier *copier, const struct copy_request *request, const char *source_tag,
+			struct strings *tags, struct error *err)
+{
+	const struct digest *digest = &root_of(copier)->descriptor.digest;
+	struct naming naming = { copier->to, source_tag, copier->origin };
+	char *tag = NULL;
+
+	for (size_t i = 0; i < request->tags->count; i++)
+		if (!strings_contain(tags, request->tags->items[i]))
+			strings_add(tags, request->tags->items[i]);
+	if (tags->count || (!source_tag && !store_reference(copier->to)->layout))
+		return true;
+	/* A layout lists only what has a tag, and `latest` may be another image's. */
+	if (!source_tag)
+		tag = string_copy_n(digest_format(digest).text + DIGEST_HEX_OFFSET, DIGEST_TAG_LENGTH);
+	else
+		tag = request->may_qualify ? origin_choose_tag(&naming, copier->from, digest, err)
+					   : string_copy(source_tag);
+	if (tag)
+		LIST_PUSH(tags, tag);
+	return tag != NULL;
+}
+
+static bool add_naming(struct copier *copier, const struct copy_request *request, const char *tag, struct error *err)
+{
+	struct naming naming = { copier->to, tag, copier->origin, choose_suffix(copier, tag) };
+	AUTO_FREE char *stem = sibling_stem(tag), *noted = store_get_origin(copier->to, tag);
+	const struct document *root = root_of(copier);
 	struct image_totals totals;
 
-	if (!collect_all(&copier, name, err) || !store_check_write(to, err) || !check_limits(&copier, err))
+	if (stem && strings_contain(request->tags, stem))
+		return error_of_kind(err, ERROR_USAGE, "the tag %s is also that of the sibling of %s", tag, stem) ||
+		       error_hint(err, "leave it out: it is written with %s", stem);
+	if (!sibling_check_free(copier->to, tag, root, err) ||
+	    !origin_check(&naming, request->tags->count > 0, copier->from, &root->descriptor.digest, err))
 		return false;
-	naming.suffix = choose_suffix(&copier, tag);
-	if (tag && (!check_origin(&copier, &naming, is_chosen, err) ||
-		    !tags_check(&naming, tags_read_totals(top_of(&copier.image), &totals) ? &totals : NULL, err)))
+	/* An image that was built into this layout has no origin, and gains none by another tag. */
+	if (copier->is_within_store && !noted) {
+		AUTO_FREE char *own = origin_of(copier->to, NULL);
+
+		naming.origin = strcmp(own, copier->origin) == 0 ? NULL : copier->origin;
+	}
+	LIST_PUSH(&copier->namings, naming);
+	return tags_check(&naming, tags_read_totals(root, &totals) ? &totals : NULL, err);
+}
+
+bool image_copy(const struct copy_request *request, struct copy_result *result, struct error *err)
+{
+	SCOPED(copier)
+	copier = { request->to, request->from, request->report,
+		   reference_same_store(store_reference(request->to), store_reference(request->from)),
+		   origin_of(request->from, request->source_tag) };
+	const char *source_tag = request->source_tag ? origin_plain_tag(copier.origin, request->source_tag) : NULL;
+
+	if (!collect(&copier, request, source_tag, err) || !store_check_write(copier.to, err) ||
+	    !check_limits(&copier, err) || !choose_tags(&copier, request, source_tag, &result->tags, err))
 		return false;
-	for (unsigned tries = 1; !copy_all(&copier, naming, err); tries++)
+	for (size_t i = 0; i < result->tags.count; i++)
+		if (!add_naming(&copier, request, result->tags.items[i], err))
+			return false;
+	for (unsigned tries = 1; !copy_all(&copier, err); tries++)
 		if (err->kind != ERROR_MISSING || tries == COPY_TRIES)
 			return false;
-	*result = (struct dataset_copy){ top_of(&copier.image)->descriptor.digest, copier.blobs.count, copier.reused };
+	result->digest = root_of(&copier)->descriptor.digest;
+	result->blobs = copier.is_within_store ? 0 : copier.blobs.count;
+	result->reused_blobs = copier.reused;
 	return true;
+}
+
+void copy_result_release(struct copy_result *result)
+{
+	strings_release(&result->tags);
 }

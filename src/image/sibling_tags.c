@@ -92,6 +92,22 @@ bool sibling_refuse(const struct naming *naming, struct error *err)
 			  naming->tag, naming->tag, naming->suffix);
 }
 
+bool sibling_check_free(struct store *store, const char *tag, const struct document *image, struct error *err)
+{
+	AUTO_FREE char *stem = sibling_stem(tag);
+	SCOPED(document) root = { 0 };
+	SCOPED(document) present = { 0 };
+
+	if (!stem || !reference_is_tag(stem))
+		return true;
+	if (!manifest_get_if_any(store, stem, &root, err) || !manifest_get_if_any(store, tag, &present, err))
+		return false;
+	if (!tags_agree(&root, &present) || tags_agree(&root, image))
+		return true;
+	error_set(err, "the tag %s is that of the sibling of %s, and would serve other files than %s", tag, stem, stem);
+	return error_hint(err, "choose another tag, or move both by naming %s", stem);
+}
+
 bool sibling_get_pair(const struct naming *naming, struct document *root, struct document *sibling, bool *is_ours,
 		      struct error *err)
 {

@@ -12,6 +12,8 @@ bool sibling_get(const struct naming *naming, const char *suffix, const struct d
 /* Reads TAG, and then as above for the naming's own suffix, if it has one. */
 bool sibling_get_pair(const struct naming *naming, struct document *root, struct document *sibling, bool *is_ours,
 		      struct error *err);
+/* Refuses to give `image` a tag that is the sibling's tag of another, which would then serve other files. */
+bool sibling_check_free(struct store *store, const char *tag, const struct document *image, struct error *err);
 /* Sets the error for such an image under the naming's own suffix, and returns false. */
 bool sibling_refuse(const struct naming *naming, struct error *err);
 

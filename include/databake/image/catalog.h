@@ -14,6 +14,16 @@
 /* The Unix time up to which its writer counts as running, or a shard as awaited. `prune` leaves it until then. */
 #define ANNOTATION_ACTIVE_UNTIL "io.databake.active-until"
 
+/*
+ * A tag attaches a manifest to another if it is sha256-HEX, which lists referrers, or the same with an ending that cosign
+ * gave its signatures before version 3. These are the endings, "" among them, and then NULL.
+ */
+extern const char *const attachment_suffixes[];
+/* The caller frees it. */
+char *attachment_tag(const struct digest *subject, const char *suffix);
+/* Whether the tag, by its name and by what it names, is of that kind. */
+bool attachment_subject(const char *tag, const struct document *manifest, struct digest *subject);
+
 /* Adds its tags in order, without those that only serve another: siblings, referrer lists and checkpoints. */
 bool catalog_tags(struct store *store, struct strings *tags, struct error *err);
 /* The same by their names alone, in one request. It may leave out a dataset, so it is only for hints. */
