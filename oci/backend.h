@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "databake/oci/referrers.h"
 #include "databake/oci/store.h"
 
 /* Other tools go a little past what every registry takes. */
@@ -49,8 +50,5 @@ void store_init(struct store *store, const struct store_ops *ops, const struct r
 /* As store_put_bytes(), but does not ask first. */
 bool store_send_bytes(struct store *store, const struct descriptor *blob, const void *data, struct error *err);
 
-/* False when the manifest has no subject. */
-bool manifest_subject(const json_t *manifest, struct digest *subject);
 /* How a list of referrers describes a manifest, as a new reference. */
 json_t *referrer_entry(const struct document *manifest);
-bool entry_has_digest(const json_t *entry, const struct digest *digest);

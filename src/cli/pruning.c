@@ -1,7 +1,5 @@
 #include "pruning.h"
 
-#include "shown.h"
-
 json_t *pruning_result(bool is_dry_run)
 {
 	return json_pack("{s:b, s:[], s:[], s:i, s:n}", "dry_run", is_dry_run, "removed", "kept", "manifests", 0,
@@ -14,7 +12,7 @@ static void add_to_count(json_t *result, const char *key, uint64_t amount)
 			    json_integer(json_integer_value(json_object_get(result, key)) + (json_int_t)amount));
 }
 
-static void print_verdict(const struct verdict *verdict, const char *name, bool is_dry_run)
+static void print_verdict(const struct verdict *verdict, const char *name, const char *built, bool is_dry_run)
 {
 	SCOPED(buffer) line = { 0 };
 
@@ -24,8 +22,8 @@ static void print_verdict(const struct verdict *verdict, const char *name, bool 
 		buffer_format(&line, " (%s)", verdict->reason);
 	else if (verdict->is_shared)
 		buffer_add_string(&line, " (only the tag: its image is still needed)");
-	else if (verdict->built > 0)
-		buffer_format(&line, " (built %.10s)", shown_time(verdict->built).text);
+	else if (built)
+		buffer_format(&line, " (built %.10s)", built);
 	print_line("%s", line.data);
 }
 
@@ -54,18 +52,18 @@ void show_outcome(const struct invocation *invocation, const struct store *store
 		const struct verdict *verdict = &outcome->items[i];
 		AUTO_FREE char *name =
 			reference_format(store_reference(store), verdict->tag, verdict->tag ? NULL : &verdict->digest);
-		struct short_text built = shown_time(verdict->built);
-		json_t *row = json_pack("{s:o, s:s?, s:s, s:s, s:s?}", "reference", json_of_name(name), "tag", verdict->tag,
+		json_t *built = json_of_build_time(verdict->built);
+		json_t *row = json_pack("{s:o, s:s?, s:s, s:s, s:o}", "reference", json_of_name(name), "tag", verdict->tag,
 					"digest", digest_format(&verdict->digest).text, "kind",
 					verdict->is_checkpoint ? "checkpoint" : "dataset", "built",
-					verdict->built > 0 ? built.text : NULL);
+					built);
 
 		json_object_set_new(row, verdict->reason ? "reason" : "tag_only",
 				    verdict->reason ? json_string(verdict->reason) : json_boolean(verdict->is_shared));
 		json_array_append_new(json_object_get(result, verdict->reason ? "kept" : "removed"), row);
 		removed += !verdict->reason;
 		if (!invocation->common.json && (!verdict->reason || verdict->is_notable || invocation->common.verbose))
-			print_verdict(verdict, name, is_dry_run);
+			print_verdict(verdict, name, json_string_value(built), is_dry_run);
 	}
 	add_to_count(result, "manifests", outcome->manifests);
 	if (store_reference(store)->layout)

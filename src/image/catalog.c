@@ -1,12 +1,15 @@
 #include "databake/image/catalog.h"
 
+#include <fnmatch.h>
 #include <string.h>
+#include <time.h>
 
 #include "databake/base/pool.h"
 #include "databake/base/text.h"
 #include "databake/image/dataset.h"
 #include "databake/image/tags.h"
 #include "databake/oci/provenance.h"
+#include "databake/oci/snapshot.h"
 #include "manifests.h"
 
 #define REFERRERS_PREFIX "sha256-"
@@ -41,6 +44,25 @@ bool attachment_subject(const char *tag, const struct document *manifest, struct
 	return false;
 }
 
+bool tag_matches(const struct strings *globs, const char *tag)
+{
+	for (size_t i = 0; i < globs->count; i++)
+		if (fnmatch(globs->items[i], tag, 0) == 0)
+			return true;
+	return !globs->count;
+}
+
+json_t *json_of_build_time(double seconds)
+{
+	time_t whole = (time_t)seconds;
+	struct tm fields;
+	char text[32];
+
+	if (seconds <= 0 || !gmtime_r(&whole, &fields) || !strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%SZ", &fields))
+		return json_null();
+	return json_string(text);
+}
+
 static int by_text(const void *left, const void *right)
 {
 	return strcmp(*(char *const *)left, *(char *const *)right);
@@ -60,7 +82,7 @@ static bool hide_by_name(void *context, size_t index, struct error *err)
 
 	(void)err;
 	catalog->hidden[index] = text_after(tag, REFERRERS_PREFIX) || text_after(tag, CHECKPOINT_PREFIX) ||
-				 provenance_marked_tag(tag) || has_stem(&catalog->sorted, tag);
+				 text_after(tag, JOURNAL_PREFIX) || provenance_marked_tag(tag) || has_stem(&catalog->sorted, tag);
 	return true;
 }
 
@@ -90,6 +112,7 @@ static bool hide_by_content(void *context, size_t index, struct error *err)
 		*hidden =
 			manifest_annotation(manifest.json, ANNOTATION_CHECKPOINT) ||
 			manifest_annotation(manifest.json, ANNOTATION_RECORD) ||
+manifest_annotation(manifest.json, ANNOTATION_JOURNAL) ||
 			(text_after(tag, REFERRERS_PREFIX) && !manifest_annotation(manifest.json, ANNOTATION_FORMAT)) ||
 			(has_stem(&catalog->sorted, tag) && is_sibling_of_stem(catalog->store, tag, &manifest));
 	return true;
@@ -104,7 +127,7 @@ static bool choose_tags(struct store *store, pool_step *hide, struct strings *ta
 	if (all->count)
 		qsort(all->items, all->count, sizeof(char *), by_text);
 	catalog.hidden = memory_zeroed(all->count, sizeof(*catalog.hidden));
-	ok = ok && pool_each(store_workers(store), all->count, hide, &catalog, err);
+	ok = ok && pool_each(SNAPSHOT_THREADS, all->count, hide, &catalog, err);
 	for (size_t i = 0; ok && i < all->count; i++)
 		if (!catalog.hidden[i])
 			strings_add(tags, all->items[i]);

@@ -3,9 +3,6 @@
 
 #include "databake/oci/store.h"
 
-/* On an empty index that an unfinished removal has left under a tag: the manifests that were still to go, as JSON. */
-#define ANNOTATION_JOURNAL "io.databake.removing"
-
 enum entry_kind {
 	ENTRY_FOREIGN,
 	ENTRY_ABSENT, /* listed, but not served */

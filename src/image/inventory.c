@@ -1,11 +1,15 @@
 #include "databake/image/inventory.h"
 
+#include <string.h>
+
 #include "databake/base/json_name.h"
 #include "databake/base/pool.h"
+#include "databake/base/text.h"
 #include "databake/image/catalog.h"
 #include "databake/image/dataset.h"
-
-#define LISTING_THREADS 8
+#include "databake/oci/provenance.h"
+#include "databake/oci/snapshot.h"
+#include "origin.h"
 
 void inventory_release(struct inventory *inventory)
 {
@@ -14,7 +18,7 @@ void inventory_release(struct inventory *inventory)
 		free(inventory->rows.items[i].name);
 		json_decref(inventory->rows.items[i].description);
 	}
-	for (size_t i = 0; i < inventory->stores.count; i++)
+	for (size_t i = inventory->stores.count; i--;)
 		store_close(inventory->stores.items[i]);
 	free(inventory->rows.items);
 	free(inventory->stores.items);
@@ -39,9 +43,14 @@ bool inventory_add_repository(struct inventory *inventory, const struct referenc
 	if (!store)
 		return false;
 	LIST_PUSH(&inventory->stores, store);
+	if (!(store = snapshot_open(store, err)))
+		return false;
+	LIST_PUSH(&inventory->stores, store);
 	if (!catalog_tags(store, &tags, err))
 		return false;
 	for (size_t i = 0; i < tags.count; i++) {
+		if (!tag_matches(inventory->globs, tags.items[i]))
+			continue;
 		struct inventory_row row = { store, string_copy(tags.items[i]),
 					     reference_format(reference, tags.items[i], NULL), NULL };
 
@@ -50,13 +59,15 @@ bool inventory_add_repository(struct inventory *inventory, const struct referenc
 	return true;
 }
 
-bool inventory_add_registry(struct inventory *inventory, const char *host, struct error *err)
+bool inventory_add_registry(struct inventory *inventory, const char *host, const char *prefix, struct error *err)
 {
 	SCOPED(strings) repositories = { 0 };
 
 	if (!store_list_repositories(host, inventory->options, &repositories, err))
 		return false;
 	for (size_t i = 0; i < repositories.count; i++) {
+		if (!text_after(repositories.items[i], prefix))
+			continue;
 		AUTO_FREE char *name = string_format("%s/%s", host, repositories.items[i]);
 		SCOPED(reference) reference = { 0 };
 		bool added =
@@ -66,6 +77,28 @@ bool inventory_add_registry(struct inventory *inventory, const char *host, struc
 			return false;
 	}
 	return true;
+}
+
+static bool has_labels(const json_t *labels, const struct strings *wanted)
+{
+	for (size_t i = 0; i < wanted->count; i++) {
+		const char *text = wanted->items[i], *end = strchrnul(text, '=');
+		const char *value = json_string_value(json_object_getn(labels, text, (size_t)(end - text)));
+
+		if (!value || (*end && strcmp(value, end + 1) != 0))
+			return false;
+	}
+	return true;
+}
+
+static json_t *build_time(const struct inventory_row *row, const struct image *image)
+{
+	AUTO_FREE char *origin = store_get_origin(row->store, row->tag);
+	double seconds = 0;
+
+	provenance_time(row->store, &image->root.descriptor.digest, origin_plain_tag(origin, row->tag), &seconds,
+			&(struct error){ 0 });
+	return json_of_build_time(seconds);
 }
 
 static bool describe_row(void *context, size_t index, struct error *err)
@@ -81,6 +114,11 @@ static bool describe_row(void *context, size_t index, struct error *err)
 	row->description = image ? dataset_describe(image, inventory->options->report, err) : NULL;
 	if (!row->description)
 		return skip_failure(inventory, row->name, err);
+	if (!has_labels(json_object_get(row->description, "labels"), inventory->labels)) {
+		json_decref(TAKE(row->description));
+		return true;
+	}
+	json_object_set_new(row->description, "built", build_time(row, image));
 	json_object_set_new(row->description, "reference", json_of_name(row->name));
 	json_object_del(row->description, "layers");
 	json_object_del(row->description, "provenance");
@@ -89,5 +127,5 @@ static bool describe_row(void *context, size_t index, struct error *err)
 
 bool inventory_describe(struct inventory *inventory, struct error *err)
 {
-	return pool_each(LISTING_THREADS, inventory->rows.count, describe_row, inventory, err);
+	return pool_each(SNAPSHOT_THREADS, inventory->rows.count, describe_row, inventory, err);
 }

@@ -3,12 +3,12 @@
  * again before the first deletion, each image's records just before its own, and the tags once more after the last.
  */
 #include "databake/base/pool.h"
+#include "databake/image/catalog.h"
 #include "databake/oci/provenance.h"
 #include "databake/oci/snapshot.h"
 #include "manifests.h"
 #include "prune_plan.h"
 
-#define JOURNAL_PREFIX "removing-"
 /* Some 160 bytes each, within what every registry takes. */
 #define JOURNAL_ROW_LIMIT 20000
 

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "databake/base/pool.h"
+#include "databake/image/catalog.h"
 #include "databake/oci/provenance.h"
 #include "databake/oci/snapshot.h"
 #include "manifests.h"

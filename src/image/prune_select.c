@@ -1,5 +1,4 @@
 /* Chooses what goes: by name for `rm`, and by rules for `prune`. */
-#include <fnmatch.h>
 #include <string.h>
 #include <time.h>
 
@@ -12,14 +11,6 @@
 #include "manifests.h"
 #include "origin.h"
 #include "prune_plan.h"
-
-bool tag_matches(const struct strings *globs, const char *tag)
-{
-	for (size_t i = 0; i < globs->count; i++)
-		if (fnmatch(globs->items[i], tag, 0) == 0)
-			return true;
-	return !globs->count;
-}
 
 static struct census_entry *find_affixed(const struct prune_plan *plan, const char *prefix, const char *tag,
 					 const char *suffix, enum entry_kind kind)

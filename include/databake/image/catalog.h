@@ -14,6 +14,10 @@
 /* The Unix time up to which its writer counts as running, or a shard as awaited. `prune` leaves it until then. */
 #define ANNOTATION_ACTIVE_UNTIL "io.databake.active-until"
 
+/* On an empty index that a removal keeps under a tag until it has finished: the manifests that are to go, as JSON. */
+#define ANNOTATION_JOURNAL "io.databake.removing"
+#define JOURNAL_PREFIX "removing-"
+
 /*
  * A tag attaches a manifest to another if it is sha256-HEX, which lists referrers, or the same with an ending that cosign
  * gave its signatures before version 3. These are the endings, "" among them, and then NULL.
@@ -24,7 +28,12 @@ char *attachment_tag(const struct digest *subject, const char *suffix);
 /* Whether the tag, by its name and by what it names, is of that kind. */
 bool attachment_subject(const char *tag, const struct document *manifest, struct digest *subject);
 
-/* Adds its tags in order, without those that only serve another: siblings, referrer lists and checkpoints. */
+/* Whether the tag matches one of the globs, or there are none. */
+bool tag_matches(const struct strings *globs, const char *tag);
+/* Seconds since 1970, as 2026-01-31T02:00:00Z in a new JSON string; JSON null for 0, which stands for an unknown time. */
+json_t *json_of_build_time(double seconds);
+
+/* Adds its tags in order, without those that only serve another: siblings, attachments, checkpoints and the like. */
 bool catalog_tags(struct store *store, struct strings *tags, struct error *err);
 /* The same by their names alone, in one request. It may leave out a dataset, so it is only for hints. */
 bool catalog_guess_tags(struct store *store, struct strings *tags, struct error *err);

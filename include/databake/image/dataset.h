@@ -1,5 +1,5 @@
 /*
- * These are the commands that work on a whole image: verify, extract, pack, diff, copy and describe. Each borrows its
+ * These are the commands that work on a whole image: verify, extract, pack, diff and describe. Each borrows its
  * arguments, runs its own threads, and shows progress through `report`, which may be NULL. Any thread may call.
  */
 #pragma once
@@ -51,18 +51,6 @@ typedef void dataset_change_visitor(void *context, enum change change, const str
 /* Visits, in path order, each path whose type, content, target or executable bit differs. */
 bool dataset_diff(struct image *before, struct image *after, struct report *report, dataset_change_visitor *visit,
 		  void *context, struct error *err);
-
-struct dataset_copy {
-	struct digest digest;
-	uint64_t blobs, reused_blobs;
-};
-/*
- * Copies the image that `name` gives, its filesystem sibling and their referrers, keeping every digest. Blobs that `to`
- * has are skipped. `tag` moves last, and may be NULL. If a layout has it for another repository's image, that image
- * gets another tag if the user has chosen this one, and otherwise the copy is refused.
- */
-bool dataset_copy(struct store *to, const char *tag, bool is_chosen, struct store *from, const char *name,
-		  struct report *report, struct dataset_copy *result, struct error *err);
 
 /* What `inspect --json` prints, less the reference, as a new object. Reads no layer. */
 json_t *dataset_describe(struct image *image, struct report *report, struct error *err);

@@ -11,12 +11,14 @@
 struct inventory_row {
 	struct store *store;
 	char *tag, *name;
-	json_t *description; /* NULL for what is not a dataset, or could not be read */
+	json_t *description; /* NULL for what is not a dataset, lacks a label, or could not be read */
 };
 
-/* Starts as { options }, which must outlive it. It owns the rest. */
+/* Starts as { options, globs, labels }, which must outlive it. It owns the rest. */
 struct inventory {
 	const struct store_options *options;
+	const struct strings *globs;  /* If there are any, a tag must match one. */
+	const struct strings *labels; /* KEY or KEY=VALUE, all of which a dataset must have */
 	struct {
 		struct store **items;
 		size_t count, capacity;
@@ -32,6 +34,7 @@ void inventory_release(struct inventory *inventory);
 
 /* These add a row for each tag. They fail if the place itself cannot be listed. */
 bool inventory_add_repository(struct inventory *inventory, const struct reference *reference, struct error *err);
-bool inventory_add_registry(struct inventory *inventory, const char *host, struct error *err);
+/* Only the repositories whose names start with `prefix`. */
+bool inventory_add_registry(struct inventory *inventory, const char *host, const char *prefix, struct error *err);
 /* Fills in the descriptions. Fails only when the run is cancelled. */
 bool inventory_describe(struct inventory *inventory, struct error *err);

@@ -46,6 +46,3 @@ bool prune_plan_finish(struct prune_plan *plan, struct error *err);
 /* If this is cut short, every tag that stays is whole, and the next plan for the store takes up the rest. */
 bool prune_plan_apply(struct prune_plan *plan, struct error *err);
 const struct prune_outcome *prune_plan_outcome(const struct prune_plan *plan);
-
-/* Whether the tag matches one of the globs, or there are none. */
-bool tag_matches(const struct strings *globs, const char *tag);
