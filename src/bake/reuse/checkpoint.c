@@ -2,16 +2,19 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <time.h>
 
 #include "databake/base/cancel.h"
 #include "databake/base/pool.h"
+#include "databake/image/catalog.h"
 
 /* kill -9 should lose at most a minute of work. Half of that leaves time for the write. */
 #define INTERVAL_SECONDS 30
 /* A removal reads every tag, which is slow in a large repository. The next one waits this many times as long. */
 #define REMOVAL_BACKOFF 10
-/* Two owners may get the same tag name, such as the tag "v1.0-of-2" and shard 0 of 2 of "v1". */
-#define ANNOTATION_OWNER "io.databake.checkpoint.owner"
+/* A checkpoint says for so long that its build is running, and is written again when half of that has passed. */
+#define LEASE_INTERVALS 20
+#define LEASE_MIN_SECONDS 10
 
 struct checkpoint {
 	struct store *store;
@@ -30,6 +33,7 @@ struct checkpoint {
 	/* Only the timer's thread uses these, until it is stopped. */
 	struct removals superseded;
 	double next_removal;
+	double lease, next_renewal; /* The lease is 0 once the build has stopped. */
 	bool exists, has_failed, given_up;
 };
 
@@ -91,14 +95,14 @@ void checkpoint_add(struct checkpoint *checkpoint, const struct recorded_layer *
 		checkpoint_put_config(checkpoint->store, &ignored);
 }
 
-/* A copy of the list of stored layers, or NULL if it has not changed since the last write. */
+/* A copy of the list of stored layers, or NULL if it has not changed since the last write and its lease holds. */
 static json_t *take_changes(struct checkpoint *checkpoint)
 {
 	json_t *layers = NULL, *value;
 	const char *key;
 
 	pthread_mutex_lock(&checkpoint->lock);
-	if (checkpoint->has_changes) {
+	if (checkpoint->has_changes || (checkpoint->exists && clock_seconds() >= checkpoint->next_renewal)) {
 		layers = json_array();
 		json_object_foreach(checkpoint->stored, key, value)
 			json_array_append_new(layers, json_deep_copy(value));
@@ -154,6 +158,9 @@ static bool put(struct checkpoint *checkpoint, json_t *layers, struct error *err
 		return false;
 	/* A write that is cut short may still arrive. */
 	checkpoint->exists = true;
+	checkpoint->next_renewal = clock_seconds() + checkpoint->lease / 2;
+	annotate_number(checkpoint->annotations, ANNOTATION_ACTIVE_UNTIL,
+			(uint64_t)time(NULL) + (uint64_t)checkpoint->lease);
 	while (!checkpoint_put(checkpoint->store, checkpoint->tag, &present, layers, checkpoint->annotations, &digest,
 			       err))
 		if ((err->kind != ERROR_MISSING && err->kind != ERROR_FAILED) || !forget_lost(checkpoint, layers))
@@ -279,6 +286,7 @@ static bool start(struct checkpoint *checkpoint, const struct target *target, co
 	pthread_cond_init(&checkpoint->stopped, NULL);
 	if (!parse_interval(settings->environment->checkpoint_seconds, &checkpoint->interval, err))
 		return false;
+	checkpoint->lease = MAX(LEASE_INTERVALS * checkpoint->interval, LEASE_MIN_SECONDS);
 	if (!(checkpoint->tag = checkpoint_find(target->store, &owner, &target->tags, &present, err))) {
 		report_failure(checkpoint, err);
 		return cancel_check(err);
@@ -308,6 +316,7 @@ const json_t *checkpoint_inherited(const struct checkpoint *checkpoint)
 void checkpoint_finish(struct checkpoint *checkpoint)
 {
 	stop_timer(checkpoint);
+	checkpoint->lease = checkpoint->next_renewal = 0;
 	write_changes(checkpoint);
 	remove_superseded(checkpoint);
 }

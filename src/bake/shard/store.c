@@ -1,15 +1,20 @@
 #include "store.h"
 
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "../reuse/checkpoint_store.h"
 #include "databake/base/text.h"
+#include "databake/image/catalog.h"
 #include "databake/image/tags.h"
 #include "databake/io/file.h"
+#include "databake/layer/layer.h"
 
 #define NOTE_LIMIT (64 * MiB)
 #define PLAIN_ID_LIMIT 64
+/* The other shards of a build may wait in a queue for days. */
+#define AWAITED_SECONDS (7 * 86400)
 
 char *shard_tag(const char *build_id, unsigned index)
 {
@@ -86,6 +91,7 @@ bool shard_put(struct store *store, const char *tag, const json_t *note, const j
 	SCOPED(document) present = { 0 };
 	struct digest_text name;
 
+	annotate_number(annotations, ANNOTATION_ACTIVE_UNTIL, (uint64_t)time(NULL) + AWAITED_SECONDS);
 	for (size_t i = 0; i < json_array_size(blobs); i++)
 		json_array_append(layers, json_array_get(blobs, i));
 	if (!store_put_bytes(store, &blob, text, err) || !blobs_check_served(store, layers, err) ||
