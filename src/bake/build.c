@@ -57,7 +57,8 @@ static bool list(struct bake *bake, struct error *err)
 {
 	return list_sources(&bake->inputs, &bake->settings, &bake->image.stack, bake->resources.store_scratch, err) &&
 	       streams_choose(&bake->streams, &bake->inputs, &bake->context, bake->resources.prefetch, err) &&
-	       list_sources_finish_listed(&bake->inputs, &bake->streams, bake->settings.report, err);
+	       list_sources_finish_listed(&bake->inputs, &bake->streams, bake->settings.report, err) &&
+	       history_add_recent(bake->reuse.history, &bake->targets, &bake->inputs, err);
 }
 
 static bool cut_listed(struct bake *bake, struct error *err)

@@ -3,9 +3,30 @@
 #include <string.h>
 
 #include "base.h"
+#include "databake/base/json_name.h"
 #include "databake/base/text.h"
+#include "databake/tree/path.h"
 
 #define SOURCE_LIMIT 60000
+
+/* NULL if there are none. */
+static json_t *describe_patterns(const struct strings *patterns)
+{
+	json_t *all = patterns->count ? json_array() : NULL;
+
+	for (size_t i = 0; i < patterns->count; i++)
+		json_array_append_new(all, json_of_name(patterns->items[i]));
+	return all;
+}
+
+static json_t *describe_filters(const struct source_options *options)
+{
+	return json_pack("{s:o*, s:o*, s:o*, s:o*, s:o*}", "include", describe_patterns(&options->include), "exclude",
+			 describe_patterns(&options->exclude), "stripComponents",
+			 options->strip_components ? json_integer(options->strip_components) : NULL, "pathMap",
+			 options->path_map ? json_of_name(path_name(options->path_map)) : NULL, "into",
+			 options->into ? json_of_name(options->into) : NULL);
+}
 
 bool inputs_open(struct inputs *inputs, const struct build_options *options, const struct source_context *context,
 		 const struct store_options *store_options, struct error *err)
@@ -29,6 +50,7 @@ bool inputs_open(struct inputs *inputs, const struct build_options *options, con
 		input->listing = listing_open(source, (unsigned)i, context->report, err);
 		if (!input->listing)
 			return false;
+		input->filters = describe_filters(source);
 		if (!image)
 			input->source = source_open(source, context, err);
 		if (image ? !base_open(input, image, store_options, err) : !input->source)
@@ -57,6 +79,7 @@ void inputs_release(struct inputs *inputs)
 
 		source_close(input->source);
 		listing_close(input->listing);
+		json_decref(input->filters);
 		if (input->base)
 			image_close(input->base);
 		if (input->base_store)

@@ -16,7 +16,8 @@ struct input {
 	struct source *source; /* NULL for image: */
 	struct listing *listing;
 	struct source_pin pin;
-	bool streamed; /* some of its files come out of streams, so its listing is complete only at the end */
+	json_t *filters; /* what picks and moves its files, as the build record shows it */
+	bool streamed;   /* some of its files come out of streams, so its listing is complete only at the end */
 
 	/* These are for image: only. */
 	struct store *base_store;

@@ -126,7 +126,7 @@ const struct option build_option_table[] = {
 	  .check = check_image },
 	{ "no-cache", 0, OPTION_SWITCH, BUILD(no_cache), NULL, "Read every file again" },
 	{ "max-shrink", 0, OPTION_TEXT, BUILD(max_shrink), "PCT",
-	  "Fail if files or bytes drop by more than this against the tag's image", .check = check_percentage },
+	  "Fail if files or bytes drop by more than this against the last version", .check = check_percentage },
 	{ "shard", 0, OPTION_TEXT, BUILD(shard), "I/N", "Make only share I (from 0) of N, for `databake assemble`",
 	  .check = check_shard, .flag_only = true },
 	{ "build-id", 0, OPTION_TEXT, BUILD(build_id), "ID",

@@ -46,11 +46,20 @@ static bool put_manifests(struct publication *publication, size_t index, struct 
 				      "the sibling tag was refused, but the plain tag works on any cluster", err));
 }
 
-static bool put_record(const struct publication *publication, struct store *store, struct error *err)
+static bool put_record(const struct publication *publication, const struct target *target, struct error *err)
 {
 	const struct descriptor *subject = &publication->main.index.descriptor;
+	const struct history *history = publication->reuse->history;
+	struct store *store = target->store;
+	struct new_record record = { publication->predicate, &target->tags,
+				     .marked_tag = history_tag_to_mark(history, store) };
 
-	if (provenance_put(store, subject, publication->predicate, err))
+	for (size_t i = 0; i < target->tags.count; i++) {
+		const struct image *previous = history_previous_image(history, store, target->tags.items[i]);
+
+		record.moves_tag |= !previous || !digest_equal(&previous->root.descriptor.digest, &subject->digest);
+	}
+	if (provenance_put(store, subject, &record, err))
 		return true;
 	/* Where tags are immutable, the tag that lists an image's records cannot be given a second one. */
 	if (!provenance_exists(store, &subject->digest, &(struct error){ 0 }))
@@ -77,7 +86,7 @@ static bool prepare_target(struct publication *publication, size_t index, struct
 	if (!tags_check_served(target->store, &publication->main.index,
 			       publication->has_sibling[index] ? &publication->sibling.index : NULL, err))
 		return error_wrap(err, "publish to %s", name);
-	return put_record(publication, target->store, err);
+	return put_record(publication, target, err);
 }
 
 static bool move_tags(struct publication *publication, struct error *err)
@@ -117,8 +126,9 @@ static json_t *describe(const struct publication *publication, uint64_t uploaded
 	const struct new_image *image = publication->image;
 	const struct targets *targets = publication->targets;
 	const struct target *target = targets_leading(targets);
+	const struct history *history = publication->reuse->history;
 	const struct image *previous =
-		history_previous_image(publication->reuse->history, target->store, target->tags.items[0]);
+		history_last_version(history, target->store, target->tags.items[0], &(const char *){ NULL });
 	struct outcome outcome = { .digest = &publication->main.index.descriptor.digest,
 				   .previous = previous ? &previous->root.descriptor.digest : NULL,
 				   .layers = image->stack.layers.count,
@@ -128,6 +138,8 @@ static json_t *describe(const struct publication *publication, uint64_t uploaded
 				   .fetched_bytes = publication->settings->report->fetched_bytes,
 				   .uploaded_bytes = uploaded };
 
+	if (!previous && history_is_latest(history, target->store, outcome.digest))
+		outcome.previous = outcome.digest;
 	if (publication->settings->options->no_tar) {
 		outcome.sibling = outcome.digest;
 	} else if (publication->has_sibling[target - targets->items]) {

@@ -38,12 +38,13 @@ bool validate_shrinkage(const struct new_image *image, const struct settings *se
 		const struct target *target = &targets->items[i];
 
 		for (size_t j = 0; j < target->tags.count; j++) {
+			const char *tag;
 			const struct image *previous =
-				history_previous_image(history, target->store, target->tags.items[j]);
+				history_last_version(history, target->store, target->tags.items[j], &tag);
 
 			if (!check_shrink(settings, previous, ANNOTATION_FILES, image->files, "files", err) ||
 			    !check_shrink(settings, previous, ANNOTATION_BYTES, image->bytes, "bytes", err))
-				return error_wrap(err, "tag %s", target->tags.items[j]);
+				return error_wrap(err, "tag %s", tag);
 		}
 	}
 	return true;

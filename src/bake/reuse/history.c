@@ -5,7 +5,9 @@
 
 #include "databake/base/text.h"
 #include "databake/oci/provenance.h"
+#include "recent.h"
 #include "record.h"
+#include "series.h"
 
 /* The image and the build record that one tag or digest named when the build began. */
 struct earlier {
@@ -13,6 +15,14 @@ struct earlier {
 	char *name;
 	struct image *image;
 	json_t *statement;
+};
+
+/* What a target held when it got a new tag. */
+struct succession {
+	const struct store *store;
+	const char *new_tag;
+	struct recent recent;
+	const char *last_version; /* its tag, or NULL */
 };
 
 struct history {
@@ -25,7 +35,11 @@ struct history {
 		struct recorded_layer *items;
 		size_t count, capacity;
 	} layers;
-	size_t first_of_checkpoint; /* its layers come last */
+	size_t first_of_checkpoint, end_of_checkpoint; /* among the layers */
+	struct {
+		struct succession *items;
+		size_t count, capacity;
+	} successions;
 	atomic_bool is_resuming;
 	struct {
 		struct store **items;
@@ -148,6 +162,7 @@ static bool load_all(struct history *history, const struct targets *targets, con
 	history->first_of_checkpoint = history->layers.count;
 	if (!history->settings->options->no_cache)
 		add_layers(history, first->store, checkpointed);
+	history->end_of_checkpoint = history->layers.count;
 	/* Once the tag exists, only a layer that comes from the checkpoint shows that a build was interrupted. */
 	if (history->layers.count > history->first_of_checkpoint &&
 	    !history_previous_image(history, first->store, first->tags.items[0]))
@@ -167,10 +182,97 @@ struct history *history_load(const struct settings *settings, const struct targe
 	return NULL;
 }
 
+/*
+ * A repository may hold several datasets, such as the splits of one, and those must not be compared. An earlier tag is
+ * a version of this dataset if it goes before the new one in a series, or if it was built from the same sources.
+ */
+static bool is_version(const struct recent_dataset *dataset, struct store *store, const char *new_tag,
+		       const struct inputs *inputs)
+{
+	if (series_are_splits(dataset->tag, new_tag))
+		return false;
+	AUTO_JSON json_t *statement =
+		provenance_get_for_tag(store, &dataset->digest, dataset->tag, &(struct error){ 0 });
+
+	if (dataset->is_in_series && series_may_follow(new_tag, dataset->tag))
+		return record_has_sampling(statement, inputs);
+	return record_has_sources(statement, inputs);
+}
+
+/* The new tag's own series comes first. */
+static const char *find_last_version(const struct recent *recent, struct store *store, const char *new_tag,
+				     const struct inputs *inputs)
+{
+	for (int in_series = 1; in_series >= 0; in_series--)
+		for (size_t i = 0; i < recent->count; i++)
+			if (recent->items[i].is_in_series == in_series &&
+			    is_version(&recent->items[i], store, new_tag, inputs))
+				return recent->items[i].tag;
+	return NULL;
+}
+
+static bool cannot_compare(const struct history *history, const char *new_tag, struct error *err)
+{
+	bool is_guarded = history->settings->max_shrink >= 0;
+
+	/* A role that may only push is refused the list of tags for good, but an outage must not lift the guard. */
+	if (err->kind == ERROR_CANCELLED || (is_guarded && strstr(err->message, "(tried ")))
+		return error_wrap(err, "find the dataset that was built before %s", new_tag);
+	report_say(history->settings->report, is_guarded ? REPORT_WARNING : REPORT_NOTICE,
+		   "the dataset that was built before %s is unknown, unless a second -t names it, as -t latest may: %s",
+		   new_tag, err->message);
+	return true;
+}
+
+static bool add_succession(struct history *history, const struct target *target, const char *new_tag,
+			   const struct inputs *inputs, struct error *err)
+{
+	LIST_PUSH(&history->successions, ((struct succession){ target->store, new_tag }));
+	struct succession *succession = &history->successions.items[history->successions.count - 1];
+	const struct recent *recent = &succession->recent;
+	struct report *report = history->settings->report;
+
+	if (!recent_find(&succession->recent, target, new_tag, err))
+		return cannot_compare(history, new_tag, err);
+	succession->last_version = find_last_version(recent, target->store, new_tag, inputs);
+	if (succession->last_version) {
+		report_detail(report, "%s is new, and follows %s", new_tag, succession->last_version);
+		if (!load_image(history, target->store, succession->last_version, err))
+			return cannot_compare(history, new_tag, err);
+	} else if (recent->count && history->settings->max_shrink >= 0) {
+		report_notice(report,
+			      "--max-shrink has no earlier version to compare %s with: %s, which was built last, is "
+			      "taken for another dataset",
+			      new_tag, recent->items[0].tag);
+	}
+	if (recent->count && !history->settings->options->no_cache)
+		load_image(history, target->store, recent->items[0].tag, err);
+	return true;
+}
+
+bool history_add_recent(struct history *history, const struct targets *targets, const struct inputs *inputs,
+			struct error *err)
+{
+	for (size_t i = 0; i < targets->count && history->settings->stores_layers; i++) {
+		const struct target *target = &targets->items[i];
+		size_t tag = 0;
+
+		while (tag < target->tags.count &&
+		       history_previous_image(history, target->store, target->tags.items[tag]))
+			tag++;
+		if (tag < target->tags.count && !add_succession(history, target, target->tags.items[tag], inputs, err))
+			return false;
+	}
+	return true;
+}
+
 void history_close(struct history *history)
 {
 	if (!history)
 		return;
+	for (size_t i = 0; i < history->successions.count; i++)
+		recent_release(&history->successions.items[i].recent);
+	free(history->successions.items);
 	for (size_t i = 0; i < history->earlier.count; i++) {
 		if (history->earlier.items[i].image)
 			image_close(history->earlier.items[i].image);
@@ -192,6 +294,38 @@ const struct image *history_previous_image(const struct history *history, const 
 	return earlier ? earlier->image : NULL;
 }
 
+static const struct succession *find_succession(const struct history *history, const struct store *store)
+{
+	for (size_t i = 0; i < history->successions.count; i++)
+		if (history->successions.items[i].store == store)
+			return &history->successions.items[i];
+	return NULL;
+}
+
+const struct image *history_last_version(const struct history *history, const struct store *store, const char *tag,
+					 const char **its_tag)
+{
+	const struct succession *succession = find_succession(history, store);
+	bool follows = succession && succession->last_version && strcmp(succession->new_tag, tag) == 0;
+
+	*its_tag = follows ? succession->last_version : tag;
+	return history_previous_image(history, store, *its_tag);
+}
+
+bool history_is_latest(const struct history *history, const struct store *store, const struct digest *digest)
+{
+	const struct succession *succession = find_succession(history, store);
+
+	return succession && succession->recent.count && digest_equal(&succession->recent.items[0].digest, digest);
+}
+
+const char *history_tag_to_mark(const struct history *history, const struct store *store)
+{
+	const struct succession *succession = find_succession(history, store);
+
+	return succession && succession->recent.needs_marker ? succession->new_tag : NULL;
+}
+
 bool history_has(const struct history *history, history_test *test, const void *wanted)
 {
 	for (size_t i = 0; i < history->layers.count; i++)
@@ -203,10 +337,11 @@ bool history_has(const struct history *history, history_test *test, const void *
 /* A checkpoint that could be neither deleted nor emptied also lists the layers of a build that finished. */
 static bool is_only_in_checkpoint(const struct history *history, const struct recorded_layer *layer)
 {
-	for (size_t i = 0; i < history->first_of_checkpoint; i++) {
+	for (size_t i = 0; i < history->layers.count; i++) {
 		const struct recorded_layer *other = &history->layers.items[i];
 
-		if (other->store == layer->store && digest_equal(&other->info.blob.digest, &layer->info.blob.digest))
+		if ((i < history->first_of_checkpoint || i >= history->end_of_checkpoint) &&
+		    other->store == layer->store && digest_equal(&other->info.blob.digest, &layer->info.blob.digest))
 			return false;
 	}
 	return true;

@@ -1,12 +1,14 @@
 /*
  * The build history is what earlier builds left behind: the images and build records under the targets' tags and under
- * --cache-from, and the checkpoint of an interrupted build. It is read once, when a build starts.
+ * --cache-from, the datasets that were built last where a tag is new, and the checkpoint of an interrupted build. It is
+ * read before any layer is made.
  *
  * It owns the images and layers that it returns. The settings and targets must outlive it. Once it is loaded, any
  * thread may call.
  */
 #pragma once
 
+#include "../inputs.h"
 #include "../new_image.h"
 #include "../targets.h"
 #include "databake/image/image.h"
@@ -31,10 +33,23 @@ enum miss {
  */
 struct history *history_load(const struct settings *settings, const struct targets *targets,
 			     const struct store_options *store_options, const json_t *checkpointed, struct error *err);
+/*
+ * Once the inputs are listed: for each target that gets a new tag, adds the dataset that was built last, and the last
+ * version of this one. Fails on cancellation, or if --max-shrink has to wait for a store in vain.
+ */
+bool history_add_recent(struct history *history, const struct targets *targets, const struct inputs *inputs,
+			struct error *err);
 void history_close(struct history *history);
 
 /* The image that a tag named when the build began; NULL if there was none. */
 const struct image *history_previous_image(const struct history *history, const struct store *store, const char *tag);
+/* What a build under this tag is compared with: that image or, for a new tag, the dataset's last version. Or NULL. */
+const struct image *history_last_version(const struct history *history, const struct store *store, const char *tag,
+					 const char **its_tag);
+/* Whether the dataset that was built last in the store has this digest. */
+bool history_is_latest(const struct history *history, const struct store *store, const struct digest *digest);
+/* The new tag that needs a marker in this store, or NULL. */
+const char *history_tag_to_mark(const struct history *history, const struct store *store);
 
 typedef bool history_test(const struct recorded_layer *layer, const void *wanted);
 /* Whether any layer passes the test. */

@@ -18,5 +18,9 @@ bool record_check_type(const json_t *statement, struct error *err);
 const json_t *record_layers(const json_t *statement);
 uint64_t record_layer_size(const json_t *statement);
 const char *record_variant(const json_t *statement);
+/* Whether it names the same sources as these, with the same filters. */
+bool record_has_sources(const json_t *statement, const struct inputs *inputs);
+/* Whether it has the same --sample as these, or neither has one. */
+bool record_has_sampling(const json_t *statement, const struct inputs *inputs);
 /* Whether the image was assembled under this id. */
 bool record_has_id(const json_t *statement, const char *build_id);

@@ -207,6 +207,7 @@ static json_t *assemble(struct bake *bake, struct build_options *options, const 
 		return NULL;
 	if (!targets_check_siblings(&bake->targets, &settings->format, NULL, err) ||
 	    !reuse_open(&bake->reuse, settings, &bake->targets, &bake->store_options, err) ||
+	    !history_add_recent(bake->reuse.history, &bake->targets, &bake->inputs, err) ||
 	    !resources_start(&bake->resources, settings, bake->store_options.scratch, err))
 		return NULL;
 	report_phase(settings->report, "assembling", 0);

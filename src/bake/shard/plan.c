@@ -198,6 +198,8 @@ static void apply_sources(const json_t *sources, const json_t *uris, struct inpu
 		struct input *input = &inputs->items[i];
 
 		input->options = &options->sources.items[i];
+		input->filters = json_object();
+		json_object_update(input->filters, json_object_get(json_array_get(uris, i), "filters"));
 		input->pin = (struct source_pin){ plan_text(json_array_get(uris, i), "uri"),
 						  json_string_value(json_object_get(source, "revision")),
 						  json_is_true(json_object_get(source, "local")),

@@ -198,7 +198,8 @@ static json_t *compose_note(const struct shard *shard, const struct bake *bake, 
 	json_t *uris = json_array();
 
 	for (size_t i = 0; i < bake->inputs.count; i++)
-		json_array_append_new(uris, json_pack("{s:o}", "uri", json_of_name(bake->inputs.items[i].pin.uri)));
+		json_array_append_new(uris, json_pack("{s:o, s:O}", "uri", json_of_name(bake->inputs.items[i].pin.uri),
+						      "filters", bake->inputs.items[i].filters));
 	return json_pack("{s:s, s:i, s:i, s:s, s:O, s:o, s:O, s:s*, s:o, s:o, s:I, s:I}", "build_id",
 			 settings->options->build_id, "shard", settings->shard_index, "shards", settings->shard_count,
 			 "tag", bake->targets.items[0].tags.items[0], "plan", shard->plan, "sources", uris, "stamps",
