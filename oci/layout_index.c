@@ -185,7 +185,8 @@ static char *read_pointer(const struct layout *layout, const char *tag)
 	AUTO_FREE char *path = string_format("%s/.%s", layout->store.reference.layout, tag);
 	SCOPED(buffer) text = { 0 };
 
-	if (!text_after(tag, POINTER_PREFIX) || !file_read(path, &text, sizeof(struct digest_text), &(struct error){ 0 }))
+	if (!text_after(tag, POINTER_PREFIX) ||
+	    !file_read(path, &text, sizeof(struct digest_text), &(struct error){ 0 }))
 		return NULL;
 	return digest_parse(&(struct digest){ 0 }, buffer_text(&text)) ? buffer_take(&text) : NULL;
 }

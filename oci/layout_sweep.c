@@ -36,7 +36,8 @@ bool layout_sweep(struct store *store, struct sweep *sweep, struct error *err)
 	/* Several layouts may keep their blobs in one directory, and what the others need is not known here. */
 	if ((lstat(parent, &status) == 0 && S_ISLNK(status.st_mode)) ||
 	    (lstat(blobs, &status) == 0 && S_ISLNK(status.st_mode))) {
-		report_warning(store->options.report, "no blob is freed: %s lies behind a symlink, and may be shared", blobs);
+		report_warning(store->options.report, "no blob is freed: %s lies behind a symlink, and may be shared",
+			       blobs);
 		return true;
 	}
 	if (dir < 0 || !dir_list(dir, ".", &names))

@@ -24,13 +24,16 @@ static bool explain_refusal(const struct call *call, struct error *err)
 	if (is_switched_off(call)) {
 		err->kind = ERROR_FAILED;
 		error_wrap(err, "%s does not allow deletion", host);
-		return error_hint(err, "turn deletion on (in Distribution, REGISTRY_STORAGE_DELETE_ENABLED=true), or use "
-				       "the registry's own console, as GHCR and Docker Hub demand");
+		return error_hint(err,
+				  "turn deletion on (in Distribution, REGISTRY_STORAGE_DELETE_ENABLED=true), or use "
+				  "the registry's own console, as GHCR and Docker Hub demand");
 	}
 	if (call->status == 401 || call->status == 403) {
 		error_wrap(err, "%s does not allow deletion with these credentials", host);
-		return error_hint(err, "run `databake login %s` as a user who may delete; the right to push is often not "
-				       "enough", host);
+		return error_hint(err,
+				  "run `databake login %s` as a user who may delete; the right to push is often not "
+				  "enough",
+				  host);
 	}
 	if (call->status == 409 || call->status == 412)
 		error_hint(err, "a rule of the registry may protect it, such as one for immutable tags");

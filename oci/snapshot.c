@@ -92,7 +92,8 @@ static bool snapshot_referrers(struct store *self, const struct digest *subject,
 	struct snapshot *snapshot = (struct snapshot *)self;
 
 	if (!self->reference.layout)
-		return registry_find_referrers(snapshot->live, self, &snapshot->lacks_referrers_api, subject, found, err);
+		return registry_find_referrers(snapshot->live, self, &snapshot->lacks_referrers_api, subject, found,
+					       err);
 	json_array_extend(found, json_object_get(snapshot->referrers, digest_format(subject).text));
 	return true;
 }

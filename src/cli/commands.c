@@ -13,6 +13,8 @@
 	X(pull) \
 	X(copy) \
 	X(tag) \
+	X(rm) \
+	X(prune) \
 	X(inspect) \
 	X(ls) \
 	X(cat) \

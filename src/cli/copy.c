@@ -47,7 +47,8 @@ const struct command command_copy = {
 	.details = IMAGE_HELP
 	" So is TARGET.\n"
 	"Digests are kept, and the sibling tag, the build record and signatures come along. A TARGET without a tag\n"
-	"keeps the image's. Every byte is verified, none goes through a local file, and the same command again resumes.",
+	"keeps the image's. Every byte is verified, none goes through a local file, and the same command again "
+	"resumes.",
 	.min_operands = 2,
 	.max_operands = 2,
 	.groups = { { "Options", copy_table } },

@@ -31,7 +31,8 @@ static void print_result(const struct invocation *invocation, const struct copy_
 bool copy_operand(struct invocation *invocation, const struct copy_order *order, struct error *err)
 {
 	const struct reference *target = order->target;
-	SCOPED(public_keys) keys = { 0 };
+	const struct strings *keys = order->key_files ? order->key_files : &(struct strings){ 0 };
+	AUTO_FREE char *source = NULL;
 	SCOPED(strings) target_tags = { 0 };
 	SCOPED(operand) from = { 0 };
 	SCOPED(copy_result) result = { 0 };
@@ -41,8 +42,8 @@ bool copy_operand(struct invocation *invocation, const struct copy_order *order,
 	if (target && target->tag)
 		strings_add(&target_tags, target->tag);
 	if (!digest_file_check(order->digest_file, err) ||
-	    (order->key_files && !public_keys_load(&keys, order->key_files, err)) ||
-	    !operand_locate(&from, invocation->operands.items[0], invocation, err))
+	    !(source = pin_trusted(invocation->operands.items[0], keys, invocation, err)) ||
+	    !operand_locate(&from, source, invocation, err))
 		return false;
 	AUTO(store) *other = target ? store_open(target, &invocation->store, err) : NULL;
 	struct copy_request request = { .from = from.store,
@@ -51,7 +52,6 @@ bool copy_operand(struct invocation *invocation, const struct copy_order *order,
 					.source_tag = from.reference.tag,
 					.tags = target ? &target_tags : order->tags,
 					.may_qualify = order->may_qualify,
-					.keys = &keys,
 					.report = invocation->report };
 
 	if (!request.to || !image_copy(&request, &result, err))

@@ -4,7 +4,12 @@
 #include "reading.h"
 
 /* The row for a command's table, whose struct has a `uint64_t chunk_size`. */
-#define CHUNK_SIZE_OPTION(type) { "chunk-size", 0, OPTION_SIZE, offsetof(type, chunk_size), .value_name = "N", .help = "Upload in requests of this size, for a proxy that limits them", .min = 1, .max = 1024 * GiB }
+#define CHUNK_SIZE_OPTION(type)                                                                                        \
+	{                                                                                                              \
+		"chunk-size", 0, OPTION_SIZE, offsetof(type, chunk_size),                                              \
+			.value_name = "N", .help = "Upload in requests of this size, for a proxy that limits them",    \
+			.min = 1, .max = 1024 * GiB                                                                    \
+	}
 
 /* All is borrowed, and any pointer may be NULL. */
 struct copy_order {

@@ -35,7 +35,8 @@ static void print_summary(struct report *report, const struct store *store, cons
 	buffer_format(&line, "%zu %s, %zu kept", removed, is_dry_run ? "to remove" : "removed",
 		      outcome->count - removed);
 	if (store_reference(store)->layout)
-		buffer_format(&line, "; %s %s", text_of_size(outcome->freed_bytes).text, is_dry_run ? "to free" : "freed");
+		buffer_format(&line, "; %s %s", text_of_size(outcome->freed_bytes).text,
+			      is_dry_run ? "to free" : "freed");
 	else if (outcome->manifests && !is_dry_run)
 		buffer_add_string(&line, "; the registry's garbage collector frees the bytes");
 	report_notice(report, "%s", line.data);
@@ -53,10 +54,9 @@ void show_outcome(const struct invocation *invocation, const struct store *store
 		AUTO_FREE char *name =
 			reference_format(store_reference(store), verdict->tag, verdict->tag ? NULL : &verdict->digest);
 		json_t *built = json_of_build_time(verdict->built);
-		json_t *row = json_pack("{s:o, s:s?, s:s, s:s, s:o}", "reference", json_of_name(name), "tag", verdict->tag,
-					"digest", digest_format(&verdict->digest).text, "kind",
-					verdict->is_checkpoint ? "checkpoint" : "dataset", "built",
-					built);
+		json_t *row = json_pack("{s:o, s:s?, s:s, s:s, s:o}", "reference", json_of_name(name), "tag",
+					verdict->tag, "digest", digest_format(&verdict->digest).text, "kind",
+					verdict->is_checkpoint ? "checkpoint" : "dataset", "built", built);
 
 		json_object_set_new(row, verdict->reason ? "reason" : "tag_only",
 				    verdict->reason ? json_string(verdict->reason) : json_boolean(verdict->is_shared));

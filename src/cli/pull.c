@@ -1,4 +1,4 @@
-#include "reading.h"
+#include "copying.h"
 
 struct pull_options {
 	char *output, *extract, *file, *compress;
@@ -28,9 +28,7 @@ static bool pull_to_layout(struct invocation *invocation, const char *output, st
 		target.layout = string_copy(output);
 	else if (!reference_parse(&target, output, err))
 		return false;
-	AUTO_FREE char *source = pin_trusted(invocation->operands.items[0], &options->keys, invocation, err);
-
-	return source && copy_image(invocation, source, &target, NULL, err);
+	return copy_operand(invocation, &(struct copy_order){ &target, &options->keys }, err);
 }
 
 /* Takes `result`, which holds the fields that say where the files went. */

@@ -4,10 +4,8 @@
 #include <unistd.h>
 
 #include "databake/image/trust.h"
-#include "digest_file.h"
 
 #define DEFAULT_TAG "latest"
-#define DIGEST_TAG_LENGTH 12
 #define TAGS_IN_A_HINT 10
 
 static bool hint_at_tags(const struct strings *tags, struct error *err)
@@ -132,37 +130,4 @@ void operand_release(struct operand *operand)
 		store_close(operand->store);
 	reference_release(&operand->reference);
 	free(operand->name);
-}
-
-bool copy_image(struct invocation *invocation, const char *source, const struct reference *target,
-		const char *digest_file, struct error *err)
-{
-	SCOPED(operand) from = { 0 };
-	struct dataset_copy result;
-
-	if (target->pinned)
-		return error_of_kind(err, ERROR_USAGE, "the destination takes a tag, not a digest");
-	if (!operand_locate(&from, source, invocation, err))
-		return false;
-	AUTO(store) *to = store_open(target, &invocation->store, err);
-	const char *tag = target->tag ? target->tag : from.reference.tag;
-	AUTO_FREE char *made_up = NULL;
-
-	/* A layout lists only what has a tag, and `latest` may be another image's. */
-	if (!tag && target->layout)
-		tag = made_up = string_copy_n(from.name + DIGEST_HEX_OFFSET, DIGEST_TAG_LENGTH);
-	if (!to || !dataset_copy(to, tag, target->tag != NULL, from.store, from.name, invocation->report, &result, err))
-		return false;
-	console_end_progress(invocation->report);
-	AUTO_FREE char *pinned = reference_format(target, tag, &result.digest);
-	AUTO_JSON json_t *json = json_pack("{s:o, s:s, s:I, s:I, s:I}", "reference", json_of_name(pinned), "digest",
-					   digest_format(&result.digest).text, "blobs", (json_int_t)result.blobs,
-					   "reused_blobs", (json_int_t)result.reused_blobs, "copied_bytes",
-					   (json_int_t)invocation->report->uploaded_bytes);
-
-	if (invocation->common.json)
-		print_json(json);
-	else
-		print_line("%s", pinned);
-	return digest_file_write(digest_file, digest_format(&result.digest).text, err);
 }

@@ -45,7 +45,3 @@ struct image *operand_files(struct operand *operand, struct report *report, stru
 /* HOST/REPO:TAG@DIGEST of an open operand, as a new JSON string. */
 json_t *operand_pinned(const struct operand *operand);
 void operand_release(struct operand *operand);
-
-/* Copies IMAGE to `target` for `push` and `pull -o`, and prints the result. `digest_file` may be NULL. */
-bool copy_image(struct invocation *invocation, const char *source, const struct reference *target,
-		const char *digest_file, struct error *err);

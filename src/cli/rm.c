@@ -9,7 +9,8 @@ struct rm_options {
 };
 
 static const struct option rm_table[] = {
-	{ "dry-run", 0, OPTION_SWITCH, offsetof(struct rm_options, dry_run), .help = "Only show what would be removed" },
+	{ "dry-run", 0, OPTION_SWITCH, offsetof(struct rm_options, dry_run),
+	  .help = "Only show what would be removed" },
 	{ 0 },
 };
 
@@ -19,7 +20,7 @@ struct targets {
 		struct reference reference;
 		struct store *store;
 		struct prune_plan *plan;
-	} *items;
+	} * items;
 	size_t count, capacity;
 };
 
@@ -48,7 +49,8 @@ static bool parse_targets(struct targets *targets, struct invocation *invocation
 			return false;
 		if (!reference->tag && !reference->pinned)
 			return error_of_kind(err, ERROR_USAGE, "%s has neither a tag nor a digest", name) ||
-			       error_hint(err, "write each image in full; `databake prune` works on a whole repository");
+			       error_hint(err,
+					  "write each image in full; `databake prune` works on a whole repository");
 		/* A password in the environment is meant for one registry. */
 		if (host && reference->host && strcmp(host, reference->host) != 0)
 			invocation->store.credentials_host = CREDENTIALS_HOST_UNCLEAR;
@@ -65,8 +67,9 @@ static bool make_plans(struct targets *targets, struct invocation *invocation, b
 
 		while (first < &targets->items[i] && !reference_same_store(&first->reference, reference))
 			first++;
-		if (!first->store && (!(first->store = store_open(reference, &invocation->store, err)) ||
-				      !(first->plan = prune_plan_open(first->store, will_apply, invocation->report, err))))
+		if (!first->store &&
+		    (!(first->store = store_open(reference, &invocation->store, err)) ||
+		     !(first->plan = prune_plan_open(first->store, will_apply, invocation->report, err))))
 			return false;
 		if (!prune_plan_add(first->plan, reference->tag, reference->pinned ? &reference->digest : NULL, err))
 			return false;

@@ -82,7 +82,8 @@ static bool hide_by_name(void *context, size_t index, struct error *err)
 
 	(void)err;
 	catalog->hidden[index] = text_after(tag, REFERRERS_PREFIX) || text_after(tag, CHECKPOINT_PREFIX) ||
-				 text_after(tag, JOURNAL_PREFIX) || provenance_marked_tag(tag) || has_stem(&catalog->sorted, tag);
+				 text_after(tag, JOURNAL_PREFIX) || provenance_marked_tag(tag) ||
+				 has_stem(&catalog->sorted, tag);
 	return true;
 }
 
@@ -112,7 +113,7 @@ static bool hide_by_content(void *context, size_t index, struct error *err)
 		*hidden =
 			manifest_annotation(manifest.json, ANNOTATION_CHECKPOINT) ||
 			manifest_annotation(manifest.json, ANNOTATION_RECORD) ||
-manifest_annotation(manifest.json, ANNOTATION_JOURNAL) ||
+			manifest_annotation(manifest.json, ANNOTATION_JOURNAL) ||
 			(text_after(tag, REFERRERS_PREFIX) && !manifest_annotation(manifest.json, ANNOTATION_FORMAT)) ||
 			(has_stem(&catalog->sorted, tag) && is_sibling_of_stem(catalog->store, tag, &manifest));
 	return true;

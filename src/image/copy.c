@@ -75,7 +75,6 @@ static bool collect(struct copier *copier, const struct copy_request *request, c
 	SCOPED(document) root = { 0 };
 
 	if (!store_get_manifest(copier->from, request->name, &root, err) ||
-	    !trust_check(copier->from, request->source_tag, &root, request->keys, err) ||
 	    !parts_collect(parts, copier->from, &root, tag, copier->is_within_store ? PARTS_TO_TAG : PARTS_TO_COPY,
 			   SEARCH_THREADS, err))
 		return false;

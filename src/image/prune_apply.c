@@ -1,6 +1,7 @@
 /*
- * Carries out a plan. A registry has no locks, and deleting a manifest takes every tag of it along. So the tags are read
- * again before the first deletion, each image's records just before its own, and the tags once more after the last.
+ * Carries out a plan. A registry has no locks, and deleting a manifest takes every tag of it along. So the tags are
+ * read again before the first deletion, each image's records just before its own, and the tags once more after the
+ * last.
  */
 #include "databake/base/pool.h"
 #include "databake/image/catalog.h"
@@ -61,9 +62,9 @@ static bool put_journal(struct prune_plan *plan, struct document *journal, struc
 
 			if (is_doomed(plan, candidate))
 				json_array_append_new(
-					rows, json_pack("[s, s*]",
-							digest_format(&candidate->manifest.descriptor.digest).text,
-							candidate->is_attached ? subject.text : NULL));
+					rows,
+					json_pack("[s, s*]", digest_format(&candidate->manifest.descriptor.digest).text,
+						  candidate->is_attached ? subject.text : NULL));
 		}
 	}
 	make_journal(journal, NULL, rows);
@@ -89,8 +90,9 @@ static bool find_needed_now(const struct prune_plan *plan, bool before_deletion,
 		const struct census_entry *known = census_find(&plan->census, entry->tag);
 
 		/* What has not changed was looked at for the plan. */
-		entry->leaves = entry->kind == ENTRY_JOURNAL ||
-				(known && digest_equal(&known->digest, &entry->digest) && (before_deletion || !known->leaves));
+		entry->leaves =
+			entry->kind == ENTRY_JOURNAL ||
+			(known && digest_equal(&known->digest, &entry->digest) && (before_deletion || !known->leaves));
 	}
 	return census_find_needed(&now, needed, err);
 }
@@ -180,7 +182,8 @@ static bool restore_version(struct prune_plan *plan, struct version *version, st
 
 		if (!candidate->manifest.bytes.size || !is_doomed(plan, candidate))
 			continue;
-		if (!document_parse(&manifest, candidate->manifest.descriptor.media_type, &candidate->manifest.bytes, err))
+		if (!document_parse(&manifest, candidate->manifest.descriptor.media_type, &candidate->manifest.bytes,
+				    err))
 			return false;
 		if (!(candidate->tag && manifest_children(&manifest)) &&
 		    !store_put_manifest(plan->store, candidate->tag, &manifest, err))

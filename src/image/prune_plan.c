@@ -96,7 +96,7 @@ struct untagged {
 		struct digest digest;
 		double built; /* 0 without a record */
 		bool is_lost;
-	} *items;
+	} * items;
 	size_t count, capacity;
 };
 
@@ -130,7 +130,8 @@ static bool choose_leftovers(struct prune_plan *plan, struct error *err)
 
 	for (size_t i = 0; ok && i < untagged.count; i++)
 		if (untagged.items[i].built > 0)
-			judge_untagged(plan, &untagged.items[i].digest, untagged.items[i].is_lost, untagged.items[i].built);
+			judge_untagged(plan, &untagged.items[i].digest, untagged.items[i].is_lost,
+				       untagged.items[i].built);
 	free(untagged.items);
 	return ok;
 }
@@ -268,7 +269,8 @@ static bool finish_verdicts(struct prune_plan *plan, struct error *err)
 
 		verdict->is_shared = !verdict->reason && !digest_set_has(plan->doomed, &verdict->digest);
 		if (verdict->is_shared && !verdict->tag && !plan->takes_leftovers)
-			return error_set(err, "%s is part of an image that stays", digest_format(&verdict->digest).text);
+			return error_set(err, "%s is part of an image that stays",
+					 digest_format(&verdict->digest).text);
 	}
 	plan->outcome.manifests = json_object_size(plan->doomed);
 	return true;

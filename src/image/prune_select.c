@@ -113,7 +113,8 @@ bool prune_plan_add(struct prune_plan *plan, const char *tag, const struct diges
 	if (digest && !digest_equal(digest, &entry->digest))
 		return error_set(err, "%s:%s has moved: it now names %s", place, tag,
 				 digest_format(&entry->digest).text) ||
-		       error_hint(err, "leave out the tag to remove the earlier image, or the digest to remove this one");
+		       error_hint(err,
+				  "leave out the tag to remove the earlier image, or the digest to remove this one");
 	return add_entry(plan, entry, err);
 }
 

@@ -107,7 +107,7 @@ setup() {
 	assert_error 0 "left out 1 image"
 	assert_equal "$(jq -c 'map([.reference, .files, .bytes, .labels.team])' <<<"$output")" \
 		"[[\"$REGISTRY/a/pets:v1\",50,5000000,\"vision\"],[\"$REGISTRY/birds:v2\",50,5000000,\"vision\"]]"
-	assert_matches "$(databake list -q "$REGISTRY/birds" | tail -n +2)" "^$REGISTRY/birds:v2 +5.0 MB +50 +team=vision +[^ ]*data$"
+	assert_matches "$(databake list -q "$REGISTRY/birds" | tail -n +2)" "^$REGISTRY/birds:v2 +5.0 MB +50 +20[0-9-]{8} +${digest:7:12} +team=vision +[^ ]*data$"
 	assert_contains "$(databake list -q oci:img)" oci:img:v1
 	run databake list "$REGISTRY/absent"
 	assert_error 1 absent

@@ -19,8 +19,8 @@
 #define JOURNAL_PREFIX "removing-"
 
 /*
- * A tag attaches a manifest to another if it is sha256-HEX, which lists referrers, or the same with an ending that cosign
- * gave its signatures before version 3. These are the endings, "" among them, and then NULL.
+ * A tag attaches a manifest to another if it is sha256-HEX, which lists referrers, or the same with an ending that
+ * cosign gave its signatures before version 3. These are the endings, "" among them, and then NULL.
  */
 extern const char *const attachment_suffixes[];
 /* The caller frees it. */
@@ -30,7 +30,8 @@ bool attachment_subject(const char *tag, const struct document *manifest, struct
 
 /* Whether the tag matches one of the globs, or there are none. */
 bool tag_matches(const struct strings *globs, const char *tag);
-/* Seconds since 1970, as 2026-01-31T02:00:00Z in a new JSON string; JSON null for 0, which stands for an unknown time. */
+/* Seconds since 1970, as 2026-01-31T02:00:00Z in a new JSON string; JSON null for 0, which stands for an unknown time.
+ */
 json_t *json_of_build_time(double seconds);
 
 /* Adds its tags in order, without those that only serve another: siblings, attachments, checkpoints and the like. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "databake/image/trust.h"
+#include "databake/oci/store.h"
 
 /* All is borrowed. */
 struct copy_request {
@@ -12,13 +12,12 @@ struct copy_request {
 	const char *name;        /* the tag or digest to ask `from` for */
 	const char *source_tag;  /* as the user wrote it; may be NULL */
 	/*
-	 * With none, the image keeps the source's tag. If a layout has one of these for another repository's image, that
-	 * image gets another tag.
+	 * With none, the image keeps the source's tag. If a layout has one of these for another repository's image,
+	 * that image gets another tag.
 	 */
 	const struct strings *tags;
 	/* If a layout has the source's tag for another repository's image: use REPOSITORY--TAG rather than fail. */
 	bool may_qualify;
-	const struct public_keys *keys; /* one of which must have signed the image, unless there are none */
 	struct report *report;
 };
 
