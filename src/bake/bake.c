@@ -85,6 +85,7 @@ void bake_release(struct bake *bake)
 	resources_stop_prefetch(&bake->resources);
 	streams_release(&bake->streams);
 	inputs_release(&bake->inputs);
+	inherited_release(&bake->inherited);
 	stack_release(&bake->image.stack);
 	layer_jobs_close(bake->jobs);
 	file_output_close(bake->file);

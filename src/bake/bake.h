@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "inherit.h"
 #include "layer_jobs.h"
 #include "unpack/streams.h"
 
@@ -17,6 +18,7 @@ struct bake {
 	struct targets targets;
 	struct file_output *file; /* NULL without --file */
 	struct inputs inputs;
+	struct inherited inherited; /* the options of `settings`, once the inputs of a build are open */
 	struct streams streams;
 	struct reuse reuse;
 	struct layer_jobs *jobs;

@@ -4,6 +4,8 @@
 
 #include "conflicts.h"
 #include "databake/oci/provenance.h"
+#include "databake/tree/path.h"
+#include "layer_source.h"
 #include "reuse/record.h"
 #include "reuse/recorded_layer.h"
 
@@ -41,10 +43,10 @@ bool base_open(struct input *input, const char *name, const struct store_options
 static bool reshapes(const struct source_options *options)
 {
 	return options->into || options->include.count || options->exclude.count || options->strip_components ||
-	       options->path_map || options->extract;
+	       options->path_map || options->extract || options->sample;
 }
 
-/* The layers stay out of the image, but live on as the sources of their files. */
+/* The layers live on as the sources of their files. */
 static bool list_files(const struct settings *settings, struct input *input, struct stack *stack, struct error *err)
 {
 	struct entries *visible = &stack->visible;
@@ -69,8 +71,6 @@ static bool has_times(const struct image *base)
 
 static const char *why_not_reused(const struct input *input)
 {
-	if (reshapes(input->options))
-		return "options move or filter its files";
 	return has_times(input->base) ? "they are of another format, or no build record says which format theirs is"
 				      : "their files have no times yet";
 }
@@ -129,9 +129,9 @@ bool base_list(struct input *input, uint16_t rank, const struct settings *settin
 {
 	struct image *base = input->base;
 	const struct entry like = { .rank = rank };
-	AUTO_JSON json_t *reusable =
-		reshapes(input->options) || !has_times(base) ? NULL : reusable_layers(&settings->format, base);
-	struct stack *stack = reusable ? image : &input->base_stack;
+	AUTO_JSON json_t *reusable = has_times(base) ? reusable_layers(&settings->format, base) : NULL;
+	bool keeps_all = reusable && !reshapes(input->options);
+	struct stack *stack = keeps_all ? image : &input->base_stack;
 	size_t first = stack->layers.count;
 
 	input->base_revision = digest_format(&base->root.descriptor.digest);
@@ -146,16 +146,121 @@ bool base_list(struct input *input, uint16_t rank, const struct settings *settin
 		layer.has_fingerprint = false;
 		layer.group.count = 0;
 		/* A layer with no members holds the path index, which is made anew. */
-		if (*layer.info.last && !stack_add_stored(stack, &layer, &like, input->base_uri, scratch, err))
+		if (!*layer.info.last)
+			continue;
+		if (!stack_add_stored(stack, &layer, &like, input->base_uri, scratch, !keeps_all, err))
 			return error_wrap(err, "source %s", input->base_uri);
+		stack->layers.items[stack->layers.count - 1]->base_position = i;
 	}
 	stack_shadow(stack, first);
-	if (reusable) {
+	if (keeps_all) {
 		listing_skip_finish(input->listing);
 		return true;
 	}
-	if (settings->has_targets)
+	input->has_own_format = reusable != NULL;
+	if (settings->has_targets && !reusable)
 		report_notice(settings->report, "the layers of %s are not reused: %s", input->base_uri,
 			      why_not_reused(input));
 	return list_files(settings, input, stack, err);
+}
+
+/* A member that an upper layer hides counts too: if its path is dropped, its bytes must not stay. */
+static bool is_untouched(const struct layer *layer, const struct entries *unmoved)
+{
+	for (size_t i = 0; i < layer->members.count; i++) {
+		const char *path = layer->members.items[i]->path;
+		size_t at = entries_search(unmoved, path);
+
+		if (at == unmoved->count ||
+		    (strcmp(unmoved->items[at]->path, path) != 0 && !path_is_beneath(unmoved->items[at]->path, path)))
+			return false;
+	}
+	return true;
+}
+
+void base_keep_untouched(struct input *input, struct stack *image, struct report *report)
+{
+	struct entries *placed = &listing_placed(input->listing)->entries;
+	struct stack *stack = &input->base_stack;
+	size_t total = stack->layers.count, left = 0;
+	SCOPED(entries) unmoved = { 0 };
+
+	if (!input->has_own_format)
+		return;
+	AUTO_FREE bool *is_kept = memory_zeroed(input->base->layer_count, sizeof(*is_kept));
+
+	for (size_t i = 0; i < placed->count; i++)
+		if (strcmp(placed->items[i]->path, placed->items[i]->origin) == 0)
+			LIST_PUSH(&unmoved, placed->items[i]);
+	stack->layers.count = 0;
+	for (size_t i = 0; i < total; i++) {
+		struct layer *layer = stack->layers.items[i];
+
+		is_kept[layer->base_position] = is_untouched(layer, &unmoved);
+		if (is_kept[layer->base_position]) {
+			stored_layer_forget(layer->stored);
+			LIST_PUSH(&image->layers, layer);
+		} else {
+			stack->layers.items[stack->layers.count++] = layer;
+		}
+	}
+	for (size_t i = 0; i < placed->count; i++)
+		if (!is_kept[layer_source_stored_in(placed->items[i])->base_position])
+			placed->items[left++] = placed->items[i];
+	placed->count = left;
+	arena_merge(&image->arena, &stack->arena);
+	report_detail(report, "kept %zu of the %zu layers of %s", total - stack->layers.count, total, input->base_uri);
+}
+
+struct stored_file {
+	struct entry *entry;
+	uint64_t layer, position;
+	size_t index; /* in path order */
+};
+
+static int by_storage(const void *left, const void *right)
+{
+	const struct stored_file *a = left, *b = right;
+
+	if (a->layer != b->layer)
+		return a->layer < b->layer ? -1 : 1;
+	if (a->position != b->position)
+		return a->position < b->position ? -1 : 1;
+	return (a->index > b->index) - (a->index < b->index);
+}
+
+bool base_order_as_stored(const struct inputs *inputs, struct entries *sorted, bool *reordered, struct error *err)
+{
+	struct stored_file place = { 0 };
+	bool has_base = false, jumps = false;
+
+	for (size_t i = 0; i < inputs->count; i++)
+		has_base |= inputs->items[i].base_stack.layers.count > 0;
+	if (!has_base)
+		return true;
+	AUTO_FREE struct stored_file *files = memory_zeroed(sorted->count, sizeof(*files));
+
+	for (size_t i = 0; i < sorted->count; i++) {
+		struct entry *entry = sorted->items[i];
+		const struct layer *layer = layer_source_stored_in(entry);
+		struct stored_file before = place;
+
+		/* What has no content stays beside its neighbour. */
+		place.entry = entry;
+		place.index = i;
+		if (layer && entry->size) {
+			place.layer = (uint64_t)entry->rank << 32 | layer->base_position;
+			if (!stored_layer_position(layer->stored, entry->detail, &place.position, err))
+				return false;
+			jumps |= by_storage(&before, &place) > 0;
+		}
+		files[i] = layer ? place : (struct stored_file){ entry, UINT64_MAX, 0, i };
+	}
+	if (!jumps)
+		return true;
+	qsort(files, sorted->count, sizeof(*files), by_storage);
+	for (size_t i = 0; i < sorted->count; i++)
+		sorted->items[i] = files[i].entry;
+	*reordered = true;
+	return true;
 }

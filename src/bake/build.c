@@ -10,6 +10,7 @@
  *
  * A shard does steps 4 and 5 for its share alone, and leaves step 6 to shard/assemble.c.
  */
+#include "base.h"
 #include "conflicts.h"
 #include "databake/base/cancel.h"
 #include "databake/base/json_name.h"
@@ -34,8 +35,10 @@ static bool open_sources_and_outputs(struct bake *bake, struct error *err)
 	struct targets *targets = &bake->targets;
 
 	if (!bake_open(bake, err) ||
-	    !inputs_open(&bake->inputs, settings->options, &bake->context, &bake->store_options, err))
+	    !inputs_open(&bake->inputs, settings->options, &bake->context, &bake->store_options, err) ||
+	    !inherited_collect(&bake->inherited, settings->options, &bake->inputs, err))
 		return false;
+	settings->options = &bake->inherited.options;
 	if (!resources_start(&bake->resources, settings, bake->store_options.scratch, err) ||
 	    !targets_open(targets, settings, &bake->store_options, err))
 		return false;
@@ -79,6 +82,8 @@ static bool cut_listed(struct bake *bake, struct error *err)
 		image->listed_files += listed.entries.items[i]->type == ENTRY_FILE;
 		image->listed_bytes += listed.entries.items[i]->size;
 	}
+	if (!base_order_as_stored(&bake->inputs, &listed.entries, &image->may_overlap, err))
+		return false;
 	budget -= MIN(base_layers, budget - MIN_BUDGET);
 	image->listed_layer_size = stack_cut(&image->stack, &bake->settings, &listed.entries, (unsigned)budget);
 	bake_report_baking(bake, image->listed_bytes);

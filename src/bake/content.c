@@ -95,6 +95,7 @@ void content_rewind(struct content *content)
 	content_pause(content);
 	content->times.next_large = 0;
 	content->read = 0;
+	layer_source_plan(members);
 	content->run = prefetch_run_open(content->resources->prefetch, members->items, members->count);
 }
 

@@ -10,19 +10,52 @@
 #define SOURCE_LIMIT 60000
 
 /* NULL if there are none. */
-static json_t *describe_patterns(const struct strings *patterns)
+static json_t *describe_typed(const struct strings *patterns, size_t listed)
 {
-	json_t *all = patterns->count ? json_array() : NULL;
+	json_t *all = patterns->count > listed ? json_array() : NULL;
 
-	for (size_t i = 0; i < patterns->count; i++)
+	for (size_t i = 0; i < patterns->count - listed; i++)
 		json_array_append_new(all, json_of_name(patterns->items[i]));
 	return all;
 }
 
+/* The lines stay out of the record: they may be many, and may name what was withdrawn. NULL without lists. */
+static json_t *describe_lists(const struct strings *files, const struct strings *patterns, size_t listed)
+{
+	json_t *names = files->count ? json_array() : NULL;
+	struct sha256 hash;
+
+	sha256_begin(&hash);
+	for (size_t i = 0; i < files->count; i++)
+		json_array_append_new(names, json_of_name(path_name(files->items[i])));
+	for (size_t i = patterns->count - listed; i < patterns->count; i++) {
+		sha256_add(&hash, patterns->items[i], strlen(patterns->items[i]));
+		sha256_add(&hash, "\n", 1);
+	}
+	struct digest digest = sha256_end(&hash);
+
+	return names ? json_pack("{s:o, s:I, s:s}", "files", names, "patterns", (json_int_t)listed, "digest",
+				 digest_format(&digest).text)
+		     : NULL;
+}
+
+static json_t *describe_sample(const struct source_options *options)
+{
+	if (!options->sample)
+		return NULL;
+	return json_pack("{s:o, s:I}", "percent", json_sprintf("%.12g", strtod(options->sample, NULL)), "seed",
+			 (json_int_t)options->seed);
+}
+
 static json_t *describe_filters(const struct source_options *options)
 {
-	return json_pack("{s:o*, s:o*, s:o*, s:o*, s:o*}", "include", describe_patterns(&options->include), "exclude",
-			 describe_patterns(&options->exclude), "stripComponents",
+	return json_pack("{s:o*, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*, s:o*}", "include",
+			 describe_typed(&options->include, options->listed_includes), "exclude",
+			 describe_typed(&options->exclude, options->listed_excludes), "includeFrom",
+			 describe_lists(&options->include_from, &options->include, options->listed_includes),
+			 "excludeFrom",
+			 describe_lists(&options->exclude_from, &options->exclude, options->listed_excludes), "sample",
+			 describe_sample(options), "stripComponents",
 			 options->strip_components ? json_integer(options->strip_components) : NULL, "pathMap",
 			 options->path_map ? json_of_name(path_name(options->path_map)) : NULL, "into",
 			 options->into ? json_of_name(options->into) : NULL);

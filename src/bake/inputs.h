@@ -24,7 +24,8 @@ struct input {
 	struct image *base;
 	char *base_uri;
 	struct digest_text base_revision;
-	struct stack base_stack; /* its layers, when they only serve as the source of its files */
+	struct stack base_stack; /* its layers that only serve as the source of its files */
+	bool has_own_format;     /* so those layers could stay as they are */
 };
 
 /* Starts zeroed. */

@@ -33,7 +33,8 @@ struct layer {
 	bool has_fingerprint;
 	struct digest fingerprint; /* see reuse/fingerprint.h */
 	struct group_mark group;
-	size_t part; /* see shard/shard.h */
+	size_t base_position; /* in the base image that it came from */
+	size_t part;          /* see shard/shard.h */
 	bool reused, done;
 	struct {
 		struct source **items;

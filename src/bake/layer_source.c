@@ -28,6 +28,13 @@ static bool is_seekable(struct source *self, const struct entry *entry)
 	return false;
 }
 
+static bool is_streamed(const struct entry *entry)
+{
+	const struct layer *layer = layer_source_stored_in(entry);
+
+	return layer && stored_layer_is_planned(layer->stored, entry->detail);
+}
+
 static void close_source(struct source *self)
 {
 	free(self);
@@ -39,8 +46,9 @@ struct source *layer_source_open(struct layer *layer, const char *uri)
 {
 	struct layer_source *source = NEW(struct layer_source);
 
-	source->source =
-		(struct source){ .ops = &ops, .uri = string_copy(uri), .local = true, .seekable = is_seekable };
+	source->source = (struct source){
+		.ops = &ops, .uri = string_copy(uri), .local = true, .seekable = is_seekable, .is_streamed = is_streamed
+	};
 	/* Parallel reads of a compressed tar would each start it anew. */
 	source->source.remote = layer->origin && layer->info.check.chunk && !store_reference(layer->origin)->layout;
 	source->layer = layer;
@@ -72,6 +80,30 @@ const struct layer *layer_source_stored_in(const struct entry *entry)
 	return layer && !layer->spool && layer->stored ? layer : NULL;
 }
 
+void layer_source_plan(const struct entries *files)
+{
+	AUTO_FREE const char **paths = NULL;
+	const struct layer *current = NULL;
+	size_t count = 0;
+
+	for (size_t i = 0; i < files->count; i++) {
+		const struct layer *layer = files->items[i]->size ? layer_source_stored_in(files->items[i]) : NULL;
+
+		if (!layer)
+			continue;
+		if (!paths)
+			paths = memory_resize(NULL, files->count, sizeof(*paths));
+		if (current && layer != current) {
+			stored_layer_plan(current->stored, paths, count);
+			count = 0;
+		}
+		current = layer;
+		paths[count++] = files->items[i]->detail;
+	}
+	if (current)
+		stored_layer_plan(current->stored, paths, count);
+}
+
 bool layer_source_is_consumed(const struct entry *entry)
 {
 	const struct layer *layer = layer_of(entry);
@@ -83,7 +115,8 @@ void layer_source_move_to_store(struct layer *layer, struct scratch *scratch)
 {
 	if (!layer->sources.count)
 		return;
-	layer->stored = stored_layer_open(layer->home, &layer->info);
+	if (!layer->stored)
+		layer->stored = stored_layer_open(layer->home, &layer->info);
 	stored_layer_allow_scratch(layer->stored, scratch);
 	for (size_t i = 0; i < layer->members.count; i++)
 		if (layer_source_owns(layer, layer->members.items[i]))

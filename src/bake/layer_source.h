@@ -22,3 +22,5 @@ const struct layer *layer_source_stored_in(const struct entry *entry);
 void layer_source_move_to_store(struct layer *layer, struct scratch *scratch);
 /* Whether the content went into --file alone, and so cannot be read again. */
 bool layer_source_is_consumed(const struct entry *entry);
+/* Call it before these entries are read in this order, so that those in stored layers can share requests. */
+void layer_source_plan(const struct entries *files);

@@ -41,7 +41,11 @@ bool list_sources(struct inputs *inputs, const struct settings *settings, struct
 		    !checkout_check_listed(input, settings, err))
 			return false;
 	}
-	return pins_compute(inputs, settings, err) && pins_report(inputs, settings->environment, err);
+	if (!pins_compute(inputs, settings, err))
+		return false;
+	for (size_t i = 0; i < inputs->count; i++)
+		base_keep_untouched(&inputs->items[i], stack, settings->report);
+	return pins_report(inputs, settings->environment, err);
 }
 
 bool list_sources_finish_listed(struct inputs *inputs, const struct streams *streams, struct report *report,

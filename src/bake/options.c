@@ -39,6 +39,11 @@ static bool check_percentage(const char *value, struct error *err)
 	return error_set(err, "\"%s\" is not a percentage from 0 to 100", value);
 }
 
+static bool check_sample(const char *value, struct error *err)
+{
+	return check_percentage(value, err) && (strtod(value, NULL) > 0 || error_set(err, "0%% would take no file"));
+}
+
 static bool check_dir(const char *value, struct error *err)
 {
 	AUTO_FREE char *path = string_copy(value);
@@ -138,10 +143,17 @@ const struct option build_option_table[] = {
 };
 
 const struct option source_option_table[] = {
-	{ "into", 0, OPTION_TEXT, SOURCE(into), "DIR", "Put the files under this directory of the image",
+	{ "into", 0, OPTION_TEXT, SOURCE(into), "DIR", "Put the files under this directory; or one for each source",
 	  .check = check_dir },
 	{ "include", 0, OPTION_LIST, SOURCE(include), "GLOB", "Take only what matches; may be repeated" },
 	{ "exclude", 0, OPTION_LIST, SOURCE(exclude), "GLOB", "Leave out what matches; may be repeated" },
+	{ "include-from", 0, OPTION_LIST, SOURCE(include_from), "FILE",
+	  "Take only the paths or globs that a file lists", .is_path = true },
+	{ "exclude-from", 0, OPTION_LIST, SOURCE(exclude_from), "FILE",
+	  "Leave out the paths or globs that a file lists", .is_path = true },
+	{ "sample", 0, OPTION_TEXT, SOURCE(sample), "PCT", "Take this percentage of the files, the same ones each time",
+	  .check = check_sample },
+	{ "seed", 0, OPTION_NUMBER, SOURCE(seed), "N", "Which sample to take (default: 0)", .max = UINT32_MAX },
 	{ "strip-components", 0, OPTION_NUMBER, SOURCE(strip_components), "N", "Drop the first N parts of each path",
 	  .max = 2048 },
 	{ "path-map", 0, OPTION_TEXT, SOURCE(path_map), "FILE", "Move files by a table of old path, new path",

@@ -8,6 +8,8 @@
 
 #define INCLUDE "--include "
 #define EXCLUDE "--exclude "
+/* A list may have thousands of lines that match nothing. */
+#define NAMED_PATTERNS 10
 #define BIT_COUNT (DIGEST_SIZE * 8)
 
 static size_t count_in(const struct stream *stream)
@@ -25,44 +27,51 @@ static json_t *spell(const struct source_options *options, size_t index)
 	return json_of_name(flag);
 }
 
-static void collect(const struct filter *filter, json_t *unmatched, json_t *matched)
+/* Adds the patterns that did not match or, with `matched`, removes those that did. */
+static void collect(const struct filter *filter, json_t *unmatched, bool matched)
 {
 	for (size_t i = 0; i < filter_count(filter); i++) {
-		json_t *set = filter->matched[i] ? matched : unmatched;
-		AUTO_JSON json_t *flag = set ? spell(filter->options, i) : NULL;
+		AUTO_JSON json_t *flag = filter->matched[i] == matched ? spell(filter->options, i) : NULL;
 
-		if (flag)
-			json_object_set_new(set, json_string_value(flag), json_true());
+		if (flag && matched)
+			json_object_del(unmatched, json_string_value(flag));
+		else if (flag)
+			json_object_set_new(unmatched, json_string_value(flag), json_true());
 	}
 }
 
 json_t *patterns_unmatched(const struct inputs *inputs, const struct streams *streams)
 {
-	AUTO_JSON json_t *matched = json_object();
 	json_t *unmatched = json_object();
 
 	for (size_t i = 0; i < inputs->count; i++)
-		collect(listing_filter(inputs->items[i].listing), unmatched, matched);
-	for (size_t i = 0; i < streams->count; i++)
-		collect(&streams->items[i].filter, NULL, matched);
-	for (void *at = json_object_iter(matched); at; at = json_object_iter_next(matched, at))
-		json_object_del(unmatched, json_object_iter_key(at));
+		collect(listing_filter(inputs->items[i].listing), unmatched, false);
+	for (size_t i = 0; i < inputs->count && json_object_size(unmatched); i++)
+		collect(listing_filter(inputs->items[i].listing), unmatched, true);
+	for (size_t i = 0; i < streams->count && json_object_size(unmatched); i++)
+		collect(&streams->items[i].filter, unmatched, true);
 	return unmatched;
 }
 
 static bool report_unmatched(struct report *report, json_t *unmatched, struct error *err)
 {
 	SCOPED(buffer) missed = { 0 };
-	size_t count = 0;
+	size_t count = 0, warnings = 0;
 
 	for (void *at = json_object_iter(unmatched); at; at = json_object_iter_next(unmatched, at)) {
 		const char *flag = json_object_iter_key(at), *include = text_after(flag, INCLUDE);
 
-		if (include && path_is_literal(include))
-			buffer_format(&missed, "%s%s", count++ ? ", " : "", flag);
-		else
-			report_warning(report, "%s matches nothing", flag);
+		if (!include || !path_is_literal(include))
+			report_say(report, ++warnings > NAMED_PATTERNS ? REPORT_DETAIL : REPORT_WARNING,
+				   "%s matches nothing", flag);
+		else if (++count <= NAMED_PATTERNS)
+			buffer_format(&missed, "%s%s", count > 1 ? ", " : "", flag);
 	}
+	if (warnings > NAMED_PATTERNS)
+		report_warning(report, "%s more of the patterns match nothing; --verbose lists them",
+			       text_of_count(warnings - NAMED_PATTERNS).text);
+	if (count > NAMED_PATTERNS)
+		buffer_format(&missed, " and %s more", text_of_count(count - NAMED_PATTERNS).text);
 	if (!count)
 		return true;
 	error_set(err, "%s match%s nothing", missed.data, count == 1 ? "es" : "");

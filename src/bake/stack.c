@@ -31,7 +31,7 @@ uint64_t stack_cut(struct stack *stack, const struct settings *settings, const s
 }
 
 bool stack_add_stored(struct stack *stack, const struct recorded_layer *stored, const struct entry *like,
-		      const char *uri, struct scratch *scratch, struct error *err)
+		      const char *uri, struct scratch *scratch, bool will_read, struct error *err)
 {
 	struct layer *layer = stack_new_layer(stack);
 	SCOPED(tree) tree = { 0 };
@@ -41,8 +41,11 @@ bool stack_add_stored(struct stack *stack, const struct recorded_layer *stored, 
 	layer->origin = layer->home = stored->store;
 	layer->reused = true;
 	source = layer_source_open(layer, uri);
-	if (!stored_layer_list(layer->home, &layer->info, &tree, err))
+	layer->stored = stored_layer_open(layer->home, &layer->info);
+	if (!stored_layer_list(layer->stored, &tree, err))
 		return false;
+	if (!will_read)
+		stored_layer_forget(layer->stored);
 	for (size_t i = 0; i < tree.entries.count; i++) {
 		struct entry *entry = tree.entries.items[i];
 

@@ -26,10 +26,10 @@ struct layer *stack_new_layer(struct stack *stack);
 uint64_t stack_cut(struct stack *stack, const struct settings *settings, const struct entries *sorted, unsigned budget);
 /*
  * Adds a layer that is stored already, and reads the list of its members, which can fail. They get the rank and
- * archive of `like`, and `uri` names their source.
+ * archive of `like`, and `uri` names their source. With `will_read`, the list is kept for reading them.
  */
 bool stack_add_stored(struct stack *stack, const struct recorded_layer *stored, const struct entry *like,
-		      const char *uri, struct scratch *scratch, struct error *err);
+		      const char *uri, struct scratch *scratch, bool will_read, struct error *err);
 /*
  * Sets `out` to the members from layer `first` up that are not shadowed, sorted. At one path, the lowest comes first.
  */

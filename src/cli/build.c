@@ -130,7 +130,7 @@ static bool run(struct invocation *invocation, struct error *err)
 	if (!building_check_locked(flags->locked, recipe, err))
 		return false;
 	if (!building_collect_options(invocation, recipe, &options, &written, err) ||
-	    !check_digest_file(flags->digest_file, &options, err))
+	    !check_digest_file(flags->digest_file, &options, err) || !build_options_read_lists(&options, err))
 		return false;
 	if (recipe)
 		lock = lock_open(recipe, &written, flags->locked, err);

@@ -127,6 +127,40 @@ static bool scope_headers(const struct invocation *invocation, struct build_opti
 	return true;
 }
 
+/* One --into is for every source. Several go to the sources in their order. */
+static bool place_sources(const struct invocation *invocation, struct build_options *options, struct error *err)
+{
+	const struct option *into = option_find(source_option_table, "into");
+	size_t count = 0, sources = options->sources.count;
+
+	for (size_t i = 0; i < invocation->flags.count; i++)
+		count += invocation->flags.items[i].option == into;
+	if (count < 2)
+		return true;
+	if (count != sources || sources != invocation->operands.count) {
+		error_of_kind(err, ERROR_USAGE, "--into is given %zu times, and the command line names %zu%s source%s",
+			      count, invocation->operands.count, sources > invocation->operands.count ? " of the" : "",
+			      sources > invocation->operands.count ? "s" : text_plural(sources));
+		return error_hint(err, "give one for all, or one for each, as in `a --into x b --into .`");
+	}
+	for (size_t i = 0, next = 0; i < invocation->flags.count; i++)
+		if (invocation->flags.items[i].option == into &&
+		    !apply_flag(invocation, i, &options->sources.items[next++], err))
+			return false;
+	return true;
+}
+
+static bool check_seed(const struct build_options *options, struct error *err)
+{
+	bool has_seed = false, has_sample = false;
+
+	for (size_t i = 0; i < options->sources.count; i++) {
+		has_seed |= options->sources.items[i].seed != 0;
+		has_sample |= options->sources.items[i].sample != NULL;
+	}
+	return !has_seed || has_sample || error_of_kind(err, ERROR_USAGE, "--seed needs --sample");
+}
+
 bool building_collect_options(const struct invocation *invocation, const char *recipe, struct build_options *options,
 			      struct strings *written, struct error *err)
 {
@@ -146,7 +180,8 @@ bool building_collect_options(const struct invocation *invocation, const char *r
 	for (size_t i = 0; i < options->sources.count; i++)
 		if (!building_apply_flags(invocation, source_option_table, &options->sources.items[i], err))
 			return false;
-	return scope_headers(invocation, options, err) &&
+	return place_sources(invocation, options, err) && check_seed(options, err) &&
+	       scope_headers(invocation, options, err) &&
 	       building_apply_flags(invocation, build_option_table, options, err);
 }
 

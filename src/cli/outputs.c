@@ -106,6 +106,15 @@ static bool check_source(const struct output *output, const struct source_option
 		return refuse(output->flag, output->path, "the source", source->from, err);
 	if (is_same_file(output->path, map))
 		return refuse(output->flag, output->path, "the path map", source->path_map, err);
+	for (size_t i = 0; i < source->include_from.count + source->exclude_from.count; i++) {
+		size_t includes = source->include_from.count;
+		const char *name =
+			i < includes ? source->include_from.items[i] : source->exclude_from.items[i - includes];
+		AUTO_FREE char *list = source_local_path(source, name);
+
+		if (is_same_file(output->path, list))
+			return refuse(output->flag, output->path, "the list", name, err);
+	}
 	if (is_foreign_in(output, path) || (base && is_part_of_layout(output->path, base)))
 		return refuse(output->flag, output->path, "a file of the source", source->from, err);
 	return true;

@@ -123,7 +123,7 @@ static uint64_t end_of(const struct node *file)
 	return file->offset + file->size;
 }
 
-static bool follows_closely(const struct node *before, const struct node *after)
+bool layer_file_follows(const struct node *before, const struct node *after)
 {
 	return before->contiguous && after->contiguous && after->offset >= end_of(before) &&
 	       after->offset - end_of(before) <= GAP_LIMIT;
@@ -157,7 +157,7 @@ bool layer_reader_visit(struct layer_reader *layer, struct node *const *files, s
 		return layer_visit_packed(layer, files, count, visit, context, err);
 	for (size_t first = 0, end; first < count; first = end) {
 		end = first + 1;
-		while (end < count && follows_closely(files[end - 1], files[end]))
+		while (end < count && layer_file_follows(files[end - 1], files[end]))
 			end++;
 		if (!visit_run(layer, files, first, end, visit, context, err))
 			return layer_reader_wrap_error(layer, err);

@@ -58,6 +58,8 @@ struct reader *layer_reader_read(struct layer_reader *layer, const struct node *
 /* The same, but takes `previous`, a reader that these gave or NULL, and goes on in its tar stream where it can. */
 struct reader *layer_reader_read_on(struct layer_reader *layer, struct reader *previous, const struct node *file,
 				    struct error *err);
+/* Whether one request should fetch both files. */
+bool layer_file_follows(const struct node *before, const struct node *after);
 typedef bool file_visitor(void *context, size_t index, struct reader *content, struct error *err);
 /* Visits files of a filesystem layer that are sorted by position. Neighbours share a request. */
 bool layer_reader_visit(struct layer_reader *layer, struct node *const *files, size_t count, file_visitor *visit,

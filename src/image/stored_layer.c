@@ -2,18 +2,22 @@
 
 #include <pthread.h>
 
-#include "layer_reader.h"
+#include "file_runs.h"
 
 /* A tar that has to be started more often than this is not being read in its own order. */
 #define START_LIMIT 8
 #define COPY_STEP (64 * KiB)
 
 struct stored_layer {
+	struct store *store;
+	struct layer_info info;
 	struct layer_reader *reader;
 	bool is_stream;
 	struct scratch *scratch;
 
-	pthread_mutex_t lock;    /* guards the rest */
+	pthread_mutex_t lock; /* guards the rest */
+	const struct node_list *listing;
+	struct file_runs *runs;
 	const struct node *last; /* the file that a reader of the whole layer ends with */
 	bool finished;
 	size_t open_files;
@@ -24,11 +28,32 @@ struct stored_layer {
 	struct scratch_file *spool;
 };
 
-bool stored_layer_list(struct store *store, const struct layer_info *layer, struct tree *into, struct error *err)
+struct stored_layer *stored_layer_open(struct store *store, const struct layer_info *layer)
 {
-	AUTO(layer_reader) *reader = layer_reader_new(store, layer, 0, NULL);
-	const struct node_list *listing = layer_reader_load(reader, NULL, NULL, err);
+	struct stored_layer *stored = NEW(struct stored_layer);
 
+	stored->store = store;
+	stored->info = *layer;
+	stored->reader = layer_reader_new(store, layer, 0, NULL);
+	stored->is_stream = layer_kind(layer) == LAYER_TAR;
+	pthread_mutex_init(&stored->lock, NULL);
+	return stored;
+}
+
+/* Needs the lock. */
+static const struct node_list *load(struct stored_layer *layer, struct error *err)
+{
+	if (!layer->listing)
+		layer->listing = layer_reader_load(layer->reader, NULL, NULL, err);
+	return layer->listing;
+}
+
+bool stored_layer_list(struct stored_layer *layer, struct tree *into, struct error *err)
+{
+	pthread_mutex_lock(&layer->lock);
+	const struct node_list *listing = load(layer, err);
+
+	pthread_mutex_unlock(&layer->lock);
 	for (size_t i = 1; listing && i < listing->count; i++) {
 		const struct node *node = listing->items[i];
 
@@ -39,14 +64,38 @@ bool stored_layer_list(struct store *store, const struct layer_info *layer, stru
 	return listing != NULL;
 }
 
-struct stored_layer *stored_layer_open(struct store *store, const struct layer_info *layer)
+void stored_layer_forget(struct stored_layer *layer)
 {
-	struct stored_layer *stored = NEW(struct stored_layer);
+	layer_reader_close(layer->reader);
+	layer->reader = layer_reader_new(layer->store, &layer->info, 0, NULL);
+	layer->listing = NULL;
+}
 
-	stored->reader = layer_reader_new(store, layer, 0, NULL);
-	stored->is_stream = layer_kind(layer) == LAYER_TAR;
-	pthread_mutex_init(&stored->lock, NULL);
-	return stored;
+void stored_layer_plan(struct stored_layer *layer, const char *const *paths, size_t count)
+{
+	pthread_mutex_lock(&layer->lock);
+	/* The first read reports a listing that cannot be loaded. */
+	if (!layer->is_stream && !layer->runs && load(layer, &(struct error){ 0 }))
+		layer->runs = file_runs_open(layer->reader, layer->listing, layer->info.blob.size);
+	struct file_runs *runs = layer->runs;
+
+	pthread_mutex_unlock(&layer->lock);
+	if (runs)
+		file_runs_plan(runs, paths, count);
+}
+
+static struct file_runs *runs_with(struct stored_layer *layer, const char *path)
+{
+	pthread_mutex_lock(&layer->lock);
+	struct file_runs *runs = layer->runs;
+
+	pthread_mutex_unlock(&layer->lock);
+	return runs && file_runs_have(runs, path) ? runs : NULL;
+}
+
+bool stored_layer_is_planned(struct stored_layer *layer, const char *path)
+{
+	return runs_with(layer, path) != NULL;
 }
 
 void stored_layer_allow_scratch(struct stored_layer *layer, struct scratch *scratch)
@@ -146,16 +195,32 @@ static const struct node *find_file(struct stored_layer *layer, const struct nod
 	return NULL;
 }
 
-bool stored_layer_time(struct stored_layer *layer, const char *path, uint32_t *mtime, struct error *err)
+static bool stat_file(struct stored_layer *layer, const char *path, struct node *node, struct error *err)
 {
 	pthread_mutex_lock(&layer->lock);
-	const struct node_list *listing = layer_reader_load(layer->reader, NULL, NULL, err);
-	const struct node *file = listing ? find_file(layer, listing, path, err) : NULL;
+	const struct node *file = load(layer, err) ? find_file(layer, layer->listing, path, err) : NULL;
 
-	if (file)
-		*mtime = file->mtime;
+	*node = file ? *file : (struct node){ 0 };
 	pthread_mutex_unlock(&layer->lock);
 	return file != NULL;
+}
+
+bool stored_layer_time(struct stored_layer *layer, const char *path, uint32_t *mtime, struct error *err)
+{
+	struct node file;
+	bool ok = stat_file(layer, path, &file, err);
+
+	*mtime = file.mtime;
+	return ok;
+}
+
+bool stored_layer_position(struct stored_layer *layer, const char *path, uint64_t *position, struct error *err)
+{
+	struct node file;
+	bool ok = stat_file(layer, path, &file, err);
+
+	*position = layer->is_stream ? file.id : file.offset;
+	return ok;
 }
 
 /* A tar is best read in its own order; a filesystem is read in path order. Needs the lock. */
@@ -180,8 +245,11 @@ static const struct node *reach_file(struct stored_layer *layer, const struct no
 
 struct reader *stored_layer_read(struct stored_layer *layer, const char *path, struct error *err)
 {
+	struct file_runs *runs = runs_with(layer, path);
 	struct reader *stream = NULL;
 
+	if (runs)
+		return file_runs_read(runs, path, err);
 	pthread_mutex_lock(&layer->lock);
 	const struct node_list *listing = layer_reader_load(layer->reader, NULL, NULL, err);
 	const struct node *file = listing ? reach_file(layer, listing, path, err) : NULL;
@@ -211,6 +279,7 @@ void stored_layer_close(struct stored_layer *layer)
 		reader_close(layer->idle);
 	if (layer->spool)
 		scratch_file_close(layer->spool);
+	file_runs_close(layer->runs);
 	layer_reader_close(layer->reader);
 	pthread_mutex_destroy(&layer->lock);
 	free(layer);

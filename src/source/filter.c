@@ -1,18 +1,53 @@
 #include "databake/source/filter.h"
 
+#include <string.h>
+
 #include "databake/base/text.h"
 #include "databake/tree/path.h"
 
+/* A list is often made by `find`, so a name such as a[1].jpg must also stand for itself. */
+static void add_as_written(struct pattern_set *set, const char *pattern, size_t id)
+{
+	SCOPED(buffer) escaped = { 0 };
+
+	for (const char *at = pattern; *at; at++) {
+		if (*at == '[' || (*at == '\\' && at[1]))
+			buffer_add_char(&escaped, '\\');
+		at += *at == '\\' && at[1];
+		buffer_add_char(&escaped, *at);
+	}
+	pattern_set_add(set, escaped.data, id);
+}
+
+static struct pattern_set *index_patterns(const struct strings *patterns, size_t listed, size_t first_id)
+{
+	struct pattern_set *set = pattern_set_open();
+
+	for (size_t i = 0; i < patterns->count; i++) {
+		pattern_set_add(set, patterns->items[i], first_id + i);
+		if (i >= patterns->count - listed && strchr(patterns->items[i], '['))
+			add_as_written(set, patterns->items[i], first_id + i);
+	}
+	return set;
+}
+
 struct filter filter_of(const struct source_options *options)
 {
-	struct filter filter = { options };
+	return filter_share(&(struct filter){
+		options, index_patterns(&options->include, options->listed_includes, 0),
+		index_patterns(&options->exclude, options->listed_excludes, options->include.count) });
+}
 
-	filter.matched = memory_zeroed(filter_count(&filter), sizeof(*filter.matched));
-	return filter;
+struct filter filter_share(const struct filter *filter)
+{
+	return (struct filter){ filter->options, filter->includes, filter->excludes,
+				memory_zeroed(filter_count(filter), sizeof(*filter->matched)) };
 }
 
 void filter_release(struct filter *filter)
 {
+	pattern_set_close(filter->includes);
+	pattern_set_close(filter->excludes);
 	free(filter->matched);
 }
 
@@ -21,80 +56,85 @@ size_t filter_count(const struct filter *filter)
 	return filter->options->include.count + filter->options->exclude.count;
 }
 
-/* People write a pattern for the name that they see, which may be the one before stripping or the one after. */
-static bool any_matches(const struct filter *filter, const struct strings *patterns, atomic_bool *matched,
-			const char *name, bool is_dir)
-{
-	const char *stripped = path_strip(name, filter->options->strip_components);
-	bool found = false;
+struct query {
+	atomic_bool *matched;
+	const char *name;
+	bool is_dir, found;
+};
 
-	for (size_t i = 0; i < patterns->count; i++) {
-		if (found && matched[i])
-			continue;
-		if (!path_matches(patterns->items[i], name, is_dir) &&
-		    !(stripped && stripped != name && path_matches(patterns->items[i], stripped, is_dir)))
-			continue;
-		found = true;
-		if (!matched[i])
-			matched[i] = true;
-	}
-	return found;
+static bool mark_match(void *context, const char *pattern, size_t id)
+{
+	struct query *query = context;
+
+	if ((query->found && query->matched[id]) || !path_matches(pattern, query->name, query->is_dir))
+		return false;
+	query->found = true;
+	if (!query->matched[id])
+		query->matched[id] = true;
+	return false;
+}
+
+/* People write a pattern for the name that they see, which may be the one before stripping or the one after. */
+static bool any_matches(const struct filter *filter, const struct pattern_set *set, const char *name, bool is_dir)
+{
+	struct query query = { filter->matched, name, is_dir };
+
+	pattern_set_search(set, name, mark_match, &query);
+	query.name = path_strip(name, filter->options->strip_components);
+	if (query.name && query.name != name)
+		pattern_set_search(set, query.name, mark_match, &query);
+	return query.found;
 }
 
 bool filter_excludes(const struct filter *filter, const char *name, bool is_dir)
 {
-	const struct source_options *options = filter->options;
-
-	return any_matches(filter, &options->exclude, filter->matched + options->include.count, name, is_dir);
+	return any_matches(filter, filter->excludes, name, is_dir);
 }
 
 bool filter_includes(const struct filter *filter, const char *name, bool is_dir)
 {
-	const struct strings *patterns = &filter->options->include;
-
-	return !patterns->count || any_matches(filter, patterns, filter->matched, name, is_dir) || filter->included;
+	return !filter->options->include.count || any_matches(filter, filter->includes, name, is_dir) ||
+	       filter->included;
 }
 
-static bool may_match_beneath(const struct filter *filter, const char *pattern, const char *dir)
+static bool search_beneath(const struct filter *filter, const struct pattern_set *set, const char *dir,
+			   pattern_visitor *visit)
 {
 	const char *stripped = path_strip(dir, filter->options->strip_components);
 
-	return !stripped || path_may_match_beneath(pattern, dir) ||
-	       (stripped != dir && path_may_match_beneath(pattern, stripped));
+	return !stripped || pattern_set_search_beneath(set, dir, visit, &(struct query){ filter->matched, dir }) ||
+	       (stripped != dir &&
+		pattern_set_search_beneath(set, stripped, visit, &(struct query){ filter->matched, stripped }));
+}
+
+static bool leads_into(void *context, const char *pattern, size_t id)
+{
+	(void)id;
+	return path_may_match_beneath(pattern, ((const struct query *)context)->name);
 }
 
 bool filter_may_include(const struct filter *filter, const char *dir)
 {
-	const struct strings *patterns = &filter->options->include;
-
-	if (filter_includes(filter, dir, true))
-		return true;
-	for (size_t i = 0; i < patterns->count; i++)
-		if (may_match_beneath(filter, patterns->items[i], dir))
-			return true;
-	return false;
+	return filter_includes(filter, dir, true) || pattern_set_matches_any_depth(filter->includes) ||
+	       search_beneath(filter, filter->includes, dir, leads_into);
 }
 
 /*
  * A pattern that matches at any depth leads into every directory. It is not marked, or a typo in it would never be
  * reported.
  */
-static void note_leading(const struct filter *filter, const struct strings *patterns, atomic_bool *matched,
-			 const char *dir)
+static bool mark_leading(void *context, const char *pattern, size_t id)
 {
-	for (size_t i = 0; i < patterns->count; i++) {
-		const char *pattern = patterns->items[i];
+	const struct query *query = context;
 
-		if (!matched[i] && path_strip(pattern, 1) && !text_after(pattern, "**/") &&
-		    path_strip(dir, filter->options->strip_components) && may_match_beneath(filter, pattern, dir))
-			matched[i] = true;
-	}
+	if (!query->matched[id] && path_strip(pattern, 1) && !text_after(pattern, "**/") &&
+	    leads_into(context, pattern, id))
+		query->matched[id] = true;
+	return false;
 }
 
 void filter_skip_dir(const struct filter *filter, const char *dir)
 {
-	const struct source_options *options = filter->options;
-
-	note_leading(filter, &options->include, filter->matched, dir);
-	note_leading(filter, &options->exclude, filter->matched + options->include.count, dir);
+	search_beneath(filter, filter->includes, dir, mark_leading);
+	search_beneath(filter, filter->excludes, dir, mark_leading);
 }

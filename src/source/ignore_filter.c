@@ -9,7 +9,7 @@
 #include "databake/tree/path.h"
 #include "secrets.h"
 
-#define RULES_LIMIT MiB
+#define RULES_LIMIT (32 * MiB)
 #define NAMED_SKIPS 10
 
 bool ignore_filter_load(struct ignore_filter *self, struct reader *content, struct error *err)
@@ -71,7 +71,7 @@ bool ignore_filter_is_secret(const struct ignore_filter *self, const char *top, 
 
 enum ignore_verdict ignore_filter_decide(struct ignore_filter *self, const char *origin, bool is_dir)
 {
-	bool ignored = ignore_matches(&self->rules, origin, is_dir);
+	bool ignored = listing_ignores(self->listing, origin, is_dir);
 	size_t secret;
 
 	if (ignored || strcmp(origin, IGNORE_FILE) == 0) {

@@ -9,6 +9,7 @@
 #include "databake/tree/ignore.h"
 #include "databake/tree/path.h"
 #include "databake/tree/path_map.h"
+#include "databake/tree/sample.h"
 
 /* Raise it when the rules become stricter, so that no archive is reused that would now be refused. */
 #define RULES_VERSION 2
@@ -21,7 +22,8 @@ struct listing {
 	struct report *report;
 	unsigned rank;
 	struct filter filter;
-	struct strings ignored;
+	struct pattern_set *ignored; /* NULL without rules */
+	double sample;               /* in percent; 0 takes all */
 	char *into;
 	struct path_map *map;
 	struct digest map_digest;
@@ -57,6 +59,7 @@ struct listing *listing_open(const struct source_options *options, unsigned rank
 	listing->report = report;
 	listing->rank = rank;
 	listing->filter = filter_of(options);
+	listing->sample = options->sample ? strtod(options->sample, NULL) : 0;
 	listing->partial_dirs = json_object();
 	pthread_mutex_init(&listing->lock, NULL);
 	if (prepare(listing, err))
@@ -74,7 +77,7 @@ void listing_close(struct listing *listing)
 	tree_release(&listing->placed);
 	tree_release(&listing->held);
 	json_decref(listing->partial_dirs);
-	strings_release(&listing->ignored);
+	pattern_set_close(listing->ignored);
 	filter_release(&listing->filter);
 	pthread_mutex_destroy(&listing->lock);
 	free(listing->into);
@@ -123,7 +126,8 @@ static bool passes(struct listing *listing, const struct filter *filter, const c
 {
 	bool excluded = filter_excludes(filter, name, is_dir);
 
-	return !is_private(listing, name) && filter_includes(filter, name, is_dir) && !excluded;
+	return !is_private(listing, name) && filter_includes(filter, name, is_dir) && !excluded &&
+	       (is_dir || !listing->sample || sample_takes(name, listing->sample, listing->options->seed));
 }
 
 /* With `may_be_archive` the includes may be meant for its members. */
@@ -188,9 +192,13 @@ bool listing_wants(struct listing *listing, const char *origin, bool is_dir)
 
 void listing_set_ignored(struct listing *listing, const struct strings *rules)
 {
-	strings_release(&listing->ignored);
-	for (size_t i = 0; i < rules->count; i++)
-		strings_add(&listing->ignored, rules->items[i]);
+	pattern_set_close(listing->ignored);
+	listing->ignored = rules->count ? ignore_index(rules) : NULL;
+}
+
+bool listing_ignores(const struct listing *listing, const char *origin, bool is_dir)
+{
+	return listing->ignored && ignore_matches(listing->ignored, origin, is_dir);
 }
 
 void listing_note_left_out(struct listing *listing, const char *origin, bool is_dir)
@@ -201,12 +209,12 @@ void listing_note_left_out(struct listing *listing, const char *origin, bool is_
 
 static bool is_ignored(const struct listing *listing, const char *name, bool is_dir)
 {
-	for (size_t end = 0; listing->ignored.count && name[end];) {
+	for (size_t end = 0; listing->ignored && name[end];) {
 		end += 1 + strcspn(name + end + 1, "/");
 
 		AUTO_FREE char *above = string_copy_n(name, end);
 
-		if (ignore_matches(&listing->ignored, above, is_dir || name[end]))
+		if (ignore_matches(listing->ignored, above, is_dir || name[end]))
 			return true;
 	}
 	return false;
@@ -365,6 +373,12 @@ void listing_fingerprint(const struct listing *listing, struct sha256 *hash)
 	sha256_add_number(hash, options->strip_components);
 	sha256_add_number(hash, options->allow_lfs_pointers);
 	sha256_add(hash, &listing->map_digest, sizeof(listing->map_digest));
+	if (options->listed_includes || options->listed_excludes)
+		sha256_add_number(hash, hash64_pair(options->listed_includes, options->listed_excludes));
+	if (options->sample) {
+		sha256_add_text(hash, options->sample);
+		sha256_add_number(hash, options->seed);
+	}
 }
 
 void listing_count_reused(struct listing *listing, uint64_t files)
@@ -388,6 +402,10 @@ static bool refuse_empty(const struct listing *listing, const char *uri, struct 
 {
 	const struct source_options *options = listing->options;
 
+	if (listing->dropped && options->sample) {
+		error_set(err, "source %s is empty after --sample %s: no files are left", uri, options->sample);
+		return error_hint(err, "raise it, or try another --seed; files whose names share a stem count as one");
+	}
 	if (listing->dropped && (options->include.count || options->exclude.count || options->strip_components)) {
 		error_set(err, "source %s is empty after the filters: no files are left", uri);
 		return error_hint(err, "check --include%s%s, --exclude and --strip-components against its names",
@@ -412,7 +430,7 @@ bool listing_finish(struct listing *listing, const char *uri, struct error *err)
 	if (!listing->map || listing->reused || path_map_check_used(listing->map, err))
 		return true;
 	/* What a filter kept the source from listing was never looked up. */
-	if (!options->include.count && !options->exclude.count)
+	if (!options->include.count && !options->exclude.count && !options->sample)
 		return false;
 	report_notice(listing->report, "%s", err->message);
 	return true;

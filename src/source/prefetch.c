@@ -54,6 +54,8 @@ static bool is_fetched_ahead(const struct prefetch_run *run, const struct entry 
 		return false;
 	if (!source->remote)
 		return run->cold && source->would_wait && entry->size <= COLD_FILE_LIMIT;
+	if (source->is_streamed && source->is_streamed(entry))
+		return false;
 	return entry->size <= PART_SIZE || !source->seekable || source->seekable(source, entry);
 }
 

@@ -28,13 +28,38 @@ void ignore_parse(struct strings *rules, char *text)
 	}
 }
 
-bool ignore_matches(const struct strings *rules, const char *path, bool is_dir)
+/* A later rule has a higher id, and the id of one that ignores is odd. */
+struct pattern_set *ignore_index(const struct strings *rules)
 {
-	for (size_t i = rules->count; i--;) {
+	struct pattern_set *set = pattern_set_open();
+
+	for (size_t i = 0; i < rules->count; i++) {
 		bool takes_back = *rules->items[i] == '!';
 
-		if (path_matches_whole(rules->items[i] + takes_back, path, is_dir))
-			return !takes_back;
+		pattern_set_add(set, rules->items[i] + takes_back, 2 * i + !takes_back);
 	}
+	return set;
+}
+
+struct query {
+	const char *path;
+	bool is_dir;
+	size_t last;
+};
+
+static bool note_match(void *context, const char *pattern, size_t id)
+{
+	struct query *query = context;
+
+	if (id > query->last && path_matches_whole(pattern, query->path, query->is_dir))
+		query->last = id;
 	return false;
+}
+
+bool ignore_matches(const struct pattern_set *rules, const char *path, bool is_dir)
+{
+	struct query query = { path, is_dir };
+
+	pattern_set_search(rules, path, note_match, &query);
+	return query.last % 2;
 }

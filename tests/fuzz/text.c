@@ -5,6 +5,7 @@
 #include "databake/base/text.h"
 #include "databake/tree/ignore.h"
 #include "databake/tree/path.h"
+#include "databake/tree/sample.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -33,7 +34,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	rest = text.data;
 	path = text_next_line(&rest);
 	ignore_parse(&rules, rest);
-	if (path && path_clean(path, &err) && path_check(path, &err))
-		ignore_matches(&rules, path, size % 2);
+	if (!path || !path_clean(path, &err) || !path_check(path, &err))
+		return 0;
+	AUTO(pattern_set) *set = ignore_index(&rules);
+	bool ignored = false;
+
+	for (size_t i = 0; i < rules.count; i++)
+		if (path_matches_whole(rules.items[i] + (*rules.items[i] == '!'), path, size % 2))
+			ignored = *rules.items[i] != '!';
+	assert(ignore_matches(set, path, size % 2) == ignored);
+	sample_takes(path, 50, 0);
 	return 0;
 }

@@ -39,6 +39,8 @@ struct build_options {
 extern const struct option build_option_table[];  /* fields of struct build_options */
 extern const struct option source_option_table[]; /* fields of struct source_options */
 void build_options_release(struct build_options *options);
+/* Call it once before build_run(): adds the lines of --include-from and --exclude-from to each source's patterns. */
+bool build_options_read_lists(struct build_options *options, struct error *err);
 /* Refuses, with ERROR_USAGE, formats and annotations that build_run() would. Touches no file and no network. */
 bool build_options_check(const struct build_options *options, struct error *err);
 

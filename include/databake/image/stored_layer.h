@@ -8,11 +8,18 @@
 #include "databake/oci/store.h"
 #include "databake/tree/tree.h"
 
-/* Adds its files, symlinks and directories to the tree, with `origin` as their path. No file's content is read. */
-bool stored_layer_list(struct store *store, const struct layer_info *layer, struct tree *into, struct error *err);
-
-/* Does no I/O. Keeps the layer's listing from its first read on. */
+/* Does no I/O. Keeps the layer's listing from its first use on. */
 struct stored_layer *stored_layer_open(struct store *store, const struct layer_info *layer);
+/* Adds its files, symlinks and directories to the tree, with `origin` as their path. */
+bool stored_layer_list(struct stored_layer *layer, struct tree *into, struct error *err);
+/* Before the first read: frees the listing until it is needed again. */
+void stored_layer_forget(struct stored_layer *layer);
+/* A number that grows with the file's place in the layer. */
+bool stored_layer_position(struct stored_layer *layer, const char *path, uint64_t *position, struct error *err);
+/* Says that one thread is about to read these files in this order. Those that lie close together will share a request.
+ */
+void stored_layer_plan(struct stored_layer *layer, const char *const *paths, size_t count);
+bool stored_layer_is_planned(struct stored_layer *layer, const char *path);
 /* Before the first read: lets a tar layer that is read out of order keep its files on this disk until it is closed. */
 void stored_layer_allow_scratch(struct stored_layer *layer, struct scratch *scratch);
 /* The verified content of a file. In a tar layer it goes on from the reader that was closed last, if it can. */

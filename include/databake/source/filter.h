@@ -5,16 +5,20 @@
 #pragma once
 
 #include "databake/source/source.h"
+#include "databake/tree/pattern_set.h"
 
 struct filter {
 	const struct source_options *options;
-	atomic_bool *matched; /* one for each pattern: the includes, then the excludes */
-	bool included;        /* the names are those of an archive that --include took whole */
+	struct pattern_set *includes, *excludes; /* a pattern's id is its place in `matched` */
+	atomic_bool *matched;                    /* one for each pattern: the includes, then the excludes */
+	bool included;                           /* the names are those of an archive that --include took whole */
 };
 
 /* The options outlive it. */
 struct filter filter_of(const struct source_options *options);
 void filter_release(struct filter *filter);
+/* A filter with the same patterns and its own marks. `filter` outlives it, and the caller frees only `matched`. */
+struct filter filter_share(const struct filter *filter);
 size_t filter_count(const struct filter *filter);
 
 /* These two also mark every pattern of their kind that matches. */

@@ -1,7 +1,7 @@
 /*
  * A listing collects the entries that one source lists, and gives each its path in the image. It applies the filters,
- * --strip-components, --path-map and --into, in that order. It owns copies of the entries. Adding one fails if its name
- * or target cannot be stored in an image.
+ * --sample, --strip-components, --path-map and --into, in that order. It owns copies of the entries. Adding one fails
+ * if its name or target cannot be stored in an image.
  */
 #pragma once
 
@@ -27,6 +27,8 @@ const struct filter *listing_filter(const struct listing *listing);
 
 /* Copies the rules of the source's .databakeignore. Call it before the source lists anything. */
 void listing_set_ignored(struct listing *listing, const struct strings *rules);
+/* Whether those rules name this very path. Any thread may call. */
+bool listing_ignores(const struct listing *listing, const char *origin, bool is_dir);
 /* For a name that the source has, and leaves out without asking listing_wants(). Any thread may call. */
 void listing_note_left_out(struct listing *listing, const char *origin, bool is_dir);
 /* Whether a clean name would have been taken, had the source had it. */

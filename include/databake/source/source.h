@@ -34,11 +34,16 @@ enum table_format {
 /* One SOURCE with its flags, or one item of a recipe's `sources`. Unset texts are NULL. */
 struct source_options {
 	char *from;
-	char *dir; /* what a relative path in `from` or `path_map` starts from; NULL is the working directory */
+	char *dir; /* what a relative path in these options starts from; NULL is the working directory */
 
 	/* Applied by the build, to every kind of source. */
 	char *into;
 	struct strings include, exclude;
+	struct strings include_from, exclude_from;
+	size_t listed_includes,
+		listed_excludes; /* how many of the patterns, at their end, were read from those files */
+	char *sample;            /* a percentage */
+	unsigned seed;
 	unsigned strip_components;
 	char *path_map;
 	int on_conflict; /* enum conflict_rule */
@@ -115,6 +120,9 @@ struct source {
 	 * Of a source that is not remote: whether reading this file now would wait on a disk or a share. May be NULL.
 	 */
 	bool (*would_wait)(const struct entry *entry);
+	/* Of a remote source: whether the file shares a request with its neighbours, so is not fetched ahead. May be
+	 * NULL. */
+	bool (*is_streamed)(const struct entry *entry);
 	/* What stands for a file's content in a lock file, where its `version` cannot. NULL means the version. */
 	uint64_t (*pin)(const struct entry *entry);
 	/*

@@ -5,8 +5,11 @@
 #pragma once
 
 #include "databake/base/memory.h"
+#include "databake/tree/pattern_set.h"
 
 /* Appends the patterns of `text`, which it cuts into lines. */
 void ignore_parse(struct strings *rules, char *text);
+/* For ignore_matches(). The caller closes it. */
+struct pattern_set *ignore_index(const struct strings *rules);
 /* The last rule that matches decides. The caller asks about a directory first, and does not enter an ignored one. */
-bool ignore_matches(const struct strings *rules, const char *path, bool is_dir);
+bool ignore_matches(const struct pattern_set *rules, const char *path, bool is_dir);

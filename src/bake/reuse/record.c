@@ -123,15 +123,29 @@ static json_t *filters_of(const json_t *statement, size_t source)
 	return filters;
 }
 
+/* A list stays the same filter as its lines change. Returns a new reference. */
+static json_t *without_lines(const json_t *filters)
+{
+	static const char *const lists[] = { "includeFrom", "excludeFrom" };
+	json_t *copy = json_deep_copy(filters);
+
+	for (size_t i = 0; i < COUNT_OF(lists); i++) {
+		json_object_del(json_object_get(copy, lists[i]), "patterns");
+		json_object_del(json_object_get(copy, lists[i]), "digest");
+	}
+	return copy;
+}
+
 bool record_has_sources(const json_t *statement, const struct inputs *inputs)
 {
 	if (json_array_size(sources_of(statement)) != inputs->count)
 		return false;
 	for (size_t i = 0; i < inputs->count; i++) {
 		AUTO_JSON json_t *uri = json_of_name(inputs->items[i].pin.uri), *filters = filters_of(statement, i);
+		AUTO_JSON json_t *before = without_lines(filters), *now = without_lines(inputs->items[i].filters);
 
 		if (!json_equal(uri, json_object_get(json_array_get(sources_of(statement), i), "uri")) ||
-		    !json_equal(filters, inputs->items[i].filters))
+		    !json_equal(before, now))
 			return false;
 	}
 	return true;

@@ -142,7 +142,7 @@ static bool reuse_group(const struct unpack_context *context, struct group *grou
 		const struct recorded_layer *found = reuse_find_in_group(context->reuse, fingerprint, i);
 
 		if (!found || !stack_add_stored(&group->stack, found, &like, first->input->pin.uri,
-						context->resources->store_scratch, &err)) {
+						context->resources->store_scratch, false, &err)) {
 			stack_release(&group->stack);
 			return false;
 		}

@@ -87,24 +87,43 @@ static bool check_several(const struct candidates *candidates, struct error *err
 			       "recipe, `unpack: true` or `no-unpack: true`)");
 }
 
-static bool matches_archive(const char *pattern, const struct candidate *candidate)
+struct archive_query {
+	const char *path;
+	bool *matched; /* for each include; may be NULL */
+	bool found;
+};
+
+static bool note_include(void *context, const char *pattern, size_t id)
 {
-	return candidate->is_archive && !candidate->parts[0]->source->lone &&
-	       path_matches(pattern, candidate->parts[0]->path, false);
+	struct archive_query *query = context;
+
+	if (!path_matches(pattern, query->path, false))
+		return false;
+	if (query->matched)
+		query->matched[id] = true;
+	query->found = true;
+	return false;
+}
+
+static bool is_included_archive(const struct input *input, const struct candidate *candidate, bool *matched)
+{
+	struct archive_query query = { candidate->parts[0]->path };
+
+	query.matched = matched;
+	if (candidate->is_archive && !candidate->parts[0]->source->lone)
+		pattern_set_search(listing_filter(input->listing)->includes, query.path, note_include, &query);
+	return query.found;
 }
 
 /* An --include that names archives picks among them. One that names none is meant for their members. */
-static bool includes_only_archives(const struct strings *patterns, const struct candidate *candidates, size_t count)
+static bool includes_only_archives(const struct input *input, const struct candidate *candidates, size_t count)
 {
-	for (size_t p = 0; p < patterns->count; p++) {
-		size_t i = 0;
+	size_t patterns = input->options->include.count;
+	AUTO_FREE bool *matched = memory_zeroed(patterns, sizeof(*matched));
 
-		while (i < count && !matches_archive(patterns->items[p], &candidates[i]))
-			i++;
-		if (i == count)
-			return false;
-	}
-	return patterns->count > 0;
+	for (size_t i = 0; i < count; i++)
+		is_included_archive(input, &candidates[i], matched);
+	return patterns && !memchr(matched, false, patterns);
 }
 
 static void add_stream(struct streams *streams, const struct candidates *all, const struct candidate *candidate,
@@ -117,10 +136,8 @@ static void add_stream(struct streams *streams, const struct candidates *all, co
 	struct stream stream = { .input = input,
 				 .number = (uint32_t)streams->count + 1,
 				 .is_archive = candidate->is_archive };
-	bool included = false;
+	bool included = is_included_archive(input, candidate, NULL);
 
-	for (size_t i = 0; i < options->include.count; i++)
-		included |= matches_archive(options->include.items[i], candidate);
 	if (stream.is_archive && only_included && !included)
 		return;
 	if (stream.is_archive) {
@@ -138,7 +155,7 @@ static void add_stream(struct streams *streams, const struct candidates *all, co
 	if (stream.is_archive && named && options->unpack == UNPACK_LONE && !first->source->once)
 		report_notice(all->context->report, "unpacking %s; --no-unpack would keep it as one file",
 			      input->pin.uri);
-	stream.filter = filter_of(options);
+	stream.filter = filter_share(listing_filter(input->listing));
 	stream.filter.included = included;
 	LIST_PUSH(streams, stream);
 	input->streamed = true;
@@ -161,7 +178,7 @@ static bool assign(struct streams *streams, const struct candidates *all, const 
 		   size_t count, struct error *err)
 {
 	struct input *input = input_of(all->inputs, candidates);
-	bool only_included = includes_only_archives(&input->options->include, candidates, count);
+	bool only_included = includes_only_archives(input, candidates, count);
 	size_t first = streams->count;
 	struct unpacker *unpacker = NULL;
 

@@ -102,7 +102,8 @@ static bool wants_partition(const struct odps_source *self, const struct partiti
 	AUTO_FREE char *dir = string_copy_n(partition->dir, length ? length - 1 : 0);
 	AUTO_FREE char *first = part_name(self, partition, 0);
 
-	if (!may_pick_parts(&self->options->include) && !may_pick_parts(&self->options->exclude))
+	if (!self->options->sample && !may_pick_parts(&self->options->include) &&
+	    !may_pick_parts(&self->options->exclude))
 		return listing_wants(into, first, false);
 	return !length || listing_wants(into, dir, true);
 }
