@@ -14,7 +14,7 @@ PROGRAMS = ("crane", "docker-registry", "mkfs.erofs", "mksquashfs", "oras", "tar
 # How many times as fast as the fastest peer databake must be: into the sink, and into the registry.
 TARGETS = {TINY: (2.2, None), MEDIUM: (2.5, 1.4), LARGE: (2.5, 1.4)}
 # How many times the floor's time it may take.
-FLOOR_TARGETS = {MEDIUM: 1.15, LARGE: 1.15}
+FLOOR_TARGETS = {MEDIUM: 1.0, LARGE: 1.0}
 
 
 def race_row(harness: Harness, task: Task, target: float | None) -> list[str]:

@@ -39,7 +39,7 @@ static bool make_tar(struct packing *packing, struct layer_writer *writer, struc
 	const struct resources *resources = packing->content.resources;
 	AUTO(tar_compressor) *tar =
 		tar_compressor_open(resources->tar_compressor, resources->workers, packing->tar.file);
-	AUTO(reader) *plain = layer_writer_read(writer, content_open, &packing->content);
+	AUTO(reader) *plain = layer_writer_read(writer, content_open, &packing->content, NULL);
 	AUTO_FREE char *bytes = memory_resize(NULL, STEP, 1);
 	struct digest digest;
 	ssize_t got;

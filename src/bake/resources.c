@@ -14,6 +14,7 @@ bool resources_start(struct resources *resources, const struct settings *setting
 		.prefetch = prefetch_start(),
 		.workers = worker_pool_start(settings->options->jobs ? MIN(settings->jobs, machine_cores())
 								     : machine_cores()),
+		.pairing = hash_pairing_open(machine_cores()),
 		.compressor = compressor_open(settings->format.packing),
 		.tar_compressor = compressor_open(settings->format.tar_compression),
 		.estimate = compression_estimate_open(),
@@ -30,6 +31,7 @@ void resources_stop_prefetch(struct resources *resources)
 void resources_release(struct resources *resources)
 {
 	worker_pool_stop(resources->workers);
+	hash_pairing_close(resources->pairing);
 	compressor_close(resources->compressor);
 	compressor_close(resources->tar_compressor);
 	compression_estimate_close(resources->estimate);

@@ -6,6 +6,7 @@
 
 #include "compression_estimate.h"
 #include "databake/base/pool.h"
+#include "databake/layer/hash_pairing.h"
 #include "databake/source/prefetch.h"
 #include "settings.h"
 
@@ -18,6 +19,7 @@ struct resources {
 	struct scratch *store_scratch; /* for blobs that are read back */
 	struct prefetch *prefetch;
 	struct worker_pool *workers;
+	struct hash_pairing *pairing;
 	struct compressor *compressor, *tar_compressor;
 	struct compression_estimate *estimate;
 };

@@ -61,7 +61,8 @@ static struct reader *open_blob(struct blob_maker *self, struct error *err)
 	(void)err;
 	maker->offset = 0;
 	content_rewind(&maker->content);
-	maker->bytes = layer_writer_read(maker->writer, content_open, &maker->content);
+	maker->bytes =
+		layer_writer_read(maker->writer, content_open, &maker->content, maker->content.resources->pairing);
 	return &maker->reader;
 }
 

@@ -29,17 +29,41 @@ void check_writer_begin(struct check_writer *writer, uint64_t covered)
 	record_state(writer);
 }
 
+static size_t left_in_chunk(const struct check_writer *writer)
+{
+	return CHECK_CHUNK - writer->offset % CHECK_CHUNK;
+}
+
+static void advance(struct check_writer *writer, size_t step)
+{
+	writer->offset += step;
+	if (writer->offset % CHECK_CHUNK == 0)
+		record_state(writer);
+}
+
 void check_writer_add(struct check_writer *writer, const void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {
-		size_t step = MIN(size - done, CHECK_CHUNK - writer->offset % CHECK_CHUNK);
+		size_t step = MIN(size - done, left_in_chunk(writer));
 
 		sha256_add(&writer->hash, (const char *)data + done, step);
 		done += step;
-		writer->offset += step;
-		if (writer->offset % CHECK_CHUNK == 0)
-			record_state(writer);
+		advance(writer, step);
 	}
+}
+
+void check_writers_add(struct check_writer *const writers[2], const char *const data[2], const size_t sizes[2])
+{
+	size_t both = MIN(sizes[0], sizes[1]);
+
+	for (size_t done = 0, step; done < both; done += step) {
+		step = MIN(both - done, MIN(left_in_chunk(writers[0]), left_in_chunk(writers[1])));
+		sha256_add_pair(&writers[0]->hash, data[0] + done, &writers[1]->hash, data[1] + done, step);
+		advance(writers[0], step);
+		advance(writers[1], step);
+	}
+	for (size_t i = 0; i < 2; i++)
+		check_writer_add(writers[i], data[i] + both, sizes[i] - both);
 }
 
 struct digest check_writer_end(struct check_writer *writer, struct check_info *info)

@@ -9,7 +9,7 @@
 
 #define COMMENT_SIZE (3 * TAR_BLOCK)
 /* Hashing follows reading by this much, so that it finds the bytes in the processor's cache. */
-#define HASH_STEP (128 * KiB)
+#define HASH_STEP (256 * KiB)
 
 struct layer_writer {
 	struct layer_tree tree;
@@ -148,6 +148,7 @@ struct blob_reader {
 	size_t pending_size, padding;
 	struct reader *content;
 	struct check_writer check;
+	struct pairing_member pairing;
 };
 
 static void give(struct blob_reader *blob, const struct buffer *bytes)
@@ -246,7 +247,7 @@ static ssize_t blob_read(struct reader *self, void *data, size_t size, struct er
 
 		if (!produce(blob, (char *)data + done, step, err))
 			return -1;
-		check_writer_add(&blob->check, (char *)data + done, step);
+		hash_pairing_add(&blob->pairing, &blob->check, (char *)data + done, step);
 		done += step;
 		if (blob->check.offset == body_size)
 			end_body(blob);
@@ -261,14 +262,18 @@ static void blob_close(struct reader *self)
 	reader_close(blob->content);
 	buffer_release(&blob->header);
 	check_writer_release(&blob->check);
+	hash_pairing_leave(&blob->pairing);
 	free(blob);
 }
 
-struct reader *layer_writer_read(struct layer_writer *writer, content_opener *open, void *context)
+struct reader *layer_writer_read(struct layer_writer *writer, content_opener *open, void *context,
+				 struct hash_pairing *pairing)
 {
 	struct blob_reader *blob = NEW(struct blob_reader);
 
-	*blob = (struct blob_reader){ { blob_read, blob_close }, writer, open, context };
+	*blob = (struct blob_reader){
+		{ blob_read, blob_close }, writer, open, context, .pairing = hash_pairing_join(pairing)
+	};
 	check_writer_begin(&blob->check, writer->body_size);
 	give(blob, &writer->head);
 	return &blob->reader;

@@ -26,6 +26,8 @@ struct check_writer {
 };
 void check_writer_begin(struct check_writer *writer, uint64_t covered);
 void check_writer_add(struct check_writer *writer, const void *data, size_t size);
+/* The same for two writers, which takes little longer. */
+void check_writers_add(struct check_writer *const writers[2], const char *const data[2], const size_t sizes[2]);
 /* Completes writer->table, which the blob must end with, and gives the digest of that whole blob. */
 struct digest check_writer_end(struct check_writer *writer, struct check_info *info);
 void check_writer_release(struct check_writer *writer);

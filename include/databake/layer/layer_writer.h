@@ -6,6 +6,7 @@
 #pragma once
 
 #include "databake/io/reader.h"
+#include "databake/layer/hash_pairing.h"
 #include "databake/layer/layer.h"
 #include "databake/tree/tree.h"
 
@@ -34,5 +35,6 @@ const struct layer_info *layer_writer_info(const struct layer_writer *writer);
 
 /* Gives the time and the whole content of a file, and fails by its end if that was not the listed size. */
 typedef struct reader *content_opener(void *context, const struct entry *file, uint32_t *mtime, struct error *err);
-/* The blob from its first byte. Files are opened in the order of the members. */
-struct reader *layer_writer_read(struct layer_writer *writer, content_opener *open, void *context);
+/* The blob from its first byte. Files are opened in the order of the members. `pairing` may be NULL. */
+struct reader *layer_writer_read(struct layer_writer *writer, content_opener *open, void *context,
+				 struct hash_pairing *pairing);
