@@ -188,6 +188,8 @@ char *reference_format(const struct reference *reference, const char *tag, const
 {
 	SCOPED(buffer) text = { 0 };
 
+	if (reference->is_file)
+		return string_copy(reference->layout);
 	if (reference->layout)
 		buffer_format(&text, "oci:%s", reference->layout);
 	else

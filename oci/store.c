@@ -3,6 +3,7 @@
 
 #include "backend.h"
 #include "databake/net/http.h"
+#include "file_store.h"
 #include "mirrors.h"
 
 #define RETRY_TIMEOUT_SECONDS 120.0
@@ -13,12 +14,15 @@ void store_init(struct store *store, const struct store_ops *ops, const struct r
 	store->ops = ops;
 	store->options = *options;
 	store->reference.layout = string_copy(reference->layout);
+	store->reference.is_file = reference->is_file;
 	store->reference.host = string_copy(reference->host);
 	store->reference.repository = string_copy(reference->repository);
 }
 
 struct store *store_open(const struct reference *reference, const struct store_options *options, struct error *err)
 {
+	if (reference->is_file)
+		return file_store_open(reference, options, err);
 	if (reference->layout)
 		return layout_open(reference, options);
 	if (!options->http) {

@@ -35,8 +35,8 @@ static bool pull_to_layout(struct invocation *invocation, const char *output, st
 static void print_result(const struct invocation *invocation, const struct operand *operand,
 			 const struct dataset_totals *totals, json_t *result)
 {
-	AUTO_JSON json_t *all = json_pack("{s:o, s:s, s:I, s:I}", "reference", operand_pinned(operand), "digest",
-					  digest_format(&operand->image->root.descriptor.digest).text, "files",
+	AUTO_JSON json_t *all = json_pack("{s:o, s:o, s:I, s:I}", "reference", operand_pinned(operand), "digest",
+					  operand_digest(operand), "files",
 					  (json_int_t)totals->files, "bytes", (json_int_t)totals->bytes);
 
 	json_object_update_new(all, result);
@@ -117,7 +117,7 @@ const struct command command_pull = {
 	.name = "pull",
 	.operands = "IMAGE",
 	.summary = "Download an image, as a layout, as files or as one filesystem",
-	.details = IMAGE_HELP
+	.details = IMAGE_OR_FILE_HELP
 	"\nEvery byte is verified. With -o, the same command again resumes. With --extract, it succeeds\n"
 	"again if the directory still holds exactly the image's files.",
 	.min_operands = 1,

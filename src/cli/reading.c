@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "databake/image/trust.h"
+#include "databake/io/file.h"
 
 #define DEFAULT_TAG "latest"
 #define TAGS_IN_A_HINT 10
@@ -42,8 +43,32 @@ bool is_layout(const char *text, size_t length)
 	return access(marker, F_OK) == 0;
 }
 
+/* A mistyped file name must not be looked up on Docker Hub, but HOST/REPO:v1.erofs is a good reference. */
+static bool names_file(const char *text)
+{
+	if (text_after(text, "oci:") || !packer_of_file_name(text, &(struct error){ 0 }) || is_layout(text, strlen(text)))
+		return false;
+	size_t first = strcspn(text, "/");
+	bool has_host = text[first] && *text != '.' && (memchr(text, '.', first) || text_after(text, "localhost/"));
+
+	return access(text, F_OK) == 0 || (!has_host && !strchr(text, ':'));
+}
+
+bool parse_image_or_file(struct reference *reference, const char *text, struct error *err)
+{
+	if (!names_file(text))
+		return parse_image_name(reference, text, err);
+	/* A mount leaves the current directory. */
+	*reference = (struct reference){ .layout = file_absolute(text), .is_file = true };
+	return true;
+}
+
 bool parse_image_name(struct reference *reference, const char *text, struct error *err)
 {
+	if (names_file(text)) {
+		error_of_kind(err, ERROR_USAGE, "%s names a filesystem file, and this needs an image in a registry or layout", text);
+		return error_hint(err, "`databake pull FILE --extract DIR` gives its files, which `databake build` takes");
+	}
 	bool parsed = reference_parse(reference, text, err);
 
 	/* A name without a host would go to Docker Hub. */
@@ -54,12 +79,10 @@ bool parse_image_name(struct reference *reference, const char *text, struct erro
 	return error_hint(err, "write oci:%s", text);
 }
 
-bool operand_locate(struct operand *operand, const char *text, struct invocation *invocation, struct error *err)
+static bool open_store(struct operand *operand, struct invocation *invocation, struct error *err)
 {
 	struct reference *reference = &operand->reference;
 
-	if (!parse_image_name(reference, text, err))
-		return false;
 	operand->store = store_open(reference, &invocation->store, err);
 	if (!operand->store || (!reference->tag && !reference->pinned && !choose_tag(operand, err)))
 		return false;
@@ -67,12 +90,17 @@ bool operand_locate(struct operand *operand, const char *text, struct invocation
 	return true;
 }
 
+bool operand_locate(struct operand *operand, const char *text, struct invocation *invocation, struct error *err)
+{
+	return parse_image_name(&operand->reference, text, err) && open_store(operand, invocation, err);
+}
+
 bool operand_open(struct operand *operand, const char *text, struct invocation *invocation, struct error *err)
 {
 	SCOPED(strings) tags = { 0 };
 	struct error ignored;
 
-	if (!operand_locate(operand, text, invocation, err))
+	if (!parse_image_or_file(&operand->reference, text, err) || !open_store(operand, invocation, err))
 		return false;
 	operand->image = image_open(operand->store, operand->name, err);
 	if (!operand->image && err->kind == ERROR_MISSING && catalog_guess_tags(operand->store, &tags, &ignored))
@@ -85,6 +113,8 @@ bool operand_open_trusted(struct operand *operand, const char *text, const struc
 {
 	SCOPED(public_keys) keys = { 0 };
 
+	if (key_files->count && names_file(text))
+		return error_of_kind(err, ERROR_USAGE, "--key is for an image, and %s is a file, which holds no signature", text);
 	return public_keys_load(&keys, key_files, err) && operand_open(operand, text, invocation, err) &&
 	       trust_check(operand->store, operand->reference.tag, &operand->image->root, &keys, err);
 }
@@ -120,6 +150,11 @@ json_t *operand_pinned(const struct operand *operand)
 		reference_format(&operand->reference, operand->reference.tag, &operand->image->root.descriptor.digest);
 
 	return json_of_name(text);
+}
+
+json_t *operand_digest(const struct operand *operand)
+{
+	return operand->reference.is_file ? json_null() : json_string(digest_format(&operand->image->root.descriptor.digest).text);
 }
 
 void operand_release(struct operand *operand)

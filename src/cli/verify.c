@@ -53,7 +53,9 @@ static bool run_verify(struct invocation *invocation, struct error *err)
 		if (!dataset_verify(operand.image, invocation->report, &problems, &totals, err))
 			return false;
 		damage = problems.count;
-		if (!operand.reference.pinned &&
+		if (operand.reference.is_file)
+			report_warning(invocation->report, "a filesystem file has no checksums, so this shows only that all of it can be read");
+		else if (!operand.reference.pinned &&
 		    !tags_verify(operand.store, operand.name, invocation->report, &problems, err))
 			return false;
 	} else if (err->errnum == EKEYREJECTED) {
@@ -81,7 +83,7 @@ const struct command command_verify = {
 	.name = "verify",
 	.operands = "IMAGE",
 	.summary = "Read all of an image and check it",
-	.details = IMAGE_HELP "\nExits with 3 if a part is damaged or missing, if the tag and its sibling disagree,\n"
+	.details = IMAGE_OR_FILE_HELP "\nExits with 3 if a part is damaged or missing, if the tag and its sibling disagree,\n"
 			      "or if no --key has signed it.",
 	.min_operands = 1,
 	.max_operands = 1,

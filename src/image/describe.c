@@ -2,6 +2,7 @@
 
 #include "databake/base/text.h"
 #include "databake/image/dataset.h"
+#include "databake/oci/annotations.h"
 #include "databake/oci/provenance.h"
 #include "manifests.h"
 
@@ -36,6 +37,14 @@ static void add_texts(json_t *into, json_t *from)
 		if (json_is_string(value) && !text_after(key, OWN_ANNOTATIONS))
 			json_object_set(into, key, value);
 	}
+}
+
+/* A Dockerfile sets these keys as labels. */
+static json_t *standard_text(const json_t *annotations, const json_t *labels, const char *key)
+{
+	const json_t *value = json_object_get(annotations, key);
+
+	return text_or_null(json_string_value(value ? value : json_object_get(labels, key)));
 }
 
 static json_t *describe_bound(const struct layer_info *layer, const char *bound)
@@ -144,6 +153,9 @@ json_t *dataset_describe(struct image *image, struct report *report, struct erro
 	json_object_set_new(description, "platforms", describe_platforms(image, config));
 	json_object_set_new(description, "native_digest",
 			    text_or_null(manifest_annotation(image->root.json, ANNOTATION_SIBLING_DIGEST)));
+	json_object_set_new(description, "title", standard_text(annotations, labels, ANNOTATION_TITLE));
+	json_object_set_new(description, "description", standard_text(annotations, labels, ANNOTATION_DESCRIPTION));
+	json_object_set_new(description, "license", standard_text(annotations, labels, ANNOTATION_LICENSES));
 	json_object_set_new(description, "labels", labels);
 	json_object_set_new(description, "annotations", annotations);
 	json_object_set_new(description, "layers", layers);

@@ -1,22 +1,26 @@
+#include "databake/image/diff.h"
+
 #include <string.h>
 
 #include "databake/base/pool.h"
-#include "databake/image/dataset.h"
+#include "databake/io/machine.h"
 #include "databake/tree/path.h"
 #include "diff_layers.h"
+#include "dir_tree.h"
 #include "layer_reader.h"
 #include "lookup.h"
 #include "manifests.h"
 
 #define BATCH_BYTES (32 * MiB)
+#define LOCAL_BATCH_FILES 256
 
 struct batch {
 	size_t first, end;
 };
 
-/* One of the two images. */
 struct side {
-	struct image *image;
+	struct image *image; /* NULL for a directory */
+	struct dir_tree *dir;
 	struct report *report;
 	bool *opened; /* for each layer */
 	struct node_list tree;
@@ -30,14 +34,20 @@ struct side {
 
 static struct side side_of(struct image *image, struct report *report)
 {
-	return (struct side){ .image = image,
-			      .report = report,
+	struct side side = { .image = image, .report = report };
 
-			      .opened = memory_zeroed(image->layer_count + 1, sizeof(bool)) };
+	if (!image)
+		return side;
+	side.opened = memory_zeroed(image->layer_count + 1, sizeof(bool));
+	for (size_t i = 0; i < image->layer_count; i++)
+		side.opened[i] = !layer_is_empty(&image->layers[i]);
+	return side;
 }
 
 static void side_release(struct side *side)
 {
+	if (side->dir)
+		dir_tree_close(side->dir);
 	free(side->opened);
 	free(side->digests);
 	free(side->batches.items);
@@ -57,12 +67,11 @@ static bool load_layer(void *context, size_t index, struct error *err)
  * A shared layer that meets no changed one gives both images the same, and is not read. All that it can have in common
  * with a changed layer are directories, which lie above an end of its range.
  */
-static bool load_side(struct side *side, struct error *err)
+static bool load_image(struct side *side, struct error *err)
 {
 	const struct image *image = side->image;
 
-	if (!pool_each(store_workers(image->store), image->layer_count, load_layer, side, err) ||
-	    !node_list_add_ancestors(&side->tree, "", 0, err))
+	if (!pool_each(store_workers(image->store), image->layer_count, load_layer, side, err))
 		return false;
 	for (size_t i = 0; i < image->layer_count; i++) {
 		const struct node_list *nodes =
@@ -74,6 +83,16 @@ static bool load_side(struct side *side, struct error *err)
 			       !node_list_add_ancestors(&side->tree, image->layers[i].last, i, err)))
 			return false;
 	}
+	return true;
+}
+
+static bool load_side(struct side *side, const struct diff_side *given, struct error *err)
+{
+	if (!node_list_add_ancestors(&side->tree, "", 0, err))
+		return false;
+	if (side->image ? !load_image(side, err)
+			: !(side->dir = dir_tree_open(given->dir, given->environment, side->report, &side->tree, err)))
+		return false;
 	node_list_overlay(&side->tree);
 	return true;
 }
@@ -109,6 +128,7 @@ enum verdict {
 static enum verdict compare_pair(const struct pairing *pair)
 {
 	const struct node *a = pair->a, *b = pair->b;
+	const struct image *before = pair->before->image, *after = pair->after->image;
 
 	if (a->type != b->type)
 		return DIFFERENT;
@@ -118,7 +138,7 @@ static enum verdict compare_pair(const struct pairing *pair)
 		return SAME;
 	if (a->size != b->size || a->executable != b->executable)
 		return DIFFERENT;
-	if (!a->size || layers_are_same(&pair->before->image->layers[a->layer], &pair->after->image->layers[b->layer]))
+	if (!a->size || (before && after && layers_are_same(&before->layers[a->layer], &after->layers[b->layer])))
 		return SAME;
 	if (!a->sha256 || !b->sha256)
 		return UNSURE;
@@ -141,12 +161,25 @@ static bool hash_file(void *context, size_t index, struct reader *content, struc
 	return hash_content(content, digest, err);
 }
 
+static bool hash_local(struct side *side, struct batch batch, struct error *err)
+{
+	for (size_t i = batch.first; i < batch.end; i++) {
+		AUTO(reader) *content = dir_tree_read(side->dir, side->unsure.items[i], err);
+
+		if (!content || !hash_file(&(struct hashing){ side }, i, content, err))
+			return false;
+	}
+	return true;
+}
+
 static bool hash_batch(void *context, size_t index, struct error *err)
 {
 	struct side *side = context;
 	struct batch batch = side->batches.items[index];
 	struct node *const *files = side->unsure.items + batch.first;
 
+	if (side->dir)
+		return hash_local(side, batch, err);
 	return layer_reader_visit(side->image->readers[files[0]->layer], files, batch.end - batch.first, hash_file,
 				  &(struct hashing){ side, batch.first }, err);
 }
@@ -154,17 +187,18 @@ static bool hash_batch(void *context, size_t index, struct error *err)
 static bool hash_unsure(struct side *side, struct error *err)
 {
 	const struct node_list *files = &side->unsure;
+	size_t most = side->dir ? LOCAL_BATCH_FILES : SIZE_MAX;
 
 	node_list_sort_by_position(&side->unsure);
 	side->digests = memory_zeroed(files->count + 1, sizeof(*side->digests));
 	for (size_t first = 0, end = 0; first < files->count; first = end) {
-		for (uint64_t bytes = 0; end < files->count && bytes < BATCH_BYTES &&
+		for (uint64_t bytes = 0; end < files->count && bytes < BATCH_BYTES && end - first < most &&
 					 files->items[end]->layer == files->items[first]->layer;
 		     end++)
 			bytes += files->items[end]->size;
 		LIST_PUSH(&side->batches, ((struct batch){ first, end }));
 	}
-	return pool_each(store_workers(side->image->store), side->batches.count, hash_batch, side, err);
+	return pool_each(side->dir ? machine_cores() : store_workers(side->image->store), side->batches.count, hash_batch, side, err);
 }
 
 static uint64_t note_unsure(struct side *side, struct node *file)
@@ -175,16 +209,17 @@ static uint64_t note_unsure(struct side *side, struct node *file)
 	return file->size;
 }
 
-bool dataset_diff(struct image *before, struct image *after, struct report *report, dataset_change_visitor *visit,
+bool dataset_diff(const struct diff_side *before, const struct diff_side *after, struct report *report, dataset_change_visitor *visit,
 		  void *context, struct error *err)
 {
-	SCOPED(side) a = side_of(before, report);
-	SCOPED(side) b = side_of(after, report);
+	SCOPED(side) a = side_of(before->image, report);
+	SCOPED(side) b = side_of(after->image, report);
 	uint64_t bytes = 0;
 
-	diff_choose_layers(before, a.opened, after, b.opened);
+	if (a.image && b.image)
+		diff_choose_layers(a.image, a.opened, b.image, b.opened);
 	report_phase(report, "listing", 0);
-	if (!load_side(&a, err) || !load_side(&b, err))
+	if (!load_side(&a, before, err) || !load_side(&b, after, err))
 		return false;
 	for (struct pairing pair = { .before = &a, .after = &b }; next_pair(&pair);)
 		if (pair.a && pair.b && compare_pair(&pair) == UNSURE)

@@ -76,6 +76,8 @@ static bool read_layers(struct image *image, struct error *err)
 	for (size_t i = 0; i < count; i++) {
 		if (!layer_info_from_json(&image->layers[i], json_array_get(layers, i), err))
 			return error_wrap(err, "layer %zu", i + 1);
+		if (store_reference(image->store)->is_file)
+			image->layers[i].is_file = image->layers[i].has_times = true;
 	}
 	if (!(image->limits = image_limits_open(image->layers, count, err)))
 		return false;

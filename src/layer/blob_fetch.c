@@ -72,6 +72,8 @@ bool blob_fetch_states(struct checked_blob *blob, const struct fetch_request *ca
 	uint64_t group = blob->origin.disk ? KEPT_PAGE_GROUP : 1;
 	uint64_t end = MIN(ROUND_UP((first + count - 1) / STATES_PER_PAGE + 1, group), table->layout.pages);
 
+	if (table->absent)
+		return true;
 	if (!table->published) {
 		if (!table->learned.size)
 			return error_set(err, "the layer has no check table");

@@ -19,6 +19,7 @@ struct check_table {
 	uint64_t covered;
 	uint32_t chunk;
 
+	bool absent;           /* The blob is a file with no digest, so any bytes pass. */
 	bool published;        /* The blob ends with the table. */
 	struct buffer learned; /* Otherwise this has every state, once the blob has been read. Its owner releases it. */
 

@@ -314,7 +314,7 @@ struct reader *checked_blob_learn(struct checked_blob *blob, struct report *prog
 
 bool checked_blob_ensure_table(struct checked_blob *blob, struct report *progress, struct error *err)
 {
-	if (blob->table.published)
+	if (blob->table.published || blob->table.absent)
 		return true;
 	AUTO(reader) *whole = checked_blob_learn(blob, progress, err);
 

@@ -32,6 +32,7 @@ struct layer_info {
 	struct descriptor blob;
 	bool ours;      /* it carried our annotations; otherwise the rest is zero */
 	bool has_times; /* its files' times follow their content */
+	bool is_file;   /* a filesystem file that a user named: no digest vouches for it. No manifest can set this */
 	uint64_t files, bytes;
 	char first[LAYER_BOUND_LIMIT + 1], last[LAYER_BOUND_LIMIT + 1];
 	char compression[8]; /* a codec's name, or "none"; empty for a tar, the default layer included */

@@ -14,6 +14,7 @@ struct reference {
 	char *layout;            /* the directory; NULL for a registry */
 	char *host, *repository; /* normalised, as docker.io and library/x; NULL for a layout */
 	char *tag;               /* NULL when none was written */
+	bool is_file; /* `layout` is one EROFS or SquashFS file instead; reference_parse() never gives that */
 	bool pinned;
 	struct digest digest;
 };
