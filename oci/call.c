@@ -37,8 +37,7 @@ static struct http_response *ping(struct registry *registry, const char *scheme,
 	request = { .tls = registry->tls, .no_proxy = url_is_loopback(host), .min_progress = MIN_PROGRESS };
 
 	free(registry->origin);
-	registry->origin =
-		string_format("%s://%s", scheme, strcmp(host, "docker.io") == 0 ? DOCKER_HUB_HOST : host);
+	registry->origin = string_format("%s://%s", scheme, strcmp(host, "docker.io") == 0 ? DOCKER_HUB_HOST : host);
 	request.url = string_format("%s/v2/", registry->origin);
 	return http_send(registry->store.options.http, &request, err);
 }
@@ -196,8 +195,9 @@ bool call_begin(struct call *call, struct registry *registry, const char *method
 	va_end(arguments);
 	const char *api = registry->host && registry->host->path ? registry->host->path : "/v2";
 
-	url = *path == '/' ? string_format("%s%s", registry->origin, path)
-			   : string_format("%s%s/%s/%s", registry->origin, api, registry->store.reference.repository, path);
+	url = *path == '/'
+		      ? string_format("%s%s", registry->origin, path)
+		      : string_format("%s%s/%s/%s", registry->origin, api, registry->store.reference.repository, path);
 	AUTO_FREE char *proxied = registry->stands_for ? url_with_query(url, "ns", registry->stands_for) : NULL;
 
 	call_begin_at(call, registry, method, proxied ? proxied : url);

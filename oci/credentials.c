@@ -33,7 +33,8 @@ bool auth_same_text(const char *a, const char *b)
 bool credentials_equal(const struct credentials *a, const struct credentials *b)
 {
 	return auth_same_text(a->user, b->user) && auth_same_text(a->password, b->password) &&
-	       auth_same_text(a->identity_token, b->identity_token) && auth_same_text(a->registry_token, b->registry_token);
+	       auth_same_text(a->identity_token, b->identity_token) &&
+	       auth_same_text(a->registry_token, b->registry_token);
 }
 
 struct credentials credentials_copy(const struct credentials *credentials)

@@ -21,7 +21,8 @@ struct file_store {
 
 static bool refuse_write(struct store *self, struct error *err)
 {
-	return error_of_kind(err, ERROR_USAGE, "%s is a filesystem file, which can only be read", self->reference.layout);
+	return error_of_kind(err, ERROR_USAGE, "%s is a filesystem file, which can only be read",
+			     self->reference.layout);
 }
 
 static bool has_blob(struct store *self, const struct descriptor *blob, bool *present, struct error *err)
@@ -29,7 +30,8 @@ static bool has_blob(struct store *self, const struct descriptor *blob, bool *pr
 	const struct file_store *file = (struct file_store *)self;
 
 	(void)err;
-	*present = digest_equal(&blob->digest, &file->layer.digest) || digest_equal(&blob->digest, &file->config.digest);
+	*present =
+		digest_equal(&blob->digest, &file->layer.digest) || digest_equal(&blob->digest, &file->config.digest);
 	return true;
 }
 
@@ -56,8 +58,9 @@ static bool get_manifest(struct store *self, const char *name, struct document *
 
 	(void)name, (void)err;
 	document_from_json(manifest, MEDIA_MANIFEST,
-			   json_pack("{s:i, s:s, s:o, s:[o]}", "schemaVersion", 2, "mediaType", MEDIA_MANIFEST, "config",
-				     descriptor_to_json(&file->config), "layers", descriptor_to_json(&file->layer)));
+			   json_pack("{s:i, s:s, s:o, s:[o]}", "schemaVersion", 2, "mediaType", MEDIA_MANIFEST,
+				     "config", descriptor_to_json(&file->config), "layers",
+				     descriptor_to_json(&file->layer)));
 	return true;
 }
 

@@ -4,4 +4,5 @@
 #include "backend.h"
 
 /* Fails unless the file starts as SquashFS or EROFS does. */
-struct store *file_store_open(const struct reference *reference, const struct store_options *options, struct error *err);
+struct store *file_store_open(const struct reference *reference, const struct store_options *options,
+			      struct error *err);

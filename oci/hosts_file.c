@@ -118,11 +118,13 @@ bool registry_hosts_parse(struct registry_hosts *hosts, const char *text, const 
 bool registry_hosts_read(struct registry_hosts *hosts, const char *hosts_dir, const char *registry, struct error *err)
 {
 	const char *colon = text_ends_with(registry, "]") ? NULL : strrchr(registry, ':');
-	AUTO_FREE char *spelled = colon ? string_format("%.*s_%s_", (int)(colon - registry), registry, colon + 1) : NULL;
+	AUTO_FREE char *spelled =
+		colon ? string_format("%.*s_%s_", (int)(colon - registry), registry, colon + 1) : NULL;
 	const char *const names[] = { spelled ? spelled : registry, registry, "_default" };
 
 	for (size_t i = 0; i < COUNT_OF(names); i++) {
-		AUTO_FREE char *dir = string_format("%s/%s", hosts_dir, names[i]), *path = string_format("%s/hosts.toml", dir);
+		AUTO_FREE char *dir = string_format("%s/%s", hosts_dir, names[i]),
+			       *path = string_format("%s/hosts.toml", dir);
 		SCOPED(buffer) text = { 0 };
 
 		if (access(dir, F_OK) != 0)

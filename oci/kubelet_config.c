@@ -58,7 +58,8 @@ static bool get_list(const struct markup *markup, const struct markup_node *mapp
 	*list = markup_get(mapping, key);
 	if (*list && markup_is_null(*list))
 		*list = NULL;
-	return !*list || (*list)->kind == MARKUP_LIST || markup_error(markup, (*list)->line, err, "%s takes a list", key);
+	return !*list || (*list)->kind == MARKUP_LIST ||
+	       markup_error(markup, (*list)->line, err, "%s takes a list", key);
 }
 
 static bool read_texts(const struct markup *markup, const struct markup_node *mapping, const char *key,
@@ -102,7 +103,8 @@ static bool read_provider(const struct markup *markup, const struct markup_node 
 	const struct markup_node *token = markup_get(node, "tokenAttributes");
 
 	if (!name || !name[strspn(name, ".")] || strchr(name, '/'))
-		return markup_error(markup, node->line, err, "a provider needs the name of its program, without a \"/\"");
+		return markup_error(markup, node->line, err,
+				    "a provider needs the name of its program, without a \"/\"");
 	if (!version || !text_after(version, "credentialprovider.kubelet.k8s.io/") || !text_is_utf8(version))
 		return markup_error(markup, node->line, err,
 				    "%s needs an apiVersion such as credentialprovider.kubelet.k8s.io/v1", name);

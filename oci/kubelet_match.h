@@ -6,8 +6,8 @@
 #include "databake/oci/credentials.h"
 
 /*
- * Whether HOST[:PORT][/PATH] covers the repository. Each label of the host may be a glob, the port must be the same, and
- * the path is a plain prefix.
+ * Whether HOST[:PORT][/PATH] covers the repository. Each label of the host may be a glob, the port must be the same,
+ * and the path is a plain prefix.
  */
 bool kubelet_pattern_matches(const char *pattern, const struct reference *image);
 

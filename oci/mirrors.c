@@ -44,8 +44,8 @@ struct mirrors *mirrors_open(struct store *registry)
 	for (size_t i = 0; i < self->count; i++) {
 		const struct registry_host *host = &self->hosts.mirrors.items[i];
 
-		self->items[i].store =
-			registry_open(&(struct reference){ .host = host->authority, .repository = name->repository }, &options);
+		self->items[i].store = registry_open(
+			&(struct reference){ .host = host->authority, .repository = name->repository }, &options);
 		registry_use_host(self->items[i].store, host, name->host);
 	}
 	return self;
@@ -142,7 +142,8 @@ static bool open_input(struct mirrored *self, struct error *err)
 			self->input = registry_read_range(mirrors->items[self->host].store, &self->blob, rest.offset,
 							  rest.length, clock_seconds() + RETRY_SECONDS, err);
 		else if (self->until > 0)
-			self->input = registry_read_range(registry, &self->blob, rest.offset, rest.length, self->until, err);
+			self->input =
+				registry_read_range(registry, &self->blob, rest.offset, rest.length, self->until, err);
 		else
 			self->input = registry->ops->read_blob(registry, &self->blob, rest.offset, rest.length, err);
 	} while (!self->input && move_on(self, err));
@@ -158,7 +159,8 @@ static ssize_t read_mirrored(struct reader *reader, void *data, size_t size, str
 		if (!move_on(self, err) || !open_input(self, err))
 			return -1;
 	if (got > 0)
-		self->rest = (struct byte_range){ self->rest.offset + (uint64_t)got, self->rest.length - (uint64_t)got };
+		self->rest =
+			(struct byte_range){ self->rest.offset + (uint64_t)got, self->rest.length - (uint64_t)got };
 	return got;
 }
 
@@ -168,8 +170,8 @@ static void close_mirrored(struct reader *reader)
 	free(reader);
 }
 
-struct reader *mirrors_read(struct mirrors *mirrors, const struct descriptor *blob, struct byte_range range, double until,
-			    struct error *err)
+struct reader *mirrors_read(struct mirrors *mirrors, const struct descriptor *blob, struct byte_range range,
+			    double until, struct error *err)
 {
 	struct mirrored *self = NEW(struct mirrored);
 	AUTO(reader) *reader = &self->reader;

@@ -11,8 +11,8 @@ struct mirrors *mirrors_open(struct store *registry);
 /* After the registry has been released. Takes NULL. */
 void mirrors_close(struct mirrors *mirrors);
 /* As store_read_range(), or with an `until` of 0 as store_read_blob(). After a fault it goes on from the next host. */
-struct reader *mirrors_read(struct mirrors *mirrors, const struct descriptor *blob, struct byte_range range, double until,
-			    struct error *err);
+struct reader *mirrors_read(struct mirrors *mirrors, const struct descriptor *blob, struct byte_range range,
+			    double until, struct error *err);
 /* The store that background ranges should go to now. */
 struct store *mirrors_choose(struct mirrors *mirrors);
 bool mirrors_report_damage(struct mirrors *mirrors);

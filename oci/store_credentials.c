@@ -40,8 +40,8 @@ static void replace(struct store_credentials *credentials, struct credentials pa
 		    struct digest content)
 {
 	pthread_mutex_lock(&credentials->lock);
-	credentials->version += !digest_equal(&content, &credentials->content) ||
-				!credentials_equal(&password, &credentials->password);
+	credentials->version +=
+		!digest_equal(&content, &credentials->content) || !credentials_equal(&password, &credentials->password);
 	credentials_release(&credentials->password);
 	kubelet_keyring_release(&credentials->keyring);
 	credentials->password = password;

@@ -11,6 +11,7 @@
  * A shard does steps 4 and 5 for its share alone, and leaves step 6 to shard/assemble.c.
  */
 #include "base.h"
+#include "card.h"
 #include "conflicts.h"
 #include "databake/base/cancel.h"
 #include "databake/base/json_name.h"
@@ -82,6 +83,8 @@ static bool cut_listed(struct bake *bake, struct error *err)
 		image->listed_files += listed.entries.items[i]->type == ENTRY_FILE;
 		image->listed_bytes += listed.entries.items[i]->size;
 	}
+	if (bake->settings.stores_layers && !bake->settings.options->dry_run)
+		inherited_add_card(&bake->inherited, card_read(&listed.entries, bake->settings.report));
 	if (!base_order_as_stored(&bake->inputs, &listed.entries, &image->may_overlap, err))
 		return false;
 	budget -= MIN(base_layers, budget - MIN_BUDGET);

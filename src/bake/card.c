@@ -6,6 +6,7 @@
 #include "databake/markup/markup.h"
 #include "databake/oci/annotations.h"
 #include "databake/source/source.h"
+#include "layer_source.h"
 
 #define CARD_NAME "README.md"
 /* The front matter must end within this many bytes. */
@@ -121,25 +122,20 @@ static json_t *read_entry(const struct entry *entry, struct error *err)
 	return reader && reader_all(reader, &content, size, err) ? card_parse(&content, err) : NULL;
 }
 
-bool card_read(struct new_image *image, struct report *report, struct error *err)
+json_t *card_read(const struct entries *sorted, struct report *report)
 {
-	const struct entries *visible = &image->stack.visible;
-	size_t position = entries_search(visible, CARD_NAME);
-	const struct entry *entry = position < visible->count ? visible->items[position] : NULL;
+	size_t position = entries_search(sorted, CARD_NAME);
+	const struct entry *entry = position < sorted->count ? sorted->items[position] : NULL;
+	struct error err;
 
-	if (!entry || strcmp(entry->path, CARD_NAME) != 0 || !entry->size || (image->card = read_entry(entry, err)))
-		return true;
-	if (err->kind == ERROR_CANCELLED)
-		return false;
-	report_warning(report, "the image gets no description or licence from its dataset card: %s", err->message);
-	return true;
-}
+	/* A base image's annotations are inherited, and its owner may have put them right. */
+	if (!entry || strcmp(entry->path, CARD_NAME) != 0 || entry->type != ENTRY_FILE || !entry->size ||
+	    layer_source_stored_in(entry))
+		return NULL;
+	json_t *card = read_entry(entry, &err);
 
-void card_annotate(const json_t *card, json_t *annotations)
-{
-	static const char *const keys[] = { ANNOTATION_TITLE, ANNOTATION_DESCRIPTION, ANNOTATION_LICENSES };
-
-	for (size_t i = 0; i < COUNT_OF(keys); i++)
-		if (json_is_string(json_object_get(card, keys[i])) && !json_object_get(annotations, keys[i]))
-			json_object_set(annotations, keys[i], json_object_get(card, keys[i]));
+	if (!card && err.kind != ERROR_CANCELLED)
+		report_warning(report, "the image gets no description or licence from its dataset card: %s",
+			       err.message);
+	return card;
 }

@@ -4,14 +4,17 @@
  */
 #pragma once
 
-#include "new_image.h"
+#include <jansson.h>
+
+#include "databake/base/buffer.h"
+#include "databake/base/report.h"
+#include "databake/tree/tree.h"
 
 /*
- * Sets image->card if the visible tree has a card. One that cannot be read or parsed is a warning, because the data is
- * whole without it. Fails only when the build is cancelled.
+ * The annotations of the card among the listed files, as a new object, or NULL. A card that cannot be read or parsed is
+ * a warning, because the data is whole without it.
  */
-bool card_read(struct new_image *image, struct report *report, struct error *err);
-/* The annotations that a README's bytes give, as a new object, which may be empty. NULL if its front matter is invalid. */
+json_t *card_read(const struct entries *sorted, struct report *report);
+/* The annotations that a README's bytes give, as a new object, which may be empty. NULL if its front matter is invalid.
+ */
 json_t *card_parse(const struct buffer *content, struct error *err);
-/* Adds those of a card, which may be NULL, that `annotations` lacks. */
-void card_annotate(const json_t *card, json_t *annotations);

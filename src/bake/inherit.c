@@ -32,8 +32,13 @@ static void merge(json_t *into, json_t *from)
 	const char *key;
 	json_t *value;
 
-	json_object_foreach(from, key, value) if (json_is_string(value) && is_inherited(key)) json_object_set_new(
-		into, key, merge_value(key, json_string_value(json_object_get(into, key)), json_string_value(value)));
+	json_object_foreach(from, key, value)
+	{
+		const char *before = json_string_value(json_object_get(into, key));
+
+		if (json_is_string(value) && is_inherited(key))
+			json_object_set_new(into, key, merge_value(key, before, json_string_value(value)));
+	}
 }
 
 static struct strings pairs_of(json_t *inherited, const struct strings *given)
@@ -52,7 +57,8 @@ static struct strings pairs_of(json_t *inherited, const struct strings *given)
 bool inherited_collect(struct inherited *inherited, const struct build_options *given, const struct inputs *inputs,
 		       struct error *err)
 {
-	AUTO_JSON json_t *labels = json_object(), *annotations = json_object();
+	AUTO_JSON json_t *labels = json_object();
+	json_t *annotations = inherited->annotations = json_object();
 
 	for (size_t i = 0; i < inputs->count; i++) {
 		const struct image *base = inputs->items[i].base;
@@ -66,14 +72,24 @@ bool inherited_collect(struct inherited *inherited, const struct build_options *
 		merge(labels, json_object_get(json_object_get(config, "config"), "Labels"));
 		merge(annotations, json_object_get(base->manifest.json, "annotations"));
 	}
+	inherited->given = given;
 	inherited->options = *given;
 	inherited->options.labels = pairs_of(labels, &given->labels);
 	inherited->options.annotations = pairs_of(annotations, &given->annotations);
 	return true;
 }
 
+void inherited_add_card(struct inherited *inherited, json_t *card)
+{
+	merge(inherited->annotations, card);
+	json_decref(card);
+	strings_release(&inherited->options.annotations);
+	inherited->options.annotations = pairs_of(inherited->annotations, &inherited->given->annotations);
+}
+
 void inherited_release(struct inherited *inherited)
 {
+	json_decref(inherited->annotations);
 	strings_release(&inherited->options.labels);
 	strings_release(&inherited->options.annotations);
 }

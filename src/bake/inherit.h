@@ -6,6 +6,8 @@
 /* Starts zeroed. It owns the `labels` and `annotations` of its options, and borrows the rest. */
 struct inherited {
 	struct build_options options;
+	const struct build_options *given;
+	json_t *annotations; /* that those of `given` override */
 };
 
 /*
@@ -14,4 +16,6 @@ struct inherited {
  */
 bool inherited_collect(struct inherited *inherited, const struct build_options *given, const struct inputs *inputs,
 		       struct error *err);
+/* Adds the annotations of a dataset card, which may be NULL, and takes the reference to them. */
+void inherited_add_card(struct inherited *inherited, json_t *card);
 void inherited_release(struct inherited *inherited);

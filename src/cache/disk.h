@@ -19,9 +19,9 @@
 
 /* Bytes of the ledger's file that are locked to tell other processes something. The kernel drops them at a death. */
 #define LOCK_LEDGER 0
-#define LOCK_OWNERS (1LL << 32) /* plus a layer's owner number: shared, while it is mounted lazily */
-#define LOCK_PULLS (2LL << 32)  /* plus the same for a whole blob: exclusive, while it is verified or pulled */
-#define LOCK_LIMITS (1LL << 52) /* plus a --cache-size: shared, while the mount that gave it runs */
+#define LOCK_OWNERS (1LL << 32)  /* plus a layer's owner number: shared, while it is mounted lazily */
+#define LOCK_PULLS (2LL << 32)   /* plus the same for a whole blob: exclusive, while it is verified or pulled */
+#define LOCK_LIMITS (1LL << 52)  /* plus a --cache-size: shared, while the mount that gave it runs */
 #define LOCK_FETCHES (1LL << 61) /* plus a hash of a layer and a part's number: exclusive, until that is stored */
 
 /* What this process has read from a segment since the ledger was last told. */

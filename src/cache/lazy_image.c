@@ -17,7 +17,8 @@ void lazy_image_count(struct lazy_image *image, enum cache_count count, uint64_t
 struct cache_counters lazy_image_counters(const struct lazy_image *image)
 {
 	return (struct cache_counters){ image->counts[COUNT_HIT_BYTES], image->counts[COUNT_MISS_BYTES],
-					image->counts[COUNT_FETCHED_BYTES], image->counts[COUNT_REQUESTS], image->wait_microseconds };
+					image->counts[COUNT_FETCHED_BYTES], image->counts[COUNT_REQUESTS],
+					image->wait_microseconds };
 }
 
 uint64_t lazy_image_cached_bytes(const struct lazy_image *image)

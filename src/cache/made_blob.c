@@ -62,7 +62,8 @@ static bool grow_locked(struct made_blob *self, uint64_t size, struct error *err
 	uint64_t more = file_footprint(size) - file_footprint(self->reserved), room = disk->ledger.limit / 4 * 3;
 
 	if (disk_pinned_bytes(disk) + more > room || !disk_make_space(disk, more)) {
-		error_set(err, "it does not fit in the %s that the cache has for whole images", text_of_size(room).text);
+		error_set(err, "it does not fit in the %s that the cache has for whole images",
+			  text_of_size(room).text);
 		return error_hint(err, "bake it with `databake build image:REFERENCE`, or enlarge the cache");
 	}
 	if (ftruncate(self->stand_in, (off_t)size) != 0)

@@ -149,7 +149,8 @@ static bool take_piece(struct prefetch *prefetch, struct span *piece)
 		struct span *span = &prefetch->plan.items[prefetch->next];
 
 		*piece = *span;
-		span->first = piece->end = MIN(span->end, span->first + MAX(PIECE_BYTES / span->layer->info->check.chunk, 1));
+		span->first = piece->end =
+			MIN(span->end, span->first + MAX(PIECE_BYTES / span->layer->info->check.chunk, 1));
 		prefetch->next += span->first == span->end;
 	} else {
 		prefetch->workers--;
@@ -172,7 +173,9 @@ static bool load_piece(const struct span *piece, struct error *err)
 	struct index_view view = disk_view(image->cache->disk);
 
 	for (uint64_t index = piece->first; index < piece->end && !image->disk_full;) {
-		struct fetch_request request = { piece->part, index, index, piece->end, FETCH_FOR_DISK, clock_seconds() };
+		struct fetch_request request = {
+			piece->part, index, index, piece->end, FETCH_FOR_DISK, clock_seconds()
+		};
 
 		if (!cancel_check(err))
 			return false;
@@ -259,7 +262,8 @@ void prefetch_note_read(struct lazy_layer *layer, int scattered)
 		prefetch->scattered_reads += scattered;
 		if (!prefetch->started)
 			start_if_epoch(prefetch);
-		/* A job may use only a part of its dataset, so a layer waits until it, or most of the others, is read. */
+		/* A job may use only a part of its dataset, so a layer waits until it, or most of the others, is read.
+		 */
 		if (prefetch->takes_data && scattered > 0 && !layer->planned) {
 			plan_data(prefetch, layer);
 			if (prefetch->bytes_planned > layer->image->data_bytes / 4 * 3)

@@ -194,7 +194,8 @@ static void advance(struct lazy_read *self)
 
 	while (self->done < self->range.length) {
 		struct deferred_fetch *fetch = NULL;
-		struct cache_entry *entry = checked_blob_fetch_or_defer(self->layer->blob, next_request(self), &fetch, &err);
+		struct cache_entry *entry =
+			checked_blob_fetch_or_defer(self->layer->blob, next_request(self), &fetch, &err);
 
 		if (fetch && start_download(self, fetch))
 			return;
@@ -289,7 +290,9 @@ const struct file_read_ops lazy_file_reads = { read_in_place, will_read };
 bool lazy_layer_read_at(struct ranged *ranged, void *data, size_t size, uint64_t offset, struct error *err)
 {
 	struct lazy_layer *layer = (struct lazy_layer *)ranged;
-	struct lazy_read read = { .layer = layer, .range = { offset, size }, .fetch_range = { offset, size }, .data = data };
+	struct lazy_read read = {
+		.layer = layer, .range = { offset, size }, .fetch_range = { offset, size }, .data = data
+	};
 
 	if (offset + size <= SUPERBLOCK_END)
 		open_ahead_of(layer);

@@ -53,8 +53,9 @@ static struct stream *stream_for(struct lazy_image *image, uint64_t position, si
 		    idlest->used + (idlest->ahead ? ACTIVE_SECONDS : 0))
 			idlest = stream;
 	}
-	*idlest = (struct stream){ .serial = ++image->stream_serial, .start = position, .next = position,
- .started = clock_seconds() };
+	*idlest = (struct stream){
+		.serial = ++image->stream_serial, .start = position, .next = position, .started = clock_seconds()
+	};
 	return idlest;
 }
 
@@ -141,14 +142,16 @@ static void ask_ahead_of_run(struct lazy_image *image, struct stream *stream, ui
 	if (image->run_count - stream->run < RUNS)
 		image->runs[(stream->run - 1) % RUNS] = (struct run_length){ length, stream->used };
 	if (count)
-		ask_ahead(image, stream, length * count, 2, MIN(stream->start + likely_length(lengths, count), file_end));
+		ask_ahead(image, stream, length * count, 2,
+			  MIN(stream->start + likely_length(lengths, count), file_end));
 	else if (length >= WINDOWS_TOTAL)
 		ask_ahead(image, stream, length, REQUESTS_PER_WINDOW, file_end);
 	else if (length >= BYTES_IN_ORDER)
 		ask_ahead(image, stream, length / UNKNOWN_RUN_FRACTION, 2, file_end);
 }
 
-/* Parquet, zip and their like are read from a footer. Such a reader does not want all of a file whose start it reads. */
+/* Parquet, zip and their like are read from a footer. Such a reader does not want all of a file whose start it reads.
+ */
 static bool tail_was_read(const struct lazy_image *image, uint64_t file)
 {
 	for (const struct stream *stream = image->streams; stream < image->streams + STREAMS; stream++)

@@ -108,8 +108,10 @@ static bool run_diff(struct invocation *invocation, struct error *err)
 	    !open_side(&before, invocation->operands.items[0], invocation, &named[0], &ranged[0], err) ||
 	    !open_side(&after, invocation->operands.items[1], invocation, &named[1], &ranged[1], err))
 		return false;
-	/* A sibling stands in only if both sides can then be read by ranges, or it would hide which layers they share. */
-	const struct diff_side *sides = (ranged[0].image || ranged[0].dir) && (ranged[1].image || ranged[1].dir) ? ranged : named;
+	/* A sibling stands in only if both sides can then be read by ranges, or it would hide which layers they share.
+	 */
+	const struct diff_side *sides =
+		(ranged[0].image || ranged[0].dir) && (ranged[1].image || ranged[1].dir) ? ranged : named;
 
 	if (!dataset_diff(&sides[0], &sides[1], invocation->report, print_change, &changes, err))
 		return false;
@@ -127,7 +129,7 @@ const struct command command_diff = {
 	.operands = "IMAGE|DIR IMAGE|DIR",
 	.summary = "Name the files that were added, removed or changed",
 	.details = IMAGE_OR_FILE_HELP "\nA DIR counts as what a build of it would hold."
-	"\nLayers that both images share are skipped. Exits with 3 if anything differs.",
+				      "\nLayers that both images share are skipped. Exits with 3 if anything differs.",
 	.min_operands = 2,
 	.max_operands = 2,
 	.run = run_diff,

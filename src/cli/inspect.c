@@ -116,7 +116,8 @@ static void print_sizes(const char *heading, const json_t *rows, const char *unn
 
 static void print_storage(const json_t *description)
 {
-	const json_t *format = json_object_get(description, "format"), *layers = json_object_get(description, "layers"), *item;
+	const json_t *format = json_object_get(description, "format"), *layers = json_object_get(description, "layers"),
+		     *item;
 	AUTO_JSON json_t *annotations = json_copy(json_object_get(description, "annotations"));
 	SCOPED(buffer) text = { 0 };
 	size_t i;
@@ -199,7 +200,8 @@ static bool add_signed(json_t *description, const struct operand *operand, struc
 	return known || go_on_without("look for signatures", report, err);
 }
 
-static bool add_sizes(json_t *description, const struct operand *operand, const struct invocation *invocation, struct error *err)
+static bool add_sizes(json_t *description, const struct operand *operand, const struct invocation *invocation,
+		      struct error *err)
 {
 	const struct inspect_options *options = invocation->options;
 	struct image *image;
@@ -211,13 +213,15 @@ static bool add_sizes(json_t *description, const struct operand *operand, const 
 	if (!options->sizes && (!image || !image_lists_cheaply(image) ||
 				json_integer_value(json_object_get(description, "files")) > LISTED_FILES_MAX)) {
 		if (!invocation->common.json)
-			report_notice(invocation->report, "--sizes adds the sizes by directory and type, at the cost of a larger download");
+			report_notice(invocation->report,
+				      "--sizes adds the sizes by directory and type, at the cost of a larger download");
 		return true;
 	}
 	json_t *sizes = image_sizes(image ? image : operand->image, err);
 
 	if (!sizes)
-		return !options->sizes && !operand->reference.is_file && go_on_without("list the files", invocation->report, err);
+		return !options->sizes && !operand->reference.is_file &&
+		       go_on_without("list the files", invocation->report, err);
 	json_object_update_new(description, sizes);
 	return true;
 }

@@ -13,7 +13,7 @@
 
 struct attach_options {
 	char *file, *name, *mount_path, *sub_path, *pull_secret, *databake_image, *trainer_image;
-	struct strings containers;
+	struct strings containers, keys;
 	bool in_place, native, lazy, csi, writable, replace;
 	int trainer_version;
 	uint64_t cache_size;
@@ -55,6 +55,7 @@ static const struct option attach_table[] = {
 	  "Mount it in this container (default: the operator's own, or else all)", .check = k8s_check_label },
 	{ "pull-secret", 0, OPTION_TEXT, FIELD(pull_secret), "SECRET", "The Secret with the registry's credentials",
 	  .check = k8s_check_name },
+	KEY_OPTION(struct attach_options),
 	{ "replace", 0, OPTION_SWITCH, FIELD(replace), NULL, "Reuse the volume even if it holds another repository" },
 	{ "csi", 0, OPTION_SWITCH, FIELD(csi), NULL,
 	  "Fetch on demand through the node driver, as an inline CSI volume" },

@@ -4,7 +4,8 @@
 
 #include "databake/k8s/pod.h"
 
-json_t *pin_dataset(struct invocation *invocation, const struct dataset_use *use, struct error *err)
+json_t *pin_dataset(struct invocation *invocation, const struct dataset_use *use, const struct strings *keys,
+		    struct error *err)
 {
 	const char *text = invocation->operands.items[0];
 	SCOPED(reference) written = { 0 };
@@ -12,9 +13,9 @@ json_t *pin_dataset(struct invocation *invocation, const struct dataset_use *use
 
 	if (!parse_image_name(&written, text, err) || !k8s_check_image(text, err))
 		return NULL;
-	if (written.pinned && !use->sibling)
+	if (written.pinned && !use->sibling && !keys->count)
 		return k8s_pinned(&written, written.tag, &written.digest);
-	if (!operand_open(&operand, text, invocation, err))
+	if (!operand_open_trusted(&operand, text, keys, invocation, err))
 		return NULL;
 	return k8s_pin_image(operand.image, &operand.reference, use, invocation->report, err);
 }

@@ -6,7 +6,7 @@
 
 struct preload_options {
 	char *name, *namespace, *pause_image, *databake_image, *pull_secret;
-	struct strings node_selector;
+	struct strings node_selector, keys;
 	bool native, csi;
 };
 
@@ -19,6 +19,7 @@ static const struct option preload_table[] = {
 	{ "csi", 0, OPTION_SWITCH, FIELD(csi), NULL,
 	  "Fill the node driver's cache; a pod is ready when it holds all the data" },
 	K8S_DATABAKE_IMAGE_OPTION(struct preload_options, databake_image),
+	KEY_OPTION(struct preload_options),
 	{ "native", 0, OPTION_SWITCH, FIELD(native), NULL, K8S_NATIVE_HELP },
 	{ "name", 0, OPTION_TEXT, FIELD(name), "NAME", "The DaemonSet's name (default: REPO-HASH-preload)",
 	  .check = k8s_check_label },
@@ -53,7 +54,8 @@ static bool run_preload(struct invocation *invocation, struct error *err)
 {
 	const struct preload_options *options = invocation->options;
 	const struct dataset_use use = { .sibling = options->native, .csi = options->csi };
-	AUTO_JSON json_t *result = check_options(options, err) ? pin_dataset(invocation, &use, err) : NULL;
+	AUTO_JSON json_t *result =
+		check_options(options, err) ? pin_dataset(invocation, &use, &options->keys, err) : NULL;
 	SCOPED(buffer) manifest = { 0 };
 
 	if (!result)

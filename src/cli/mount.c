@@ -6,7 +6,6 @@
 #include "background.h"
 #include "cache_dir.h"
 #include "databake/base/cancel.h"
-#include "databake/base/text.h"
 #include "databake/io/scratch.h"
 #include "databake/mount/writable_mount.h"
 #include "frame.h"
@@ -75,13 +74,12 @@ static bool print_result(const struct invocation *invocation, const struct opera
 			 const struct mount_facts *facts, struct error *err)
 {
 	const struct mount_flags *flags = invocation->options;
-	AUTO_JSON json_t *result =
-		json_pack("{s:o, s:s, s:o, s:s, s:b, s:o, s:o, s:b}", "reference", operand_pinned(operand), "digest",
-			  digest_format(&operand->image->root.descriptor.digest).text, "folder",
-			  json_of_name(facts->dir), "method", facts->fuse ? "fuse" : "kernel", "lazy", facts->lazy,
-			  "cache_dir", facts->cache_dir ? json_of_name(facts->cache_dir) : json_null(), "pid",
-			  facts->fuse || flags->writable ? json_integer(getpid()) : json_null(), "writable",
-			  flags->writable != NULL);
+	AUTO_JSON json_t *result = json_pack(
+		"{s:o, s:o, s:o, s:s, s:b, s:o, s:o, s:b}", "reference", operand_pinned(operand), "digest",
+		operand_digest(operand), "folder", json_of_name(facts->dir), "method", facts->fuse ? "fuse" : "kernel",
+		"lazy", facts->lazy, "cache_dir", facts->cache_dir ? json_of_name(facts->cache_dir) : json_null(),
+		"pid", facts->fuse || flags->writable ? json_integer(getpid()) : json_null(), "writable",
+		flags->writable != NULL);
 
 	console_end_progress(invocation->report);
 	if (flags->unchecked && !facts->fuse)
@@ -166,7 +164,11 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 {
 	const struct mount_flags *flags = invocation->options;
 	const char *name = invocation->operands.items[0];
-	bool layout = text_after(name, "oci:") != NULL;
+	SCOPED(reference) parsed = { 0 };
+
+	if (!parse_image_or_file(&parsed, name, err))
+		return false;
+	bool layout = parsed.layout != NULL;
 	AUTO(mount_cache) *cache = open_cache(invocation, layout, err);
 	SCOPED(operand) operand = { 0 };
 
@@ -258,7 +260,7 @@ const struct command command_mount = {
 	.operands = "IMAGE DIR",
 	.runs_command = true,
 	.summary = "Show an image as a directory",
-	.details = IMAGE_HELP
+	.details = IMAGE_OR_FILE_HELP
 	"\nWithout --lazy the image is pulled first, if it fits the cache, and root mounts it through the kernel."
 	"\nA layout is read in place through FUSE, which verifies each read."
 	"\nIt returns when DIR is ready. Later errors go to ~/.local/state/databake/mount.log."

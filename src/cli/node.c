@@ -25,7 +25,8 @@ struct node_flags {
 #define FIELD(name) offsetof(struct node_flags, name)
 #define DIR_OPTION                                                                                                     \
 	{                                                                                                              \
-		"dir", 0, OPTION_TEXT, FIELD(dir), "DIR", "For the cache, sockets and mounts (default: " DEFAULT_DIR ")" \
+		"dir", 0, OPTION_TEXT, FIELD(dir), "DIR",                                                              \
+			"For the cache, sockets and mounts (default: " DEFAULT_DIR ")"                                 \
 	}
 
 static const struct option driver_table[] = {
@@ -99,9 +100,10 @@ static bool start_driver(const struct node_process *process, const struct invoca
 static bool start_mounter(const struct node_process *process, const struct invocation *invocation, struct error *err)
 {
 	const struct common_options *common = &invocation->common;
-	struct http_client *http = http_client_open(
-		&(struct http_options){ common->ca_file, common->skip_tls_verify, &process->log->report, process->environment },
-		err);
+	struct http_client *http =
+		http_client_open(&(struct http_options){ common->ca_file, common->skip_tls_verify,
+							 &process->log->report, process->environment },
+				 err);
 
 	return http && node_run_mounter(process, &((struct node_flags *)invocation->options)->mounter, http, err);
 }
@@ -113,12 +115,15 @@ static bool run_role(struct invocation *invocation,
 	const struct node_flags *flags = invocation->options;
 	const struct common_options *common = &invocation->common;
 	struct event_log log;
-	const struct node_process process = { file_absolute(flags->dir ? flags->dir : DEFAULT_DIR), health_dir(invocation),
-					      &log, invocation->environment };
+	const struct node_process process = { file_absolute(flags->dir ? flags->dir : DEFAULT_DIR),
+					      health_dir(invocation), &log, invocation->environment };
 	struct error err = { 0 };
 
 	console_stop_ticking(invocation->report);
-	event_log_init(&log, write_line, common->verbose ? REPORT_DETAIL : common->quiet ? REPORT_WARNING : REPORT_NOTICE);
+	event_log_init(&log, write_line,
+		       common->verbose ? REPORT_DETAIL
+		       : common->quiet ? REPORT_WARNING
+				       : REPORT_NOTICE);
 	if (!start(&process, invocation, &err)) {
 		event_error(&log, "failed", &err);
 		_exit(err.kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED);

@@ -36,8 +36,8 @@ static void print_result(const struct invocation *invocation, const struct opera
 			 const struct dataset_totals *totals, json_t *result)
 {
 	AUTO_JSON json_t *all = json_pack("{s:o, s:o, s:I, s:I}", "reference", operand_pinned(operand), "digest",
-					  operand_digest(operand), "files",
-					  (json_int_t)totals->files, "bytes", (json_int_t)totals->bytes);
+					  operand_digest(operand), "files", (json_int_t)totals->files, "bytes",
+					  (json_int_t)totals->bytes);
 
 	json_object_update_new(all, result);
 	if (invocation->common.json)

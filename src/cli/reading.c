@@ -46,7 +46,8 @@ bool is_layout(const char *text, size_t length)
 /* A mistyped file name must not be looked up on Docker Hub, but HOST/REPO:v1.erofs is a good reference. */
 static bool names_file(const char *text)
 {
-	if (text_after(text, "oci:") || !packer_of_file_name(text, &(struct error){ 0 }) || is_layout(text, strlen(text)))
+	if (text_after(text, "oci:") || !packer_of_file_name(text, &(struct error){ 0 }) ||
+	    is_layout(text, strlen(text)))
 		return false;
 	size_t first = strcspn(text, "/");
 	bool has_host = text[first] && *text != '.' && (memchr(text, '.', first) || text_after(text, "localhost/"));
@@ -66,8 +67,10 @@ bool parse_image_or_file(struct reference *reference, const char *text, struct e
 bool parse_image_name(struct reference *reference, const char *text, struct error *err)
 {
 	if (names_file(text)) {
-		error_of_kind(err, ERROR_USAGE, "%s names a filesystem file, and this needs an image in a registry or layout", text);
-		return error_hint(err, "`databake pull FILE --extract DIR` gives its files, which `databake build` takes");
+		error_of_kind(err, ERROR_USAGE,
+			      "%s names a filesystem file, and this needs an image in a registry or layout", text);
+		return error_hint(err,
+				  "`databake pull FILE --extract DIR` gives its files, which `databake build` takes");
 	}
 	bool parsed = reference_parse(reference, text, err);
 
@@ -114,7 +117,8 @@ bool operand_open_trusted(struct operand *operand, const char *text, const struc
 	SCOPED(public_keys) keys = { 0 };
 
 	if (key_files->count && names_file(text))
-		return error_of_kind(err, ERROR_USAGE, "--key is for an image, and %s is a file, which holds no signature", text);
+		return error_of_kind(err, ERROR_USAGE,
+				     "--key is for an image, and %s is a file, which holds no signature", text);
 	return public_keys_load(&keys, key_files, err) && operand_open(operand, text, invocation, err) &&
 	       trust_check(operand->store, operand->reference.tag, &operand->image->root, &keys, err);
 }
@@ -154,7 +158,8 @@ json_t *operand_pinned(const struct operand *operand)
 
 json_t *operand_digest(const struct operand *operand)
 {
-	return operand->reference.is_file ? json_null() : json_string(digest_format(&operand->image->root.descriptor.digest).text);
+	return operand->reference.is_file ? json_null()
+					  : json_string(digest_format(&operand->image->root.descriptor.digest).text);
 }
 
 void operand_release(struct operand *operand)

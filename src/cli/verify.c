@@ -54,9 +54,11 @@ static bool run_verify(struct invocation *invocation, struct error *err)
 			return false;
 		damage = problems.count;
 		if (operand.reference.is_file)
-			report_warning(invocation->report, "a filesystem file has no checksums, so this shows only that all of it can be read");
+			report_warning(
+				invocation->report,
+				"a filesystem file has no checksums, so this shows only that all of it can be read");
 		else if (!operand.reference.pinned &&
-		    !tags_verify(operand.store, operand.name, invocation->report, &problems, err))
+			 !tags_verify(operand.store, operand.name, invocation->report, &problems, err))
 			return false;
 	} else if (err->errnum == EKEYREJECTED) {
 		strings_add(&problems, err->message);
@@ -83,8 +85,9 @@ const struct command command_verify = {
 	.name = "verify",
 	.operands = "IMAGE",
 	.summary = "Read all of an image and check it",
-	.details = IMAGE_OR_FILE_HELP "\nExits with 3 if a part is damaged or missing, if the tag and its sibling disagree,\n"
-			      "or if no --key has signed it.",
+	.details = IMAGE_OR_FILE_HELP
+	"\nExits with 3 if a part is damaged or missing, if the tag and its sibling disagree,\n"
+	"or if no --key has signed it.",
 	.min_operands = 1,
 	.max_operands = 1,
 	.groups = { { "Options", verify_table } },

@@ -198,7 +198,8 @@ static bool hash_unsure(struct side *side, struct error *err)
 			bytes += files->items[end]->size;
 		LIST_PUSH(&side->batches, ((struct batch){ first, end }));
 	}
-	return pool_each(side->dir ? machine_cores() : store_workers(side->image->store), side->batches.count, hash_batch, side, err);
+	return pool_each(side->dir ? machine_cores() : store_workers(side->image->store), side->batches.count,
+			 hash_batch, side, err);
 }
 
 static uint64_t note_unsure(struct side *side, struct node *file)
@@ -209,8 +210,8 @@ static uint64_t note_unsure(struct side *side, struct node *file)
 	return file->size;
 }
 
-bool dataset_diff(const struct diff_side *before, const struct diff_side *after, struct report *report, dataset_change_visitor *visit,
-		  void *context, struct error *err)
+bool dataset_diff(const struct diff_side *before, const struct diff_side *after, struct report *report,
+		  dataset_change_visitor *visit, void *context, struct error *err)
 {
 	SCOPED(side) a = side_of(before->image, report);
 	SCOPED(side) b = side_of(after->image, report);

@@ -25,7 +25,9 @@ static bool is_in_same_dir(const char *a, const char *b)
 /* A node's id is the position of its entry. */
 static bool add_nodes(const struct entries *entries, struct node_list *into, struct error *err)
 {
-	static const uint8_t types[] = { [ENTRY_FILE] = NODE_FILE, [ENTRY_DIR] = NODE_DIR, [ENTRY_SYMLINK] = NODE_SYMLINK };
+	static const uint8_t types[] = {
+		[ENTRY_FILE] = NODE_FILE, [ENTRY_DIR] = NODE_DIR, [ENTRY_SYMLINK] = NODE_SYMLINK
+	};
 
 	for (size_t i = 0; i < entries->count; i++) {
 		const struct entry *entry = entries->items[i];
@@ -50,8 +52,11 @@ struct dir_tree *dir_tree_open(const char *dir, const struct environment *enviro
 	AUTO(dir_tree) *tree = NEW(struct dir_tree);
 
 	/* An absolute path cannot be taken for another kind of source. */
-	tree->options = (struct source_options){ .from = file_absolute(dir), .unpack = UNPACK_NO, .allow_lfs_pointers = true };
-	tree->context = (struct source_context){ .report = report, .jobs = machine_cores(), .source_count = 1, .environment = environment };
+	tree->options =
+		(struct source_options){ .from = file_absolute(dir), .unpack = UNPACK_NO, .allow_lfs_pointers = true };
+	tree->context = (struct source_context){
+		.report = report, .jobs = machine_cores(), .source_count = 1, .environment = environment
+	};
 	if (!(tree->source = source_open(&tree->options, &tree->context, err)) ||
 	    !(tree->listing = listing_open(&tree->options, 0, report, err)) ||
 	    !tree->source->ops->list(tree->source, tree->listing, err))

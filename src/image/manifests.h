@@ -20,8 +20,6 @@ bool manifest_get_child(struct store *store, const json_t *descriptor, struct do
 /* The filesystem sibling that an index names. It is only a hint, so *found is false when it is not there. */
 bool manifest_get_sibling(struct store *store, const struct document *root, struct document *sibling_root, bool *found,
 			  struct error *err);
-/* A manifest's config, as a new reference: JSON null where it is an artifact's and not an image's. */
-json_t *manifest_get_config(struct store *store, const struct document *manifest, struct error *err);
 
 /* The sibling that an image names, as a new image; *sibling is NULL when it is not there. */
 bool image_open_sibling(const struct image *image, struct image **sibling, struct error *err);

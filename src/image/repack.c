@@ -55,7 +55,8 @@ static bool pack_part(struct scan_sink *sink, const struct node *file, uint64_t 
 	char bytes[COPY_STEP];
 
 	if (length && !offset) {
-		if (target->reserve && !target->reserve(target->context, MIN(file->size, INT64_MAX / 2) + FILE_PADDING, err))
+		if (target->reserve &&
+		    !target->reserve(target->context, MIN(file->size, INT64_MAX / 2) + FILE_PADDING, err))
 			return false;
 		LIST_PUSH(&self->files, ((struct packed_file){ file->id, file->layer, self->files.count }));
 		if (!self->packer->start_file(self->packer, file->size, 0, err))

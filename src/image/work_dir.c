@@ -1,6 +1,5 @@
 #include "work_dir.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,22 +15,6 @@
 #define TRASH_NAME "trash"
 #define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define WAIT_SECONDS 0.1
-
-bool dir_list(int at, const char *path, struct strings *names)
-{
-	int fd = openat(at, path, DIR_FLAGS), cause;
-	DIR *dir = fd < 0 ? NULL : memory_checked(fdopendir(fd));
-
-	if (!dir)
-		return false;
-	for (const struct dirent *entry; errno = 0, (entry = readdir(dir));)
-		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-			strings_add(names, entry->d_name);
-	cause = errno;
-	closedir(dir);
-	errno = cause;
-	return !cause;
-}
 
 static bool step_to(int *dir, const char *name)
 {

@@ -22,6 +22,3 @@ bool work_dir_claim(struct work_dir *work, const char *path, struct report *repo
 void work_dir_discard(const struct work_dir *work, const char *name);
 /* Removes the directory, if nothing is left in it. */
 void work_dir_release(struct work_dir *work);
-
-/* The names in a directory, whose `path` is relative to the descriptor `at`. Sets only errno on failure. */
-bool dir_list(int at, const char *path, struct strings *names);

@@ -1,5 +1,6 @@
 #include "databake/io/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -132,4 +133,20 @@ bool file_make_dirs(const char *path, unsigned mode, struct error *err)
 		partial[i] = path[i];
 	}
 	return true;
+}
+
+bool dir_list(int at, const char *path, struct strings *names)
+{
+	int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | (at == AT_FDCWD ? 0 : O_NOFOLLOW)), cause;
+	DIR *dir = fd < 0 ? NULL : memory_checked(fdopendir(fd));
+
+	if (!dir)
+		return false;
+	for (const struct dirent *entry; errno = 0, (entry = readdir(dir));)
+		if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+			strings_add(names, entry->d_name);
+	cause = errno;
+	closedir(dir);
+	errno = cause;
+	return !cause;
 }

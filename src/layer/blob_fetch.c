@@ -226,7 +226,8 @@ static void give_up_turns(const struct run *run, uint64_t first, uint64_t end)
 	const struct blob_origin *origin = &run->blob->origin;
 
 	if (origin->disk && first < end)
-		origin->disk->store(origin->context, &(struct fetch_request){ run->request.part, first, first, end }, NULL, 0);
+		origin->disk->store(origin->context, &(struct fetch_request){ run->request.part, first, first, end },
+				    NULL, 0);
 }
 
 /* Claims the neighbours that are missing too. */

@@ -46,8 +46,10 @@ static int *no_files(size_t count)
 /* Gives a descriptor, or -1. */
 static int open_layout_blob(const char *layout, const struct layer_info *layer, struct error *err)
 {
-	AUTO_FREE char *path = layer->is_file ? string_copy(layout) : string_format("%s/blobs/sha256/%s", layout,
-					     digest_format(&layer->blob.digest).text + DIGEST_HEX_OFFSET);
+	AUTO_FREE char *path = layer->is_file
+				       ? string_copy(layout)
+				       : string_format("%s/blobs/sha256/%s", layout,
+						       digest_format(&layer->blob.digest).text + DIGEST_HEX_OFFSET);
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
 
@@ -231,8 +233,8 @@ static bool verify_file(void *context, size_t index, struct error *err)
 {
 	const struct mount *self = context;
 	const struct layer_info *layer = &self->image->layers[index];
-	AUTO(checked_blob) *blob =
-		checked_blob_of_file(&(struct layer_info){ .blob = layer->blob, .is_file = layer->is_file }, self->files[index], NULL, err);
+	AUTO(checked_blob) *blob = checked_blob_of_file(
+		&(struct layer_info){ .blob = layer->blob, .is_file = layer->is_file }, self->files[index], NULL, err);
 
 	return (blob && checked_blob_ensure_table(blob, self->options.report, err)) || layer_wrap_error(layer, err);
 }

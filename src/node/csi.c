@@ -175,7 +175,8 @@ bool volume_options_parse(struct volume_options *options, const struct volume_re
 	    (*options->prefetch && !prefetch_mode_parse(options->prefetch, &(enum prefetch_mode){ 0 }, err)))
 		return false;
 	if (!request->secret && request->has_other_secret)
-		return error_of_kind(err, ERROR_USAGE, "the volume's Secret has no .dockerconfigjson of up to 256 KiB") ||
+		return error_of_kind(err, ERROR_USAGE,
+				     "the volume's Secret has no .dockerconfigjson of up to 256 KiB") ||
 		       error_hint(err, "make it with `kubectl create secret docker-registry`");
 	if (!*reference || text_after(reference, "oci:"))
 		return error_of_kind(err, ERROR_USAGE, "the volume names no image in a registry") ||

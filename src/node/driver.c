@@ -93,8 +93,8 @@ static bool start_serving(struct driver *self, struct error *err)
 					      .publish = driver_publish,
 					      .unpublish = driver_unpublish,
 					      .context = self };
-	if (!socket_serve(socket_listen(run, DRIVER_SOCKET, options->mounter_uid, err), PEERS_AT_ONCE, peers_serve, self,
-			  err))
+	if (!socket_serve(socket_listen(run, DRIVER_SOCKET, options->mounter_uid, err), PEERS_AT_ONCE, peers_serve,
+			  self, err))
 		return false;
 	if (!socket_serve(socket_listen(plugins, KUBELET_SOCKET, 0, err), CALLS_AT_ONCE, serve_kubelet, &self->service,
 			  err))
@@ -147,7 +147,8 @@ static bool may_end(struct driver *self)
 		return true;
 	}
 	if (!self->leaving)
-		event_say(self->process->log, REPORT_NOTICE, "lingering", "going on until a successor or the last volume");
+		event_say(self->process->log, REPORT_NOTICE, "lingering",
+			  "going on until a successor or the last volume");
 	self->leaving = true;
 	return false;
 }

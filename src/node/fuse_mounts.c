@@ -1,5 +1,4 @@
 /* The driver's FUSE mounts. It makes them, and holds their connections, but never answers or makes a request. */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -82,8 +81,9 @@ static bool mount_fuse(const struct driver *driver, struct message *made, const 
 {
 	if ((made->fds[FD_DEVICE] = open("/dev/fuse", O_RDWR | O_CLOEXEC)) < 0)
 		return error_errno(err, "open /dev/fuse") || error_hint(err, "run `modprobe fuse` on the node");
-	AUTO_FREE char *options = string_format("fd=%d,rootmode=%o,user_id=0,group_id=0,default_permissions,allow_other",
-						made->fds[FD_DEVICE], S_IFDIR);
+	AUTO_FREE char *options =
+		string_format("fd=%d,rootmode=%o,user_id=0,group_id=0,default_permissions,allow_other",
+			      made->fds[FD_DEVICE], S_IFDIR);
 
 	if ((made->fds[FD_JOURNAL] = memfd_create("journal", MFD_CLOEXEC)) < 0 || mkdir(path, 0700) != 0 ||
 	    mount("databake", path, "fuse.databake", MS_RDONLY | MS_NOSUID | MS_NODEV, options) != 0)
@@ -172,12 +172,10 @@ void mounts_end_unused(struct driver *driver)
 void mounts_clear_unknown(struct driver *driver)
 {
 	AUTO_FREE char *path = mounts_path(driver, "");
-	DIR *dir = opendir(path);
+	SCOPED(strings) names = { 0 };
 
-	if (!dir)
-		return;
-	for (const struct dirent *entry; (entry = readdir(dir));)
-		if (*entry->d_name != '.' && !mount_list_find(&driver->mounts, entry->d_name))
-			remove_mount(driver, entry->d_name);
-	closedir(dir);
+	dir_list(AT_FDCWD, path, &names);
+	for (size_t i = 0; i < names.count; i++)
+		if (!mount_list_find(&driver->mounts, names.items[i]))
+			remove_mount(driver, names.items[i]);
 }

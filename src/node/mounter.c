@@ -199,7 +199,8 @@ bool node_run_mounter(const struct node_process *process, const struct mounter_o
 		if (!self.served || role_has_successor(&self.role))
 			break;
 		if (!lingers)
-			event_say(process->log, REPORT_NOTICE, "lingering", "going on until a successor or the last volume");
+			event_say(process->log, REPORT_NOTICE, "lingering",
+				  "going on until a successor or the last volume");
 		lingers = true;
 	}
 	drain(&self);

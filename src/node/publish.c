@@ -21,7 +21,8 @@ static void publication_begin(struct publication *self, struct driver *driver, c
 {
 	*self = (struct publication){ driver, request, volume_name_of(request->id) };
 	self->record = volume_begin(driver, self->name.text);
-	const char *written = text_field(self->record ? json_object_get(self->record, "attributes") : NULL, "reference");
+	const char *written =
+		text_field(self->record ? json_object_get(self->record, "attributes") : NULL, "reference");
 
 	/* Only a reference that has been accepted is sure to hold no secret. */
 	event_log_derive(&self->log, driver->process->log,
@@ -102,7 +103,8 @@ static bool bind_target(const struct publication *self, const char *id, bool wri
 		return error_errno(err, "mount at %s", target);
 	if (writable)
 		return writable_discard(layer, err) &&
-		       writable_mount_kernel(&(struct writable_options){ source, layer, target, NULL, true, true }, err);
+		       writable_mount_kernel(&(struct writable_options){ source, layer, target, NULL, true, true },
+					     err);
 	return mount(source, target, NULL, MS_BIND, NULL) == 0 || error_errno(err, "mount at %s", target);
 }
 

@@ -33,8 +33,11 @@ static bool resolve(struct mounter *mounter, const json_t *request, struct messa
 	if (!remote_open(&remote, mounter, request, err))
 		return false;
 	struct digest_text written = digest_format(&name->digest);
-	AUTO(image) *image =
-		image_open(remote.store, name->pinned ? written.text : name->tag ? name->tag : "latest", err);
+	AUTO(image) *image = image_open(remote.store,
+					name->pinned ? written.text
+					: name->tag  ? name->tag
+						     : "latest",
+					err);
 
 	/* The registry has just given the manifest to this volume's logins, which is what lets it use the cache. */
 	if (!image || !trust_check(remote.store, name->tag, &image->root, &mounter->keys, err) ||

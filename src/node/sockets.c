@@ -76,7 +76,8 @@ int socket_listen_tcp(const char *address, struct error *err)
 	int status = colon ? getaddrinfo(*host ? host : NULL, colon + 1, &hints, &info) : EAI_SERVICE;
 
 	if (status != 0) {
-		error_of_kind(err, ERROR_USAGE, "%s is not a HOST:PORT to listen on: %s", address, gai_strerror(status));
+		error_of_kind(err, ERROR_USAGE, "%s is not a HOST:PORT to listen on: %s", address,
+			      gai_strerror(status));
 		return -1;
 	}
 	int fd = listen_on(info);

@@ -1,4 +1,5 @@
-/* Listening, connecting and accepting. Each function that gives a descriptor gives -1 on failure. Any thread may call. */
+/* Listening, connecting and accepting. Each function that gives a descriptor gives -1 on failure. Any thread may call.
+ */
 #pragma once
 
 #include <sys/types.h>

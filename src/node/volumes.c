@@ -1,6 +1,6 @@
 /* The records of volumes, in memory and on the node's disk, and the removal of a volume. */
-#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <string.h>
 #include <unistd.h>
@@ -28,20 +28,19 @@ static char *record_path(const struct driver *driver, const char *name)
 bool volumes_load(struct driver *driver, struct error *err)
 {
 	AUTO_FREE char *path = record_path(driver, "");
-	DIR *dir = opendir(path);
+	SCOPED(strings) names = { 0 };
 
-	if (!dir)
-		return error_errno(err, "open %s", path);
-	for (const struct dirent *entry; (entry = readdir(dir));) {
-		AUTO_FREE char *file = record_path(driver, entry->d_name);
-		AUTO_JSON json_t *record = *entry->d_name == '.' ? NULL : json_load_file(file, 0, NULL);
+	if (!dir_list(AT_FDCWD, path, &names))
+		return error_errno(err, "list %s", path);
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_FREE char *file = record_path(driver, names.items[i]);
+		AUTO_JSON json_t *record = *names.items[i] == '.' ? NULL : json_load_file(file, 0, NULL);
 
 		if (*text_field(record, "target"))
-			json_object_set(driver->volumes, entry->d_name, record);
+			json_object_set(driver->volumes, names.items[i], record);
 		else
 			unlink(file);
 	}
-	closedir(dir);
 	return true;
 }
 

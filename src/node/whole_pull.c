@@ -51,10 +51,9 @@ static bool pull(struct whole_pull *self, struct error *err)
 {
 	AUTO(image) *image = image_open(self->remote.store, digest_format(&self->remote.reference.digest).text, err);
 	AUTO(made_blob) *blob = image ? made_blob_open(self->mounter->cache, err) : NULL;
-	const struct dataset_file file = { .packer = erofs_packer_open,
-					   .compression = { COMPRESSION_NONE },
-					   .reserve = reserve,
-					   .context = blob };
+	const struct dataset_file file = {
+		.packer = erofs_packer_open, .compression = { COMPRESSION_NONE }, .reserve = reserve, .context = blob
+	};
 	struct dataset_totals totals;
 
 	return blob && dataset_pack_into(image, &file, made_blob_fd(blob), &self->remote.log.report, &totals, err) &&
@@ -71,7 +70,8 @@ static void *run(void *argument)
 		  "the image has no layers that can be read by ranges, so it is pulled whole");
 	bool pulled;
 
-	while (!(pulled = pull(self, &self->err)) && self->err.kind == ERROR_DAMAGED && store_report_damage(self->remote.store))
+	while (!(pulled = pull(self, &self->err)) && self->err.kind == ERROR_DAMAGED &&
+	       store_report_damage(self->remote.store))
 		continue;
 	pthread_mutex_lock(&self->mounter->lock);
 	self->done = true;
@@ -91,7 +91,8 @@ static void pull_free(struct whole_pull *self)
 
 static struct whole_pull *start(struct mounter *mounter, const json_t *request, const char *pinned, struct error *err)
 {
-	AUTO_JSON json_t *body = json_pack("{s:s, s:O*}", "reference", pinned, "logins", json_object_get(request, "logins"));
+	AUTO_JSON json_t *body =
+		json_pack("{s:s, s:O*}", "reference", pinned, "logins", json_object_get(request, "logins"));
 	struct whole_pull *self = NEW(struct whole_pull);
 
 	self->mounter = mounter;

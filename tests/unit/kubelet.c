@@ -100,9 +100,9 @@ static void assert_fails(struct kubelet_providers *providers, const char *words)
 	struct error err;
 	char *config;
 
-	assert_false(kubelet_providers_get(
-		providers, &(struct reference){ .host = (char *)"a.test", .repository = (char *)"x" }, &config, NULL,
-		&err));
+	assert_false(kubelet_providers_get(providers,
+					   &(struct reference){ .host = (char *)"a.test", .repository = (char *)"x" },
+					   &config, NULL, &err));
 	assert_non_null(strstr(err.message, words));
 	assert_null(strstr(err.message, "secret"));
 }
@@ -144,8 +144,8 @@ static void patterns_match_by_label_port_and_prefix(void **state)
 static void every_matching_entry_is_tried_text_by_text_and_the_closest_first(void **state)
 {
 	const char *texts[] = {
-		"{\"auths\": {" LOGIN("*.cr.test", "star") "," LOGIN("https://a.cr.test/v2/", "host") "," LOGIN(
-			"a.cr.test/team", "team") "}}",
+		"{\"auths\": {" LOGIN("*.cr.test", "star") "," LOGIN("https://a.cr.test/v2/",
+								     "host") "," LOGIN("a.cr.test/team", "team") "}}",
 		NULL,
 		"{" LOGIN("a.cr.test", "dockercfg") "," LOGIN("http://*.cr.test/", "star") "," LOGIN(
 			"https://index.docker.io/v1/", "hub") "}",
@@ -187,9 +187,10 @@ static void an_answer_is_kept_by_its_key_and_for_its_duration(void **state)
 	for (size_t i = 0; i < COUNT_OF(cases); i++) {
 		AUTO(kubelet_providers) *providers =
 			open_providers(CONFIG PROVIDER("one", "matchImages: ['*.test']"), 0);
-		AUTO_FREE char *answer = string_format(
-			ANSWER("\"cacheKeyType\": \"%s\", \"cacheDuration\": \"%s\", \"auth\": {" LOGIN("*.test", "p") "}"),
-			cases[i][0], cases[i][1]);
+		AUTO_FREE char *answer =
+			string_format(ANSWER("\"cacheKeyType\": \"%s\", \"cacheDuration\": \"%s\", \"auth\": {" LOGIN(
+					      "*.test", "p") "}"),
+				      cases[i][0], cases[i][1]);
 
 		write_provider("one", answer);
 		assert_true(assert_provided(providers, "a.test/x", "p ") <= 60);
@@ -208,9 +209,11 @@ static void a_directory_gives_its_providers_in_order_and_a_broken_one_hides_no_o
 	(void)state;
 	shell("mkdir -p configs/sub.yaml && echo junk >configs/README");
 	write_text("configs/20.yml", CONFIG PROVIDER("two", "matchImages: [a.test]"));
-	write_text("configs/10.json",
-		   "{\n\t\"kind\": \"CredentialProviderConfig\",\n\t\"providers\": [{\"name\": \"one\", \"apiVersion\": "
-		   "\"" VERSION "\", \"args\": null, \"matchImages\": [\"a.test\"], \"defaultCacheDuration\": \"0s\"}]\n}");
+	write_text(
+		"configs/10.json",
+		"{\n\t\"kind\": \"CredentialProviderConfig\",\n\t\"providers\": [{\"name\": \"one\", \"apiVersion\": "
+		"\"" VERSION
+		"\", \"args\": null, \"matchImages\": [\"a.test\"], \"defaultCacheDuration\": \"0s\"}]\n}");
 	write_provider("one", ANSWER("\"cacheKeyType\": \"Image\", \"auth\": {" LOGIN("a.test", "first") "}"));
 	write_provider("two", ANSWER("\"cacheKeyType\": \"Image\", \"auth\": {" LOGIN("a.test", "second") "}"));
 

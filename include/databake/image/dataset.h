@@ -41,16 +41,5 @@ bool dataset_pack(struct image *image, const struct dataset_file *target, struct
 bool dataset_pack_into(struct image *image, const struct dataset_file *target, int fd, struct report *report,
 		       struct dataset_totals *totals, struct error *err);
 
-enum change {
-	CHANGE_ADDED,
-	CHANGE_REMOVED,
-	CHANGE_CHANGED,
-};
-/* `node` is the later image's, unless it was removed. */
-typedef void dataset_change_visitor(void *context, enum change change, const struct node *node);
-/* Visits, in path order, each path whose type, content, target or executable bit differs. */
-bool dataset_diff(struct image *before, struct image *after, struct report *report, dataset_change_visitor *visit,
-		  void *context, struct error *err);
-
 /* What `inspect --json` prints, less the reference, as a new object. Reads no layer. */
 json_t *dataset_describe(struct image *image, struct report *report, struct error *err);

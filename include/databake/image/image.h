@@ -32,6 +32,8 @@ DEFINE_AUTO(image, image_close)
  * owns. *ranged is NULL when there are none. One thread at a time.
  */
 bool image_by_ranges(struct image *image, struct image **ranged, struct error *err);
+/* A manifest's config, as a new reference: JSON null where it is an artifact's and not an image's. */
+json_t *manifest_get_config(struct store *store, const struct document *manifest, struct error *err);
 
 /* Whether a layer that can be read by ranges is SquashFS. If not, it is EROFS. */
 bool layer_is_squashfs(const struct layer_info *layer);

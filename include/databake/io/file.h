@@ -28,6 +28,8 @@ bool file_replace(const char *path, const void *data, size_t size, unsigned mode
 char *file_absolute(const char *path);
 /* As `mkdir -p`. */
 bool file_make_dirs(const char *path, unsigned mode, struct error *err);
+/* Adds the names in a directory. Beneath a descriptor it follows no symlink. A failure sets errno. */
+bool dir_list(int at, const char *path, struct strings *names);
 /* Space that an ordinary user may still take on the filesystem of `path`. */
 bool file_free_space(const char *path, uint64_t *bytes, struct error *err);
 

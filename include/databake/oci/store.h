@@ -33,7 +33,8 @@ struct store_options {
 	/* May be NULL. It has containerd's hosts.toml files, and blobs are read through the mirrors that those name. */
 	const char *hosts_dir;
 	/* May be NULL. Gives a manifest that was kept earlier and has that digest, so that the store is not asked. */
-	bool (*find_manifest)(void *context, const struct reference *repository, const struct digest *digest, struct document *manifest);
+	bool (*find_manifest)(void *context, const struct reference *repository, const struct digest *digest,
+			      struct document *manifest);
 	void *find_context;
 };
 
@@ -110,7 +111,8 @@ struct store_range {
  * a slow reply is tried again. False when nothing was started, as when a token is due: use store_read_range() then.
  */
 bool store_start_range(struct store *store, struct store_range *range);
-/* Says that bytes which were just read are wrong. True when a mirror is now passed over, so that they may come right. */
+/* Says that bytes which were just read are wrong. True when a mirror is now passed over, so that they may come right.
+ */
 bool store_report_damage(struct store *store);
 /* How long a reader of ranges should wait for this store to come back. */
 double store_retry_timeout(const struct store *store);

@@ -20,8 +20,8 @@ DEFINE_AUTO(store_credentials, store_credentials_close)
 void store_credentials_set_password(struct store_credentials *credentials, const char *user, const char *password);
 /*
  * Takes the texts of pull secrets, each a .dockerconfigjson, a .dockercfg or NULL. A store tries those of their entries
- * that the kubelet would, text by text, and goes on to the next after a refusal. If a text is malformed, the old content
- * stays.
+ * that the kubelet would, text by text, and goes on to the next after a refusal. If a text is malformed, the old
+ * content stays.
  */
 bool store_credentials_set_configs(struct store_credentials *credentials, const char *const *texts, size_t count,
 				   struct error *err);

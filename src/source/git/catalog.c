@@ -57,7 +57,7 @@ void catalog_release(struct catalog *catalog)
 		struct module *module = catalog->modules.items[i];
 
 		lfs_close(module->lfs);
-		snapshot_close(module->snapshot);
+		git_snapshot_close(module->snapshot);
 		pthread_mutex_destroy(&module->attributes_lock);
 		free(module->path);
 		free(module);
@@ -448,7 +448,7 @@ static char *respell(struct catalog *catalog, const char *typed, struct error *e
 bool catalog_list(struct catalog *catalog, const struct git_url *address, struct listing *listing, struct error *err)
 {
 	struct snapshot_request request = { address->url, address->ref, address->page, true };
-	struct snapshot *snapshot = snapshot_open(catalog->session, &request, err);
+	struct snapshot *snapshot = git_snapshot_open(catalog->session, &request, err);
 	struct walk walk = { catalog, { listing, catalog->session->context->report } };
 	struct node top;
 

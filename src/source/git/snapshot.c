@@ -205,8 +205,8 @@ static bool obtain(struct snapshot *snapshot, const struct snapshot_request *req
 	return snapshot_fetch(snapshot, request, err);
 }
 
-struct snapshot *snapshot_open(const struct git_session *session, const struct snapshot_request *request,
-			       struct error *err)
+struct snapshot *git_snapshot_open(const struct git_session *session, const struct snapshot_request *request,
+				   struct error *err)
 {
 	AUTO(snapshot) *snapshot = NEW(struct snapshot);
 
@@ -243,7 +243,7 @@ static struct snapshot *open_checked_out(const struct snapshot *parent, const ch
 		return NULL;
 	AUTO_FREE char *dir = string_format("%smodules/%s", parent->git_dir, clean);
 
-	return snapshot_open(parent->session, &(struct snapshot_request){ .url = dir, .ref = commit }, &ignored);
+	return git_snapshot_open(parent->session, &(struct snapshot_request){ .url = dir, .ref = commit }, &ignored);
 }
 
 bool snapshot_open_submodule(struct snapshot *parent, const char *path, const git_oid *commit,
@@ -269,11 +269,11 @@ bool snapshot_open_submodule(struct snapshot *parent, const char *path, const gi
 		return false;
 	AUTO_FREE char *shown = git_url_redact(url);
 
-	*submodule = snapshot_open(parent->session, &(struct snapshot_request){ .url = url, .ref = hex }, err);
+	*submodule = git_snapshot_open(parent->session, &(struct snapshot_request){ .url = url, .ref = hex }, err);
 	return *submodule || error_wrap(err, "%s", shown);
 }
 
-void snapshot_close(struct snapshot *snapshot)
+void git_snapshot_close(struct snapshot *snapshot)
 {
 	close_repository(snapshot);
 	git_settings_release(&snapshot->gitmodules);

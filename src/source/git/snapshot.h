@@ -31,13 +31,13 @@ struct snapshot {
 };
 
 /* The session outlives the snapshot. */
-struct snapshot *snapshot_open(const struct git_session *session, const struct snapshot_request *request,
-			       struct error *err);
+struct snapshot *git_snapshot_open(const struct git_session *session, const struct snapshot_request *request,
+				   struct error *err);
 /* The submodule at `path` of `parent`. Gives true and NULL for one that is marked `update = none`. */
 bool snapshot_open_submodule(struct snapshot *parent, const char *path, const git_oid *commit,
 			     struct snapshot **submodule, struct error *err);
-void snapshot_close(struct snapshot *snapshot);
-DEFINE_AUTO(snapshot, snapshot_close)
+void git_snapshot_close(struct snapshot *snapshot);
+DEFINE_AUTO(snapshot, git_snapshot_close)
 
 /* For snapshot.c and fetch.c. */
 struct choice;
