@@ -167,7 +167,7 @@ static bool run_attach(struct invocation *invocation, struct error *err)
 		return false;
 	AUTO_JSON json_t *result = pin_dataset(
 		invocation, &(struct dataset_use){ options->native, options->lazy, options->sub_path, options->csi },
-		err);
+		&options->keys, err);
 
 	if (!result)
 		return false;

@@ -47,7 +47,7 @@ static void point_at(struct blob_reader *reader, const char *data, size_t size)
 /* Given no blob, libgit2 changes the line endings and leaves `ident` to us. */
 static int convert(const struct git_file *file, struct blob_reader *reader)
 {
-	const struct snapshot *snapshot = file->module->snapshot;
+	const struct git_snapshot *snapshot = file->module->snapshot;
 	git_filter_options options = {
 		.version = GIT_FILTER_OPTIONS_VERSION,
 		.flags = GIT_FILTER_NO_SYSTEM_ATTRIBUTES | GIT_FILTER_ATTRIBUTES_FROM_COMMIT,

@@ -41,7 +41,7 @@ static const char *path_in_module(const struct node *node)
 	return node->path + length + (length > 0);
 }
 
-static struct module *add_module(struct catalog *catalog, const char *path, struct snapshot *snapshot)
+static struct module *add_module(struct catalog *catalog, const char *path, struct git_snapshot *snapshot)
 {
 	struct module *module = NEW(struct module);
 
@@ -69,7 +69,7 @@ void catalog_release(struct catalog *catalog)
 /* Sets *module to NULL for a submodule that a checkout leaves empty. */
 static bool find_submodule(struct catalog *catalog, const struct node *node, struct module **module, struct error *err)
 {
-	struct snapshot *snapshot;
+	struct git_snapshot *snapshot;
 
 	for (size_t i = 0; i < catalog->modules.count; i++) {
 		*module = catalog->modules.items[i];
@@ -448,7 +448,7 @@ static char *respell(struct catalog *catalog, const char *typed, struct error *e
 bool catalog_list(struct catalog *catalog, const struct git_url *address, struct listing *listing, struct error *err)
 {
 	struct snapshot_request request = { address->url, address->ref, address->page, true };
-	struct snapshot *snapshot = git_snapshot_open(catalog->session, &request, err);
+	struct git_snapshot *snapshot = git_snapshot_open(catalog->session, &request, err);
 	struct walk walk = { catalog, { listing, catalog->session->context->report } };
 	struct node top;
 

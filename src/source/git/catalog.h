@@ -9,7 +9,7 @@
 /* The repository that the user named, or a submodule. */
 struct module {
 	char *path; /* from the top of the first */
-	struct snapshot *snapshot;
+	struct git_snapshot *snapshot;
 	struct lfs *lfs;
 	pthread_mutex_t attributes_lock;
 };

@@ -88,7 +88,7 @@ static bool may_reach_further(const struct attempt *attempt, enum reach reach, u
 	return err->kind != ERROR_TRANSIENT || (retries >= 2 && !attempt->peer.received);
 }
 
-bool snapshot_fetch(struct snapshot *snapshot, const struct snapshot_request *request, struct error *err)
+bool snapshot_fetch(struct git_snapshot *snapshot, const struct snapshot_request *request, struct error *err)
 {
 	const struct source_context *context = snapshot->session->context;
 	struct http_retry retry = { .client = context->http };

@@ -32,7 +32,7 @@ enum ranges {
 };
 
 struct lfs {
-	const struct snapshot *snapshot;
+	const struct git_snapshot *snapshot;
 	struct lfs_server *server;
 	char *store; /* the directory of objects on this machine, or NULL */
 	bool remote;
@@ -49,7 +49,7 @@ struct lfs {
 	bool surveyed;
 };
 
-struct lfs *lfs_open(const struct snapshot *snapshot)
+struct lfs *lfs_open(const struct git_snapshot *snapshot)
 {
 	struct lfs *lfs = NEW(struct lfs);
 	const char *storage = git_settings_get(&snapshot->config, "lfs.storage");

@@ -10,7 +10,7 @@
 struct lfs;
 
 /* Asks nothing of a server. The snapshot outlives it. */
-struct lfs *lfs_open(const struct snapshot *snapshot);
+struct lfs *lfs_open(const struct git_snapshot *snapshot);
 void lfs_close(struct lfs *lfs);
 /* Gives the object's number. Objects are added by one thread, before any is read, and in the likely order of reads. */
 size_t lfs_add(struct lfs *lfs, const struct lfs_pointer *pointer, const char *name);

@@ -11,7 +11,7 @@
 #define COMMAND_NOT_FOUND 127
 
 struct lfs_server {
-	const struct snapshot *snapshot;
+	const struct git_snapshot *snapshot;
 	pthread_mutex_t lock;
 	struct lfs_link endpoint;
 };
@@ -22,7 +22,7 @@ struct question {
 	bool too_large;
 };
 
-struct lfs_server *lfs_server_open(const struct snapshot *snapshot)
+struct lfs_server *lfs_server_open(const struct git_snapshot *snapshot)
 {
 	struct lfs_server *server = NEW(struct lfs_server);
 
@@ -38,7 +38,7 @@ void lfs_server_close(struct lfs_server *server)
 	free(server);
 }
 
-static const char *configured_endpoint(const struct snapshot *snapshot)
+static const char *configured_endpoint(const struct git_snapshot *snapshot)
 {
 	const struct git_settings *places[] = { &snapshot->config, &snapshot->session->settings, &snapshot->lfsconfig };
 	const char *url = NULL;
@@ -91,7 +91,7 @@ static bool authenticate(struct lfs_server *server, const struct git_location *l
 
 static bool discover(struct lfs_server *server, struct error *err)
 {
-	const struct snapshot *snapshot = server->snapshot;
+	const struct git_snapshot *snapshot = server->snapshot;
 	const char *configured = configured_endpoint(snapshot);
 	const char *written = configured ? configured : git_settings_get(&snapshot->config, "remote.origin.url");
 	AUTO_FREE char *url = written ? git_settings_rewrite(&snapshot->session->settings, written) : NULL;

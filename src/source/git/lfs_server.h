@@ -27,7 +27,7 @@ bool lfs_links_parse(struct lfs_link *links, const struct lfs_pointer *objects, 
 
 struct lfs_server;
 /* Does nothing before the first question. The snapshot outlives it. */
-struct lfs_server *lfs_server_open(const struct snapshot *snapshot);
+struct lfs_server *lfs_server_open(const struct git_snapshot *snapshot);
 void lfs_server_close(struct lfs_server *server);
 /* Fills links[i], which start zeroed, for objects[i]. The caller releases them, also after a failure. */
 bool lfs_server_ask(struct lfs_server *server, const struct lfs_pointer *objects, size_t count, struct lfs_link *links,

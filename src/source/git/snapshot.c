@@ -20,7 +20,7 @@ static int remove_item(const char *path, const struct stat *status, int type, st
 }
 
 /* NFS keeps a directory while a file of it is open; it is then removed again at the end. */
-static void remove_scratch(struct snapshot *snapshot)
+static void remove_scratch(struct git_snapshot *snapshot)
 {
 	if (!snapshot->scratch)
 		return;
@@ -29,7 +29,7 @@ static void remove_scratch(struct snapshot *snapshot)
 		free(TAKE(snapshot->scratch));
 }
 
-static void close_repository(struct snapshot *snapshot)
+static void close_repository(struct git_snapshot *snapshot)
 {
 	git_odb_free(TAKE(snapshot->objects));
 	git_repository_free(TAKE(snapshot->repository));
@@ -51,7 +51,7 @@ static bool hide_user_settings(git_repository *repository, const char *dir)
 	return ok;
 }
 
-bool snapshot_start_over(struct snapshot *snapshot, struct error *err)
+bool snapshot_start_over(struct git_snapshot *snapshot, struct error *err)
 {
 	const char *parent = scratch_dir(snapshot->session->context->scratch);
 	AUTO_FREE char *dir = path_join(parent, "databake-git-XXXXXX");
@@ -66,7 +66,7 @@ bool snapshot_start_over(struct snapshot *snapshot, struct error *err)
 	return true;
 }
 
-bool snapshot_settle(struct snapshot *snapshot, const struct choice *choice, struct error *err)
+bool snapshot_settle(struct git_snapshot *snapshot, const struct choice *choice, struct error *err)
 {
 	git_object *named = NULL, *commit = NULL;
 	int result =
@@ -106,7 +106,7 @@ static void list_local_refs(git_repository *local, struct refs *refs)
 }
 
 /* The objects are read where they lie. Nothing is copied, and the work tree is not looked at. */
-static bool borrow_objects(struct snapshot *snapshot, struct refs *refs, struct error *err)
+static bool borrow_objects(struct git_snapshot *snapshot, struct refs *refs, struct error *err)
 {
 	const char *path = snapshot->location.path;
 	AUTO_FREE char *suffixed = string_format("%s.git", path);
@@ -133,7 +133,7 @@ static bool borrow_objects(struct snapshot *snapshot, struct refs *refs, struct 
 	return ok;
 }
 
-static bool open_local(struct snapshot *snapshot, const struct snapshot_request *request, struct error *err)
+static bool open_local(struct git_snapshot *snapshot, const struct snapshot_request *request, struct error *err)
 {
 	SCOPED(refs) refs = { 0 };
 	struct choice choice;
@@ -147,7 +147,8 @@ static bool open_local(struct snapshot *snapshot, const struct snapshot_request 
 	       refs_choose(&refs, request->ref, request->page, &choice, err) && snapshot_settle(snapshot, &choice, err);
 }
 
-static bool load_settings(struct snapshot *snapshot, const char *name, struct git_settings *settings, struct error *err)
+static bool load_settings(struct git_snapshot *snapshot, const char *name, struct git_settings *settings,
+			  struct error *err)
 {
 	AUTO_FREE char *path = path_join(snapshot->scratch, name);
 	git_tree *tree = NULL;
@@ -171,7 +172,7 @@ static bool load_settings(struct snapshot *snapshot, const char *name, struct gi
 }
 
 /* A checkout on this machine stands for the repository that it was cloned from. */
-static void set_local_home(const struct snapshot *snapshot)
+static void set_local_home(const struct git_snapshot *snapshot)
 {
 	const char *origin = git_settings_get(&snapshot->config, "remote.origin.url");
 	AUTO_FREE char *url = origin ? git_settings_rewrite(&snapshot->session->settings, origin) : NULL;
@@ -182,7 +183,7 @@ static void set_local_home(const struct snapshot *snapshot)
 		keyring_set_home(snapshot->session->keyring, &location);
 }
 
-static bool obtain(struct snapshot *snapshot, const struct snapshot_request *request, struct error *err)
+static bool obtain(struct git_snapshot *snapshot, const struct snapshot_request *request, struct error *err)
 {
 	const struct git_session *session = snapshot->session;
 	AUTO_FREE char *url = git_settings_rewrite(&session->settings, request->url);
@@ -205,10 +206,10 @@ static bool obtain(struct snapshot *snapshot, const struct snapshot_request *req
 	return snapshot_fetch(snapshot, request, err);
 }
 
-struct snapshot *git_snapshot_open(const struct git_session *session, const struct snapshot_request *request,
-				   struct error *err)
+struct git_snapshot *git_snapshot_open(const struct git_session *session, const struct snapshot_request *request,
+				       struct error *err)
 {
-	AUTO(snapshot) *snapshot = NEW(struct snapshot);
+	AUTO(git_snapshot) *snapshot = NEW(struct git_snapshot);
 
 	snapshot->session = session;
 	if (!obtain(snapshot, request, err) || !load_settings(snapshot, ".gitmodules", &snapshot->gitmodules, err) ||
@@ -234,7 +235,7 @@ static const char *submodule_setting(const struct git_settings *settings, const 
 }
 
 /* The copy that `git submodule update` has left beside a repository on this machine, if it has the commit. */
-static struct snapshot *open_checked_out(const struct snapshot *parent, const char *name, const char *commit)
+static struct git_snapshot *open_checked_out(const struct git_snapshot *parent, const char *name, const char *commit)
 {
 	AUTO_FREE char *clean = string_copy(name);
 	struct error ignored;
@@ -246,8 +247,8 @@ static struct snapshot *open_checked_out(const struct snapshot *parent, const ch
 	return git_snapshot_open(parent->session, &(struct snapshot_request){ .url = dir, .ref = commit }, &ignored);
 }
 
-bool snapshot_open_submodule(struct snapshot *parent, const char *path, const git_oid *commit,
-			     struct snapshot **submodule, struct error *err)
+bool snapshot_open_submodule(struct git_snapshot *parent, const char *path, const git_oid *commit,
+			     struct git_snapshot **submodule, struct error *err)
 {
 	AUTO_FREE char *hex = string_copy(git_oid_tostr_s(commit));
 	AUTO_FREE char *name = git_settings_find(&parent->gitmodules, "submodule", "path", path);
@@ -273,7 +274,7 @@ bool snapshot_open_submodule(struct snapshot *parent, const char *path, const gi
 	return *submodule || error_wrap(err, "%s", shown);
 }
 
-void git_snapshot_close(struct snapshot *snapshot)
+void git_snapshot_close(struct git_snapshot *snapshot)
 {
 	close_repository(snapshot);
 	git_settings_release(&snapshot->gitmodules);

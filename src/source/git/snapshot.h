@@ -13,7 +13,7 @@ struct snapshot_request {
 	bool named_by_user;     /* its host becomes the keyring's home */
 };
 
-struct snapshot {
+struct git_snapshot {
 	const struct git_session *session;
 	char *url;                    /* what its submodules' relative URLs start from */
 	struct git_location location; /* after insteadOf rules and redirects */
@@ -31,18 +31,18 @@ struct snapshot {
 };
 
 /* The session outlives the snapshot. */
-struct snapshot *git_snapshot_open(const struct git_session *session, const struct snapshot_request *request,
-				   struct error *err);
+struct git_snapshot *git_snapshot_open(const struct git_session *session, const struct snapshot_request *request,
+				       struct error *err);
 /* The submodule at `path` of `parent`. Gives true and NULL for one that is marked `update = none`. */
-bool snapshot_open_submodule(struct snapshot *parent, const char *path, const git_oid *commit,
-			     struct snapshot **submodule, struct error *err);
-void git_snapshot_close(struct snapshot *snapshot);
-DEFINE_AUTO(snapshot, git_snapshot_close)
+bool snapshot_open_submodule(struct git_snapshot *parent, const char *path, const git_oid *commit,
+			     struct git_snapshot **submodule, struct error *err);
+void git_snapshot_close(struct git_snapshot *snapshot);
+DEFINE_AUTO(git_snapshot, git_snapshot_close)
 
 /* For snapshot.c and fetch.c. */
 struct choice;
 /* Replaces `repository` by an empty one. */
-bool snapshot_start_over(struct snapshot *snapshot, struct error *err);
+bool snapshot_start_over(struct git_snapshot *snapshot, struct error *err);
 /* Sets `commit`, `tree`, `ref` and `path`. ERROR_MISSING when the repository does not hold the choice. */
-bool snapshot_settle(struct snapshot *snapshot, const struct choice *choice, struct error *err);
-bool snapshot_fetch(struct snapshot *snapshot, const struct snapshot_request *request, struct error *err);
+bool snapshot_settle(struct git_snapshot *snapshot, const struct choice *choice, struct error *err);
+bool snapshot_fetch(struct git_snapshot *snapshot, const struct snapshot_request *request, struct error *err);
