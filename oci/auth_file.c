@@ -4,7 +4,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base64.h"
 #include "databake/base/text.h"
 #include "databake/net/http.h"
 

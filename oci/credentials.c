@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "auth_file.h"
+#include "cloud_login.h"
 #include "databake/io/file.h"
 #include "databake/io/rewrite.h"
 
@@ -217,8 +218,9 @@ bool credentials_find(struct credentials *credentials, const char *host, const c
 			return false;
 	/* Last: it often holds a runner's credentials for pulling, which must not hide those that the job saved to
 	 * push. */
-	return !credentials_are_empty(credentials) ||
-	       find_in_auth_variable(credentials, host, repository, options, err);
+	if (credentials_are_empty(credentials) && !find_in_auth_variable(credentials, host, repository, options, err))
+		return false;
+	return !credentials_are_empty(credentials) || cloud_login_find(credentials, host, options, err);
 }
 
 char *credentials_save(const struct credentials *credentials, const char *host, const struct environment *environment,

@@ -1,7 +1,7 @@
 /* What the two forms of a cosign signature say. Whatever is malformed is no signature. */
 #include <string.h>
 
-#include "base64.h"
+#include "databake/base/text.h"
 #include "databake/oci/provenance.h"
 #include "databake/oci/signature.h"
 

@@ -122,3 +122,16 @@ const char *text_plural(uint64_t count)
 {
 	return count == 1 ? "" : "s";
 }
+
+time_t text_to_time(const char *text)
+{
+	struct tm parts = { 0 }, zone = { 0 };
+	const char *rest = text ? strptime(text, "%Y-%m-%d", &parts) : NULL;
+
+	if (!rest || !*rest || !strchr("Tt ", *rest) || !(rest = strptime(rest + 1, "%H:%M:%S", &parts)))
+		return 0;
+	rest += strspn(rest, ".0123456789");
+	if ((*rest == '+' || *rest == '-') && !strptime(rest, "%z", &zone))
+		return 0;
+	return timegm(&parts) - zone.tm_gmtoff;
+}

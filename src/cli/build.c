@@ -143,7 +143,8 @@ const struct command command_build = {
 	.summary = "Bake sources into an image, and push it or write it to a layout",
 	.details = "SOURCE is a directory, a file, an archive, - (an archive on stdin), http(s)://, urls:FILE, "
 		   "git+https://,\n"
-		   "s3://, oss://, hf://, nfs://, odps:// or image:IMAGE. Prints the image's name, pinned by its "
+		   "s3://, gs://, az://, oss://, hf://, nfs://, odps:// or image:IMAGE. Prints the image's name, "
+		   "pinned by its "
 		   "digest.\n\n"
 		   "Examples:\n"
 		   "  databake build ./fashion-mnist -t localhost:5000/fashion:v1 --push\n"

@@ -8,6 +8,7 @@
 #include "databake/base/cancel.h"
 #include "databake/io/scratch.h"
 #include "databake/mount/writable_mount.h"
+#include "databake/oci/credentials.h"
 #include "frame.h"
 #include "mount_check.h"
 #include "mount_command.h"
@@ -159,6 +160,13 @@ static bool serve_writable(struct invocation *invocation, struct background *bac
 	return writable_mount_wait(mount, err);
 }
 
+/* From now on a registry's refusal is an outage, as a login that has run out may be replaced. */
+static void settle_in(struct mount_cache *cache, const struct operand *operand)
+{
+	cache_keep_manifests(cache, operand->image);
+	credentials_expect_renewal(operand->store);
+}
+
 /* `background` is NULL in the foreground. */
 static bool mount_image(struct invocation *invocation, struct background *background, struct error *err)
 {
@@ -200,7 +208,7 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 		AUTO(mount) *mount = mount_start(cache, image, &options, err);
 
 		if (mount && !layout)
-			cache_keep_manifests(cache, operand.image);
+			settle_in(cache, &operand);
 		return mount && serve_read_only(invocation, background, &operand, mount, err);
 	}
 	AUTO(scratch) *scratch = scratch_open_default(invocation->environment);
@@ -209,7 +217,7 @@ static bool mount_image(struct invocation *invocation, struct background *backgr
 	AUTO(writable_mount) *mount = writable_mount_start(cache, image, &options, &place, err);
 
 	if (mount && !layout)
-		cache_keep_manifests(cache, operand.image);
+		settle_in(cache, &operand);
 	return mount && serve_writable(invocation, background, &operand, mount, err);
 }
 

@@ -192,3 +192,14 @@ bool url_is_loopback(const char *authority)
 	return text_after(authority, "[::1]") || strcmp(host, "localhost") == 0 || text_ends_with(host, ".localhost") ||
 	       (text_after(host, "127.") && !host[strspn(host, "0123456789.")]);
 }
+
+char *url_base(const char *text)
+{
+	AUTO_FREE char *authority = string_copy_n(text, strcspn(text, "/"));
+	const char *scheme = strstr(text, "://") ? "" : url_is_loopback(authority) ? "http://" : "https://";
+	size_t length = strlen(text);
+
+	while (length && text[length - 1] == '/')
+		length--;
+	return string_format("%s%.*s", scheme, (int)length, text);
+}

@@ -19,6 +19,7 @@ static const struct kind {
 	source_constructor *open;
 } kinds[] = {
 	{ NULL, is_stdin, stdin_source_open },  { "hf://", NULL, hub_source_open },
+	{ "gs://", NULL, gcs_source_open },     { "az://", azure_is_url, azure_source_open },
 	{ NULL, git_is_url, git_source_open },  { "http://", NULL, http_source_open },
 	{ "https://", NULL, http_source_open }, { "urls:", NULL, links_source_open },
 	{ "s3://", NULL, s3_source_open },      { "oss://", NULL, s3_source_open },
@@ -54,7 +55,7 @@ char *source_header_url(const struct source_options *options, const struct envir
 	source_constructor *open = kind ? kind->open : NULL;
 
 	if (open == s3_source_open)
-		return options->endpoint ? remote_base_url(options->endpoint) : string_copy(kind->prefix);
+		return options->endpoint ? url_base(options->endpoint) : string_copy(kind->prefix);
 	if (open == hub_source_open)
 		return hub_endpoint(environment);
 	if (open == git_source_open)
@@ -69,8 +70,9 @@ bool source_check_kind(const char *from, struct error *err)
 	if (!scheme || strncmp(from + scheme, "://", 3) != 0 || find_kind(from, NULL))
 		return true;
 	error_of_kind(err, ERROR_USAGE, "%.*s:// is not a kind of source", (int)scheme, from);
-	return error_hint(err, "use a path, -, http(s)://, urls:FILE, git+https://, s3://, oss://, hf://, nfs://, "
-			       "odps:// or image:; for GCS or R2, s3:// with --endpoint");
+	return error_hint(err,
+			  "use a path, -, http(s)://, urls:FILE, git+https://, s3://, gs://, az://, oss://, hf://, "
+			  "nfs://, odps:// or image:; for R2, s3:// with --endpoint");
 }
 
 struct source *source_open(const struct source_options *options, const struct source_context *context,

@@ -16,3 +16,6 @@ char *source_header_url(const struct source_options *options, const struct envir
 
 /* Takes the descriptor. */
 struct source *pipe_source_of(int fd, const char *name);
+source_constructor gcs_source_open, azure_source_open;
+/* Whether it is the web address of a container of Blob Storage, or of a directory in one. */
+bool azure_is_url(const char *from);

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "databake/base/text.h"
+#include "databake/cloud/aws_profile.h"
 #include "databake/io/file.h"
 #include "databake/tree/path.h"
-#include "s3/profile.h"
 
 static const char *const top_names[] = {
 	".aliyun",

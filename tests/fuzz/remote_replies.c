@@ -7,15 +7,15 @@
 #include "../../src/source/http/disguise.h"
 #include "../../src/source/hub/tree_page.h"
 #include "../../src/source/s3/page.h"
-#include "../../src/source/s3/profile.h"
-#include "../../src/source/s3/xml.h"
+#include "databake/cloud/aws_profile.h"
 #include "databake/io/codec.h"
+#include "databake/markup/xml.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	SCOPED(buffer) text = { 0 }, stamped = { 0 };
 	char start[64];
-	SCOPED(s3_page) objects = { 0 };
+	SCOPED(bucket_page) objects = { 0 };
 	SCOPED(tree_page) files = { 0 };
 	SCOPED(profiles) profiles = { 0 };
 	AUTO(reader) *unpacked = reader_of_range(codec_reader(CODEC_GZIP, reader_of_memory(data, size)), 3, 100000);
@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	disguise_missing_ending(data, size, "data.csv", text.data);
 	reader_drain(unpacked, &err);
 	coding_peek_gzip(data, size, start, sizeof(start));
-	remote_parse_time(text.data);
+	text_to_time(text.data);
 	ident_expand(&stamped, (const char *)data, size, "0");
 	profiles_parse(&profiles, text.data, &err);
 	return 0;

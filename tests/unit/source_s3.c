@@ -9,7 +9,7 @@
 #include "../../src/source/common/remote.h"
 #include "../../src/source/s3/page.h"
 #include "../../src/source/s3/route.h"
-#include "../../src/source/s3/sigv4.h"
+#include "databake/cloud/sigv4.h"
 
 /* The signatures are botocore's for the same requests. */
 static void signatures_match_the_aws_client(void **state)
@@ -39,7 +39,7 @@ static void signatures_match_the_aws_client(void **state)
 	}
 }
 
-static bool parse_page(struct s3_page *page, const char *text, struct error *err)
+static bool parse_page(struct bucket_page *page, const char *text, struct error *err)
 {
 	SCOPED(buffer) document = { 0 };
 
@@ -53,7 +53,7 @@ static bool parse_page(struct s3_page *page, const char *text, struct error *err
 
 static void keys_are_decoded_only_when_the_reply_says_so(void **state)
 {
-	SCOPED(s3_page) plain = { 0 }, encoded = { 0 };
+	SCOPED(bucket_page) plain = { 0 }, encoded = { 0 };
 	struct error err;
 
 	(void)state;
@@ -79,7 +79,7 @@ static void a_listing_that_may_lack_keys_is_refused(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < COUNT_OF(replies); i++) {
-		SCOPED(s3_page) page = { 0 };
+		SCOPED(bucket_page) page = { 0 };
 
 		assert_false(parse_page(&page, replies[i], &err));
 	}
@@ -127,9 +127,9 @@ static void a_comment_may_follow_a_value(void **state)
 static void an_expiry_is_read_in_every_spelling(void **state)
 {
 	(void)state;
-	assert_int_equal(remote_parse_time("2026-01-31T12:00:00Z"), 1769860800);
-	assert_int_equal(remote_parse_time("2026-01-31 13:00:00.250+01:00"), 1769860800);
-	assert_int_equal(remote_parse_time("2026-01-31"), 0);
+	assert_int_equal(text_to_time("2026-01-31T12:00:00Z"), 1769860800);
+	assert_int_equal(text_to_time("2026-01-31 13:00:00.250+01:00"), 1769860800);
+	assert_int_equal(text_to_time("2026-01-31"), 0);
 }
 
 /* Routes only make addresses: nothing here opens a connection. */

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 #include "databake/base/buffer.h"
 
@@ -24,6 +25,8 @@ bool text_to_u64(const char *text, uint64_t *value);
 bool text_to_size(const char *text, uint64_t *bytes);
 /* Accepts "90", "90s", "30m", "1h30m" or "2d". */
 bool text_to_seconds(const char *text, uint64_t *seconds);
+/* RFC 3339, as in 2026-01-31T12:00:00.000+01:00; UTC without a zone. 0 for NULL or anything else. */
+time_t text_to_time(const char *text);
 
 /* Returned by value, for use as printf("%s", text_of_size(n).text). */
 struct short_text {
@@ -51,6 +54,10 @@ bool text_percent_decode(char *text);
 void text_to_hex(char *out, const void *data, size_t size);
 /* Reads exactly 2 * size digits of either case, which must end the text. */
 bool text_from_hex(void *out, size_t size, const char *hex);
+
+/* Fills an empty buffer. False unless the text, of less than 2 GiB, is standard base64 with its padding. */
+bool base64_decode(struct buffer *out, const char *text);
+void base64_add(struct buffer *out, const void *data, size_t size);
 
 /* Returns the word of a NULL-terminated list that `typed` most likely meant, or NULL when none is near. */
 const char *text_nearest(const char *typed, const char *const *words);

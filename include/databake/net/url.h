@@ -45,3 +45,5 @@ void url_hide_in_error(struct error *err, const char *text, const char *shown);
 bool url_same_origin(const char *a, const char *b);
 /* For HOST or HOST:PORT, which a path may follow. */
 bool url_is_loopback(const char *authority);
+/* A server's URL with a scheme (https, or http on loopback) and no final slash. */
+char *url_base(const char *text);

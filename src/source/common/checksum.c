@@ -77,6 +77,13 @@ static bool parse_value(struct checksum *checksum, const char *text)
 	return true;
 }
 
+struct checksum checksum_parse(enum checksum_kind kind, const char *text)
+{
+	struct checksum checksum = { .kind = kind };
+
+	return parse_value(&checksum, text) ? checksum : (struct checksum){ 0 };
+}
+
 struct checksum checksum_offered(const struct http_response *response)
 {
 	const char *type = http_header(response, "x-amz-checksum-type");

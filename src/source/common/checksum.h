@@ -25,6 +25,8 @@ struct checksum {
 	struct digest value; /* big-endian, then zeros */
 };
 
+/* From base64, or hex. It is CHECKSUM_NONE for a text of another length. */
+struct checksum checksum_parse(enum checksum_kind kind, const char *text);
 /* The strongest that the headers give for the whole resource. An ETag is never taken for one. */
 struct checksum checksum_offered(const struct http_response *response);
 /* Takes `content`, which may be NULL, and fails at its end unless it matched. Only a git blob needs the `size`. */

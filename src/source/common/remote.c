@@ -9,52 +9,8 @@
 #include "databake/layer/file_time.h"
 #include "databake/net/url.h"
 
-#define TOKEN_LIMIT MiB
 #define SETTLED_SECONDS 2
 #define CHECK_THREADS 16
-
-char *remote_read_token(const char *path, struct error *err)
-{
-	SCOPED(buffer) text = { 0 };
-
-	if (!file_read_text(path, &text, TOKEN_LIMIT, err))
-		return NULL;
-
-	const char *token = text.size ? text_trim(text.data) : "";
-
-	if (strpbrk(token, "\r\n"))
-		error_set(err, "%s has more than one line", path);
-	else if (strstr(token, NO_BREAK_SPACE))
-		error_set(err, "%s has a no-break space (U+00A0)", path);
-	else
-		return string_copy(token);
-	error_hint(err, "leave only the token in it");
-	return NULL;
-}
-
-char *remote_base_url(const char *text)
-{
-	AUTO_FREE char *authority = string_copy_n(text, strcspn(text, "/"));
-	const char *scheme = strstr(text, "://") ? "" : url_is_loopback(authority) ? "http://" : "https://";
-	size_t length = strlen(text);
-
-	while (length && text[length - 1] == '/')
-		length--;
-	return string_format("%s%.*s", scheme, (int)length, text);
-}
-
-time_t remote_parse_time(const char *text)
-{
-	struct tm parts = { 0 }, zone = { 0 };
-	const char *rest = text ? strptime(text, "%Y-%m-%d", &parts) : NULL;
-
-	if (!rest || !*rest || !strchr("Tt ", *rest) || !(rest = strptime(rest + 1, "%H:%M:%S", &parts)))
-		return 0;
-	rest += strspn(rest, ".0123456789");
-	if ((*rest == '+' || *rest == '-') && !strptime(rest, "%z", &zone))
-		return 0;
-	return timegm(&parts) - zone.tm_gmtoff;
-}
 
 bool remote_parse_sha256(struct digest *digest, const char *text)
 {
@@ -126,7 +82,7 @@ char *remote_server_of(const char *text)
 
 bool remote_is_header_host(const char *header_host, const char *url)
 {
-	AUTO_FREE char *named = remote_base_url(header_host);
+	AUTO_FREE char *named = url_base(header_host);
 
 	return strcmp(header_host, url) == 0 || url_same_origin(named, url);
 }

@@ -1,16 +1,11 @@
-/* The sources that speak HTTP share these functions for tokens, --header, ETags and versions. Any thread may call. */
+/* The sources that speak HTTP share these functions for --header, ETags and versions. Any thread may call. */
 #pragma once
 
-#include "databake/net/http.h"
+#include "databake/base/text.h"
+#include "databake/cloud/tokens.h"
+#include "databake/net/url.h"
 #include "databake/source/source.h"
 
-/* A file that holds one secret, trimmed. An absent one is ERROR_MISSING. The caller frees it. */
-char *remote_read_token(const char *path, struct error *err);
-/* A server's URL with a scheme (https, or http on loopback) and no final slash. The caller frees it. */
-char *remote_base_url(const char *text);
-
-/* RFC 3339, as in 2026-01-31T12:00:00.000+01:00; UTC without a zone. 0 for NULL or anything else. */
-time_t remote_parse_time(const char *text);
 /* 64 hex digits, perhaps after "sha256:". */
 bool remote_parse_sha256(struct digest *digest, const char *text);
 /* Checks the spelling of --header and --sha256. Failures are ERROR_USAGE, and never show a header's value. */

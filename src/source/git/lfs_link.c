@@ -29,8 +29,7 @@ bool lfs_link_parse(struct lfs_link *link, const json_t *action)
 			strings_add(&link->headers, header);
 	}
 	if (lifetime == 0)
-		lifetime = difftime(remote_parse_time(json_string_value(json_object_get(action, "expires_at"))),
-				    time(NULL));
+		lifetime = difftime(text_to_time(json_string_value(json_object_get(action, "expires_at"))), time(NULL));
 	/* A link that seems dead on arrival means that a clock is wrong. A refusal will tell when it really ends. */
 	if (lifetime > 0)
 		link->expiry = clock_seconds() + lifetime - MIN(MARGIN_SECONDS, lifetime / 2);

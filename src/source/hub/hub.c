@@ -33,7 +33,7 @@ static bool find_token(struct hub *hub, struct error *err)
 
 	if (hub->options->anonymous || environment_is_true(hub->environment, "HF_HUB_DISABLE_IMPLICIT_TOKEN"))
 		return true;
-	if (!token && path && access(path, F_OK) == 0 && !(token = remote_read_token(path, err)))
+	if (!token && path && access(path, F_OK) == 0 && !(token = token_file_read(path, err)))
 		return false;
 	const char *trimmed = token ? text_trim(token) : "";
 

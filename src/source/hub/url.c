@@ -16,7 +16,7 @@ char *hub_endpoint(const struct environment *environment)
 {
 	const char *endpoint = environment_get(environment, "HF_ENDPOINT");
 
-	return remote_base_url(endpoint ? endpoint : "https://huggingface.co");
+	return url_base(endpoint ? endpoint : "https://huggingface.co");
 }
 
 /* What follows `word` and its slash, or NULL when the first part of `text` is another. */

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "../s3/xml.h"
 #include "databake/base/text.h"
+#include "databake/markup/xml.h"
 
 /* The service allows a table 60,000. */
 #define PARTITION_LIMIT 1000000

@@ -36,7 +36,7 @@ static char *format_base(const struct url *url, const char *usual_path)
 
 static bool parse_given(struct url *url, const char *text, const char *what, struct error *err)
 {
-	AUTO_FREE char *base = remote_base_url(text);
+	AUTO_FREE char *base = url_base(text);
 
 	if (parse_plain(url, base))
 		return true;

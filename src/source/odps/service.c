@@ -4,11 +4,11 @@
 #include <string.h>
 #include <strings.h>
 
-#include "../s3/credentials.h"
-#include "../s3/xml.h"
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
+#include "databake/cloud/aws_credentials.h"
 #include "databake/io/codec.h"
+#include "databake/markup/xml.h"
 #include "databake/net/url.h"
 #include "endpoints.h"
 

@@ -1,7 +1,7 @@
 /* This module builds and signs requests to MaxCompute. Any thread may call. */
 #pragma once
 
-#include "../s3/sigv4.h"
+#include "databake/cloud/sigv4.h"
 #include "databake/net/http.h"
 
 #define ODPS_PARAMETER_LIMIT 8

@@ -5,10 +5,10 @@
 
 #include "../common/remote.h"
 #include "../kinds.h"
-#include "../s3/profile.h"
 #include "catalog.h"
 #include "databake/base/pool.h"
 #include "databake/base/text.h"
+#include "databake/cloud/aws_profile.h"
 #include "databake/net/url.h"
 #include "databake/tree/path.h"
 #include "download.h"

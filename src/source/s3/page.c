@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "databake/base/text.h"
-#include "xml.h"
+#include "databake/markup/xml.h"
 
 struct page_parse {
-	struct s3_page *page;
-	struct s3_object object;
+	struct bucket_page *page;
+	struct bucket_object object;
 	uint64_t stated_count;
 	bool has_size, is_listing, says_if_truncated, truncated, encoded, incomplete;
 };
@@ -22,7 +22,7 @@ static void end_object(struct page_parse *parse)
 {
 	if (parse->object.key && parse->has_size) {
 		LIST_PUSH(parse->page, parse->object);
-		parse->object = (struct s3_object){ 0 };
+		parse->object = (struct bucket_object){ 0 };
 	} else {
 		parse->incomplete = true;
 	}
@@ -51,14 +51,14 @@ static void visit_page(void *context, unsigned depth, const char *name, const ch
 	} else if (depth == 2 && !strcmp(name, "ETag")) {
 		replace_text(&parse->object.etag, text);
 	} else if (depth == 2 && !strcmp(name, "LastModified")) {
-		parse->object.modified = remote_parse_time(text);
+		parse->object.modified = text_to_time(text);
 	} else if (depth == 2 && !strcmp(name, "Size")) {
 		parse->has_size = text_to_u64(text, &parse->object.size) && parse->object.size <= INT64_MAX;
 	}
 }
 
 /* EncodingType may come after the keys, so they are decoded last. */
-static bool decode_keys(struct s3_page *page, struct error *err)
+static bool decode_keys(struct bucket_page *page, struct error *err)
 {
 	for (size_t i = 0; i < page->count; i++) {
 		char *key = page->items[i].key;
@@ -72,7 +72,7 @@ static bool decode_keys(struct s3_page *page, struct error *err)
 	return true;
 }
 
-bool s3_page_parse(struct s3_page *page, const struct buffer *document, struct error *err)
+bool s3_page_parse(struct bucket_page *page, const struct buffer *document, struct error *err)
 {
 	struct page_parse parse = { .page = page };
 	bool whole = xml_walk(document, NULL, visit_page, &parse);
@@ -88,15 +88,4 @@ bool s3_page_parse(struct s3_page *page, const struct buffer *document, struct e
 	if (!parse.truncated)
 		free(TAKE(page->next_token));
 	return !parse.encoded || decode_keys(page, err);
-}
-
-void s3_page_release(struct s3_page *page)
-{
-	for (size_t i = 0; i < page->count; i++) {
-		free(page->items[i].key);
-		free(page->items[i].etag);
-	}
-	free(page->items);
-	free(page->next_token);
-	*page = (struct s3_page){ 0 };
 }

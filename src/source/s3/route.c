@@ -4,7 +4,7 @@
 
 #include "../common/remote.h"
 #include "databake/base/text.h"
-#include "providers.h"
+#include "databake/cloud/aws_credentials.h"
 
 #define LABEL_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 #define NAME_LETTERS LABEL_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_."
@@ -16,7 +16,7 @@ static bool consists_of(const char *text, const char *letters)
 
 static bool set_endpoint(struct route *route, const char *text, struct error *err)
 {
-	AUTO_FREE char *base = remote_base_url(text);
+	AUTO_FREE char *base = url_base(text);
 	struct url *url = &route->endpoint;
 
 	url_release(url);

@@ -1,9 +1,9 @@
 /* A route holds a bucket's endpoint and region, and makes the URLs of its objects. One thread at a time may use it. */
 #pragma once
 
+#include "databake/cloud/aws_profile.h"
 #include "databake/net/url.h"
 #include "databake/source/source.h"
-#include "profile.h"
 
 /* Starts zeroed and owns its texts. */
 struct route {

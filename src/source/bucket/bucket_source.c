@@ -1,9 +1,8 @@
-/* s3:// and oss://: one object, or all beneath a prefix. */
+/* A source in object storage: one object, or all beneath a prefix. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "../common/remote.h"
-#include "../kinds.h"
 #include "bucket.h"
 #include "databake/base/text.h"
 #include "databake/net/url.h"
@@ -12,6 +11,23 @@
 #define PAGE_KEYS 1000
 #define PASS_LIMIT 4
 #define HADOOP_MARKER "_$folder$"
+
+void bucket_page_release(struct bucket_page *page)
+{
+	for (size_t i = 0; i < page->count; i++) {
+		free(page->items[i].key);
+		free(page->items[i].etag);
+	}
+	free(page->items);
+	free(page->next_token);
+	*page = (struct bucket_page){ 0 };
+}
+
+bool bucket_refuse_change(const char *how, struct error *err)
+{
+	error_set(err, "the object was %s during the build", how);
+	return error_hint(err, "build again once nothing is writing to it");
+}
 
 struct hashes {
 	uint64_t *items;
@@ -30,14 +46,13 @@ static int compare_hashes(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
-struct s3_source {
+struct bucket_source {
 	struct source source;
 	const struct source_options *options;
 	const struct source_context *context;
-	struct route route; /* until the bucket takes it */
 	struct bucket *bucket;
-	const char *key; /* as the user wrote it */
-	char *prefix;    /* what, with an entry's origin, makes its key */
+	const char *key;
+	char *prefix; /* what, with an entry's origin, makes its key */
 	struct arena etags;
 	bool is_settling;
 	uint64_t place;       /* a hash of the server, the bucket and --header */
@@ -51,12 +66,12 @@ static uint64_t pin_of(const char *prefix, const char *name, const char *etag, u
 }
 
 /* Some gateways make the ETag of a time and a size, so it holds only in one place. A hash holds for any copy. */
-static uint64_t place_for(const struct s3_source *self, const char *etag)
+static uint64_t place_for(const struct bucket_source *self, const char *etag)
 {
 	return remote_etag_is_hash(etag) ? 0 : self->place;
 }
 
-static bool is_new(struct s3_source *self, const char *key)
+static bool is_new(struct bucket_source *self, const char *key)
 {
 	uint64_t hash = hash64(key, strlen(key));
 
@@ -67,7 +82,8 @@ static bool is_new(struct s3_source *self, const char *key)
 	return true;
 }
 
-static bool add_object(struct s3_source *self, const struct s3_object *object, struct listing *into, struct error *err)
+static bool add_object(struct bucket_source *self, const struct bucket_object *object, struct listing *into,
+		       struct error *err)
 {
 	const char *name = text_after(object->key, self->prefix);
 
@@ -109,23 +125,23 @@ static bool add_object(struct s3_source *self, const struct s3_object *object, s
  * before.
  */
 struct undecided {
-	struct s3_page objects;
+	struct bucket_page objects;
 	size_t markers;
 };
 
 static void undecided_release(struct undecided *undecided)
 {
-	s3_page_release(&undecided->objects);
+	bucket_page_release(&undecided->objects);
 }
 
 /* Settles those that the next key tells about. At the end of the listing that is "". */
-static bool decide(struct s3_source *self, struct undecided *undecided, const char *next, struct listing *into,
+static bool decide(struct bucket_source *self, struct undecided *undecided, const char *next, struct listing *into,
 		   struct error *err)
 {
-	struct s3_page *waiting = &undecided->objects;
+	struct bucket_page *waiting = &undecided->objects;
 
 	while (waiting->count) {
-		struct s3_object *last = &waiting->items[waiting->count - 1];
+		struct bucket_object *last = &waiting->items[waiting->count - 1];
 		const char *rest = text_after(next, last->key);
 
 		if (rest && *rest && (unsigned char)*rest < '/')
@@ -141,17 +157,17 @@ static bool decide(struct s3_source *self, struct undecided *undecided, const ch
 	return true;
 }
 
-static bool add_page(struct s3_source *self, struct s3_page *page, struct undecided *undecided, struct listing *into,
-		     struct error *err)
+static bool add_page(struct bucket_source *self, struct bucket_page *page, struct undecided *undecided,
+		     struct listing *into, struct error *err)
 {
 	for (size_t i = 0; i < page->count; i++) {
-		struct s3_object *object = &page->items[i];
+		struct bucket_object *object = &page->items[i];
 
 		if (!decide(self, undecided, object->key, into, err))
 			return false;
 		if (!object->size && !text_ends_with(object->key, "/"))
 			LIST_PUSH(&undecided->objects,
-				  ((struct s3_object){ TAKE(object->key), TAKE(object->etag), 0 }));
+				  ((struct bucket_object){ TAKE(object->key), TAKE(object->etag), 0 }));
 		else if (!add_object(self, object, into, err))
 			return false;
 	}
@@ -174,16 +190,16 @@ struct pass {
 	size_t keys, pages, markers;
 };
 
-static bool list_once(struct s3_source *self, struct pass *pass, struct listing *into, struct error *err)
+static bool list_once(struct bucket_source *self, struct pass *pass, struct listing *into, struct error *err)
 {
 	SCOPED(hashes) seen = { 0 };
 	SCOPED(undecided) undecided = { 0 };
 	AUTO_FREE char *token = NULL;
 
 	do {
-		SCOPED(s3_page) page = { 0 };
+		SCOPED(bucket_page) page = { 0 };
 
-		if (!bucket_list(self->bucket, self->prefix, token, PAGE_KEYS, &page, err))
+		if (!self->bucket->ops->list(self->bucket, self->prefix, token, PAGE_KEYS, &page, err))
 			return false;
 		free(token);
 		token = TAKE(page.next_token);
@@ -196,7 +212,7 @@ static bool list_once(struct s3_source *self, struct pass *pass, struct listing 
 	return decide(self, &undecided, "", into, err);
 }
 
-static bool finish_prefix(const struct s3_source *self, const struct pass *pass, struct error *err)
+static bool finish_prefix(const struct bucket_source *self, const struct pass *pass, struct error *err)
 {
 	if (pass->markers)
 		report_warning(self->context->report,
@@ -216,7 +232,7 @@ static bool finish_prefix(const struct s3_source *self, const struct pass *pass,
  * A listing of several pages is no snapshot: an object that is renamed to an earlier key is on none of them. So it is
  * repeated until it shows nothing new. An object that has gone since an earlier pass fails when it is read.
  */
-static bool list_prefix(struct s3_source *self, struct listing *into, struct error *err)
+static bool list_prefix(struct bucket_source *self, struct listing *into, struct error *err)
 {
 	struct pass pass = { 0 };
 
@@ -230,12 +246,12 @@ static bool list_prefix(struct s3_source *self, struct listing *into, struct err
 	return false;
 }
 
-static bool has_children(struct s3_source *self, const struct s3_object *object)
+static bool has_children(struct bucket_source *self, const struct bucket_object *object)
 {
-	SCOPED(s3_page) page = { 0 };
+	SCOPED(bucket_page) page = { 0 };
 	struct error err;
 
-	if (bucket_list(self->bucket, self->prefix, NULL, 1, &page, &err))
+	if (self->bucket->ops->list(self->bucket, self->prefix, NULL, 1, &page, &err))
 		return page.count;
 	/* The right to read one object need not come with the right to list, but an empty one may mark a directory. */
 	if (!object->size && err.kind != ERROR_CANCELLED)
@@ -244,7 +260,8 @@ static bool has_children(struct s3_source *self, const struct s3_object *object)
 	return false;
 }
 
-static bool list_object(struct s3_source *self, const struct s3_object *object, struct listing *into, struct error *err)
+static bool list_object(struct bucket_source *self, const struct bucket_object *object, struct listing *into,
+			struct error *err)
 {
 	if (has_children(self, object)) {
 		if (!object->size)
@@ -260,7 +277,7 @@ static bool list_object(struct s3_source *self, const struct s3_object *object, 
 }
 
 /* A policy may allow `a/...` and not `a`. With nothing beneath it, the key is an object that is withheld. */
-static bool list_after_denial(struct s3_source *self, struct listing *into, struct error *err)
+static bool list_after_denial(struct bucket_source *self, struct listing *into, struct error *err)
 {
 	struct error denial = *err;
 
@@ -271,22 +288,21 @@ static bool list_after_denial(struct s3_source *self, struct listing *into, stru
 	return false;
 }
 
-static bool list_url(struct s3_source *self, struct listing *into, struct error *err)
+static bool list_url(struct bucket_source *self, struct listing *into, struct error *err)
 {
 	bool is_dir = !*self->key || text_ends_with(self->key, "/");
 
 	self->prefix = string_format("%s%s", self->key, is_dir ? "" : "/");
-	self->bucket = bucket_open(&self->route, self->options, self->context, err);
-	if (!self->bucket)
+	if (!self->bucket->ops->connect(self->bucket, err))
 		return false;
-	AUTO_FREE char *place = bucket_place(self->bucket);
+	AUTO_FREE char *place = self->bucket->ops->place(self->bucket);
 
 	self->place = remote_version("%s %" PRIx64, place, remote_headers_hash(&self->options->headers));
 	if (is_dir)
 		return list_prefix(self, into, err);
 	AUTO_FREE char *key = string_copy(self->key);
-	struct s3_object object = { .key = key };
-	bool denied, found = bucket_stat(self->bucket, &object, &denied, err);
+	struct bucket_object object = { .key = key };
+	bool denied, found = self->bucket->ops->stat(self->bucket, &object, &denied, err);
 	AUTO_FREE char *etag = object.etag;
 
 	if (found)
@@ -294,90 +310,93 @@ static bool list_url(struct s3_source *self, struct listing *into, struct error 
 	return denied ? list_after_denial(self, into, err) : err->kind == ERROR_MISSING && list_prefix(self, into, err);
 }
 
-static bool s3_list(struct source *source, struct listing *into, struct error *err)
+static bool list_source(struct source *source, struct listing *into, struct error *err)
 {
-	struct s3_source *self = (struct s3_source *)source;
+	struct bucket_source *self = (struct bucket_source *)source;
 
 	if (!list_url(self, into, err))
 		return remote_name_source(source, err);
 	return !self->is_settling || remote_await_settling(err);
 }
 
-static struct reader *s3_open(struct source *source, const struct entry *entry, uint64_t offset, uint64_t length,
-			      struct error *err)
+static struct reader *open_object(struct source *source, const struct entry *entry, uint64_t offset, uint64_t length,
+				  struct error *err)
 {
-	struct s3_source *self = (struct s3_source *)source;
+	struct bucket_source *self = (struct bucket_source *)source;
 	AUTO_FREE char *key = string_format("%s%s", self->prefix, entry->origin), *etag = string_copy(entry->detail);
 
-	return bucket_read(self->bucket, &(struct s3_object){ key, etag, entry->size }, offset, length, err);
+	return self->bucket->ops->read(self->bucket, &(struct bucket_object){ key, etag, entry->size }, offset, length,
+				       err);
 }
 
-static struct reader *s3_check_joined(const struct entry *entry, struct reader *content)
+static struct reader *check_joined(const struct entry *entry, struct reader *content)
 {
-	struct s3_source *self = (struct s3_source *)entry->source;
+	struct bucket_source *self = (struct bucket_source *)entry->source;
 	AUTO_FREE char *key = string_format("%s%s", self->prefix, entry->origin);
 
-	return bucket_check(self->bucket, &(struct s3_object){ key, (char *)entry->detail, entry->size }, content);
+	return self->bucket->ops->check(self->bucket,
+					&(struct bucket_object){ key, (char *)entry->detail, entry->size }, content);
 }
 
 static bool check_empty(const struct entry *file, struct error *err)
 {
-	struct s3_source *self = (struct s3_source *)file->source;
+	struct bucket_source *self = (struct bucket_source *)file->source;
 	AUTO_FREE char *key = string_format("%s%s", self->prefix, file->origin);
 
-	return bucket_check_empty(self->bucket, &(struct s3_object){ key, (char *)file->detail }, err);
+	return self->bucket->ops->check_empty(self->bucket, &(struct bucket_object){ key, (char *)file->detail }, err);
 }
 
-static bool s3_check_unchanged(struct source *source, struct entry *const *entries, size_t count, struct error *err)
+static bool check_unchanged(struct source *source, struct entry *const *entries, size_t count, struct error *err)
 {
 	(void)source;
 	return remote_check_empty_files(entries, count, check_empty, err);
 }
 
-static uint64_t s3_pin(const struct entry *entry)
+static uint64_t pin(const struct entry *entry)
 {
-	return pin_of(((struct s3_source *)entry->source)->prefix, entry->origin, entry->detail, entry->size);
+	return pin_of(((struct bucket_source *)entry->source)->prefix, entry->origin, entry->detail, entry->size);
 }
 
-static uint64_t s3_identity(const struct entry *entry)
+static uint64_t identity(const struct entry *entry)
 {
-	return entry->detail ? place_for((struct s3_source *)entry->source, entry->detail) : 0;
+	return entry->detail ? place_for((struct bucket_source *)entry->source, entry->detail) : 0;
 }
 
-static const char *s3_unpinned(const struct entry *entry)
+static const char *unpinned(const struct entry *entry)
 {
 	return entry->size && !entry->detail ? "its server gives no ETag: name it alone, and give it a `sha256`" : NULL;
 }
 
-static void s3_close(struct source *source)
+static void close_source(struct source *source)
 {
-	struct s3_source *self = (struct s3_source *)source;
+	struct bucket_source *self = (struct bucket_source *)source;
 
-	bucket_close(self->bucket);
-	route_release(&self->route);
+	self->bucket->ops->close(self->bucket);
 	arena_release(&self->etags);
 	hashes_release(&self->listed);
 	free(self->prefix);
 	free(self);
 }
 
-struct source *s3_source_open(const struct source_options *options, const struct source_context *context,
-			      struct error *err)
+struct source *bucket_source_open(struct bucket *bucket, const char *key, const struct source_options *options,
+				  const struct source_context *context, struct error *err)
 {
-	static const struct source_ops ops = { s3_list, s3_open, s3_close };
-	struct s3_source *self = NEW(struct s3_source);
+	static const struct source_ops ops = { list_source, open_object, close_source };
+	struct bucket_source *self = NEW(struct bucket_source);
 	AUTO(source) *source = &self->source;
 
 	*source = (struct source){ .ops = &ops,
 				   .remote = true,
-				   .pin = s3_pin,
-				   .identity = s3_identity,
-				   .unpinned = s3_unpinned,
-				   .check_joined = s3_check_joined,
-				   .check_unchanged = s3_check_unchanged };
+				   .pin = pin,
+				   .identity = identity,
+				   .unpinned = unpinned,
+				   .check_joined = check_joined,
+				   .check_unchanged = check_unchanged };
 	self->options = options;
 	self->context = context;
-	if (!remote_check_options(options, err) || !route_parse(&self->route, options->from, &self->key, err))
+	self->bucket = bucket;
+	self->key = key;
+	if (!remote_check_options(options, err))
 		return NULL;
 	source->uri = url_redact(options->from);
 	return TAKE(source);

@@ -1,4 +1,4 @@
-#include "base64.h"
+#include "databake/base/text.h"
 
 #include <openssl/evp.h>
 #include <string.h>
@@ -17,4 +17,9 @@ bool base64_decode(struct buffer *out, const char *text)
 	buffer_truncate(out, (size_t)size + (size_t)rest);
 	/* OpenSSL takes a "-" for the end of the data, as in PEM. */
 	return valid && !strchr(text, '-');
+}
+
+void base64_add(struct buffer *out, const void *data, size_t size)
+{
+	EVP_EncodeBlock(buffer_extend(out, (size + 2) / 3 * 4), data, (int)size);
 }

@@ -1,4 +1,4 @@
-#include "profile.h"
+#include "databake/cloud/aws_profile.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,16 +1,16 @@
-#include "providers.h"
+#include "aws_providers.h"
 
 #include <jansson.h>
 #include <openssl/sha.h>
 #include <string.h>
 #include <strings.h>
 
-#include "../common/remote.h"
 #include "databake/base/text.h"
 #include "databake/io/child.h"
 #include "databake/io/file.h"
+#include "databake/markup/xml.h"
 #include "databake/net/url.h"
-#include "xml.h"
+#include "token_service.h"
 
 #define REPLY_LIMIT MiB
 /* In stall timeouts. It may wait for someone to sign in. */
@@ -65,7 +65,7 @@ static bool key_from_json(const struct buffer *text, struct access_key *key, str
 	key->secret = copy_member(object, (const char *[]){ "SecretAccessKey", "AccessKeySecret", NULL });
 	key->token = copy_member(object, (const char *[]){ "Token", "SessionToken", "SecurityToken", NULL });
 	key->expires = json_is_integer(expiry) ? (time_t)(json_integer_value(expiry) / 1000)
-					       : remote_parse_time(json_string_value(expiry));
+					       : text_to_time(json_string_value(expiry));
 	return (key->id && key->secret) ||
 	       error_set(err, "its answer is not JSON with AccessKeyId and SecretAccessKey");
 }
@@ -122,8 +122,7 @@ static char *service_url(const struct credential_settings *settings, const struc
 
 	const char *given = profiles_endpoint(&profiles, settings->profile, service->name, service->variable);
 
-	return given ? remote_base_url(given)
-		     : string_format("https://%s.%s.%s", service->host, region, aws_domain(region));
+	return given ? url_base(given) : string_format("https://%s.%s.%s", service->host, region, aws_domain(region));
 }
 
 static bool call_sts(const struct credential_settings *settings, const struct role *role, struct buffer *form,
@@ -154,14 +153,35 @@ static bool call_sts(const struct credential_settings *settings, const struct ro
 	AUTO_FREE char *expiry = xml_find(&reply, "Expiration");
 
 	*key = (struct access_key){ xml_find(&reply, "AccessKeyId"), xml_find(&reply, "SecretAccessKey"),
-				    xml_find(&reply, "SessionToken"), remote_parse_time(expiry) };
+				    xml_find(&reply, "SessionToken"), text_to_time(expiry) };
 	return (key->id && key->secret) || error_set(err, "assume the role %s: the reply holds no key", role->arn);
+}
+
+bool provider_registry_login(const struct credential_settings *settings, const struct access_key *key,
+			     struct buffer *login, struct error *err)
+{
+	static const struct aws_service ecr = { "ecr", "AWS_ENDPOINT_URL_ECR", "api.ecr" };
+	AUTO_FREE char *service = service_url(settings, &ecr, settings->region, err);
+	SCOPED(http_request) request = { .method = "POST", .body = "{}", .body_size = 2 };
+
+	if (!service)
+		return false;
+	request.url = string_format("%s/", service);
+	http_request_header(&request, "Content-Type", "application/x-amz-json-1.1");
+	http_request_header(&request, "X-Amz-Target", "AmazonEC2ContainerRegistry_V20150921.GetAuthorizationToken");
+	sigv4_sign(&(struct sigv4_request){ "POST", request.url, "{}", settings->region, "ecr", time(NULL) }, key,
+		   &request);
+	json_auto_t *reply = token_service_call(settings->http, &request, err);
+	const char *token =
+		token_field(json_array_get(json_object_get(reply, "authorizationData"), 0), "authorizationToken");
+
+	return reply && ((token && base64_decode(login, token)) || error_set(err, "ECR's answer holds no login"));
 }
 
 bool provider_web_identity(const struct credential_settings *settings, const struct role *role, const char *token_file,
 			   struct access_key *key, struct error *err)
 {
-	AUTO_FREE char *token = remote_read_token(token_file, err);
+	AUTO_FREE char *token = token_file_read(token_file, err);
 	SCOPED(buffer) form = { 0 };
 
 	if (!token)
@@ -259,7 +279,7 @@ bool provider_container(const struct credential_settings *settings, struct acces
 	if (!relative && !full)
 		return true;
 	AUTO_FREE char *token =
-		file ? remote_read_token(file, err)
+		file ? token_file_read(file, err)
 		     : string_copy(environment_get(settings->environment, "AWS_CONTAINER_AUTHORIZATION_TOKEN"));
 
 	request.url = relative ? string_format("http://" CONTAINER_HOST "%s", relative) : string_copy(full);
@@ -276,7 +296,7 @@ static int ask_instance(const struct credential_settings *settings, const char *
 {
 	const char *given = environment_get(settings->environment, "AWS_EC2_METADATA_SERVICE_ENDPOINT");
 	const char *timeout = environment_get(settings->environment, "AWS_METADATA_SERVICE_TIMEOUT");
-	AUTO_FREE char *base = remote_base_url(given ? given : "http://" INSTANCE_HOST);
+	AUTO_FREE char *base = url_base(given ? given : "http://" INSTANCE_HOST);
 	SCOPED(http_request) request = { .no_proxy = true, .no_redirects = true };
 	uint64_t seconds = 1;
 	struct error ignored;

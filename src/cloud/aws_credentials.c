@@ -1,11 +1,11 @@
-#include "credentials.h"
+#include "databake/cloud/aws_credentials.h"
 
 #include <pthread.h>
 #include <string.h>
 
-#include "../common/remote.h"
+#include "aws_providers.h"
 #include "databake/base/text.h"
-#include "providers.h"
+#include "databake/cloud/tokens.h"
 
 #define RENEW_EARLY_SECONDS (15 * 60)
 #define RENEW_AGAIN_SECONDS 30
@@ -323,4 +323,29 @@ void credential_chain_close(struct credential_chain *credentials)
 	pthread_mutex_destroy(&credentials->lock);
 	access_key_release(&credentials->key);
 	free(credentials);
+}
+
+bool aws_registry_login(struct http_client *http, const struct environment *environment, const char *region,
+			struct buffer *login, struct error *err)
+{
+	const char *variable = environment_get(environment, "AWS_PROFILE") ? "AWS_PROFILE" : "AWS_DEFAULT_PROFILE";
+	const char *named = environment_get(environment, variable);
+	struct credential_settings settings = { .http = http,
+						.environment = environment,
+						.profile = named ? named : "default",
+						.region = region,
+						.aws_keys = true,
+						.aws_roles = true };
+	SCOPED(profiles) profiles = { environment };
+	SCOPED(access_key) key = { 0 };
+
+	if (!profiles_load(&profiles, err) || (named && !profiles_require(&profiles, named, variable, err)))
+		return false;
+	settings.needs_metadata_token = profiles_switch(&profiles, settings.profile, "ec2_metadata_v1_disabled",
+							"AWS_EC2_METADATA_V1_DISABLED");
+	struct credential_chain *keys = credential_chain_open(&settings);
+	bool searched = credential_chain_get(keys, &key, err);
+
+	credential_chain_close(keys);
+	return searched && (!key.id || provider_registry_login(&settings, &key, login, err));
 }

@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "databake/cloud/aws_profile.h"
+#include "databake/cloud/sigv4.h"
 #include "databake/net/http.h"
-#include "profile.h"
-#include "sigv4.h"
 
 /* All borrowed: they outlive the credentials. */
 struct credential_settings {
@@ -33,3 +33,9 @@ bool credential_chain_get(struct credential_chain *credentials, struct access_ke
 bool credential_chain_renew(struct credential_chain *credentials, const struct access_key *stale);
 /* Where the key came from, for messages: "the environment". Static. */
 const char *credential_chain_origin(struct credential_chain *credentials);
+
+/* For the region: "amazonaws.com", or that of a separate partition such as China's. */
+const char *aws_domain(const char *region);
+/* Asks ECR for the login of the key's owner, as USER:PASSWORD. It stays empty where there is no key. */
+bool aws_registry_login(struct http_client *http, const struct environment *environment, const char *region,
+			struct buffer *login, struct error *err);

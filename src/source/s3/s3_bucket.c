@@ -1,18 +1,20 @@
-#include "bucket.h"
-
+/* s3:// and oss://: signed requests to one bucket, which follow it to its region and renew keys. */
 #include <pthread.h>
 #include <string.h>
 
 #include "../common/checksum.h"
-#include "../common/remote.h"
-#include "credentials.h"
+#include "../kinds.h"
 #include "databake/base/text.h"
-#include "providers.h"
-#include "xml.h"
+#include "databake/cloud/aws_credentials.h"
+#include "databake/markup/xml.h"
+#include "page.h"
+#include "route.h"
 
 #define PAGE_LIMIT (64 * MiB)
 
-struct bucket {
+struct s3_bucket {
+	struct bucket bucket;
+	const struct environment *environment;
 	const struct source_options *options;
 	struct http_client *http;
 	struct report *report;
@@ -29,7 +31,7 @@ struct bucket {
 
 /* One request through all its attempts. */
 struct exchange {
-	struct bucket *bucket;
+	struct s3_bucket *bucket;
 	char *key, *query, *etag;
 	uint64_t size;
 	bool first_byte, whole, answered;
@@ -59,7 +61,7 @@ static void exchange_free(void *exchange)
 static bool prepare(void *context, struct http_request *request, struct error *err)
 {
 	struct exchange *exchange = context;
-	struct bucket *bucket = exchange->bucket;
+	struct s3_bucket *bucket = exchange->bucket;
 
 	if (bucket->credentials && !credential_chain_get(bucket->credentials, &exchange->signer, err))
 		return false;
@@ -99,7 +101,7 @@ static bool is_among(const char *code, const char *list)
 	return strstr(list, word);
 }
 
-static bool correct_clock(struct bucket *bucket, const struct http_response *response)
+static bool correct_clock(struct s3_bucket *bucket, const struct http_response *response)
 {
 	time_t theirs = http_header_time(response, "Date");
 
@@ -110,7 +112,7 @@ static bool correct_clock(struct bucket *bucket, const struct http_response *res
 }
 
 /* Some refusals say only that the region is wrong. The reply to a HEAD of the bucket names it, whatever its status. */
-static char *ask_region(struct bucket *bucket)
+static char *ask_region(struct s3_bucket *bucket)
 {
 	SCOPED(exchange) exchange = { bucket, string_copy("") };
 	SCOPED(http_request) request = { .method = "HEAD", .no_redirects = true };
@@ -132,7 +134,7 @@ static bool is_misdirected(const struct http_response *response, const char *cod
 static bool adjust(struct exchange *exchange, const struct http_response *response, const struct buffer *body,
 		   const char *code)
 {
-	struct bucket *bucket = exchange->bucket;
+	struct s3_bucket *bucket = exchange->bucket;
 	struct route *route = &bucket->route;
 	const char *header = http_header(response, "x-amz-bucket-region");
 	AUTO_FREE char *region = header ? string_copy(header) : xml_find(body, "Region");
@@ -187,12 +189,6 @@ static bool advise(const struct exchange *exchange, const char *code, struct err
 			  credential_chain_origin(credentials));
 }
 
-static bool refuse_change(const char *how, struct error *err)
-{
-	error_set(err, "the object was %s during the build", how);
-	return error_hint(err, "build again once nothing is writing to it");
-}
-
 static bool refused(void *context, struct http_response *response, unsigned earlier, struct error *err)
 {
 	struct exchange *exchange = context;
@@ -205,7 +201,7 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 		return true;
 	}
 	if (exchange->etag && (response->status == 412 || response->status == 404))
-		return refuse_change(response->status == 412 ? "replaced" : "deleted", err);
+		return bucket_refuse_change(response->status == 412 ? "replaced" : "deleted", err);
 	buffer_add_string(&body, http_text(response));
 	AUTO_FREE char *code = xml_find(&body, "Code"), *message = xml_find(&body, "Message");
 
@@ -270,7 +266,7 @@ static char *list_query(const char *prefix, const char *token, unsigned maximum)
 }
 
 /* OSS encodes the token along with the keys. AWS and the others leave it as it is. */
-static bool decode_token(const struct bucket *bucket, const struct http_response *response, struct s3_page *page,
+static bool decode_token(const struct s3_bucket *bucket, const struct http_response *response, struct bucket_page *page,
 			 struct error *err)
 {
 	bool is_oss = bucket->route.is_oss || http_header(response, "x-oss-request-id");
@@ -279,15 +275,16 @@ static bool decode_token(const struct bucket *bucket, const struct http_response
 	       error_set(err, "the listing's continuation token holds a malformed escape");
 }
 
-static void note_age(struct s3_object *object, time_t now)
+static void note_age(struct bucket_object *object, time_t now)
 {
 	if (object->etag)
 		object->trust = remote_etag_trust(object->etag, object->size, object->modified, now);
 }
 
-bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, unsigned maximum, struct s3_page *page,
-		 struct error *err)
+static bool s3_list(struct bucket *base, const char *prefix, const char *token, unsigned maximum,
+		    struct bucket_page *page, struct error *err)
 {
+	struct s3_bucket *bucket = (struct s3_bucket *)base;
 	SCOPED(exchange) exchange = { bucket, string_copy(""), .query = list_query(prefix, token, maximum) };
 	struct http_plan plan = { .prepare = prepare, .refused = refused, .context = &exchange };
 	struct http_retry retry = { .client = bucket->http };
@@ -305,7 +302,7 @@ bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, u
 				note_age(&page->items[i], now);
 			return decode_token(bucket, response, page, err);
 		}
-		s3_page_release(page);
+		bucket_page_release(page);
 		if (strcasestr(buffer_text(&body), "<html")) {
 			error_set(err, "the server sent an HTML page in place of a listing");
 			return error_hint(err, "--endpoint takes the URL of the S3 API, not of a web console");
@@ -314,8 +311,9 @@ bool bucket_list(struct bucket *bucket, const char *prefix, const char *token, u
 	return false;
 }
 
-bool bucket_stat(struct bucket *bucket, struct s3_object *object, bool *denied, struct error *err)
+static bool s3_stat(struct bucket *base, struct bucket_object *object, bool *denied, struct error *err)
 {
+	struct s3_bucket *bucket = (struct s3_bucket *)base;
 	SCOPED(exchange) exchange = { bucket, string_copy(object->key), .size = SIZE_UNKNOWN, .first_byte = true };
 	struct http_plan plan = { .prepare = prepare, .refused = refused, .accepted = accepted, .context = &exchange };
 	/* Not HEAD: its refusals have no body to tell the region or the reason. */
@@ -335,19 +333,21 @@ bool bucket_stat(struct bucket *bucket, struct s3_object *object, bool *denied, 
 	return true;
 }
 
-bool bucket_check_empty(struct bucket *bucket, const struct s3_object *object, struct error *err)
+static bool s3_check_empty(struct bucket *base, const struct bucket_object *object, struct error *err)
 {
+	struct s3_bucket *bucket = (struct s3_bucket *)base;
 	SCOPED(exchange) exchange = { bucket, string_copy(object->key), .etag = string_copy(object->etag) };
 	struct http_plan plan = { .prepare = prepare, .refused = refused, .context = &exchange };
 	AUTO(http_response) *response = http_fetch(bucket->http, &plan, err);
 	char byte;
 	ssize_t got = response ? reader_read(&response->body, &byte, 1, err) : -1;
 
-	return got == 0 || (got > 0 && refuse_change("replaced", err));
+	return got == 0 || (got > 0 && bucket_refuse_change("replaced", err));
 }
 
-char *bucket_place(const struct bucket *bucket)
+static char *s3_place(const struct bucket *base)
 {
+	const struct s3_bucket *bucket = (const struct s3_bucket *)base;
 	const struct route *route = &bucket->route;
 
 	/* A cloud's own endpoint follows from the bucket's name, and may be corrected on the way. */
@@ -356,9 +356,10 @@ char *bucket_place(const struct bucket *bucket)
 	return string_format("%s%s %s", route->endpoint.authority, route->endpoint.path, route->bucket);
 }
 
-struct reader *bucket_read(struct bucket *bucket, const struct s3_object *object, uint64_t offset, uint64_t length,
-			   struct error *err)
+static struct reader *s3_read(struct bucket *base, const struct bucket_object *object, uint64_t offset, uint64_t length,
+			      struct error *err)
 {
+	struct s3_bucket *bucket = (struct s3_bucket *)base;
 	struct exchange *exchange = NEW(struct exchange);
 	struct http_download download = {
 		.plan = { .prepare = prepare, .refused = refused, .accepted = accepted, .context = exchange },
@@ -377,7 +378,7 @@ struct reader *bucket_read(struct bucket *bucket, const struct s3_object *object
 }
 
 /* S3 sends no checksum with a range, so it takes a request of its own. */
-static bool ask_checksum(struct bucket *bucket, const struct s3_object *object, struct checksum *checksum,
+static bool ask_checksum(struct s3_bucket *bucket, const struct bucket_object *object, struct checksum *checksum,
 			 struct error *err)
 {
 	SCOPED(exchange)
@@ -402,8 +403,8 @@ static bool ask_checksum(struct bucket *bucket, const struct s3_object *object, 
 struct joined {
 	struct reader reader;
 	struct reader *content;
-	struct bucket *bucket;
-	struct s3_object object;
+	struct s3_bucket *bucket;
+	struct bucket_object object;
 	bool asked;
 };
 
@@ -431,8 +432,9 @@ static void joined_close(struct reader *self)
 	free(joined);
 }
 
-struct reader *bucket_check(struct bucket *bucket, const struct s3_object *object, struct reader *content)
+static struct reader *s3_check(struct bucket *base, const struct bucket_object *object, struct reader *content)
 {
+	struct s3_bucket *bucket = (struct s3_bucket *)base;
 	struct joined *joined = NEW(struct joined);
 
 	*joined = (struct joined){ { joined_read, joined_close },
@@ -442,7 +444,7 @@ struct reader *bucket_check(struct bucket *bucket, const struct s3_object *objec
 	return &joined->reader;
 }
 
-static void open_credentials(struct bucket *bucket, const struct profiles *profiles, const char *profile)
+static void open_credentials(struct s3_bucket *bucket, const struct profiles *profiles, const char *profile)
 {
 	const struct route *route = &bucket->route;
 	struct credential_settings settings = {
@@ -463,47 +465,60 @@ static void open_credentials(struct bucket *bucket, const struct profiles *profi
 	bucket->credentials = credential_chain_open(&settings);
 }
 
-struct bucket *bucket_open(struct route *route, const struct source_options *options,
-			   const struct source_context *context, struct error *err)
+static bool s3_connect(struct bucket *base, struct error *err)
 {
+	struct s3_bucket *bucket = (struct s3_bucket *)base;
+	const struct source_options *options = bucket->options;
 	const char *variable =
-		environment_get(context->environment, "AWS_PROFILE") ? "AWS_PROFILE" : "AWS_DEFAULT_PROFILE";
-	const char *named = options->profile || (route->is_oss && !options->endpoint)
+		environment_get(bucket->environment, "AWS_PROFILE") ? "AWS_PROFILE" : "AWS_DEFAULT_PROFILE";
+	const char *named = options->profile || (bucket->route.is_oss && !options->endpoint)
 				    ? options->profile
-				    : environment_get(context->environment, variable);
+				    : environment_get(bucket->environment, variable);
 	const char *profile = named ? named : "default";
-	AUTO(bucket) *bucket = NEW(struct bucket);
-	SCOPED(profiles) profiles = { context->environment };
+	SCOPED(profiles) profiles = { bucket->environment };
 	SCOPED(strings) ca_files = { 0 };
 
-	*bucket = (struct bucket){ options, context->http, context->report, .route = *route };
-	*route = (struct route){ 0 };
-	pthread_mutex_init(&bucket->lock, NULL);
 	if ((named || !bucket->route.is_oss) && !profiles_load(&profiles, err))
-		return NULL;
+		return false;
 	if (named && !profiles_require(&profiles, named, options->profile ? "--profile" : variable, err))
-		return NULL;
+		return false;
 	if (!route_resolve(&bucket->route, options, &profiles, profile, err))
-		return NULL;
-	const char *bundle = environment_get(context->environment, "AWS_CA_BUNDLE");
+		return false;
+	const char *bundle = environment_get(bucket->environment, "AWS_CA_BUNDLE");
 
 	if (bundle || (bundle = profiles_get(&profiles, profile, "ca_bundle"))) {
 		strings_add(&ca_files, bundle);
-		bucket->tls = http_tls_open(context->http, &ca_files, NULL, NULL);
+		bucket->tls = http_tls_open(bucket->http, &ca_files, NULL, NULL);
 	}
 	if (!options->anonymous)
 		open_credentials(bucket, &profiles, profile);
-	return TAKE(bucket);
+	return true;
 }
 
-void bucket_close(struct bucket *bucket)
+static void s3_close(struct bucket *base)
 {
-	if (!bucket)
-		return;
+	struct s3_bucket *bucket = (struct s3_bucket *)base;
+
 	credential_chain_close(bucket->credentials);
 	http_tls_close(bucket->tls);
 	pthread_mutex_destroy(&bucket->lock);
 	route_release(&bucket->route);
 	free(bucket->first_region);
 	free(bucket);
+}
+
+struct source *s3_source_open(const struct source_options *options, const struct source_context *context,
+			      struct error *err)
+{
+	static const struct bucket_ops ops = { s3_connect, s3_list, s3_stat,  s3_check_empty,
+					       s3_place,   s3_read, s3_check, s3_close };
+	struct s3_bucket *bucket = NEW(struct s3_bucket);
+	const char *key;
+
+	*bucket = (struct s3_bucket){ { &ops }, context->environment, options, context->http, context->report };
+	pthread_mutex_init(&bucket->lock, NULL);
+	if (route_parse(&bucket->route, options->from, &key, err))
+		return bucket_source_open(&bucket->bucket, key, options, context, err);
+	s3_close(&bucket->bucket);
+	return NULL;
 }

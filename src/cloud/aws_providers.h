@@ -1,10 +1,7 @@
 /* A provider is a service or program that hands out temporary access keys. No error shows a secret. */
 #pragma once
 
-#include "credentials.h"
-
-/* For the region: "amazonaws.com", or that of a separate partition such as China's. */
-const char *aws_domain(const char *region);
+#include "databake/cloud/aws_credentials.h"
 
 struct role {
 	const char *arn;
@@ -25,3 +22,6 @@ bool provider_process(const struct credential_settings *settings, const char *co
 bool provider_container(const struct credential_settings *settings, struct access_key *key, struct error *err);
 bool provider_instance(const struct credential_settings *settings, struct access_key *key, struct error *err);
 bool provider_alibaba_uri(const struct credential_settings *settings, struct access_key *key, struct error *err);
+
+bool provider_registry_login(const struct credential_settings *settings, const struct access_key *key,
+			     struct buffer *login, struct error *err);

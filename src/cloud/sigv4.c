@@ -1,4 +1,4 @@
-#include "sigv4.h"
+#include "databake/cloud/sigv4.h"
 
 #include <ctype.h>
 #include <openssl/crypto.h>

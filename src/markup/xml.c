@@ -1,4 +1,4 @@
-#include "xml.h"
+#include "databake/markup/xml.h"
 
 #include <expat.h>
 #include <limits.h>
