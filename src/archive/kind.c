@@ -12,22 +12,28 @@
 #define TAR_CHECKSUM_SIZE 8
 #define ZIP_NAME_SIZE_AT 26
 #define ZIP_NAME_AT 30
+#define RAR_VERSION_AT 6
+#define RAR_FLAGS_AT 10
+#define RAR5_SIZE_AT 12
+#define VARINT_LIMIT 10
 #define REPACK "unpack it with another tool and bake the directory"
 
 static const struct foreign {
-	const char *magic, *ending; /* a short magic counts only with the ending */
-	const char *what, *way_round;
+	const char *magic, *what, *way_round;
 } foreigners[] = {
-	{ "Rar!\x1a\x07", "", "a RAR archive", REPACK },
-	{ "PK\x07\x08", "", "a volume of a spanned zip", "join the volumes with `zip -s 0 NAME.zip --out whole.zip`" },
-	{ "\x1f\x9d", ".Z", "compress(1) data", "pipe `gzip -dc FILE` into `databake build -`" },
-	{ "LZIP\x01", "", "lzip data", "pipe `lzip -dc FILE` into `databake build -`" },
-	{ "\x89LZO", "", "lzop data", "pipe `lzop -dc FILE` into `databake build -`" },
-	{ "\x5d", ".lzma", "LZMA data without checksums", "pipe `xz -dc FILE` into `databake build -`" },
-	{ "\x02\x21\x4c\x18", ".lz4", "legacy lz4 data", "pipe `lz4 -dc FILE` into `databake build -`" },
+	{ "Rar!\x1a\x07", "a volume of a RAR archive", REPACK },
+	{ "PK\x07\x08", "a volume of a spanned zip", "name all its volumes, from NAME.z01 to NAME.zip" },
+	{ "\x89LZO", "lzop data", "pipe `lzop -dc FILE` into `databake build -`" },
+	{ "LRZI", "lrzip data", "pipe `lrzcat FILE` into `databake build -`" },
 };
 
-static bool starts_with(const struct head *head, const char *magic)
+/* These count only under their usual endings. */
+static const struct {
+	const char *magic;
+	enum kind kind;
+} named_formats[] = { { "07070", KIND_CPIO }, { "MSCF", KIND_CAB }, { "xar!", KIND_XAR } };
+
+bool head_starts_with(const struct head *head, const char *magic)
 {
 	return head->size >= strlen(magic) && !memcmp(head->bytes, magic, strlen(magic));
 }
@@ -58,10 +64,10 @@ bool block_is_tar_header(const uint8_t block[TAR_BLOCK])
 	return (stated == sum || stated == signed_sum) && memchr(block, 0, TAR_BLOCK);
 }
 
-static const struct foreign *find_foreign(const char *name, const struct head *head)
+static const struct foreign *find_foreign(const struct head *head)
 {
 	for (size_t i = 0; i < COUNT_OF(foreigners); i++)
-		if (starts_with(head, foreigners[i].magic) && text_ends_with(name, foreigners[i].ending))
+		if (head_starts_with(head, foreigners[i].magic))
 			return &foreigners[i];
 	return NULL;
 }
@@ -95,6 +101,26 @@ static bool is_zip_wrapper(const struct head *head)
 	       !strcmp(first, "mimetype");
 }
 
+/* In version 5 the flags follow a checksum, and then a size, a type, the header's flags and perhaps another size. */
+static enum kind kind_of_rar(const struct head *head)
+{
+	size_t at = RAR5_SIZE_AT;
+
+	if (head->size < RAR5_SIZE_AT + 4 * VARINT_LIMIT || head->bytes[RAR_VERSION_AT] == 0)
+		return head->bytes[RAR_VERSION_AT]     ? KIND_RAR5
+		       : head->bytes[RAR_FLAGS_AT] & 1 ? KIND_FOREIGN
+						       : KIND_RAR;
+	for (size_t field = 0, fields = 3; field < fields; field++, at++) {
+		/* A header of another type than 1 starts an encrypted archive. */
+		if (field == 1 && head->bytes[at] != 1)
+			return KIND_RAR5;
+		fields += field == 2 && head->bytes[at] & 1;
+		for (size_t end = at + VARINT_LIMIT - 2; at < end && head->bytes[at] & 0x80;)
+			at++;
+	}
+	return head->bytes[at] & 1 ? KIND_FOREIGN : KIND_RAR5;
+}
+
 enum kind kind_of(const char *name, const struct head *head)
 {
 	bool whole_block = head->size == TAR_BLOCK;
@@ -103,21 +129,27 @@ enum kind kind_of(const char *name, const struct head *head)
 		return KIND_PLAIN;
 	if (whole_block && block_is_tar_header(head->bytes))
 		return KIND_TAR;
-	if (codec_of(head->bytes, head->size))
+	if (codec_of(head->bytes, head->size) || old_codec_of(name, head))
 		return KIND_COMPRESSED;
-	if (starts_with(head, "PK\3\4") || starts_with(head, "PK\5\6") || starts_with(head, "PK00PK\3\4"))
+	if (head_starts_with(head, "PK\3\4") || head_starts_with(head, "PK\5\6") ||
+	    head_starts_with(head, "PK00PK\3\4"))
 		return name_kind(name) == KIND_PLAIN && is_zip_wrapper(head) ? KIND_PLAIN : KIND_ZIP;
 	/* `zip -s` marks the first volume so, even when it turns out to be the only one. Others are x.z01 and on. */
-	if (starts_with(head, "PK\7\10PK\3\4") && name_kind(name) == KIND_ZIP)
+	if (head_starts_with(head, "PK\7\10PK\3\4") && name_kind(name) == KIND_ZIP)
 		return KIND_ZIP;
-	if (starts_with(head, "7z\xbc\xaf\x27\x1c"))
+	if (head_starts_with(head, "7z\xbc\xaf\x27\x1c"))
 		return KIND_7Z;
-	if (find_foreign(name, head))
-		return KIND_REFUSED;
+	if (head_starts_with(head, "Rar!\x1a\x07") && head->size > RAR_FLAGS_AT)
+		return kind_of_rar(head);
+	if (find_foreign(head))
+		return KIND_FOREIGN;
+	for (size_t i = 0; i < COUNT_OF(named_formats); i++)
+		if (head_starts_with(head, named_formats[i].magic) && name_kind(name) == named_formats[i].kind)
+			return named_formats[i].kind;
 
 	/* What is left may be an archive with a damaged start, which must not pass for a file of the dataset. */
 	enum kind promised = name_kind(name);
-	if (promised == KIND_PLAIN || text_after(path_name(name), "._"))
+	if (promised == KIND_PLAIN || promised >= KIND_CPIO || text_after(path_name(name), "._"))
 		return KIND_PLAIN;
 	if (!head->size || is_web_page(head))
 		return KIND_REFUSED;
@@ -129,9 +161,9 @@ enum kind kind_of(const char *name, const struct head *head)
 	return promised == KIND_ZIP ? KIND_ZIP : KIND_REFUSED;
 }
 
-bool kind_refuse(const char *name, const struct head *head, struct error *err)
+bool kind_refuse(const struct head *head, struct error *err)
 {
-	const struct foreign *foreign = find_foreign(name, head);
+	const struct foreign *foreign = find_foreign(head);
 
 	if (foreign) {
 		error_set(err, "it is %s, which databake does not read", foreign->what);
@@ -149,7 +181,7 @@ bool kind_refuse(const char *name, const struct head *head, struct error *err)
 		error_set(err, "it is a web page, not an archive");
 		return error_hint(err, "the download may need credentials or a fresh link");
 	}
-	error_set(err, "it is not a tar, zip or 7z archive, or its start is damaged");
+	error_set(err, "it is not a tar, zip, 7z or RAR archive, or its start is damaged");
 	return error_hint(err, "check the download; to bake a file as it is, name it with --no-unpack");
 }
 

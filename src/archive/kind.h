@@ -14,8 +14,15 @@ enum kind {
 	KIND_COMPRESSED,
 	KIND_TAR,
 	KIND_ZIP,
+	KIND_FOREIGN, /* an archive that we do not read */
+	KIND_REFUSED, /* a file that is named like an archive, and is none */
+	/* one_pass_walk() reads the rest. */
 	KIND_7Z,
-	KIND_REFUSED, /* an archive that we do not read, or a file that is named like one and is none */
+	KIND_RAR,
+	KIND_RAR5,
+	KIND_CPIO,
+	KIND_CAB,
+	KIND_XAR,
 };
 
 /* The first bytes of a file. */
@@ -24,9 +31,15 @@ struct head {
 	size_t size;
 };
 
+bool head_starts_with(const struct head *head, const char *magic);
+/* A compression that codec_of() does not know, or NULL. */
+const struct old_codec *old_codec_of(const char *name, const struct head *head);
+/* Borrows `input`. */
+struct reader *old_codec_reader(const struct old_codec *codec, struct reader *input, struct error *err);
+
 enum kind kind_of(const char *name, const struct head *head);
-/* Says why a file of KIND_REFUSED or KIND_PLAIN cannot be unpacked. Returns false. */
-bool kind_refuse(const char *name, const struct head *head, struct error *err);
+/* Says why a file that is foreign, refused or plain cannot be unpacked. Returns false. */
+bool kind_refuse(const struct head *head, struct error *err);
 
 bool block_is_zero(const uint8_t block[TAR_BLOCK]);
 bool block_is_tar_header(const uint8_t block[TAR_BLOCK]);

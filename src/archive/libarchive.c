@@ -66,7 +66,7 @@ bool refuse_encrypted(struct error *err)
 	return error_hint(err, "unpack it with its password and bake the directory; --no-unpack keeps it as a file");
 }
 
-static bool fail(struct libarchive *libarchive, struct error *err)
+bool libarchive_fail(struct libarchive *libarchive, struct error *err)
 {
 	const char *reason = archive_error_string(libarchive->archive);
 
@@ -75,9 +75,11 @@ static bool fail(struct libarchive *libarchive, struct error *err)
 		return false;
 	}
 	/* The question crashes libarchive until it has recognised the format. */
-	if (libarchive->opened && archive_read_has_encrypted_entries(libarchive->archive) > 0)
+	if ((libarchive->opened && archive_read_has_encrypted_entries(libarchive->archive) > 0) ||
+	    (reason && strcasestr(reason, "encryption")))
 		return refuse_encrypted(err);
-	if (reason && (strstr(reason, "Unsupported filter") || strstr(reason, "Unknown codec"))) {
+	if (reason && (strstr(reason, "Unsupported filter") || strstr(reason, "Unknown codec") ||
+		       strstr(reason, "support unavailable"))) {
 		error_set(err, "the %s archive uses a method that databake does not read (%s)", libarchive->format,
 			  reason);
 		return error_hint(err, "unpack it with `7z x` and bake the directory");
@@ -99,7 +101,7 @@ static bool next_block(struct libarchive *libarchive, struct error *err)
 	int status = archive_read_data_block(libarchive->archive, &block, &libarchive->block_size, &offset);
 
 	if (status != ARCHIVE_OK && status != ARCHIVE_EOF)
-		return fail(libarchive, err);
+		return libarchive_fail(libarchive, err);
 	libarchive->block = block;
 	libarchive->last_block = status == ARCHIVE_EOF;
 	if (libarchive->last_block) {
@@ -151,7 +153,8 @@ bool libarchive_open(struct libarchive *libarchive, const struct libarchive_form
 	if (!libarchive->locale)
 		return error_errno(err, "load the locale %s, which %s names need", format->locale, format->name);
 	libarchive->archive = archive_read_new();
-	if (!libarchive->archive || format->enable(libarchive->archive) != ARCHIVE_OK)
+	if (!libarchive->archive || format->enable(libarchive->archive) != ARCHIVE_OK ||
+	    (format->enable_filter && format->enable_filter(libarchive->archive) != ARCHIVE_OK))
 		return error_set(err, "this build of libarchive does not read %s", format->name);
 	archive_read_set_callback_data(libarchive->archive, libarchive);
 	archive_read_set_read_callback(libarchive->archive, on_read);
@@ -159,7 +162,7 @@ bool libarchive_open(struct libarchive *libarchive, const struct libarchive_form
 	if (size != SIZE_UNKNOWN)
 		archive_read_set_seek_callback(libarchive->archive, on_seek);
 	libarchive->opened = archive_read_open1(libarchive->archive) == ARCHIVE_OK;
-	return libarchive->opened || fail(libarchive, err);
+	return libarchive->opened || libarchive_fail(libarchive, err);
 }
 
 bool libarchive_next(struct libarchive *libarchive, struct error *err)
@@ -180,13 +183,13 @@ bool libarchive_next(struct libarchive *libarchive, struct error *err)
 	if (warning && strstr(warning, "can't be converted"))
 		status = ARCHIVE_OK;
 	if (libarchive->view_failed || (status != ARCHIVE_OK && status != ARCHIVE_EOF))
-		return fail(libarchive, err);
+		return libarchive_fail(libarchive, err);
 	return !libarchive->entry || !archive_entry_is_encrypted(libarchive->entry) || refuse_encrypted(err);
 }
 
 bool libarchive_skip(struct libarchive *libarchive, struct error *err)
 {
-	return archive_read_data_skip(libarchive->archive) == ARCHIVE_OK || fail(libarchive, err);
+	return archive_read_data_skip(libarchive->archive) == ARCHIVE_OK || libarchive_fail(libarchive, err);
 }
 
 uint64_t libarchive_position(struct libarchive *libarchive)

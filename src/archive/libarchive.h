@@ -1,6 +1,6 @@
 /*
- * This wraps a libarchive handle that reads one format from a view, which it borrows. It never decompresses the archive
- * as a whole, and never runs another program. Only one thread may use it at a time.
+ * This wraps a libarchive handle that reads one format from a view, which it borrows. It never runs another program.
+ * Only one thread may use it at a time.
  */
 #pragma once
 
@@ -34,8 +34,9 @@ struct libarchive {
 struct libarchive_format {
 	const char *name;
 	int (*enable)(struct archive *archive);
-	const char *locale;    /* that names are converted to */
-	uint64_t header_limit; /* in bytes; 0: none */
+	const char *locale;                            /* that names are converted to */
+	uint64_t header_limit;                         /* in bytes; 0: none */
+	int (*enable_filter)(struct archive *archive); /* may be NULL */
 };
 
 /* Reads from `start` on. With a `size`, libarchive may seek; with SIZE_UNKNOWN it only skips. */
@@ -48,6 +49,8 @@ bool libarchive_skip(struct libarchive *libarchive, struct error *err);
 uint64_t libarchive_position(struct libarchive *libarchive);
 /* Hands the current member to the walk. With a volume, its content lies there, from the current position on. */
 bool libarchive_visit(struct libarchive *libarchive, struct walk *walk, struct volume *volume, struct error *err);
+/* Sets the error for a call that has failed, and returns false. */
+bool libarchive_fail(struct libarchive *libarchive, struct error *err);
 void libarchive_release(struct libarchive *libarchive);
 
 /* Sets the error for an encrypted archive, and returns false. */

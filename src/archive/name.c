@@ -20,11 +20,15 @@ static const char *const wrappers[] = {
 	/* gzip and its kin */
 	".bam", ".bcf", ".tbi", ".csi", ".rds", ".rda", ".rdata", ".mgz", ".svgz", ".joblib", NULL
 };
-static const char *const codec_endings[] = { ".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2", ".lz4", NULL };
-static const char *const short_tar_endings[] = { ".tgz", ".tzst", ".txz", ".tbz2", ".tbz", ".tlz4", NULL };
-static const char *const tar_endings[] = { ".tar", NULL };
-static const char *const zip_endings[] = { ".zip", NULL };
-static const char *const sevenzip_endings[] = { ".7z", NULL };
+static const char *const codec_endings[] = { ".gz",  ".gzip", ".zst",  ".zstd", ".xz", ".bz2",
+					     ".lz4", ".lz",   ".lzma", ".Z",    NULL };
+static const char *const short_tar_endings[] = {
+	".tgz", ".tzst", ".txz", ".tbz2", ".tbz", ".tlz4", ".tlz", ".taz", NULL
+};
+static const char *const archive_endings[][2] = {
+	[KIND_TAR] = { ".tar" },   [KIND_ZIP] = { ".zip" }, [KIND_7Z] = { ".7z" },   [KIND_RAR] = { ".rar" },
+	[KIND_CPIO] = { ".cpio" }, [KIND_CAB] = { ".cab" }, [KIND_XAR] = { ".xar" },
+};
 
 /* Shortens *length by the ending that the name has, in any case. Some name must be left. */
 static bool drop_ending(const char *name, size_t *length, const char *const *endings)
@@ -45,12 +49,11 @@ static enum kind drop_endings(const char *name, size_t *length)
 {
 	bool compressed = drop_ending(name, length, codec_endings);
 
-	if (drop_ending(name, length, tar_endings) || drop_ending(name, length, short_tar_endings))
+	if (drop_ending(name, length, short_tar_endings))
 		return KIND_TAR;
-	if (drop_ending(name, length, zip_endings))
-		return KIND_ZIP;
-	if (drop_ending(name, length, sevenzip_endings))
-		return KIND_7Z;
+	for (enum kind kind = 0; kind < COUNT_OF(archive_endings); kind++)
+		if (drop_ending(name, length, archive_endings[kind]))
+			return kind;
 	return compressed ? KIND_COMPRESSED : KIND_PLAIN;
 }
 
@@ -70,14 +73,49 @@ static bool read_counter(const char *text, uint64_t *number)
 	return true;
 }
 
+/* Whether its first `length` bytes end as an archive's name does. A bare compression does not count: x.zarr is none. */
+static bool ends_as_archive(const char *name, size_t length)
+{
+	return drop_endings(name, &length) > KIND_COMPRESSED;
+}
+
+/* For x_partaa, x-part_00, x.tar.gz_aa and x.tar.gz00. */
+static size_t without_bare_counter(const char *name, uint64_t *number)
+{
+	size_t whole = strlen(name), most = MIN(strlen(path_name(name)), PART_WIDTH_LIMIT + 1);
+
+	for (size_t width = 2; width < most && drop_endings(name, &(size_t){ whole }) == KIND_PLAIN; width++) {
+		size_t start = whole - width, base = start - (strchr("-_.", name[start - 1]) != NULL);
+		bool says_part = drop_ending(name, &base, (const char *[]){ "_part", "-part", ".part", NULL });
+
+		if (read_counter(name + start, number) &&
+		    (says_part || (ends_as_archive(name, base) && name[start - 1] != '.' && name[start] < 'g')))
+			return base;
+	}
+	*number = 0;
+	return whole;
+}
+
+/* The number of a spanned zip's volume, as in x.z01, or 0. */
+static uint64_t span_number(const char *name)
+{
+	const char *dot = strrchr(path_name(name), '.');
+	uint64_t number;
+
+	return dot && strlen(dot) >= strlen(".z01") && strchr("zZ", dot[1]) && read_counter(dot + 2, &number) &&
+			       strchr(DIGITS, dot[2])
+		       ? number
+		       : 0;
+}
+
 size_t name_without_part(const char *name, uint64_t *number)
 {
 	const char *dot = strrchr(path_name(name), '.');
-	size_t whole = strlen(name);
 
-	*number = 0;
 	if (!dot || dot == path_name(name))
-		return whole;
+		return without_bare_counter(name, number);
+	if ((*number = span_number(name)))
+		return (size_t)(dot - name);
 	size_t base = dot - name, rest = base;
 	const char *counter = text_after(dot, ".part");
 	bool is_part;
@@ -95,7 +133,7 @@ size_t name_without_part(const char *name, uint64_t *number)
 		is_part = strlen(dot) == 3 && dot[1] < 'g' && read_counter(dot + 1, number) &&
 			  drop_endings(name, &rest) != KIND_PLAIN;
 	}
-	return is_part ? base : whole;
+	return is_part ? base : without_bare_counter(name, number);
 }
 
 bool name_is_wrapper(const char *name)
@@ -110,7 +148,12 @@ enum kind name_kind(const char *name)
 	uint64_t number;
 	size_t length = name_without_part(name, &number);
 
-	return drop_endings(name, &length);
+	return span_number(name) ? KIND_ZIP : drop_endings(name, &length);
+}
+
+bool archive_is_named_so(const char *name)
+{
+	return !name_is_wrapper(name) && name_kind(name) > KIND_COMPRESSED;
 }
 
 void name_drop_codec(char *name)
@@ -136,13 +179,17 @@ char *archive_stem(const char *name)
 	return string_copy_n(name, length);
 }
 
+/* A name with no counter comes last, as x.zip does after x.z01. */
 int name_compare_parts(const void *a, const void *b)
 {
-	uint64_t first, second;
+	const char *names[] = { (*(struct entry *const *)a)->origin, (*(struct entry *const *)b)->origin };
+	uint64_t numbers[2];
 
-	name_without_part((*(struct entry *const *)a)->origin, &first);
-	name_without_part((*(struct entry *const *)b)->origin, &second);
-	return (first > second) - (first < second);
+	for (size_t i = 0; i < 2; i++)
+		if (!names[i][name_without_part(names[i], &numbers[i])])
+			numbers[i] = UINT64_MAX;
+	return numbers[0] != numbers[1] ? (numbers[0] > numbers[1]) - (numbers[0] < numbers[1])
+					: strcmp(names[0], names[1]);
 }
 
 /* Numbers may start at 0 or 1; letters start at "aa". */
@@ -171,6 +218,51 @@ static bool check_series(struct entry *const *files, size_t count, struct error 
 	return true;
 }
 
+/* Whether `next` is `name` with its last letters or digits counted up by one. */
+static bool follows(const char *name, const char *next)
+{
+	AUTO_FREE char *counted = string_copy(name);
+	char *at = strchr(counted, '\0') - 1;
+
+	for (; at > counted && (*at == 'z' || *at == '9'); at--)
+		*at = *at == 'z' ? 'a' : '0';
+	++*at;
+	return strcmp(counted, next) == 0;
+}
+
+/* Names such as xaa and xab say nothing. They are slices if the first starts an archive, and the second does not. */
+static bool count_unmarked_parts(struct entry *const *files, size_t count, size_t *parts, struct error *err)
+{
+	const char *name = files[0]->origin;
+	bool starts[2] = { false, false };
+	size_t run = 1;
+
+	if (name_kind(name) != KIND_PLAIN ||
+	    !(text_ends_with(name, "aa") || text_ends_with(name, "00") || text_ends_with(name, "01")))
+		return true;
+	if (count < 2 || files[1]->type != ENTRY_FILE || !follows(name, files[1]->origin))
+		return true;
+	if (!archive_detect(files[0], &starts[0], err) || (starts[0] && !archive_detect(files[1], &starts[1], err)))
+		return false;
+	while (starts[0] && !starts[1] && run < count && files[run]->type == ENTRY_FILE &&
+	       follows(files[run - 1]->origin, files[run]->origin))
+		run++;
+	*parts = run;
+	return true;
+}
+
+static bool add_last_volume(struct entry *const *files, size_t count, size_t base, size_t *parts, struct error *err)
+{
+	const char *name = files[0]->origin, *next = *parts < count ? files[*parts]->origin : "";
+
+	if (strncmp(name, next, base) == 0 && strcasecmp(next + base, ".zip") == 0) {
+		++*parts;
+		return true;
+	}
+	error_set(err, "a spanned zip lacks its last volume, %.*s.zip", (int)base, name);
+	return error_hint(err, "name every volume once; --no-unpack keeps them as files");
+}
+
 bool archive_count_parts(struct entry *const *files, size_t count, size_t *parts, struct error *err)
 {
 	const char *name = files[0]->origin;
@@ -179,16 +271,19 @@ bool archive_count_parts(struct entry *const *files, size_t count, size_t *parts
 	bool is_archive = name_kind(name) != KIND_PLAIN;
 
 	*parts = 1;
-	if (!name[base] || files[0]->type != ENTRY_FILE)
+	if (files[0]->type != ENTRY_FILE)
 		return true;
+	if (!name[base])
+		return count_unmarked_parts(files, count, parts, err);
 	/* scan.001 and scan.002 are parts only if the first starts an archive. */
 	if (!is_archive && number <= 1 && !archive_detect(files[0], &is_archive, err))
 		return false;
 	if (!is_archive)
 		return true;
-	while (run < count && files[run]->type == ENTRY_FILE && !strncmp(files[run]->origin, name, base + 1) &&
-	       name_without_part(files[run]->origin, &number) == base)
+	while (run < count && files[run]->type == ENTRY_FILE &&
+	       !strncmp(files[run]->origin, name, base + !strchr(DIGITS LETTERS, name[base])) &&
+	       name_without_part(files[run]->origin, &number) == base && files[run]->origin[base])
 		run++;
 	*parts = run;
-	return check_series(files, run, err);
+	return check_series(files, run, err) && (!span_number(name) || add_last_volume(files, count, base, parts, err));
 }

@@ -170,7 +170,8 @@ bool stream_spool(struct spooled *spooled, struct reader *input, struct scratch 
 		return false;
 	while ((got = view->at(view, spooled->file->size, &data, err)) > 0)
 		if (!scratch_file_append(spooled->file, data, got, err))
-			return error_wrap(err, "a zip or 7z that arrives as a stream must be copied whole");
+			return error_wrap(err,
+					  "an archive other than tar that arrives as a stream must be copied whole");
 	spooled->source.ops = &ops;
 	spooled->entry = (struct entry){ .source = &spooled->source, .size = spooled->file->size };
 	return got == 0;

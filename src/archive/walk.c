@@ -55,7 +55,7 @@ static bool walk_spooled(struct walk *walk, struct reader *input, enum kind kind
 	if (!stream_spool(&spooled, input, walk->unpacker->context->scratch, err))
 		return false;
 	struct volume *volume = volume_open(walk->unpacker->cursors, &copy, 1, walk->label);
-	bool ok = kind == KIND_ZIP ? zip_walk(walk, volume, false, err) : sevenzip_walk(walk, volume, err);
+	bool ok = kind == KIND_ZIP ? zip_walk(walk, volume, false, err) : one_pass_walk(walk, volume, kind, err);
 	volume_close(&volume->source);
 	return ok;
 }
@@ -66,6 +66,15 @@ static bool walk_lone_file(struct walk *walk, struct reader *content, struct err
 	struct member member = { .entry = { .origin = *walk->dir ? walk->dir : stem, .size = SIZE_UNKNOWN },
 				 .content = content };
 
+	return walk_visit(walk, &member, err) && reader_drain(content, err);
+}
+
+/* For what --extract has met, and *err says that we do not read. */
+static bool keep_as_file(struct walk *walk, struct reader *content, struct error *err)
+{
+	const struct member member = { .entry = { .origin = walk->name, .size = SIZE_UNKNOWN }, .content = content };
+
+	report_notice(walk->unpacker->context->report, "kept %s as a file: %s", walk->label, err->message);
 	return walk_visit(walk, &member, err) && reader_drain(content, err);
 }
 
@@ -84,20 +93,24 @@ static bool walk_decoded(struct walk *walk, struct reader *input, char *name, un
 
 		return tar_walk(walk, view, NULL, err);
 	}
-	if (kind == KIND_ZIP || kind == KIND_7Z)
+	if (kind == KIND_ZIP || kind >= KIND_7Z)
 		return walk_spooled(walk, &peeked.reader, kind, err);
 	if (kind == KIND_COMPRESSED) {
 		if (layers == CODEC_LAYER_LIMIT)
 			return error_set(err, "it is compressed more than %d times over", CODEC_LAYER_LIMIT);
-		AUTO(reader) *decoded = codec_reader(codec_of(head->bytes, head->size), &peeked.reader);
+		enum codec codec = codec_of(head->bytes, head->size);
+		AUTO(reader) *decoded = codec ? codec_reader(codec, &peeked.reader)
+					      : old_codec_reader(old_codec_of(name, head), &peeked.reader, err);
 
 		name_drop_codec(name);
-		return walk_decoded(walk, decoded, name, layers + 1, err);
+		return decoded && walk_decoded(walk, decoded, name, layers + 1, err);
 	}
 	/* A pipe has no name to give to a lone file. */
 	if (kind == KIND_PLAIN && layers && (walk->is_inner || !walk->outermost->once))
 		return walk_lone_file(walk, &peeked.reader, err);
-	return kind_refuse(name, head, err);
+	kind_refuse(head, err);
+	return kind == KIND_FOREIGN && *walk->dir && !layers && !name[name_without_part(name, &(uint64_t){ 0 })] &&
+	       keep_as_file(walk, &peeked.reader, err);
 }
 
 bool walk_stream(struct walk *walk, struct reader *input, struct error *err)
@@ -135,7 +148,7 @@ static bool walk_volume(struct walk *walk, struct volume *volume, struct entry *
 	if (!volume_read_at(volume, head.bytes, head.size, 0, err))
 		return false;
 	enum kind kind = kind_of(walk->name, &head);
-	if (kind != KIND_TAR && kind != KIND_ZIP && kind != KIND_7Z)
+	if (kind != KIND_TAR && kind != KIND_ZIP && kind < KIND_7Z)
 		return walk_in_order(walk, parts, volume->part_count, err);
 
 	/* A checksum of the whole takes a pass over the whole. A tar is listed in that same pass. */
@@ -149,7 +162,7 @@ static bool walk_volume(struct walk *walk, struct volume *volume, struct entry *
 	}
 	if (whole && !reader_drain(whole, err))
 		return false;
-	return kind == KIND_ZIP ? zip_walk(walk, volume, true, err) : sevenzip_walk(walk, volume, err);
+	return kind == KIND_ZIP ? zip_walk(walk, volume, true, err) : one_pass_walk(walk, volume, kind, err);
 }
 
 bool walk_parts(struct walk *walk, struct entry *const *parts, size_t count, struct error *err)

@@ -1,6 +1,6 @@
 /*
  * A walk is one pass over the members of one archive, in one thread. This header holds the state that the readers of
- * tar, zip and 7z share, and the calls with which they hand members over.
+ * the formats share, and the calls with which they hand members over.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 
 #include "charset.h"
 #include "databake/archive/archive.h"
+#include "kind.h"
 #include "volume.h"
 
 /*
@@ -73,4 +74,4 @@ bool walk_stream(struct walk *walk, struct reader *input, struct error *err);
 bool tar_walk(struct walk *walk, struct view *view, struct volume *volume, struct error *err);
 /* With `outlives_walk`, members point at the volume, and can be read later. */
 bool zip_walk(struct walk *walk, struct volume *volume, bool outlives_walk, struct error *err);
-bool sevenzip_walk(struct walk *walk, struct volume *volume, struct error *err);
+bool one_pass_walk(struct walk *walk, struct volume *volume, enum kind kind, struct error *err);

@@ -12,40 +12,70 @@ struct zip {
 	struct walk *walk;
 	struct volume *volume;
 	bool outlives_walk;
-	struct charset *cp437; /* opened when it is needed */
 	uint64_t expanded;
+	/* What the first pass has found of the names that are not marked as UTF-8. */
+	char *example; /* one that is not ASCII, and if there is such a one, not UTF-8 either */
+	bool needs_code_page, defies_charset, from_windows;
+	struct charset *charset, *cp437; /* The first is for all such names. NULL is UTF-8. */
 };
 
-static char *decode_as_cp437(struct zip *zip, const char *name, struct error *err)
+static void zip_release(struct zip *zip)
 {
-	struct unpacker *unpacker = zip->walk->unpacker;
+	if (zip->cp437)
+		charset_close(zip->cp437);
+	free(zip->example);
+}
 
-	if (!zip->cp437 && !(zip->cp437 = charset_open("CP437", err)))
-		return NULL;
-	char *decoded = charset_decode(zip->cp437, name);
-	if (!decoded)
-		error_set(err, "the name %s is neither UTF-8 nor CP437", name);
-	else if (!atomic_exchange(&unpacker->warned_of_names, true))
-		report_warning(
-			unpacker->context->report,
-			"%s: read names that are not UTF-8 as CP437, such as %s; if that is wrong, give --charset",
-			zip->walk->label, decoded);
-	return decoded;
+static void note_unmarked_name(struct zip *zip, const struct zip_record *record)
+{
+	struct charset *given = zip->walk->outermost->charset;
+	const char *at = record->name;
+
+	while (*at && !(*at & 0x80))
+		at++;
+	if (!*at)
+		return;
+	AUTO_FREE char *decoded = given ? charset_decode(given, record->name) : NULL;
+	bool needs_code_page = !text_is_utf8(record->name);
+
+	if (!zip->example || needs_code_page > zip->needs_code_page) {
+		free(zip->example);
+		zip->example = string_copy(record->name);
+	}
+	zip->needs_code_page |= needs_code_page;
+	zip->defies_charset |= !decoded;
+	zip->from_windows |= !record->from_unix;
 }
 
 /* Linux and macOS write UTF-8 without saying so. Windows writes its own code page, and does not say which. */
+static bool choose_charset(struct zip *zip, struct error *err)
+{
+	struct unpacker *unpacker = zip->walk->unpacker;
+
+	if (zip->walk->outermost->charset) {
+		zip->charset = zip->needs_code_page || !zip->defies_charset ? zip->walk->outermost->charset : NULL;
+		return true;
+	}
+	if (zip->needs_code_page && !(zip->charset = zip->cp437 = charset_open("CP437", err)))
+		return false;
+	AUTO_FREE char *shown = zip->cp437 ? charset_decode(zip->cp437, zip->example) : string_copy(zip->example);
+
+	if ((zip->needs_code_page || zip->from_windows) && !atomic_exchange(&unpacker->warned_of_names, true))
+		report_warning(
+			unpacker->context->report,
+			"%s: read names that name no charset as %s, such as %s; if that is wrong, give --charset",
+			zip->walk->label, zip->cp437 ? "CP437" : "UTF-8", shown ? shown : zip->example);
+	return true;
+}
+
 static char *decode_name(struct zip *zip, const char *name, bool utf8, struct error *err)
 {
-	struct charset *charset = zip->walk->outermost->charset;
-	char *decoded = charset && !utf8 ? charset_decode(charset, name) : NULL;
+	char *decoded = zip->charset && !utf8 ? charset_decode(zip->charset, name) : string_copy(name);
 
 	if (decoded)
 		return decoded;
-	if (utf8 || text_is_utf8(name))
-		return string_copy(name);
-	if (!charset)
-		return decode_as_cp437(zip, name, err);
-	error_set(err, "the name %s is not valid %s", name, zip->walk->unpacker->options->charset);
+	error_set(err, "the name %s is not valid %s", name,
+		  zip->cp437 ? "CP437" : zip->walk->unpacker->options->charset);
 	error_hint(err, "give --charset the code page of the machine that made the archive");
 	return NULL;
 }
@@ -122,22 +152,20 @@ static bool weigh_record(void *context, const struct zip_record *record, struct 
 {
 	struct zip *zip = context;
 
+	if (!record->utf8)
+		note_unmarked_name(zip, record);
 	zip->expanded += record->size;
 	return walk_may_expand(zip->walk, zip->expanded, err);
 }
 
 bool zip_walk(struct walk *walk, struct volume *volume, bool outlives_walk, struct error *err)
 {
-	struct zip zip = { .walk = walk, .volume = volume, .outlives_walk = outlives_walk };
+	SCOPED(zip) zip = { .walk = walk, .volume = volume, .outlives_walk = outlives_walk };
 	struct zip_directory directory;
 
 	volume->source.ops = &zip_member_ops;
 	volume->source.seekable = zip_member_is_seekable;
 	/* The first pass refuses what cannot be read before any work is done, and keeps nothing in memory. */
-	bool ok = zip_directory_find(&directory, volume, err) &&
-		  zip_directory_read(&directory, weigh_record, &zip, err) &&
-		  zip_directory_read(&directory, visit_record, &zip, err);
-	if (zip.cp437)
-		charset_close(zip.cp437);
-	return ok;
+	return zip_directory_find(&directory, volume, err) && zip_directory_read(&directory, weigh_record, &zip, err) &&
+	       choose_charset(&zip, err) && zip_directory_read(&directory, visit_record, &zip, err);
 }

@@ -61,6 +61,8 @@ struct zip_directory {
 	uint64_t start, size, count;
 	uint64_t bias; /* the size of a program that was put before the zip */
 	bool wide;     /* Zip64 */
+	bool wraps;    /* It passes 4 GiB without that, as macOS wrote them, so offsets lack their high bits. */
+	uint64_t volumes, start_volume; /* An offset counts from the start of its volume. */
 };
 
 bool zip_directory_find(struct zip_directory *directory, struct volume *volume, struct error *err);

@@ -9,6 +9,7 @@
 #define HOST_UNIX 3
 #define HOST_MACOS 19
 #define DOS_DIR 0x10
+#define WRAP (4 * GiB)
 
 struct end_record {
 	uint8_t magic[4];
@@ -51,10 +52,23 @@ static bool damaged(struct error *err, const char *fault)
 	return error_of_kind(err, ERROR_DAMAGED, "the zip archive is damaged: %s", fault);
 }
 
-static bool refuse_spanned(struct error *err)
+static uint64_t start_of_volume(const struct zip_directory *directory, uint64_t number)
 {
-	error_set(err, "it is the last volume of a spanned zip, which databake does not read");
-	return error_hint(err, "join the volumes with `zip -s 0 NAME.zip --out whole.zip`");
+	uint64_t start = 0;
+
+	for (size_t i = 0; directory->volumes > 1 && i < MIN(number, directory->volumes); i++)
+		start += directory->volume->parts[i].size;
+	return start;
+}
+
+static bool check_volumes(const struct zip_directory *directory, struct error *err)
+{
+	if (directory->volumes <= 1 || directory->volumes == directory->volume->part_count)
+		return true;
+	error_set(err, "it is a spanned zip of %ju volumes, of which %zu can be read at any offset",
+		  (uintmax_t)directory->volumes, directory->volume->part_count);
+	return error_hint(
+		err, "name them all, from NAME.z01 to NAME.zip, or join them with `zip -s 0 NAME.zip --out whole.zip`");
 }
 
 /* A comment may hold what looks like an end record, so one that ends the file is better than a later one. */
@@ -94,8 +108,9 @@ static bool read_wide_end(struct zip_directory *directory, uint64_t *end, struct
 		return false;
 	if (memcmp(locator.magic, "PK\6\7", 4))
 		return true;
-	if (LE_GET(locator.disks) > 1)
-		return refuse_spanned(err);
+	directory->volumes = LE_GET(locator.disks);
+	if (!check_volumes(directory, err))
+		return false;
 	/* The stated offset is wrong when a program comes before the zip. */
 	uint64_t usual = *end - sizeof(locator) - sizeof(record);
 	uint64_t places[] = { usual, MIN(usual, LE_GET(locator.offset)) };
@@ -107,6 +122,7 @@ static bool read_wide_end(struct zip_directory *directory, uint64_t *end, struct
 		directory->start = LE_GET(record.directory_start);
 		directory->size = LE_GET(record.directory_size);
 		directory->count = LE_GET(record.count);
+		directory->start_volume = LE_GET(record.directory_disk);
 		directory->wide = true;
 		*end = places[i];
 		return true;
@@ -125,22 +141,24 @@ bool zip_directory_find(struct zip_directory *directory, struct volume *volume, 
 	*directory = (struct zip_directory){ .volume = volume,
 					     .start = LE_GET(record.directory_start),
 					     .size = LE_GET(record.directory_size),
-					     .count = LE_GET(record.count) };
+					     .count = LE_GET(record.count),
+					     .volumes = LE_GET(record.disk) + 1,
+					     .start_volume = LE_GET(record.directory_disk) };
 	if (!read_wide_end(directory, &end, err) || !volume_read_at(volume, magic, sizeof(magic), 0, err))
 		return false;
-	if (!directory->wide && LE_GET(record.disk))
-		return refuse_spanned(err);
+	if (!check_volumes(directory, err))
+		return false;
+	directory->start = MIN(directory->start, INT64_MAX) + start_of_volume(directory, directory->start_volume);
 	if (directory->size > end || directory->start > end - directory->size)
 		return damaged(err, "bytes are missing before its directory");
 	directory->bias = end - directory->size - directory->start;
 	directory->start += directory->bias;
 	if (!directory->bias || memcmp(magic, "PK", 2))
 		return true;
+	directory->wraps = !directory->wide && directory->volumes == 1 && directory->bias % WRAP == 0;
+	directory->bias = 0;
 	/* Zips that were joined end to end, or the start of one that was cut just after a zip stored inside it. */
-	damaged(err, "its directory does not cover all of it");
-	if (directory->bias % (4 * GiB) == 0)
-		error_hint(err, "it passes 4 GiB without Zip64, as old macOS wrote them; repair it with `zip -FF`");
-	return false;
+	return directory->wraps || damaged(err, "its directory does not cover all of it");
 }
 
 static void read_wide_fields(struct zip_record *record, const uint8_t *data, size_t size)
@@ -238,7 +256,7 @@ static bool read_record(struct record_reader *reader, const struct central_heade
 static bool read_records(const struct zip_directory *directory, struct record_reader *reader, zip_record_visitor *visit,
 			 void *context, struct error *err)
 {
-	uint64_t space = directory->start - directory->bias, count = 0, packed = 0;
+	uint64_t space = directory->start - directory->bias, count = 0, packed = 0, reached = 0;
 
 	for (; reader->left; count++) {
 		struct central_header header = { 0 };
@@ -251,6 +269,12 @@ static bool read_records(const struct zip_directory *directory, struct record_re
 		if (!read_record(reader, &header, &record, err))
 			return false;
 		struct zip_place *place = &record.place;
+
+		place->header = MIN(place->header, INT64_MAX) + start_of_volume(directory, LE_GET(header.disk));
+		/* Such a directory lists the members in their order. */
+		if (directory->wraps)
+			place->header = reached + (place->header - reached) % WRAP;
+		reached = place->header + place->packed_size;
 		if (place->header > space || place->packed_size > space - place->header || record.size > INT64_MAX)
 			return damaged(err, "a member lies outside it");
 		/* A bomb lets many members share the same bytes. */
@@ -262,6 +286,10 @@ static bool read_records(const struct zip_directory *directory, struct record_re
 		place->header += directory->bias;
 		if (!visit(context, &record, err))
 			return false;
+	}
+	if (directory->wraps && space - reached >= WRAP) {
+		error_set(err, "the zip archive has a member of over 4 GiB, but no Zip64 record to give its size");
+		return error_hint(err, "unpack it with `ditto -xk` or `7z x`, and bake the directory");
 	}
 	/* Without Zip64, writers let the count wrap round or stick at its highest value. */
 	if (directory->wide

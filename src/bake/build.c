@@ -153,6 +153,25 @@ static bool submit_layers(struct bake *bake, struct shard **shard, struct error 
 	       late_layers_add_index(&bake->image.stack, &bake->settings.format, bake->jobs, err);
 }
 
+static void advise_on_inner_archives(const struct bake *bake)
+{
+	const struct entries *visible = &bake->image.stack.visible;
+	size_t archives = 0;
+
+	for (size_t i = 0; i < visible->count; i++) {
+		const struct entry *entry = visible->items[i];
+
+		if (entry->type != ENTRY_FILE)
+			continue;
+		if (!entry->archive || !archive_is_named_so(entry->path))
+			return;
+		archives++;
+	}
+	if (archives)
+		report_notice(bake->settings.report,
+			      "the image holds nothing but archives; --extract unpacks those too");
+}
+
 static json_t *publish(struct bake *bake, double start, struct error *err)
 {
 	const struct settings *settings = &bake->settings;
@@ -179,6 +198,7 @@ static json_t *publish(struct bake *bake, double start, struct error *err)
 	report_notice(report, "baked %s file%s (%s) into %s and stored %s in %.1f s", text_of_count(image->files).text,
 		      text_plural(image->files), text_of_size(image->bytes).text, into,
 		      text_of_size(stored + file_size).text, clock_seconds() - start);
+	advise_on_inner_archives(bake);
 	compression_estimate_advise(bake->resources.estimate, report);
 	return result;
 }

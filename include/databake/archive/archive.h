@@ -1,5 +1,5 @@
 /*
- * This unpacks tar, zip and 7z archives and compressed files, from any source, as a stream of members. It detects the
+ * This unpacks archives and compressed files, from any source, as a stream of members. It detects the
  * format from the content. The archives are not trusted: damage, encryption and decompression bombs are errors.
  */
 #pragma once
@@ -45,6 +45,8 @@ void unpacker_close(struct unpacker *unpacker);
  * wrapper. Reads its first bytes at most. A file that opens only once is not read, and counts as an archive.
  */
 bool archive_detect(const struct entry *file, bool *is_archive, struct error *err);
+/* Whether the name is that of an archive, and not just of a compressed file. */
+bool archive_is_named_so(const char *name);
 /* The name that an archive unpacks to: "a/x" for a/x.tar.gz or a/x.zip.001. The caller frees it. */
 char *archive_stem(const char *name);
 /* How many of the sorted `files` form the split archive that starts with the first: 1 if none. A gap is an error. */

@@ -7,6 +7,7 @@
 #include "../late_layers.h"
 #include "databake/tree/path.h"
 #include "empty_dirs.h"
+#include "orphan_links.h"
 
 /* A hard link to a file of an earlier layer. It waits for the group's end, when that file can be read back. */
 struct late_link {
@@ -30,6 +31,8 @@ struct walker {
 		struct late_link *items;
 		size_t count, capacity;
 	} late;
+	struct orphan_links orphans;
+	uint64_t member_number; /* in this pass over the current archive */
 	uint64_t version_seed, ordinal, spooled_bytes;
 	bool has_repeated_path;
 };
@@ -74,7 +77,7 @@ static bool refuse_link(const struct entry *link, const char *target, struct err
 	AUTO_FREE char *name = source_describe(link);
 
 	error_set(err, "%s is a hard link to %s, which is not an earlier file of the image", name, target);
-	return error_hint(err, "if a filter left that file out, take both or neither");
+	return error_hint(err, "a pipe cannot be read again, so there a filter must take both or neither");
 }
 
 static void copy_content_of(struct entry *link, const struct entry *file)
@@ -95,7 +98,8 @@ static bool add_link(struct walker *walker, struct entry *link, const char *targ
 		position = path_set_find(&walker->paths, path.data);
 	file = position ? walker->tree.entries.items[position - 1] : NULL;
 	if (!file || file->type == ENTRY_DIR || file->archive != link->archive || !same_name(file->origin, target))
-		return refuse_link(link, target, err);
+		return orphan_links_add(&walker->orphans, link->origin, target, walker->tree.entries.count) ||
+		       refuse_link(link, target, err);
 	if (same_name(link->origin, target))
 		return true;
 	link->type = file->type;
@@ -141,8 +145,11 @@ static bool add_member(struct walker *walker, const struct member *member, struc
 	entry.source = entry.source ? entry.source : walker->names;
 	if (!listing_place(walker->stream->input->listing, &entry, &walker->stream->filter, &walker->path, err))
 		return false;
-	if (!walker->path.size)
+	if (!walker->path.size) {
+		if (!walker->stream->parts.items[0]->source->once)
+			orphan_links_note_dropped(&walker->orphans, member, walker->member_number);
 		return true;
+	}
 	entry.archive = walker->stream->number;
 	entry.version =
 		walker->version_seed && !may_prove_damaged(walker->stream, member) ? hash64(place, sizeof(place)) : 0;
@@ -165,7 +172,60 @@ static bool visit(void *context, const struct member *member, struct error *err)
 	struct walker *walker = context;
 	bool has_valid_name = empty_dirs_note(&walker->dirs, &member->entry);
 
+	walker->member_number++;
 	return (member->entry.type == ENTRY_DIR && has_valid_name) || add_member(walker, member, err);
+}
+
+/* A later member of the first pass may have replaced the link. */
+static bool is_replaced(const struct walker *walker, const struct orphan *orphan, size_t first_pass_end)
+{
+	SCOPED(buffer) path = { 0 };
+	size_t position = listing_locate(walker->stream->input->listing, orphan->name, &path)
+				  ? path_set_find(&walker->paths, path.data)
+				  : 0;
+
+	return position > orphan->noted_at && position <= first_pass_end &&
+	       same_name(walker->tree.entries.items[position - 1]->origin, orphan->name);
+}
+
+struct second_pass {
+	struct walker *walker;
+	size_t first_pass_end, next;
+};
+
+/* The first of a member's orphans gets its content, and the others become links to that one. */
+static bool visit_again(void *context, const struct member *member, struct error *err)
+{
+	struct second_pass *pass = context;
+	struct walker *walker = pass->walker;
+	const struct orphan_links *orphans = &walker->orphans;
+	struct member renamed = *member;
+
+	walker->member_number++;
+	for (; pass->next < orphans->count && orphans->items[pass->next].member == walker->member_number;
+	     pass->next++) {
+		const struct orphan *orphan = &orphans->items[pass->next];
+
+		renamed.entry.origin = orphan->name;
+		if (is_replaced(walker, orphan, pass->first_pass_end))
+			continue;
+		if (!add_member(walker, &renamed, err))
+			return false;
+		renamed = (struct member){ .hard_link = renamed.entry.origin };
+	}
+	return true;
+}
+
+static bool add_orphans(struct walker *walker, const struct archive_input *input, struct error *err)
+{
+	if (!walker->orphans.count)
+		return true;
+	report_notice(walker->settings->report, "reading %s again, for hard links to files that are left out",
+		      walker->names->uri);
+	orphan_links_sort(&walker->orphans);
+	walker->member_number = 0;
+	return archive_walk(walker->stream->unpacker, input, visit_again,
+			    &(struct second_pass){ walker, walker->tree.entries.count }, err);
 }
 
 static bool add_empty_dirs(struct walker *walker, struct error *err)
@@ -196,7 +256,10 @@ static bool walk_archive(struct walker *walker, struct error *err)
 	size_t first = all->count;
 
 	outputs_release(&walker->outputs);
-	if (!archive_walk(stream->unpacker, &input, visit, walker, err) || !add_empty_dirs(walker, err))
+	orphan_links_release(&walker->orphans);
+	walker->member_number = 0;
+	if (!archive_walk(stream->unpacker, &input, visit, walker, err) || !add_orphans(walker, &input, err) ||
+	    !add_empty_dirs(walker, err))
 		return false;
 	return !walker->outputs.count ||
 	       checkout_check_members(stream, &walker->outputs,
@@ -294,6 +357,7 @@ bool walk_streams(const struct stream *streams, size_t count, uint64_t first_siz
 	tree_release(&walker.tree);
 	path_set_release(&walker.paths);
 	empty_dirs_release(&walker.dirs);
+	orphan_links_release(&walker.orphans);
 	outputs_release(&walker.outputs);
 	layer_builder_release(&walker.builder);
 	buffer_release(&walker.path);
