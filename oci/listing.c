@@ -176,6 +176,13 @@ static void drop_lost_entries(struct store *store, json_t *entries)
 	}
 }
 
+void referrers_list(struct document *index, json_t *entries)
+{
+	document_from_json(
+		index, MEDIA_INDEX,
+		json_pack("{s:i, s:s, s:O}", "schemaVersion", 2, "mediaType", MEDIA_INDEX, "manifests", entries));
+}
+
 /* The tag has no lock in the registry, so it is read back, and written again if another writer dropped our entry. */
 static bool add_to_fallback(struct store *store, const struct digest *subject, const struct document *manifest,
 			    struct error *err)
@@ -194,9 +201,7 @@ static bool add_to_fallback(struct store *store, const struct digest *subject, c
 		if (has_lost)
 			drop_lost_entries(store, entries);
 		json_array_append_new(entries, referrer_entry(manifest));
-		document_from_json(&index, MEDIA_INDEX,
-				   json_pack("{s:i, s:s, s:O}", "schemaVersion", 2, "mediaType", MEDIA_INDEX,
-					     "manifests", entries));
+		referrers_list(&index, entries);
 		if (!store_put_manifest(store, fallback_tag(subject).text, &index, err)) {
 			if (err->kind != ERROR_MISSING || has_lost)
 				return false;

@@ -79,14 +79,13 @@ static bool put_journal(struct prune_plan *plan, struct document *journal, struc
 }
 
 /* What the tags need now, without those that are leaving and have not moved. */
-static bool find_needed_now(const struct prune_plan *plan, bool before_deletion, json_t *needed, struct error *err)
+static bool find_needed_now(const struct prune_plan *plan, bool before_deletion, struct census *now, json_t *needed,
+			    struct error *err)
 {
-	SCOPED(census) now = { 0 };
-
-	if (!census_take(&now, plan->store, &plan->census, err))
+	if (!census_take(now, plan->store, &plan->census, err))
 		return false;
-	for (size_t i = 0; i < now.tagged_count; i++) {
-		struct census_entry *entry = &now.items[i];
+	for (size_t i = 0; i < now->tagged_count; i++) {
+		struct census_entry *entry = &now->items[i];
 		const struct census_entry *known = census_find(&plan->census, entry->tag);
 
 		/* What has not changed was looked at for the plan. */
@@ -94,7 +93,7 @@ static bool find_needed_now(const struct prune_plan *plan, bool before_deletion,
 			entry->kind == ENTRY_JOURNAL ||
 			(known && digest_equal(&known->digest, &entry->digest) && (before_deletion || !known->leaves));
 	}
-	return census_find_needed(&now, needed, err);
+	return census_find_needed(now, needed, err);
 }
 
 static bool is_needed(const struct prune_plan *plan, const struct version *version, const json_t *needed)
@@ -193,6 +192,26 @@ static bool restore_version(struct prune_plan *plan, struct version *version, st
 	return true;
 }
 
+/* A tag that came just before the root was deleted has gone with it. The tag of its sibling tells of it. */
+static bool restore_tags(struct prune_plan *plan, const struct version *version, const struct census *now,
+			 struct error *err)
+{
+	const struct digest *sibling = version_sibling(version);
+
+	for (size_t i = 0; sibling && i < now->tagged_count; i++) {
+		const struct census_entry *entry = &now->items[i];
+		AUTO_FREE char *tag =
+			!entry->leaves && digest_equal(&entry->digest, sibling) ? sibling_stem(entry->tag) : NULL;
+		SCOPED(document) root = { 0 };
+
+		if (tag && !census_find(now, tag) &&
+		    !(store_get_manifest(plan->store, digest_format(&version->root).text, &root, err) &&
+		      store_put_manifest(plan->store, tag, &root, err)))
+			return error_wrap(err, "put back the new tag %s", tag);
+	}
+	return true;
+}
+
 static void note_spared(struct deleter *deleter)
 {
 	struct prune_plan *plan = deleter->plan;
@@ -220,8 +239,9 @@ static void note_spared(struct deleter *deleter)
 static bool delete_versions(struct prune_plan *plan, struct error *err)
 {
 	AUTO_JSON json_t *needed = json_object();
+	SCOPED(census) now = { 0 };
 
-	if (!find_needed_now(plan, true, needed, err))
+	if (!find_needed_now(plan, true, &now, needed, err))
 		return false;
 	for (size_t i = 0; i < plan->versions.count; i++)
 		plan->versions.items[i].is_spared = is_needed(plan, &plan->versions.items[i], needed);
@@ -231,13 +251,15 @@ static bool delete_versions(struct prune_plan *plan, struct error *err)
 static bool restore_needed(struct prune_plan *plan, struct error *err)
 {
 	AUTO_JSON json_t *needed = json_object();
+	SCOPED(census) now = { 0 };
 
-	if (!find_needed_now(plan, false, needed, err))
+	if (!find_needed_now(plan, false, &now, needed, err))
 		return false;
 	for (size_t i = 0; i < plan->versions.count; i++) {
 		struct version *version = &plan->versions.items[i];
 
-		if (!version->is_spared && is_needed(plan, version, needed) && !restore_version(plan, version, err))
+		if (!version->is_spared && is_needed(plan, version, needed) &&
+		    (!restore_version(plan, version, err) || !restore_tags(plan, version, &now, err)))
 			return false;
 	}
 	return true;

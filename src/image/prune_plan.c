@@ -1,6 +1,7 @@
 /* Works out which manifests go: the parts of the chosen images, less all that anything else needs. */
 #include "prune_plan.h"
 
+#include <string.h>
 #include <time.h>
 
 #include "databake/base/pool.h"
@@ -12,6 +13,24 @@
 
 /* A build stores its record before its image and its tag, so a recent record with neither may be of a running one. */
 #define RECORD_GRACE_SECONDS 3600
+#define EARLIER_LISTS_LIMIT 256
+
+const struct digest *version_sibling(const struct version *version)
+{
+	const struct digest *first =
+		version->count && !version->is_journal ? &version->items[0].manifest.descriptor.digest : NULL;
+
+	return first && !digest_equal(first, &version->root) ? first : NULL;
+}
+
+static void version_release(struct version *version)
+{
+	for (size_t i = 0; i < version->count; i++) {
+		document_release(&version->items[i].manifest);
+		free(version->items[i].tag);
+	}
+	free(version->items);
+}
 
 struct prune_plan *prune_plan_open(struct store *store, bool will_apply, struct report *report, struct error *err)
 {
@@ -35,15 +54,8 @@ struct prune_plan *prune_plan_open(struct store *store, bool will_apply, struct 
 
 void prune_plan_close(struct prune_plan *plan)
 {
-	for (size_t i = 0; i < plan->versions.count; i++) {
-		struct version *version = &plan->versions.items[i];
-
-		for (size_t j = 0; j < version->count; j++) {
-			document_release(&version->items[j].manifest);
-			free(version->items[j].tag);
-		}
-		free(version->items);
-	}
+	for (size_t i = 0; i < plan->versions.count; i++)
+		version_release(&plan->versions.items[i]);
 	for (size_t i = 0; i < plan->outcome.count; i++)
 		free(plan->outcome.items[i].tag);
 	free(plan->versions.items);
@@ -148,6 +160,54 @@ static void add_part(struct version *version, struct part *part)
 	LIST_PUSH(version, candidate);
 }
 
+static int by_creation(const void *a, const void *b)
+{
+	const char *first = manifest_annotation(*(json_t *const *)a, ANNOTATION_CREATED);
+	const char *second = manifest_annotation(*(json_t *const *)b, ANNOTATION_CREATED);
+
+	return strcmp(first ? first : "", second ? second : "");
+}
+
+static void add_lists_of(struct version *version, const struct part *list, json_t *const *entries, size_t count,
+			 json_t *seen)
+{
+	AUTO_JSON json_t *first = json_array();
+
+	for (size_t i = 0; i < MIN(count, EARLIER_LISTS_LIMIT); i++) {
+		SCOPED(document) earlier = { 0 };
+
+		json_array_append(first, entries[i]);
+		referrers_list(&earlier, first);
+		if (!digest_set_has(seen, &earlier.descriptor.digest))
+			LIST_PUSH(version,
+				  ((struct candidate){
+					  { earlier.descriptor }, true, list->parent->document.descriptor.digest }));
+		digest_set_add(seen, &earlier.descriptor.digest);
+	}
+}
+
+/*
+ * A list of referrers under a tag leaves its earlier states behind, which nothing names. We only append, so ours are
+ * the list's beginnings or, once another tool has sorted it, those of its build records.
+ */
+static void add_earlier_lists(struct version *version, const struct part *list)
+{
+	const json_t *children = manifest_children(&list->document);
+	size_t count = json_array_size(children), records = 0;
+	AUTO_FREE json_t **entries = memory_zeroed(count + 1, sizeof(json_t *));
+	AUTO_JSON json_t *seen = json_object();
+
+	digest_set_add(seen, &list->document.descriptor.digest);
+	for (size_t i = 0; i < count; i++)
+		entries[i] = json_array_get(children, i);
+	add_lists_of(version, list, entries, count, seen);
+	for (size_t i = 0; i < count; i++)
+		if (manifest_annotation(entries[i], ANNOTATION_RECORD))
+			entries[records++] = entries[i];
+	qsort(entries, records, sizeof(json_t *), by_creation);
+	add_lists_of(version, list, entries, records, seen);
+}
+
 /* Each row has a digest and perhaps its subject. */
 static void add_journal(struct version *version, const struct document *journal)
 {
@@ -193,10 +253,35 @@ static bool collect_version(void *context, size_t index, struct error *err)
 
 	if (sibling)
 		add_part(version, sibling);
-	for (size_t i = 0; i < parts.count; i++)
+	for (size_t i = 0; i < parts.count; i++) {
+		bool is_list = parts.items[i]->tag && parts.items[i]->role == PART_ATTACHED;
+
 		if (parts.items[i] != sibling)
 			add_part(version, parts.items[i]);
+		if (is_list)
+			add_earlier_lists(version, parts.items[i]);
+	}
 	return true;
+}
+
+/* A sibling was chosen by its own tag too. As a version of its own, it would go although its root is spared. */
+static void leave_siblings_to_their_roots(struct prune_plan *plan)
+{
+	AUTO_JSON json_t *siblings = json_object();
+	size_t kept = 0;
+
+	for (size_t i = 0; i < plan->versions.count; i++)
+		if (version_sibling(&plan->versions.items[i]))
+			digest_set_add(siblings, version_sibling(&plan->versions.items[i]));
+	for (size_t i = 0; i < plan->versions.count; i++) {
+		struct version *version = &plan->versions.items[i];
+
+		if (!version_sibling(version) && digest_set_has(siblings, &version->root))
+			version_release(version);
+		else
+			plan->versions.items[kept++] = *version;
+	}
+	plan->versions.count = kept;
 }
 
 static bool collect_versions(struct prune_plan *plan, struct error *err)
@@ -211,7 +296,10 @@ static bool collect_versions(struct prune_plan *plan, struct error *err)
 		if (!json_object_get(plan->needed, digest) && digest_parse(&version.root, digest))
 			LIST_PUSH(&plan->versions, version);
 	}
-	return pool_each(SNAPSHOT_THREADS, plan->versions.count, collect_version, plan, err);
+	if (!pool_each(SNAPSHOT_THREADS, plan->versions.count, collect_version, plan, err))
+		return false;
+	leave_siblings_to_their_roots(plan);
+	return true;
 }
 
 static void find_doomed(struct prune_plan *plan)

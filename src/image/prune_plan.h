@@ -22,6 +22,9 @@ struct version {
 	bool is_spared;
 };
 
+/* NULL if it has none. */
+const struct digest *version_sibling(const struct version *version);
+
 struct prune_plan {
 	struct store *store;
 	struct report *report;

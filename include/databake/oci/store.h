@@ -152,6 +152,8 @@ bool store_set_origin(struct store *store, const char *tag, const char *origin, 
  * failure. */
 json_t *store_referrers(struct store *store, const struct digest *subject, const char *artifact_type,
 			struct error *err);
+/* The index that is kept under a fallback tag for these descriptors. */
+void referrers_list(struct document *index, json_t *entries);
 bool store_list_tags(struct store *store, struct strings *tags, struct error *err);
 /* The catalog of a registry. */
 bool store_list_repositories(const char *host, const struct store_options *options, struct strings *repositories,
