@@ -29,7 +29,9 @@ spec:
       labels:
         app.kubernetes.io/name: databake
         io.databake.build: laion-v1
+        sidecar.istio.io/inject: "false"
       annotations:
+        sidecar.istio.io/inject: "false"
         io.databake.recipe: "image:\n  - registry.example.com/laion:v1\npush: true\nscratch: /scratch\nsources:\n  - from: /claims/raw/laion\n"
     spec:
       restartPolicy: Never
@@ -117,6 +119,9 @@ spec:
       labels:
         app.kubernetes.io/name: databake
         io.databake.build: laion-v1
+        sidecar.istio.io/inject: "false"
+      annotations:
+        sidecar.istio.io/inject: "false"
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

@@ -26,11 +26,8 @@ bool cache_find_manifest(void *context, const struct reference *repository, cons
 	struct heading heading;
 	struct error ignored;
 
-	if (disk->index_fd < 0) {
-		if (!disk_begin(disk, &ignored))
-			return false;
-		disk_end(disk);
-	}
+	if (disk->index_fd < 0 && !cache_prepare_disk(context, &ignored))
+		return false;
 	if (!disk_get(disk, &(struct chunk){ tag_of(repository, digest, 0), &heading, sizeof(heading) }, 1, 0))
 		return false;
 	size_t size = MIN(LE_GET(heading.size), MANIFEST_SIZE_LIMIT);

@@ -76,8 +76,12 @@ static bool serve(void *context, void *item, struct error *err)
 {
 	struct fuse_server *server = context;
 	struct fuse_buf request = { 0 };
+	sigset_t waking;
 
 	(void)item, (void)err;
+	sigemptyset(&waking);
+	sigaddset(&waking, WAKING_SIGNAL);
+	pthread_sigmask(SIG_UNBLOCK, &waking, NULL);
 	while (!server->ended) {
 		int size = fuse_session_receive_buf(server->session, &request);
 

@@ -100,9 +100,10 @@ pid_t writable_mount_fuse(const struct writable_options *options, const struct e
 	AUTO_FD int layer = open(options->layer, O_PATH | O_CLOEXEC);
 	AUTO_FD int complaints = memfd_create(PROGRAM, MFD_CLOEXEC);
 	AUTO_FREE char *text = string_format("lowerdir=/proc/self/fd/%d,upperdir=/proc/self/fd/%d/" LAYER_UPPER
-					     ",workdir=/proc/self/fd/%d/" LAYER_WORK ",nosuid,nodev,fsname=%s",
-					     lower, layer, layer, options->source);
-	const char *const arguments[] = { PROGRAM, "-f", "-o", text, options->dir, NULL };
+					     ",workdir=/proc/self/fd/%d/" LAYER_WORK ",nosuid,nodev",
+					     lower, layer, layer);
+	/* It ignores the option fsname, and libfuse then names the mount after the program. */
+	const char *const arguments[] = { options->source, "-f", "-o", text, options->dir, NULL };
 	pid_t parent = getpid(), process = lower < 0 || layer < 0 || complaints < 0 ? -1 : fork();
 
 	if (process == 0)

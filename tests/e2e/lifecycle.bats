@@ -233,7 +233,7 @@ hold_in_background() {
 
 @test "prune finishes a removal that was killed" {
 	bake v1
-	hold_in_background "method=DELETE nth=4" rm "$name:v1"
+	hold_in_background "method=DELETE path=manifests nth=4" rm "$name:v1"
 	kill -KILL "$held"
 	wait "$held" || true
 	assert_equal "$(datasets "$repo")" ""
@@ -244,8 +244,8 @@ hold_in_background() {
 
 @test "an image that gets a new tag during its removal stays whole" {
 	local rule
-	# Before the tags are read again, and after the root has gone.
-	for rule in "path=/tags/list nth=2" "method=DELETE nth=4"; do
+	# Before the tags are read again, between the sibling and the root, and after the root has gone.
+	for rule in "path=/tags/list nth=2" "method=DELETE path=manifests nth="{3,4}; do
 		repo=$repo-x name=$name-x
 		bake v1
 		hold_in_background "$rule" rm "$name:v1"

@@ -75,8 +75,8 @@ repeat() {
 	HF_ENDPOINT=$STANDIN HF_TOKEN_PATH=large refused 1 "larger than the limit of 1.0 MB" hf://datasets/a/b
 	refused 1 "larger than the limit of 16.8 MB" "${STANDIN/http/https}/a" --ca-file large
 	REGISTRY_AUTH_FILE=large refused 1 "larger than the limit of 4.2 MB" data -t "${STANDIN#*//}/data" --push
-	cp large data/.databakeignore
-	refused 1 ".databakeignore: it is larger than the limit of 1.0 MB" data
+	truncate -s 33M data/.databakeignore
+	refused 1 ".databakeignore: it is larger than the limit of 33.6 MB" data
 }
 
 @test "the settings of a Git repository" {

@@ -55,7 +55,7 @@ nothing_is_left() {
 	assert_status 42
 	assert_output $'first\ntyped\n--json'
 	assert_equal "${stderr-unset}" ""
-	run databake mount oci:img mnt -- ./absent
+	run -127 databake mount oci:img mnt -- ./absent
 	assert_error 127 "run ./absent"
 	run databake mount oci:img mnt -- tree/a
 	assert_status 126

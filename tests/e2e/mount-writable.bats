@@ -42,7 +42,7 @@ change() {
 	run databake mount oci:img other --writable="$layer"
 	assert_error 1 "another mount is writing"
 	databake umount mnt
-	databake build -q changed -o next >/dev/null
+	databake build -q changed --exclude link -o next >/dev/null
 	run databake mount oci:next mnt --writable="$layer"
 	assert_error 1 "changes to another image"
 	mount_image oci:img mnt --writable="$layer"
@@ -77,7 +77,7 @@ change() {
 		databake mount -q oci:img mnt --writable=layer -- sh -c "cat mnt/moved/a; ls mnt"
 		pgrep -u $UID -x fuse-overlayfs -P 1 -r S || echo ended'
 	assert_success
-	assert_equal "$(xargs <<<"$output")" "fuse.fuse-overlayfs first more moved new ended"
+	assert_matches "$(xargs <<<"$output")" "^fuse.databake[^ ]*writable[^ ]* first more moved new ended$"
 }
 
 @test "SQLite reads and writes a database in WAL mode, on either overlay" {

@@ -77,7 +77,7 @@ layers_asked() {
 	flip_bit data/b/100 7
 	databake build -q data -t "$REGISTRY/set:v2" --push --layer-size 2MiB >/dev/null
 	start_proxy "$REGISTRY"
-	run databake diff "$PROXY/set:v1" "$PROXY/set:v2"
+	run --separate-stderr databake diff "$PROXY/set:v1" "$PROXY/set:v2"
 	assert_status 3
 	assert_output "changed b/100"
 	assert_equal "$(layers_asked)" 2

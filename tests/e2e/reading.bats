@@ -174,8 +174,8 @@ two\nlines
 	rmdir data/empty
 	echo woof >data/train/dog.txt
 	databake build -q data -o img -t v2 >/dev/null
-	run databake diff oci:img:v1 oci:img:v2
-	assert_status 3
+	run --separate-stderr databake diff oci:img:v1 oci:img:v2
+	assert_error 3 "1 added (5 B), 1 removed, 3 changed (15 B)"
 	assert_output 'removed empty/
 changed pets
 changed run.sh
@@ -199,12 +199,12 @@ added   train/dog.txt'
 	for name in one two; do
 		edited "$name" "$name-top" "del(.annotations) | .layers += $(forge manifest img top | jq .layers)"
 	done
-	run databake diff oci:img:one-top oci:img:two-top
+	run databake diff -q oci:img:one-top oci:img:two-top
 	assert_output "changed seen"
 	run databake cat oci:img:one-top d/inner
 	assert_error 1 "has no d/inner"
 	edited one-top reversed '.layers |= reverse'
-	run databake diff oci:img:one-top oci:img:reversed
+	run databake diff -q oci:img:one-top oci:img:reversed
 	assert_output $'changed d/\nadded   d/inner\nchanged hidden'
 }
 

@@ -1,6 +1,7 @@
-/* Listings of S3 and the hub, checksum headers, gzip in transit, times, AWS profiles and Git's keywords. */
+/* Listings of buckets and the hub, checksum headers, gzip in transit, times, AWS profiles and Git's keywords. */
 #include <string.h>
 
+#include "../../src/source/bucket/rest_bucket.h"
 #include "../../src/source/common/coding.h"
 #include "../../src/source/common/remote.h"
 #include "../../src/source/git/ident.h"
@@ -25,6 +26,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	buffer_add_char(&text, '\0');
 	buffer_truncate(&text, size);
 	s3_page_parse(&objects, &text, &err);
+	bucket_page_release(&objects);
+	gcs_parse_page(&objects, &text, &err);
+	bucket_page_release(&objects);
+	azure_parse_page(&objects, &text, &err);
 	free(xml_find(&text, "Code"));
 	tree_page_parse(&files, &text, &err);
 	checksum_offered(&(struct http_response){ .headers = { &text.data, 1, 1 } });

@@ -12,3 +12,7 @@ printf 'x-oss-hash-crc64ecma: 12' >crc64
 seq 100 | gzip >packed
 printf '2026-01-31T12:00:00.5+01:00' >expiry
 printf '%s' "\$Id\$ \$Id: old \$" >keywords
+echo '{"kind": "storage#objects", "items": [{"name": "a", "size": "1", "generation": "2", "crc32c": "AAAAAA=="}]}' >"$1/gcs"
+echo '<EnumerationResults><Blobs><Blob><Name Encoded="true">a%20</Name><Properties><Etag>0x1</Etag><Content-MD5>a</Content-MD5>
+<Content-Length>0</Content-Length></Properties><Metadata><hdi_isfolder>true</hdi_isfolder></Metadata></Blob></Blobs>
+<NextMarker>b</NextMarker></EnumerationResults>' >"$1/azure"

@@ -13,9 +13,9 @@ driver_pods_number() {
 
 # policy_rewrites REFERENCE: a new policy takes a moment to reach the API server's admission.
 policy_rewrites() {
-	jq -n --arg reference "$1" '{apiVersion: "v1", kind: "Pod", metadata: {name: "p"},
+	jq -n --arg reference "$1" '{apiVersion: "v1", kind: "Pod", metadata: {name: "p", namespace: "kube-system"},
 		spec: {containers: [{name: "c", image: "c"}], volumes: [{name: "v", image: {$reference}}]}}' |
-		api_accepts - | jq -e '.spec.volumes[0].csi' >/dev/null
+		api_accepts - | grep -q '"driver": "databake.io"'
 }
 
 driver_is_registered() {
