@@ -161,6 +161,15 @@ static enum outcome judge(const struct call *call, struct error *err)
 	return OUTCOME_REFUSED;
 }
 
+static void blame_location(const struct call *call, struct error *err)
+{
+	if (!url_same_origin(call->request.url, call->registry->origin))
+		error_hint(
+			err,
+			"the registry named this address for the upload, in a Location header: a reverse proxy "
+			"must pass on the Host header with its port, or the registry must be told its public address");
+}
+
 /* Sends `length` bytes from the session's offset. A stale token or a redirect means sending them again. */
 static enum outcome send_range(struct upload *upload, struct call *call, uint64_t length, bool hold, struct error *err)
 {
@@ -179,9 +188,12 @@ static enum outcome send_range(struct upload *upload, struct call *call, uint64_
 			if (!request->body_reader)
 				return OUTCOME_FAILED;
 		}
-		if (!(response = call_send(call, err)))
+		if (!(response = call_send(call, err))) {
+			if (!upload->feed.failed && err->kind != ERROR_CANCELLED)
+				blame_location(call, err);
 			return upload->feed.failed || err->kind != ERROR_TRANSIENT ? OUTCOME_FAILED
 										   : OUTCOME_INTERRUPTED;
+		}
 		if (response->status < 300) {
 			call_accepted(call, response, err);
 			take_location(upload, response);

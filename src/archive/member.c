@@ -64,6 +64,8 @@ bool walk_visit(struct walk *walk, const struct member *member, struct error *er
 
 	if (final.entry.source)
 		final.content = NULL;
+	if (final.entry.source && final.entry.type == ENTRY_FILE)
+		REPORT_ADD(outermost->progress, total_bytes, final.entry.size);
 	return charge(walk, &final, &counter, err) && outermost->visit(outermost->context, &final, err);
 }
 

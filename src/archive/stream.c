@@ -12,6 +12,7 @@ struct joined {
 	struct entry *const *parts;
 	size_t left;
 	struct reader *current;
+	struct report *progress;
 	uint64_t *count;
 };
 
@@ -23,8 +24,10 @@ static ssize_t joined_read(struct reader *self, void *data, size_t size, struct 
 		if (!joined->current)
 			joined->current = prefetch_read(joined->run, *joined->parts, err);
 		ssize_t got = joined->current ? reader_read(joined->current, data, size, err) : -1;
-		if (got > 0 && joined->count)
+		if (got > 0 && joined->count) {
 			*joined->count += got;
+			REPORT_ADD(joined->progress, done_bytes, (uint64_t)got);
+		}
 		if (got)
 			return got;
 		reader_close(TAKE(joined->current));
@@ -43,7 +46,7 @@ static void joined_close(struct reader *self)
 }
 
 struct reader *stream_of_parts(struct prefetch *prefetch, struct entry *const *parts, size_t part_count,
-			       uint64_t *count)
+			       uint64_t *count, struct report *progress)
 {
 	struct joined *joined = NEW(struct joined);
 
@@ -52,6 +55,7 @@ struct reader *stream_of_parts(struct prefetch *prefetch, struct entry *const *p
 	joined->parts = parts;
 	joined->left = part_count;
 	joined->count = count;
+	joined->progress = progress;
 	return &joined->reader;
 }
 

@@ -8,9 +8,10 @@
 #include "kind.h"
 #include "volume.h"
 
-/* The parts one after another, with their sizes and hashes checked. Adds what it reads to *count, if given. */
+/* The parts one after another, with their sizes and hashes checked. Adds what it reads to *count and `progress`, if
+ * given. */
 struct reader *stream_of_parts(struct prefetch *prefetch, struct entry *const *parts, size_t part_count,
-			       uint64_t *count);
+			       uint64_t *count, struct report *progress);
 
 /* A reader whose first bytes have been looked at, and are still to be read. It needs no closing. */
 struct peeked {

@@ -123,7 +123,7 @@ bool walk_stream(struct walk *walk, struct reader *input, struct error *err)
 static struct reader *open_stream(struct walk *walk, struct entry *const *parts, size_t count)
 {
 	return stream_of_parts(walk->unpacker->prefetch, parts, count,
-			       walk->is_inner ? NULL : &walk->outermost->consumed);
+			       walk->is_inner ? NULL : &walk->outermost->consumed, walk->outermost->progress);
 }
 
 static bool walk_in_order(struct walk *walk, struct entry *const *parts, size_t count, struct error *err)
@@ -222,7 +222,9 @@ bool archive_walk(struct unpacker *unpacker, const struct archive_input *input, 
 	const char *charset_name = unpacker->options->charset;
 	AUTO(charset) *charset = charset_name ? charset_open(charset_name, err) : NULL;
 	AUTO_FREE struct entry **parts = memory_zeroed(input->part_count, sizeof(*parts));
-	struct outermost outermost = { .visit = visit, .context = context, .charset = charset };
+	struct outermost outermost = {
+		.visit = visit, .context = context, .charset = charset, .progress = input->progress
+	};
 
 	if (charset_name && !charset)
 		return false;
@@ -238,8 +240,10 @@ bool archive_walk(struct unpacker *unpacker, const struct archive_input *input, 
 			     .label = label,
 			     .dir = input->dir,
 			     .nested = input->nested };
-	if (walk_parts(&walk, parts, input->part_count, err))
+	if (walk_parts(&walk, parts, input->part_count, err)) {
+		REPORT_ADD(input->progress, total_bytes, outermost.consumed - outermost.size);
 		return true;
+	}
 	hint_at_damage(walk.name, err);
 	return is_named_in(err->message, label) ? false : error_wrap(err, "unpack %s", label);
 }

@@ -41,6 +41,7 @@ struct outermost {
 	struct charset *charset; /* --charset, or NULL */
 	uint64_t size;           /* may be SIZE_UNKNOWN */
 	uint64_t consumed, expanded;
+	struct report *progress; /* or NULL */
 	bool once;
 };
 

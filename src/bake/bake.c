@@ -49,6 +49,9 @@ bool bake_open(struct bake *bake, struct error *err)
 						 .http = environment->http,
 						 .ca_file = environment->ca_file,
 						 .jobs = settings->jobs,
+						 .max_requests = options->jobs,
+						 .is_dry_run = options->dry_run,
+						 .reads_archives = options->read_archives,
 						 .source_count = options->sources.count };
 	bake->store_options = (struct store_options){ .report = settings->report,
 						      .environment = environment->variables,
@@ -67,8 +70,10 @@ bool bake_open(struct bake *bake, struct error *err)
 void bake_report_baking(const struct bake *bake, uint64_t bytes)
 {
 	bool is_dry = bake->settings.options->dry_run;
+	uint64_t streamed = streams_size(&bake->streams);
 
-	report_phase(bake->settings.report, is_dry ? "planning" : "baking", is_dry || bake->streams.count ? 0 : bytes);
+	report_phase(bake->settings.report, is_dry ? "planning" : "baking",
+		     is_dry || streamed == SIZE_UNKNOWN ? 0 : bytes + streamed);
 }
 
 json_t *bake_publish(struct bake *bake, json_t *predicate, struct error *err)

@@ -139,6 +139,8 @@ const struct option build_option_table[] = {
 	  .flag_only = true },
 	{ "dry-run", 0, OPTION_SWITCH, BUILD(dry_run), NULL, "Show the paths, layers and scratch; write nothing",
 	  .flag_only = true },
+	{ "read-archives", 0, OPTION_SWITCH, BUILD(read_archives), NULL,
+	  "Let a dry run download the archives of a link list", .flag_only = true },
 	{ 0 },
 };
 

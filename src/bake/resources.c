@@ -11,7 +11,7 @@ bool resources_start(struct resources *resources, const struct settings *setting
 		.layer_scratch = settings_open_scratch(settings, err),
 		.pack_scratch = settings_open_scratch(settings, err),
 		.store_scratch = store_scratch,
-		.prefetch = prefetch_start(),
+		.prefetch = prefetch_start(settings->prefetch_bytes),
 		.workers = worker_pool_start(settings->options->jobs ? MIN(settings->jobs, machine_cores())
 								     : machine_cores()),
 		.pairing = hash_pairing_open(machine_cores()),

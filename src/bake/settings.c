@@ -10,6 +10,12 @@
 /* One connection to a registry is slower than one core can hash, so a small machine gains from more jobs than cores. */
 #define MIN_JOBS 4
 #define MAX_JOBS 16
+/* Buffers get this part of the memory that the process may use. A third of it is for reading ahead. */
+#define BUFFER_SHARE 2
+#define MAX_PREFETCH_BYTES (256 * MiB)
+/* What a job may hold: a file whose time is being found, the upload's buffers, and with compression its blocks. */
+#define JOB_BYTES (16 * MiB)
+#define COMPRESSING_JOB_BYTES (48 * MiB)
 
 static bool parse_epoch(struct settings *settings, struct error *err)
 {
@@ -88,6 +94,21 @@ static bool parse_shard(struct settings *settings, struct error *err)
 	return shard_parse(options->shard, &settings->shard_index, &settings->shard_count, err);
 }
 
+static void fit_to_memory(struct settings *settings)
+{
+	uint64_t budget = machine_memory_ceiling() / BUFFER_SHARE;
+	uint64_t each = format_is_spooled(&settings->format) ? COMPRESSING_JOB_BYTES : JOB_BYTES, fitting;
+
+	settings->prefetch_bytes = MIN(budget / 3, MAX_PREFETCH_BYTES);
+	fitting = MAX((budget - settings->prefetch_bytes) / each, 2);
+	if (settings->jobs <= fitting)
+		return;
+	report_say(settings->report, settings->options->jobs ? REPORT_NOTICE : REPORT_DETAIL,
+		   "running %u jobs, not %u, to stay within %s of memory", (unsigned)fitting, settings->jobs,
+		   text_of_size(machine_memory()).text);
+	settings->jobs = (unsigned)fitting;
+}
+
 bool settings_resolve(struct settings *settings, struct error *err)
 {
 	const struct build_options *options = settings->options;
@@ -99,7 +120,10 @@ bool settings_resolve(struct settings *settings, struct error *err)
 		report_notice(settings->report,
 			      "layers stay within %s, though --layer-size is larger; --max-layer-size raises that",
 			      text_of_size(settings->max_layer_size).text);
-	return parse_epoch(settings, err) && take_options(settings, err) && parse_shard(settings, err);
+	if (!parse_epoch(settings, err) || !take_options(settings, err) || !parse_shard(settings, err))
+		return false;
+	fit_to_memory(settings);
+	return true;
 }
 
 struct scratch *settings_open_scratch(const struct settings *settings, struct error *err)

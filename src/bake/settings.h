@@ -17,6 +17,7 @@ struct settings {
 	const struct build_options *options;
 	const struct build_environment *environment;
 	struct report *report;
+	uint64_t prefetch_bytes;
 	unsigned jobs;
 	unsigned shard_index, shard_count; /* the count is 0 without --shard */
 	uint64_t max_layer_size;

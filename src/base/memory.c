@@ -1,24 +1,60 @@
 #include "databake/base/memory.h"
 
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FIRST_ARENA_BLOCK_SIZE (2 * KiB)
 #define ARENA_BLOCK_SIZE (64 * KiB)
+#define RESERVE_SIZE (1 * MiB)
 
 struct arena_block {
 	struct arena_block *next;
 	uint64_t data[];
 };
 
+static pthread_mutex_t last_acts_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct last_act *last_acts;
+static void *reserve; /* It is freed so that the last acts can allocate. */
+
 void *memory_checked(void *pointer)
 {
-	if (!pointer) {
-		fputs("databake: out of memory\n", stderr);
-		abort();
-	}
-	return pointer;
+	static pthread_mutex_t only_one = PTHREAD_MUTEX_INITIALIZER;
+
+	if (pointer)
+		return pointer;
+	pthread_mutex_lock(&only_one);
+	free(TAKE(reserve));
+	fputs("databake: out of memory\n  hint: give the process more memory, lower --jobs, or split the build with "
+	      "--shard\n",
+	      stderr);
+	pthread_mutex_lock(&last_acts_lock);
+	for (const struct last_act *act = last_acts; act; act = act->next)
+		act->run(act->context);
+	_exit(1);
+}
+
+void memory_add_last_act(struct last_act *act)
+{
+	pthread_mutex_lock(&last_acts_lock);
+	if (!reserve)
+		reserve = malloc(RESERVE_SIZE);
+	act->next = last_acts;
+	last_acts = act;
+	pthread_mutex_unlock(&last_acts_lock);
+}
+
+void memory_remove_last_act(const struct last_act *act)
+{
+	pthread_mutex_lock(&last_acts_lock);
+	for (struct last_act **link = &last_acts; *link; link = &(*link)->next)
+		if (*link == act) {
+			*link = act->next;
+			break;
+		}
+	pthread_mutex_unlock(&last_acts_lock);
 }
 
 void memory_release(void *pointer_to_pointer)

@@ -117,6 +117,8 @@ static bool from_own_settings(const struct credential_settings *settings, const 
 		return false;
 	if (key->id)
 		return true;
+	if (profiles_get(profiles, name, "login_session"))
+		return provider_login(settings, name, profiles_get(profiles, name, "login_session"), key, err);
 	return process ? provider_process(settings, process, key, err)
 		       : from_file(profiles, CONFIG_FILE, name, key, err);
 }

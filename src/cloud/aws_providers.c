@@ -14,6 +14,7 @@
 
 #define REPLY_LIMIT MiB
 /* In stall timeouts. It may wait for someone to sign in. */
+#define MIN_LOGIN_SECONDS 60
 #define PROCESS_STALLS 5
 #define CONTAINER_HOST "169.254.170.2"
 #define INSTANCE_HOST "169.254.169.254"
@@ -55,11 +56,9 @@ static char *copy_member(json_t *object, const char *const *names)
 	return NULL;
 }
 
-static bool key_from_json(const struct buffer *text, struct access_key *key, struct error *err)
+static bool key_from_object(json_t *object, struct access_key *key, struct error *err)
 {
-	json_auto_t *root = json_loadb(buffer_text(text), text->size, 0, NULL);
-	json_t *object = member(root, "roleCredentials") ? member(root, "roleCredentials") : root;
-	json_t *expiry = member(object, "Expiration");
+	json_t *expiry = member(object, member(object, "expiresAt") ? "expiresAt" : "Expiration");
 
 	key->id = copy_member(object, (const char *[]){ "AccessKeyId", NULL });
 	key->secret = copy_member(object, (const char *[]){ "SecretAccessKey", "AccessKeySecret", NULL });
@@ -68,6 +67,13 @@ static bool key_from_json(const struct buffer *text, struct access_key *key, str
 					       : text_to_time(json_string_value(expiry));
 	return (key->id && key->secret) ||
 	       error_set(err, "its answer is not JSON with AccessKeyId and SecretAccessKey");
+}
+
+static bool key_from_json(const struct buffer *text, struct access_key *key, struct error *err)
+{
+	json_auto_t *root = json_loadb(buffer_text(text), text->size, 0, NULL);
+
+	return key_from_object(member(root, "roleCredentials") ? member(root, "roleCredentials") : root, key, err);
 }
 
 static bool explain_refusal(void *context, struct http_response *response, unsigned earlier, struct error *err)
@@ -243,18 +249,49 @@ bool provider_sso(const struct credential_settings *settings, const struct profi
 	return error_hint(err, "run `aws sso login --profile %s`", profile);
 }
 
-bool provider_process(const struct credential_settings *settings, const char *command, struct access_key *key,
-		      struct error *err)
+static bool run_for_key(const struct credential_settings *settings, const char *name, const char *const *command,
+			struct access_key *key, struct error *err)
 {
-	const struct child_options options = { "its credential_process",
-					       PROCESS_STALLS * http_client_stall_seconds(settings->http),
+	const struct child_options options = { name, PROCESS_STALLS * http_client_stall_seconds(settings->http),
 					       .attended = true, .environment = settings->environment };
-	AUTO(child) *process = child_start((const char *[]){ "/bin/sh", "-c", command, NULL }, &options, err);
+	AUTO(child) *process = child_start(command, &options, err);
 	SCOPED(buffer) output = { 0 };
 
 	if (!process || !child_collect(process, &output, err))
 		return false;
-	return key_from_json(&output, key, err) || error_wrap(err, "credential_process");
+	return key_from_json(&output, key, err) || error_wrap(err, "%s", name);
+}
+
+bool provider_process(const struct credential_settings *settings, const char *command, struct access_key *key,
+		      struct error *err)
+{
+	return run_for_key(settings, "its credential_process", (const char *[]){ "/bin/sh", "-c", command, NULL }, key,
+			   err);
+}
+
+/* The cached key lasts minutes. Its refresh token works once, so renewing it is left to the program that owns it. */
+bool provider_login(const struct credential_settings *settings, const char *profile, const char *session,
+		    struct access_key *key, struct error *err)
+{
+	const char *dir = environment_get(settings->environment, "AWS_LOGIN_CACHE_DIRECTORY");
+	uint8_t hash[SHA256_DIGEST_LENGTH];
+	char hex[2 * SHA256_DIGEST_LENGTH + 1];
+
+	SHA256((const uint8_t *)session, strlen(session), hash);
+	text_to_hex(hex, hash, sizeof(hash));
+	AUTO_FREE char *name = string_format("%s/%s.json", dir ? dir : "~/.aws/login/cache", hex);
+	AUTO_FREE char *path = environment_expand_home(settings->environment, name);
+	json_auto_t *cache = path ? json_load_file(path, 0, NULL) : NULL;
+	json_t *token = member(cache, "accessToken");
+
+	if (text_to_time(json_string_value(member(token, "expiresAt"))) > time(NULL) + MIN_LOGIN_SECONDS
+		    ? key_from_object(token, key, err)
+		    : run_for_key(
+			      settings, "aws",
+			      (const char *[]){ "aws", "configure", "export-credentials", "--profile", profile, NULL },
+			      key, err))
+		return true;
+	return error_hint(err, "run `aws login --profile %s`", profile);
 }
 
 /* The request carries a token in the clear, so it may only go where the AWS tools would send it. */

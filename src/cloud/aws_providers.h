@@ -16,6 +16,9 @@ bool provider_assume_role(const struct credential_settings *settings, const stru
 /* Uses the token that `aws sso login` left in its cache. */
 bool provider_sso(const struct credential_settings *settings, const struct profiles *profiles, const char *profile,
 		  struct access_key *key, struct error *err);
+/* The session that `aws login` has opened for a profile. */
+bool provider_login(const struct credential_settings *settings, const char *profile, const char *session,
+		    struct access_key *key, struct error *err);
 bool provider_process(const struct credential_settings *settings, const char *command, struct access_key *key,
 		      struct error *err);
 /* These leave *key empty, and succeed, where there is no such service. */

@@ -44,26 +44,13 @@ static bool changed(const struct http_response *response, const char *what, stru
 	return error_hint(err, "run the same command again once the source is at rest");
 }
 
-/* Servers add and drop the quotes and the mark of a weak tag as they please. */
-static bool same_validator(const char *a, const char *b)
-{
-	size_t length;
-
-	a += text_after(a, "W/") ? 2 : 0;
-	b += text_after(b, "W/") ? 2 : 0;
-	a += *a == '"';
-	b += *b == '"';
-	length = strcspn(a, "\"");
-	return length == strcspn(b, "\"") && memcmp(a, b, length) == 0;
-}
-
 static bool check_validator(char **known, const struct http_response *response, const char *name, struct error *err)
 {
 	const char *value = http_header(response, name);
 
 	if (value && !*known)
 		*known = string_copy(value);
-	return !value || same_validator(*known, value) || changed(response, name, err);
+	return !value || http_same_validator(*known, value) || changed(response, name, err);
 }
 
 static bool check_size(struct download *download, const struct http_response *response, struct error *err)
@@ -103,7 +90,7 @@ static bool accepted(void *context, const struct http_response *response, struct
 	download->response_position = range.first;
 	download->repeats_all = range.first <= download->wanted.offset;
 	download->repeated_crc = 0;
-	if (!download->wanted.immutable &&
+	if (!download->wanted.immutable && !download->wanted.unversioned &&
 	    (!check_validator(&download->etag, response, "ETag", err) ||
 	     (!http_header(response, "ETag") && !check_validator(&download->modified, response, "Last-Modified", err))))
 		return false;

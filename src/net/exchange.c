@@ -6,7 +6,6 @@
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
 
-#define HEAD_LIMIT (256 * KiB)
 #define CONNECT_SECONDS 15.0
 
 /* A line that starts with a space continues the one before (RFC 9112, 5.2). */
@@ -66,6 +65,8 @@ bool exchange_explain(const struct exchange *exchange, struct error *err)
 	bool has_bad_proxy = text_after(words, "Unsupported proxy");
 	long from_proxy = 0;
 
+	if (exchange->is_ftp && !ftp_explain(exchange, err))
+		return false;
 	curl_easy_getinfo(exchange->easy, CURLINFO_HTTP_CONNECTCODE, &from_proxy);
 	/* What libcurl took for a host may be the start of credentials that hold a raw "/". */
 	if (code == CURLE_COULDNT_RESOLVE_PROXY || url_host_is_hidden(exchange->response.shown))
@@ -134,12 +135,15 @@ static const char *first_variable(const struct environment *environment, const c
 }
 
 /* Both options are always set, or libcurl would read the process's environment. */
-static void set_proxy(const struct exchange *exchange, CURL *easy, bool https, bool no_proxy)
+static void set_proxy(const struct exchange *exchange, CURL *easy, const struct url *url, bool no_proxy)
 {
 	const struct environment *environment = exchange->host->client->options.environment;
+	bool https = url_is_https(url);
 	const char *names[] = { https ? "https_proxy" : "http_proxy", https ? "HTTPS_PROXY" : "HTTP_PROXY", "all_proxy",
 				"ALL_PROXY", NULL };
 
+	if (url_is_ftp(url))
+		names[0] = "ftp_proxy", names[1] = "FTP_PROXY";
 	/* An empty http_proxy hides HTTP_PROXY. */
 	if (!https && environment_get_exact(environment, names[0]))
 		names[1] = names[0];
@@ -180,7 +184,7 @@ void exchange_begin(struct exchange *exchange, struct host *host, CURL *easy, co
 	exchange->min_progress = request->body_size ? 0 : request->min_progress;
 	exchange->patience = request->patience;
 	set_connection(exchange, easy);
-	set_proxy(exchange, easy, url_is_https(url), request->no_proxy);
+	set_proxy(exchange, easy, url, request->no_proxy);
 	set_headers(exchange, easy, &request->headers);
 }
 

@@ -6,6 +6,8 @@
 
 #include "net.h"
 
+#define HEAD_LIMIT (256 * KiB)
+
 /* A moment in a reply: the seconds that it had been waited for, and the bytes that had come. */
 struct reply_mark {
 	double waited;
@@ -23,6 +25,8 @@ struct exchange {
 	double sent_at;
 	size_t head_size;
 	bool head_done;
+	bool is_ftp, asked_for_tls;
+	uint64_t ftp_start;
 
 	double stall_seconds, until;
 	size_t min_progress;
@@ -40,6 +44,13 @@ void exchange_begin(struct exchange *exchange, struct host *host, CURL *easy, co
 void exchange_release(struct exchange *exchange);
 /* Says why libcurl gave `result`, or why it ended without a head. */
 bool exchange_explain(const struct exchange *exchange, struct error *err);
+
+/* After exchange_begin(), for an ftp:// or ftps:// URL. */
+void ftp_configure(struct exchange *exchange, const struct http_request *request, const struct url *url);
+/* Makes up the head, when the first byte or the end of the file has come. */
+void ftp_end_head(struct exchange *exchange);
+/* As exchange_explain(), but true if the failure is not particular to FTP. */
+bool ftp_explain(const struct exchange *exchange, struct error *err);
 
 /* Call it when `now` has moved on. */
 void exchange_note_progress(struct exchange *exchange);

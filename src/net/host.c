@@ -12,6 +12,7 @@
 
 void host_free(struct host *host)
 {
+	etiquette_release(&host->etiquette);
 	pthread_cond_destroy(&host->turn);
 	free(host->authority);
 	free(host);
@@ -82,6 +83,19 @@ void host_note_step(struct host *host, double seconds)
 {
 	/* A sample that another thread overwrites is no loss. */
 	host->usual_step = host->usual_step * (1 - STEP_WEIGHT) + seconds * STEP_WEIGHT;
+}
+
+bool http_is_rate_limited(struct http_client *client, const char *url)
+{
+	SCOPED(url) parsed = { 0 };
+	bool is_limited;
+
+	if (!url_parse(&parsed, url, &(struct error){ 0 }))
+		return false;
+	pthread_mutex_lock(&client->lock);
+	is_limited = find_host(client, parsed.authority)->pace.rate > 0;
+	pthread_mutex_unlock(&client->lock);
+	return is_limited;
 }
 
 bool host_is_refusing(const struct host *host, struct error *err)

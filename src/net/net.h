@@ -46,6 +46,21 @@ struct netrc {
 	size_t count, capacity;
 };
 
+/* For the requests with `web_requests`. See etiquette.c. */
+struct etiquette {
+	CURLSH *jar; /* NULL before the first of them */
+	pthread_mutex_t jar_lock;
+	unsigned bound, in_flight, answered, lone_refusals;
+	uint64_t admitted, lowered_at; /* These count requests. */
+	_Atomic double driven_at;      /* when a thread last waited for one */
+};
+
+/* How things stood when a request was let go. */
+struct admission {
+	unsigned max_requests, beside, bound;
+	uint64_t number; /* 0: it is no such request */
+};
+
 /* A host and port that the client sends to. The client's lock guards what is not atomic. */
 struct host {
 	struct http_client *client;
@@ -55,6 +70,8 @@ struct host {
 	_Atomic double usual_step;             /* in seconds; see speed.c */
 	size_t busy_channels, queued_requests; /* in flight */
 	struct pace pace;
+	struct etiquette etiquette;
+	_Atomic bool wants_auth_tls, tried_auth_tls; /* of an FTP server */
 	bool has_first; /* A thread is first in line for its turn, and the others wait for `turn`. */
 	pthread_cond_t turn;
 };
@@ -107,6 +124,18 @@ bool host_is_refusing(const struct host *host, struct error *err);
 void host_note_reply(struct host *host, const struct http_response *response, double sent_at);
 void host_note_step(struct host *host, double seconds);
 
+/* Waits until the host's bound lets the request go. Each success needs an etiquette_leave(). */
+bool etiquette_enter(struct host *host, const struct http_request *request, struct admission *admission,
+		     struct error *err);
+void etiquette_leave(struct host *host);
+/* True for a refusal that the load may have caused. The bound is then lower. */
+bool etiquette_note_reply(struct host *host, const struct admission *admission, int status);
+void etiquette_use_jar(struct host *host, CURL *easy);
+/* A handle keeps its jar through a reset. */
+void etiquette_put_jar_back(CURL *easy);
+void etiquette_list_cookies(CURL *easy, struct strings *values);
+void etiquette_release(struct etiquette *self);
+
 #define IDENTITY_HINT                                                                                                  \
 	"a client certificate and its key must belong together, and be PEM with LF or CRLF line ends, "                \
 	"no indentation and no passphrase"
@@ -147,6 +176,16 @@ bool redirect_follow(struct redirect_chain *chain, const struct http_request *re
 static inline bool url_is_https(const struct url *url)
 {
 	return strcmp(url->scheme, "https") == 0;
+}
+
+static inline bool url_is_ftp(const struct url *url)
+{
+	return strcmp(url->scheme, "ftp") == 0 || strcmp(url->scheme, "ftps") == 0;
+}
+
+static inline bool url_has_tls(const struct url *url)
+{
+	return url_is_https(url) || strcmp(url->scheme, "ftps") == 0;
 }
 
 /* One request to one URL, which follows no redirect. `request->url` is ignored. */

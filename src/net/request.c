@@ -3,9 +3,12 @@
 #include <string.h>
 #include <strings.h>
 
+#include "databake/base/cancel.h"
 #include "net.h"
 
 #define REDIRECT_LIMIT 10
+/* A server may go on counting a request for a moment after its reply. */
+#define CROWDED_PAUSE_SECONDS 0.2
 
 static bool header_is(const char *header, const char *name)
 {
@@ -150,7 +153,7 @@ static void add_credentials(struct http_client *client, struct http_request *hop
 	 * Another host gets only the credentials that the file gives for it by name, and never on a step down from TLS.
 	 */
 	if (!hop->netrc || (!trusted && strcmp(first->host, now->host) == 0) ||
-	    (strcmp(first->scheme, "https") == 0 && strcmp(now->scheme, "https") != 0))
+	    (url_has_tls(first) && !url_has_tls(now)))
 		return;
 	if ((entry = netrc_find(client, now->host, NULL, trusted && !hop->no_netrc_default)))
 		http_request_basic(hop, entry->login, entry->password);
@@ -203,14 +206,14 @@ static void note_redirect(struct redirect_chain *chain, const struct http_reques
 	chain->redirected = true;
 }
 
-static bool parse_http_url(struct url *url, const char *text, struct error *err)
+static bool parse_http_url(struct url *url, const struct http_request *request, const char *text, struct error *err)
 {
 	AUTO_FREE char *shown = NULL;
 
 	url_release(url);
 	if (!url_parse(url, text, err))
 		return false;
-	if (strcmp(url->scheme, "http") == 0 || strcmp(url->scheme, "https") == 0)
+	if (strcmp(url->scheme, "http") == 0 || url_is_https(url) || (request->web_requests && url_is_ftp(url)))
 		return true;
 	shown = url_redact(text);
 	return error_set(err, "%s is not an http or https URL", shown);
@@ -236,7 +239,7 @@ bool redirect_follow(struct redirect_chain *chain, const struct http_request *re
 
 		return error_set(err, "%s: more than %d redirects", asked, REDIRECT_LIMIT);
 	}
-	if (!target || !parse_http_url(&chain->now, target, err))
+	if (!target || !parse_http_url(&chain->now, request, target, err))
 		return error_set(err, "%s redirects to something that is not an http or https URL", shown);
 	note_redirect(chain, request, target);
 	if (response->status == 303 && !(request->method && strcmp(request->method, "HEAD") == 0))
@@ -254,8 +257,8 @@ bool redirect_chain_begin(struct redirect_chain *chain, const struct http_reques
 	for (size_t i = 0; i < request->headers.count; i++)
 		if (!http_check_header(request->headers.items[i], err))
 			return false;
-	if (!parse_http_url(&chain->first, request->url, err) ||
-	    !parse_http_url(&chain->now, request->shortcut ? request->shortcut : request->url, err))
+	if (!parse_http_url(&chain->first, request, request->url, err) ||
+	    !parse_http_url(&chain->now, request, request->shortcut ? request->shortcut : request->url, err))
 		return false;
 	if (request->shortcut)
 		note_redirect(chain, request, request->shortcut);
@@ -277,6 +280,14 @@ struct http_response *http_send(struct http_client *client, const struct http_re
 
 		if (!response)
 			return NULL;
+		/* Each such refusal lowers the bound, so this ends. The other statuses are retried as they always are.
+		 */
+		if (response->was_crowded && response->status == 403 && !request->jumps_queue) {
+			http_text(response);
+			if (!cancel_sleep(CROWDED_PAUSE_SECONDS, err))
+				return NULL;
+			continue;
+		}
 		if (response->status >= 300)
 			note_secrets(response, request, &hop.headers);
 		response->redirected = chain.redirected;

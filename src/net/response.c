@@ -48,6 +48,18 @@ time_t http_header_time(const struct http_response *response, const char *name)
 	return value ? curl_getdate(value, NULL) : -1;
 }
 
+bool http_same_validator(const char *a, const char *b)
+{
+	size_t length;
+
+	a += text_after(a, "W/") ? 2 : 0;
+	b += text_after(b, "W/") ? 2 : 0;
+	a += *a == '"';
+	b += *b == '"';
+	length = strcspn(a, "\"");
+	return length == strcspn(b, "\"") && memcmp(a, b, length) == 0;
+}
+
 const char *response_parse(struct http_response *response, char *text)
 {
 	char *end = strstr(text, "\r\n\r\n"), *line;

@@ -126,6 +126,8 @@ bool http_retry_wait(struct http_retry *retry, const struct http_response *respo
 
 	if (err->kind != ERROR_TRANSIENT)
 		return false;
+	if (err->errnum == EALREADY)
+		return cancel_check(err);
 	if (response && response->status == 429)
 		err->errnum = EBUSY;
 	if (retry->until > 0) {

@@ -1,4 +1,5 @@
 /* One exchange with one server. libcurl pushes data; driving it a step at a time lets our callers pull. */
+#include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -17,6 +18,7 @@
 struct transfer {
 	struct exchange exchange;
 	struct channel *channel; /* NULL once it has gone back to the client */
+	struct admission admission;
 
 	const struct http_request *request; /* NULL once the head has been handed out */
 	uint64_t sent;
@@ -39,6 +41,8 @@ static size_t on_data(char *data, size_t one, size_t size, void *context)
 	size_t direct = MIN(size * one, transfer->wanted_size);
 
 	transfer->events++;
+	if (transfer->exchange.is_ftp && !transfer->exchange.head_done)
+		ftp_end_head(&transfer->exchange);
 	if (spill->size >= RECEIVE_BUFFER) {
 		transfer->paused = true;
 		return CURL_WRITEFUNC_PAUSE;
@@ -197,6 +201,7 @@ static bool advance(struct transfer *transfer, struct error *err)
 		double silent = clock_seconds() - began;
 
 		exchange->now.waited = waited + silent;
+		exchange->host->etiquette.driven_at = began + silent;
 		if (moved) {
 			exchange_note_progress(exchange);
 			return true;
@@ -260,6 +265,10 @@ static void return_channel(struct transfer *transfer)
 	}
 	curl_multi_remove_handle(channel->multi, channel->easy);
 	exchange_report_speed(&transfer->exchange);
+	if (transfer->admission.number) {
+		etiquette_put_jar_back(channel->easy);
+		etiquette_leave(transfer->exchange.host);
+	}
 	channel_return(transfer->exchange.host, TAKE(transfer->channel));
 }
 
@@ -277,6 +286,11 @@ const char *http_text(struct http_response *response)
 	/* The caller may go on to wait for a token, whose request needs a channel. */
 	return_channel(transfer);
 	return buffer_text(&transfer->text);
+}
+
+void http_drop_body(struct http_response *response)
+{
+	return_channel((struct transfer *)response);
 }
 
 static void close_response(struct reader *self)
@@ -340,6 +354,8 @@ static bool await_head(struct transfer *transfer, struct error *err)
 	if (transfer->body_failed)
 		return false;
 	recover_refusal(transfer);
+	if (transfer->exchange.is_ftp && !transfer->exchange.head_done && transfer->exchange.result == CURLE_OK)
+		ftp_end_head(&transfer->exchange);
 	if (!transfer->exchange.head_done)
 		return exchange_explain(&transfer->exchange, err);
 	if (!transfer->body_sent && response->status < 300)
@@ -355,26 +371,48 @@ struct http_response *transfer_start(struct http_client *client, const struct ht
 	struct http_tls *tls = request->tls ? request->tls : client->tls;
 	AUTO(host) *host = host_hold(client, url->authority);
 	struct x509_store_st *trusted = NULL;
+	bool may_use_tls = url_is_https(url) || url_is_ftp(url);
+	struct admission admission = { 0 };
 	struct channel *channel;
 	AUTO(http_response) *response = NULL;
 	struct transfer *transfer;
 
-	if (!client_start(client, err) || !host_await_turn(host, request, err) ||
-	    (url_is_https(url) && !tls->skip_verify && !(trusted = tls_trusted(tls, err))) ||
-	    !(channel = channel_take(tls, trusted, host, request_stall_seconds(client, request), err)))
+	if (!client_start(client, err) || (request->web_requests && !etiquette_enter(host, request, &admission, err)))
 		return NULL;
+	if (!host_await_turn(host, request, err) ||
+	    (may_use_tls && !tls->skip_verify && !(trusted = tls_trusted(tls, err))) ||
+	    !(channel = channel_take(tls, trusted, host, request_stall_seconds(client, request), err))) {
+		if (admission.number)
+			etiquette_leave(host);
+		return NULL;
+	}
 	transfer = NEW(struct transfer);
 	response = &transfer->exchange.response;
 	response->body = (struct reader){ .read = read_response, .close = close_response };
 	transfer->channel = channel;
+	transfer->admission = admission;
 	transfer->request = request;
 	transfer->body_error = err;
 
 	exchange_begin(&transfer->exchange, TAKE(host), channel->easy, request, url, shown);
 	set_receiving(transfer, channel->easy);
-	set_method(transfer, channel->easy);
-	if (url_is_https(url) && !tls_configure(tls, channel->easy, channel->trusted, identify, err))
+	if (url_is_ftp(url)) {
+		ftp_configure(&transfer->exchange, request, url);
+		transfer->body_sent = true;
+	} else {
+		set_method(transfer, channel->easy);
+	}
+	if (admission.number)
+		etiquette_use_jar(transfer->exchange.host, channel->easy);
+	if (may_use_tls && !tls_configure(tls, channel->easy, channel->trusted, identify, err))
 		return NULL;
 	curl_multi_add_handle(channel->multi, channel->easy);
-	return await_head(transfer, err) ? TAKE(response) : NULL;
+	bool has_head = await_head(transfer, err);
+
+	if (admission.number && (has_head || err->errnum == EAGAIN))
+		response->was_crowded =
+			etiquette_note_reply(transfer->exchange.host, &admission, has_head ? response->status : 503);
+	if (admission.number && response->status >= 400)
+		etiquette_list_cookies(channel->easy, &response->secrets);
+	return has_head ? TAKE(response) : NULL;
 }

@@ -24,6 +24,7 @@ static const struct kind {
 	{ "https://", NULL, http_source_open }, { "urls:", NULL, links_source_open },
 	{ "s3://", NULL, s3_source_open },      { "oss://", NULL, s3_source_open },
 	{ "nfs://", NULL, nfs_source_open },    { "odps://", NULL, odps_source_open },
+	{ "ftp://", NULL, http_source_open },   { "ftps://", NULL, http_source_open },
 };
 
 static const struct kind *find_kind(const char *from, const struct environment *environment)
@@ -70,9 +71,10 @@ bool source_check_kind(const char *from, struct error *err)
 	if (!scheme || strncmp(from + scheme, "://", 3) != 0 || find_kind(from, NULL))
 		return true;
 	error_of_kind(err, ERROR_USAGE, "%.*s:// is not a kind of source", (int)scheme, from);
-	return error_hint(err,
-			  "use a path, -, http(s)://, urls:FILE, git+https://, s3://, gs://, az://, oss://, hf://, "
-			  "nfs://, odps:// or image:; for R2, s3:// with --endpoint");
+	return error_hint(
+		err,
+		"use a path, -, http(s)://, ftp(s)://, urls:FILE, git+https://, s3://, gs://, az://, oss://, hf://, "
+		"nfs://, odps:// or image:; for R2, s3:// with --endpoint");
 }
 
 struct source *source_open(const struct source_options *options, const struct source_context *context,

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "databake/base/budget.h"
+#include "databake/base/cancel.h"
 #include "databake/base/pool.h"
 
 #define THREADS 64
@@ -10,6 +12,8 @@
 #define PART_SIZE (8 * MiB)
 #define RUN_BUDGET (32 * MiB)
 #define STEP (256 * KiB)
+/* A stream that brings its first part at a lower rate, in bytes a second, is left for parallel ranges. */
+#define SLOW_STREAM 24e6
 /* The kernel reads ahead within a local file, but not from one file to the next. */
 #define COLD_FILE_LIMIT (512 * KiB)
 #define COLD_RUN_BUDGET (2 * MiB)
@@ -17,6 +21,7 @@
 
 struct prefetch {
 	struct pool *pool;
+	struct budget budget;
 };
 
 /* One request: a small file, or a part of a large one. */
@@ -39,7 +44,8 @@ struct prefetch_run {
 	size_t next_entry; /* with next_offset: where the next request starts */
 	uint64_t next_offset;
 	struct slot slots[SLOTS]; /* a ring of the requests from `head` up to `tail` */
-	size_t head, tail, held_bytes;
+	size_t head, tail;
+	struct budget_share share;
 	bool cold; /* its local files are not in memory */
 	atomic_bool closing;
 	pthread_mutex_t lock;
@@ -99,10 +105,11 @@ static bool run_slot(void *context, void *item, struct error *err)
 	return true;
 }
 
-struct prefetch *prefetch_start(void)
+struct prefetch *prefetch_start(uint64_t max_bytes)
 {
 	struct prefetch *prefetch = NEW(struct prefetch);
 
+	prefetch->budget.limit = max_bytes;
 	prefetch->pool = pool_start(THREADS, run_slot, NULL);
 	return prefetch;
 }
@@ -113,6 +120,11 @@ void prefetch_stop(struct prefetch *prefetch)
 
 	pool_finish(prefetch->pool, &ignored);
 	free(prefetch);
+}
+
+static bool starts_as_stream(const struct entry *entry)
+{
+	return entry->source->is_rate_limited && entry->size > RUN_BUDGET;
 }
 
 static void request_more(struct prefetch_run *run)
@@ -126,13 +138,15 @@ static void request_more(struct prefetch_run *run)
 			run->next_entry++;
 			continue;
 		}
-		if (run->held_bytes + size > (entry->source->remote ? RUN_BUDGET : COLD_RUN_BUDGET))
+		if (starts_as_stream(entry) && (!run->next_offset || entry->source->is_rate_limited(entry)))
+			return;
+		if (run->share.held + size > (entry->source->remote ? RUN_BUDGET : COLD_RUN_BUDGET) ||
+		    !budget_take(&run->share, size))
 			return;
 		*slot = (struct slot){
 			run, entry, run->next_offset, size, memory_resize(NULL, size + 1, 1), .index = run->next_entry
 		};
 		run->tail++;
-		run->held_bytes += size;
 		run->next_offset = (run->next_offset + size) % entry->size;
 		run->next_entry += !run->next_offset;
 		if (!pool_submit(run->prefetch->pool, slot))
@@ -157,7 +171,7 @@ static void drop_head(struct prefetch_run *run)
 
 	free(slot->data);
 	free(slot->error);
-	run->held_bytes -= slot->size;
+	budget_return(&run->share, slot->size);
 	run->head++;
 }
 
@@ -180,6 +194,7 @@ struct prefetch_run *prefetch_run_open(struct prefetch *prefetch, struct entry *
 	struct prefetch_run *run = NEW(struct prefetch_run);
 
 	run->prefetch = prefetch;
+	run->share.budget = &prefetch->budget;
 	run->entries = entries;
 	run->count = count;
 	run->cold = is_cold(entries, count);
@@ -200,26 +215,33 @@ void prefetch_run_close(struct prefetch_run *run)
 	free(run);
 }
 
-struct slot_reader {
+/* Reads a file from its slots. Where there is no slot for the next byte, the rest is read as one stream. */
+struct file_reader {
 	struct reader reader;
 	struct prefetch_run *run;
-	uint64_t offset, size;
+	const struct entry *entry;
+	uint64_t offset;
+	struct reader *stream;
+	bool may_split; /* The stream has not yet shown its speed. */
+	double waited;
 };
 
-static ssize_t slot_read(struct reader *self, void *data, size_t size, struct error *err)
+static bool has_slot(const struct file_reader *file)
 {
-	struct slot_reader *file = (struct slot_reader *)self;
-	const struct slot *slot;
-	size_t start;
+	const struct prefetch_run *run = file->run;
 
-	if (file->offset == file->size)
-		return 0;
-	slot = await_head(file->run);
+	return run->head < run->tail && run->slots[run->head % SLOTS].entry == file->entry;
+}
+
+static ssize_t read_slot(struct file_reader *file, void *data, size_t size, struct error *err)
+{
+	const struct slot *slot = await_head(file->run);
+	size_t start = file->offset - slot->offset;
+
 	if (slot->error) {
 		*err = *slot->error;
 		return -1;
 	}
-	start = file->offset - slot->offset;
 	size = MIN(size, slot->size - start);
 	memcpy(data, slot->data + start, size);
 	file->offset += size;
@@ -230,26 +252,83 @@ static ssize_t slot_read(struct reader *self, void *data, size_t size, struct er
 	return (ssize_t)size;
 }
 
-struct reader *prefetch_read(struct prefetch_run *run, const struct entry *entry, struct error *err)
+static void split_if_slow(struct file_reader *file)
 {
-	struct slot_reader *file;
+	file->may_split = false;
+	if ((double)file->offset >= file->waited * SLOW_STREAM)
+		return;
+	file->run->next_offset = file->offset;
+	request_more(file->run);
+	if (has_slot(file))
+		reader_close(TAKE(file->stream));
+}
 
-	request_more(run);
-	if (!is_fetched_ahead(run, entry))
-		return source_read(entry, err);
+static ssize_t read_stream(struct file_reader *file, void *data, size_t size, struct error *err)
+{
+	struct source *source = file->entry->source;
+
+	if (!file->stream && !(file->stream = source->ops->open(source, file->entry, file->offset, SIZE_UNKNOWN, err)))
+		return -1;
+	double began = file->may_split ? clock_seconds() : 0;
+	ssize_t got = reader_read(file->stream, data, size, err);
+
+	if (got <= 0)
+		return got;
+	file->offset += (uint64_t)got;
+	if (file->may_split) {
+		file->waited += clock_seconds() - began;
+		if (file->offset < file->entry->size &&
+		    (file->offset >= PART_SIZE || file->waited * SLOW_STREAM >= PART_SIZE))
+			split_if_slow(file);
+	}
+	return got;
+}
+
+static ssize_t read_file(struct reader *self, void *data, size_t size, struct error *err)
+{
+	struct file_reader *file = (struct file_reader *)self;
+
+	if (file->stream)
+		return read_stream(file, data, size, err);
+	if (file->offset == file->entry->size)
+		return 0;
+	return has_slot(file) ? read_slot(file, data, size, err) : read_stream(file, data, size, err);
+}
+
+static void close_file(struct reader *self)
+{
+	struct file_reader *file = (struct file_reader *)self;
+
+	if (file->stream)
+		reader_close(file->stream);
+	free(file);
+}
+
+/* Whatever lies before the entry belongs to files that were skipped, streamed or closed early. */
+static void move_to(struct prefetch_run *run, const struct entry *entry)
+{
 	while (run->reached < run->count && run->entries[run->reached] != entry)
 		run->reached++;
-	/* Whatever lies before it belongs to files that were skipped or closed early. */
-	while (run->head < run->tail && run->slots[run->head % SLOTS].index < run->reached) {
-		drop_head(run);
-		request_more(run);
+	if (run->next_entry < run->reached) {
+		run->next_entry = run->reached;
+		run->next_offset = 0;
 	}
-	/* A source may have become seekable only after this file was passed over. */
-	if (run->head == run->tail || run->slots[run->head % SLOTS].entry != entry ||
-	    run->slots[run->head % SLOTS].offset)
+	while (run->head < run->tail && run->slots[run->head % SLOTS].index < run->reached)
+		drop_head(run);
+	request_more(run);
+}
+
+struct reader *prefetch_read(struct prefetch_run *run, const struct entry *entry, struct error *err)
+{
+	struct file_reader *file;
+
+	move_to(run, entry);
+	if (!is_fetched_ahead(run, entry))
 		return source_read(entry, err);
-	file = NEW(struct slot_reader);
-	*file = (struct slot_reader){ { slot_read, reader_free }, run, 0, entry->size };
+	file = NEW(struct file_reader);
+	*file = (struct file_reader){ { read_file, close_file }, run, entry };
+	/* A source may have become seekable only after this file was passed over. */
+	file->may_split = starts_as_stream(entry) && run->next_entry == run->reached;
 	if (entry->size > PART_SIZE && entry->source->check_joined)
 		return source_checked(entry, entry->source->check_joined(entry, &file->reader));
 	return source_checked(entry, &file->reader);

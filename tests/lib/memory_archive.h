@@ -61,7 +61,7 @@ static inline bool memory_archive_walk(struct memory_archive *archive, struct er
 	struct entry *parts[] = { &file };
 	struct archive_input input = { .parts = parts, .part_count = 1, .dir = "", .nested = archive->nested };
 	AUTO(scratch) *scratch = scratch_open(NULL, err);
-	AUTO(prefetch) *prefetch = prefetch_start();
+	AUTO(prefetch) *prefetch = prefetch_start(256 * MiB);
 	struct source_context context = { .scratch = scratch, .jobs = 1 };
 	struct source_options options = { 0 };
 	struct unpacker *unpacker = scratch ? unpacker_open(&options, &context, prefetch, err) : NULL;

@@ -78,6 +78,8 @@ class Handler(web_standin.Handler):
         if parts[0] == "cdn":
             if "expire" in QUIRKS and not (is_first(self.path) and self.query["Signature"] != "hush1"):
                 return self.reply(403, "Request has expired")
+            if self.query.get("range", self.headers.get("Range")) != self.headers.get("Range"):
+                return self.reply(403, "The signature is for another range")
             return self.send_file(tree(parts[1])["/".join(parts[2:])])
         policy = "api" if parts[0] == "api" else "resolvers"
         parts = parts[policy == "api" :]
@@ -122,6 +124,8 @@ class Handler(web_standin.Handler):
         if "pointer" in QUIRKS:
             return self.reply(200, pointer(content(entry["oid"])))
         where = f"/cdn/{commit}/{urllib.parse.quote(path)}?Signature=hush{next(SIGNATURES)}"
+        if self.headers.get("Range"):
+            where += "&" + urllib.parse.urlencode({"range": self.headers["Range"]})
         return self.reply(302, "", {"Location": f"http://localhost:{sys.argv[1]}{where}"})
 
     def send_file(self, entry):

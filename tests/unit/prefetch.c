@@ -49,7 +49,7 @@ static void each_file_is_fetched_once_though_the_source_changes_its_mind(void **
 		list[i] = &files[i];
 	}
 
-	AUTO(prefetch) *prefetch = prefetch_start();
+	AUTO(prefetch) *prefetch = prefetch_start(256 * MiB);
 	AUTO(prefetch_run) *run = prefetch_run_open(prefetch, list, FILES);
 
 	for (size_t i = 0; i < FILES; i++) {

@@ -28,6 +28,11 @@ struct archive_input {
 	/* Put before every name: "" for an archive that was named as a SOURCE, "a/x" for a/x.tar under --extract. */
 	const char *dir;
 	unsigned nested; /* how many levels of archives inside it to extract too */
+	/*
+	 * May be NULL. Its total includes the archive's size, and it counts the bytes that are read in order. Members
+	 * with a `source` take the place of the rest.
+	 */
+	struct report *progress;
 };
 
 /*

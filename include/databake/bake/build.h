@@ -27,7 +27,7 @@ struct build_options {
 	char *shard, *build_id;
 	int format; /* 1: erofs, 2: squashfs, 3: tar */
 	unsigned jobs;
-	bool push, no_tar, no_cache, dry_run;
+	bool push, no_tar, no_cache, dry_run, read_archives;
 	bool keep_secrets; /* set before recipe_load(): ${NAME} stays as written in each source's from and headers */
 
 	struct {

@@ -1,6 +1,6 @@
 /*
- * These helpers allocate memory, and release things at the end of their scope. Running out of memory aborts the
- * process, so callers must bound every size that comes from input.
+ * These helpers allocate memory, and release things at the end of their scope. Running out of memory ends the
+ * process with an error, so callers must bound every size that comes from input.
  */
 #pragma once
 
@@ -35,7 +35,17 @@
 void memory_release(void *pointer_to_pointer);
 void *memory_take(void *pointer_to_pointer);
 
-/* Aborts if a library's allocation has returned NULL. */
+/* What must be cleared up if memory runs out, such as a temporary directory. `run` must not use the helpers here. */
+struct last_act {
+	void (*run)(void *context);
+	void *context;
+	struct last_act *next;
+};
+void memory_add_last_act(struct last_act *act);
+/* Does nothing if it was not added. */
+void memory_remove_last_act(const struct last_act *act);
+
+/* Ends the process if a library's allocation has returned NULL. */
 void *memory_checked(void *pointer) __attribute__((returns_nonnull));
 void *memory_zeroed(size_t count, size_t size) __attribute__((returns_nonnull, malloc));
 void *memory_resize(void *old, size_t count, size_t size) __attribute__((returns_nonnull));

@@ -1,6 +1,6 @@
 /*
  * This is the HTTP client of every source and store. http_send() makes one attempt, http_fetch() and http_call() retry,
- * and http_download() also resumes. A client keeps no cookies or tokens, so any threads and stores may share it. A
+ * and http_download() also resumes. A client keeps no tokens, so any threads and stores may share it. A
  * request, response or download has one thread at a time. Messages show URLs through url_redact(). Every wait ends on
  * cancellation. After a 429, all of a client's requests to that host slow down.
  */
@@ -70,6 +70,12 @@ struct http_request {
 	bool no_proxy;
 	bool secret_path; /* messages show only the scheme and host of `url` */
 	struct http_tls *tls;
+	/*
+	 * Unless it is 0, this asks for a file on a web server, which may also speak FTP. The cookies that a host sets
+	 * go back to it with such requests. At most this many are in flight to a host, and fewer if it refuses some.
+	 */
+	unsigned web_requests;
+	bool jumps_queue; /* It does not wait for one of those to end. */
 
 	double stall_seconds;  /* of silence, connecting included, that end the attempt; 0: the usual minute */
 	unsigned reply_stalls; /* the reply may take this many stall timeouts after the last byte was sent; 0: one */
@@ -100,6 +106,7 @@ struct http_response {
 	char *url;   /* that answered, after redirects; may hold secrets */
 	char *shown; /* for messages: the URL that was asked, and the host of any redirect */
 	bool redirected;
+	bool was_crowded;       /* a refusal that other requests in flight may have caused */
 	bool other_origin;      /* a redirect led away from the origin that was asked */
 	uint64_t length;        /* Content-Length, or SIZE_UNKNOWN */
 	struct strings headers; /* "Name: value" */
@@ -111,6 +118,8 @@ const char *http_header(const struct http_response *response, const char *name);
 char *http_header_list(const struct http_response *response, const char *name);
 /* The value as an HTTP date; -1 when it is absent or none. */
 time_t http_header_time(const struct http_response *response, const char *name);
+/* Whether two ETags or dates are the same. Servers add and drop quotes and the mark of a weak tag as they please. */
+bool http_same_validator(const char *a, const char *b);
 /* The size of the whole resource: from Content-Range for a 206 or 416, else `length`. May be SIZE_UNKNOWN. */
 uint64_t http_total_size(const struct http_response *response);
 /*
@@ -118,6 +127,8 @@ uint64_t http_total_size(const struct http_response *response);
  * rest of the body is dropped, and the connection goes back to the client.
  */
 const char *http_text(struct http_response *response);
+/* Gives the connection back, and leaves the head. */
+void http_drop_body(struct http_response *response);
 /*
  * Sets "URL: 404 Not Found: " and `words` or, when those are NULL, the start of the body unless it is markup. The kind
  * is ERROR_MISSING for 404 and 410, ERROR_TRANSIENT for 408, 425, 429 and most 5xx, else ERROR_FAILED. Returns false.
@@ -158,7 +169,8 @@ struct http_plan {
 	 * retries when that is ERROR_TRANSIENT.
 	 */
 	bool (*refused)(void *context, struct http_response *response, unsigned earlier, struct error *err);
-	/* Sees each 2xx head before its body is used. False is treated as for refused(). */
+	/* Sees each 2xx head before its body is used. False is treated as for refused(); with EALREADY there is no
+	 * pause. */
 	bool (*accepted)(void *context, const struct http_response *response, struct error *err);
 	void *context;
 	/* 0, or the clock_seconds() after which nothing is tried again. The last error then stays ERROR_TRANSIENT. */
@@ -176,6 +188,7 @@ struct http_download {
 	uint64_t offset, length;        /* a length of SIZE_UNKNOWN: the rest */
 	uint64_t size;                  /* that the whole resource must have, or SIZE_UNKNOWN */
 	const char *etag; /* that every response with an ETag must have; NULL: that of the first. Copied */
+	bool unversioned; /* ETag and Last-Modified change while the resource does not, so they are ignored */
 	bool immutable;   /* named by its hash: ETag and Last-Modified may differ between mirrors */
 	/* An end that only the connection marks looks like a cut, so ask for more until a reply brings nothing new. */
 	bool confirm_end;
@@ -185,6 +198,9 @@ struct http_download {
  * 0. A cut body is resumed; a server that ignores Range is read from the start. A resource that changes is an error.
  */
 struct reader *http_download(struct http_client *client, const struct http_download *wanted, struct error *err);
+
+/* Whether the host of this URL has answered 429 in the last minutes. */
+bool http_is_rate_limited(struct http_client *client, const char *url);
 
 /*
  * A queue fetches ranges in the background, in order and many at once. It has one thread while there is work. With

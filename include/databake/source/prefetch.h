@@ -7,9 +7,9 @@
 
 #include "databake/source/source.h"
 
-/* One for a build, shared by its jobs. Starts no thread before it is used. */
+/* One for a build, shared by its jobs, which hold at most `max_bytes` together. Starts no thread before it is used. */
 struct prefetch;
-struct prefetch *prefetch_start(void);
+struct prefetch *prefetch_start(uint64_t max_bytes);
 void prefetch_stop(struct prefetch *prefetch);
 DEFINE_AUTO(prefetch, prefetch_stop)
 

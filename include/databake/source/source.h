@@ -72,6 +72,9 @@ struct source_context {
 	struct http_client *http;
 	const char *ca_file; /* for libraries that do their own TLS */
 	unsigned jobs;
+	unsigned max_requests; /* to one web server at a time; 0 if the user has not said */
+	bool is_dry_run;
+	bool reads_archives; /* in a dry run, also those of a link list */
 	size_t source_count;
 	struct strings own_paths; /* local files and directories that the build itself writes */
 	/* Outputs that hold something other than an earlier output. No source may have one. May be NULL. */
@@ -111,6 +114,7 @@ struct source {
 	bool lone;      /* it named one file, not a directory or a list: an archive is then unpacked */
 	bool remote;    /* reads wait on a network, so the build keeps many in flight */
 	bool local;     /* versions hold on this machine only */
+	bool is_web;    /* its files are links on other people's servers */
 	bool once;      /* a pipe: each file opens one time, from its start */
 	/* What each file of SIZE_UNKNOWN counts as when they are grouped into layers. 0 leaves that to the build. */
 	uint64_t unknown_weight;
@@ -123,6 +127,11 @@ struct source {
 	/* Of a remote source: whether the file shares a request with its neighbours, so is not fetched ahead. May be
 	 * NULL. */
 	bool (*is_streamed)(const struct entry *entry);
+	/*
+	 * Whether the file's server has refused requests for their rate. A source that has this counts its requests, so
+	 * a large file is read as one stream unless that proves slow. May be NULL.
+	 */
+	bool (*is_rate_limited)(const struct entry *entry);
 	/* What stands for a file's content in a lock file, where its `version` cannot. NULL means the version. */
 	uint64_t (*pin)(const struct entry *entry);
 	/*

@@ -4,6 +4,10 @@
 
 #include "databake/tree/path.h"
 
+/* A name implies a directory for each slash, so their paths can take a thousand times its bytes. */
+#define FREE_IMPLIED_BYTES (64 * MiB)
+#define MAX_IMPLIED_RATIO 32
+
 static struct entry *dir_named(struct empty_dirs *dirs, const char *name)
 {
 	size_t position = path_set_find(&dirs->paths, name);
@@ -12,6 +16,7 @@ static struct entry *dir_named(struct empty_dirs *dirs, const char *name)
 	if (position)
 		return dirs->tree.entries.items[position - 1];
 	dir = tree_add(&dirs->tree, &(struct entry){ .path = name, .origin = name, .type = ENTRY_DIR });
+	dirs->implied_bytes += strlen(name);
 	path_set_add_last(&dirs->paths, &dirs->tree.entries);
 	return dir;
 }
@@ -24,6 +29,7 @@ bool empty_dirs_note(struct empty_dirs *dirs, const struct entry *member)
 
 	if (!path_clean(name, &ignored))
 		return false;
+	dirs->named_bytes += strlen(name);
 	if (member->type == ENTRY_DIR && *name)
 		dir_named(dirs, name);
 	while ((slash = strrchr(name, '/'))) {
@@ -36,6 +42,17 @@ bool empty_dirs_note(struct empty_dirs *dirs, const struct entry *member)
 		above->shadowed = true;
 	}
 	return true;
+}
+
+bool empty_dirs_check_size(const struct empty_dirs *dirs, struct error *err)
+{
+	if (dirs->implied_bytes <= FREE_IMPLIED_BYTES + MAX_IMPLIED_RATIO * dirs->named_bytes)
+		return true;
+	error_set(
+		err,
+		"its directories are nested too deep: their paths take over 64 MiB, and %d times those of its members",
+		MAX_IMPLIED_RATIO);
+	return error_hint(err, "keep the archive as one file with --no-unpack");
 }
 
 void empty_dirs_release(struct empty_dirs *dirs)

@@ -48,7 +48,9 @@ static bool copy_content(struct layer_builder *builder, struct reader *content, 
 		*size += (uint64_t)got;
 		if (unwritten->size == WRITE_STEP && !flush(builder, file, err))
 			return false;
-		REPORT_ADD(builder->context->settings->report, done_bytes, (uint64_t)got);
+		/* Towards a total, it is the archive's own bytes that count. */
+		if (builder->context->settings->report && !builder->context->settings->report->total_bytes)
+			REPORT_ADD(builder->context->settings->report, done_bytes, (uint64_t)got);
 	}
 	return got == 0;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "databake/base/pool.h"
+#include "databake/base/text.h"
 #include "databake/tree/path.h"
 
 #define DETECT_THREADS 32
@@ -173,23 +174,62 @@ static bool place_file(struct input *input, const struct entry *file, struct err
 	return true;
 }
 
+static bool is_left_unread(const struct candidates *all, const struct candidate *candidate)
+{
+	const struct source *source = candidate->parts[0]->source;
+
+	return candidate->is_archive && all->context->is_dry_run && !all->context->reads_archives && source->is_web &&
+	       !source->lone;
+}
+
+/* The filters may be meant for its members, so only an --exclude drops it. */
+static bool place_unread(struct input *input, const struct candidate *candidate, struct error *err)
+{
+	struct filter filter = filter_share(listing_filter(input->listing));
+	SCOPED(buffer) path = { 0 };
+	bool ok = true;
+
+	filter.included = true;
+	for (size_t i = 0; ok && i < candidate->count; i++) {
+		struct entry entry = *candidate->parts[i];
+
+		entry.size = entry.size == SIZE_UNKNOWN ? 0 : entry.size;
+		if ((ok = listing_place(input->listing, &entry, &filter, &path, err)) && path.size)
+			tree_add(listing_placed(input->listing), &entry);
+	}
+	free(filter.matched);
+	listing_skip_finish(input->listing);
+	return ok;
+}
+
 /* Makes a stream or a placed file of each candidate. They are all of one input. */
 static bool assign(struct streams *streams, const struct candidates *all, const struct candidate *candidates,
 		   size_t count, struct error *err)
 {
 	struct input *input = input_of(all->inputs, candidates);
 	bool only_included = includes_only_archives(input, candidates, count);
-	size_t first = streams->count;
+	size_t first = streams->count, unread = 0;
 	struct unpacker *unpacker = NULL;
 
 	for (size_t i = 0; i < count; i++) {
 		const struct entry *file = candidates[i].parts[0];
 
-		if (candidates[i].is_archive || file->size == SIZE_UNKNOWN)
+		if (is_left_unread(all, &candidates[i])) {
+			if (only_included && !is_included_archive(input, &candidates[i], NULL))
+				continue;
+			if (!place_unread(input, &candidates[i], err))
+				return false;
+			unread++;
+		} else if (candidates[i].is_archive || file->size == SIZE_UNKNOWN) {
 			add_stream(streams, all, &candidates[i], only_included);
-		else if (!place_file(input, file, err))
+		} else if (!place_file(input, file, err)) {
 			return false;
+		}
 	}
+	if (unread)
+		report_notice(all->context->report,
+			      "the plan shows %zu archive%s as files; --read-archives would download and unpack them",
+			      unread, text_plural(unread));
 	for (size_t i = first; i < streams->count; i++) {
 		if (streams->items[i].is_archive && !unpacker) {
 			if (!(unpacker = unpacker_open(input->options, all->context, all->prefetch, err)))
@@ -236,6 +276,19 @@ bool streams_choose(struct streams *streams, struct inputs *inputs, const struct
 
 	free(candidates.items);
 	return ok;
+}
+
+uint64_t streams_size(const struct streams *streams)
+{
+	uint64_t size = 0;
+
+	for (size_t i = 0; i < streams->count; i++)
+		for (size_t j = 0; j < streams->items[i].parts.count; j++) {
+			if (streams->items[i].parts.items[j]->size == SIZE_UNKNOWN)
+				return SIZE_UNKNOWN;
+			size += streams->items[i].parts.items[j]->size;
+		}
+	return size;
 }
 
 void stream_hash_handling(const struct stream *stream, struct sha256 *hash)

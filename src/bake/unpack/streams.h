@@ -35,6 +35,8 @@ struct streams {
  * bytes. */
 bool streams_choose(struct streams *streams, struct inputs *inputs, const struct source_context *context,
 		    struct prefetch *prefetch, struct error *err);
+/* The bytes that there are to read, or SIZE_UNKNOWN. */
+uint64_t streams_size(const struct streams *streams);
 /* Adds to a hash whatever decides what becomes of a stream, besides its content. */
 void stream_hash_handling(const struct stream *stream, struct sha256 *hash);
 void streams_release(struct streams *streams);

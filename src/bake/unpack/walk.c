@@ -173,7 +173,8 @@ static bool visit(void *context, const struct member *member, struct error *err)
 	bool has_valid_name = empty_dirs_note(&walker->dirs, &member->entry);
 
 	walker->member_number++;
-	return (member->entry.type == ENTRY_DIR && has_valid_name) || add_member(walker, member, err);
+	return empty_dirs_check_size(&walker->dirs, err) &&
+	       ((member->entry.type == ENTRY_DIR && has_valid_name) || add_member(walker, member, err));
 }
 
 /* A later member of the first pass may have replaced the link. */
@@ -252,13 +253,16 @@ static bool walk_archive(struct walker *walker, struct error *err)
 {
 	const struct stream *stream = walker->stream;
 	struct archive_input input = { stream->parts.items, stream->parts.count, stream->dir, stream->nested };
+	struct archive_input counted = input;
+	struct report *report = walker->settings->report;
 	const struct entries *all = &walker->tree.entries;
 	size_t first = all->count;
 
 	outputs_release(&walker->outputs);
 	orphan_links_release(&walker->orphans);
 	walker->member_number = 0;
-	if (!archive_walk(stream->unpacker, &input, visit, walker, err) || !add_orphans(walker, &input, err) ||
+	counted.progress = report && report->total_bytes ? report : NULL;
+	if (!archive_walk(stream->unpacker, &counted, visit, walker, err) || !add_orphans(walker, &input, err) ||
 	    !add_empty_dirs(walker, err))
 		return false;
 	return !walker->outputs.count ||

@@ -1,9 +1,14 @@
 #include <string.h>
 
 #include "catalog.h"
+#include "databake/base/cancel.h"
 #include "databake/base/text.h"
 #include "databake/io/machine.h"
 #include "ident.h"
+
+/* Objects of this size or more share that part of the memory. Smaller ones fit a job's own buffers. */
+#define LARGE_OBJECT (4 * MiB)
+#define HELD_SHARE 4
 
 struct blob_reader {
 	struct reader base;
@@ -11,7 +16,42 @@ struct blob_reader {
 	struct buffer stamped;
 	git_buf converted;
 	const char *next, *end;
+	uint64_t held;
 };
+
+/* The bytes of large objects that are in memory, in the whole process, which has one limit on memory. */
+static struct {
+	pthread_mutex_t lock;
+	pthread_cond_t returned;
+	uint64_t bytes;
+} held = { PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
+
+static _Thread_local unsigned holds_one;
+
+/* A thread that holds an object does not wait, as it might be waiting for itself. */
+static bool hold(uint64_t size, struct error *err)
+{
+	bool ok = true;
+
+	pthread_mutex_lock(&held.lock);
+	while (ok && held.bytes && held.bytes + size > machine_memory_ceiling() / HELD_SHARE && !holds_one) {
+		clock_wait(&held.returned, &held.lock, 0.1);
+		ok = cancel_check(err);
+	}
+	held.bytes += ok ? size : 0;
+	pthread_mutex_unlock(&held.lock);
+	holds_one += ok;
+	return ok;
+}
+
+static void give_back(uint64_t size)
+{
+	pthread_mutex_lock(&held.lock);
+	held.bytes -= size;
+	pthread_cond_broadcast(&held.returned);
+	pthread_mutex_unlock(&held.lock);
+	holds_one -= holds_one > 0;
+}
 
 bool object_error(const git_oid *blob, int result, struct error *err)
 {
@@ -92,11 +132,13 @@ static void blob_close(struct reader *self)
 	git_odb_object_free(reader->object);
 	buffer_release(&reader->stamped);
 	git_buf_dispose(&reader->converted);
+	if (reader->held)
+		give_back(reader->held);
 	free(reader);
 }
 
 /* libgit2 gives a packed object only whole. */
-static bool fits_in_memory(const struct git_file *file, struct error *err)
+static bool make_room(const struct git_file *file, uint64_t *held_size, struct error *err)
 {
 	git_object_t type;
 	size_t size;
@@ -104,8 +146,9 @@ static bool fits_in_memory(const struct git_file *file, struct error *err)
 
 	if (result != 0)
 		return object_error(&file->blob, result, err);
+	*held_size = size < LARGE_OBJECT ? 0 : size;
 	if (size <= machine_memory())
-		return true;
+		return !*held_size || hold(size, err);
 	error_set(err, "a file outside LFS is read whole, and its %s are more than the %s of memory here",
 		  text_of_size(size).text, text_of_size(machine_memory()).text);
 	return error_hint(err, "leave it out with --exclude, or check the repository out and bake the directory");
@@ -113,12 +156,15 @@ static bool fits_in_memory(const struct git_file *file, struct error *err)
 
 struct reader *git_file_read(const struct git_file *file, uint64_t offset, uint64_t length, struct error *err)
 {
-	if (!fits_in_memory(file, err))
+	uint64_t held_size = 0;
+
+	if (!make_room(file, &held_size, err))
 		return NULL;
 
 	struct blob_reader *reader = NEW(struct blob_reader);
 	int result = git_odb_read(&reader->object, file->module->snapshot->objects, &file->blob);
 
+	reader->held = held_size;
 	if (result == 0)
 		point_at(reader, git_odb_object_data(reader->object), git_odb_object_size(reader->object));
 	if (result == 0 && file->content == CONTENT_CONVERTED)

@@ -19,12 +19,18 @@ static int remove_item(const char *path, const struct stat *status, int type, st
 	return 0;
 }
 
+static void remove_tree(void *path)
+{
+	nftw(path, remove_item, 8, FTW_DEPTH | FTW_PHYS);
+}
+
 /* NFS keeps a directory while a file of it is open; it is then removed again at the end. */
 static void remove_scratch(struct git_snapshot *snapshot)
 {
 	if (!snapshot->scratch)
 		return;
-	nftw(snapshot->scratch, remove_item, 8, FTW_DEPTH | FTW_PHYS);
+	memory_remove_last_act(&snapshot->removal);
+	remove_tree(snapshot->scratch);
 	if (access(snapshot->scratch, F_OK) != 0)
 		free(TAKE(snapshot->scratch));
 }
@@ -60,6 +66,8 @@ bool snapshot_start_over(struct git_snapshot *snapshot, struct error *err)
 	if (!mkdtemp(dir))
 		return error_errno(err, "make a scratch directory in %s", parent);
 	snapshot->scratch = TAKE(dir);
+	snapshot->removal = (struct last_act){ remove_tree, snapshot->scratch };
+	memory_add_last_act(&snapshot->removal);
 	if (git_repository_init(&snapshot->repository, snapshot->scratch, true) != 0 ||
 	    !hide_user_settings(snapshot->repository, snapshot->scratch))
 		return libgit2_error(err);

@@ -27,7 +27,8 @@ struct git_snapshot {
 
 	char *git_dir;              /* of a repository on this machine, else NULL */
 	struct git_settings config; /* of the same */
-	char *scratch;              /* the directory of `repository`, while that exists */
+	struct last_act removal;
+	char *scratch; /* the directory of `repository`, while that exists */
 };
 
 /* The session outlives the snapshot. */

@@ -1,5 +1,7 @@
 /* Sources made of web links: one URL, a brace pattern, or a link list. */
+#include <jansson.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "../common/names.h"
@@ -13,6 +15,9 @@
 #include "link_list.h"
 
 #define PROBE_THREADS 48
+/* To one host at a time, unless --jobs is given. An FTP server counts each as a login. */
+#define MAX_REQUESTS 64
+#define MAX_FTP_REQUESTS 4
 /* Each link of a dead host costs a full round of retries, so after this many the rest are not tried. */
 #define SILENT_LINK_LIMIT 32
 #define NAMED_IN_ERROR 5
@@ -24,11 +29,15 @@ struct http_source {
 	struct link_access access;
 	char *list_file; /* NULL unless it is a link list */
 	struct links links;
+	bool is_dry_run;
 };
 
 struct survey {
 	struct http_source *self;
-	char **failures; /* for each link */
+	char **failures;              /* for each link */
+	size_t *firsts;               /* for each link, the first one on its server */
+	struct server_habits *habits; /* at those */
+	bool is_first_round;
 	atomic_size_t silent, untried;
 	atomic_flag has_first;
 	struct error first;
@@ -38,13 +47,19 @@ static bool probe_one(void *context, size_t index, struct error *err)
 {
 	struct survey *survey = context;
 	struct link *link = &survey->self->links.items[index];
+	size_t first = survey->firsts[index];
 	bool refused = false;
 
+	if ((first == index) != survey->is_first_round)
+		return true;
+	/* A dry run downloads no file to learn that its link works once. */
+	survey->habits[index] = survey->habits[first];
+	survey->habits[index].is_known = first != index || survey->self->is_dry_run;
 	if (survey->silent >= SILENT_LINK_LIMIT) {
 		survey->untried++;
 		return true;
 	}
-	if (link_probe(link, &survey->self->access, &refused, err))
+	if (link_probe(link, &survey->self->access, &survey->habits[index], &refused, err))
 		return true;
 	if (err->kind == ERROR_CANCELLED || survey->self->source.lone)
 		return false;
@@ -86,16 +101,42 @@ static bool report_dead(struct survey *survey, struct error *err)
 			  *survey->first.hint ? survey->first.hint : "correct them, or leave them out with --exclude");
 }
 
+static size_t *find_firsts(const struct links *links)
+{
+	size_t *firsts = memory_zeroed(links->count, sizeof(*firsts));
+	json_auto_t *servers = json_object();
+
+	for (size_t i = 0; i < links->count; i++) {
+		const char *url = links->items[i].url;
+		size_t host = strcspn(url, "/") + strlen("//"), length = host + strcspn(url + host, "/?#");
+		const json_t *first = json_object_getn(servers, url, length);
+
+		firsts[i] = first ? (size_t)json_integer_value(first) : i;
+		if (!first)
+			json_object_setn_new_nocheck(servers, url, length, json_integer((json_int_t)i));
+	}
+	return firsts;
+}
+
+/* The first link of each server goes ahead. It logs in, and shows how the others must be asked. */
 static bool probe_all(struct http_source *self, struct error *err)
 {
 	struct survey survey = { .self = self, .has_first = ATOMIC_FLAG_INIT };
 
 	survey.failures = memory_zeroed(self->links.count + 1, sizeof(*survey.failures));
-	bool ok = pool_each(PROBE_THREADS, self->links.count, probe_one, &survey, err) && report_dead(&survey, err);
+	survey.habits = memory_zeroed(self->links.count, sizeof(*survey.habits));
+	survey.firsts = find_firsts(&self->links);
+	survey.is_first_round = true;
+	bool ok = pool_each(PROBE_THREADS, self->links.count, probe_one, &survey, err);
+
+	survey.is_first_round = false;
+	ok = ok && pool_each(PROBE_THREADS, self->links.count, probe_one, &survey, err) && report_dead(&survey, err);
 
 	for (size_t i = 0; i < self->links.count; i++)
 		free(survey.failures[i]);
 	free(survey.failures);
+	free(survey.habits);
+	free(survey.firsts);
 	return ok;
 }
 
@@ -224,6 +265,10 @@ static bool list_links(struct http_source *self, struct listing *into, struct er
 	drop_unwanted(&self->links, into);
 	for (size_t i = 0; host && i < self->links.count; i++)
 		self->links.items[i].foreign = !remote_is_header_host(host, self->links.items[i].url);
+	if (!self->access.max_requests)
+		self->access.max_requests = self->links.count && !strncasecmp(self->links.items[0].url, "ftp", 3)
+						    ? MAX_FTP_REQUESTS
+						    : MAX_REQUESTS;
 	if (!probe_all(self, err))
 		return false;
 	for (size_t i = 0; i < self->links.count; i++) {
@@ -261,6 +306,14 @@ static bool http_seekable(struct source *source, const struct entry *entry)
 
 	(void)source;
 	return link->ranges && !link->gunzip && !link->in_one_piece;
+}
+
+static bool http_is_rate_limited_for(const struct entry *entry)
+{
+	const struct link *link = entry->detail;
+
+	return http_is_rate_limited(((struct http_source *)entry->source)->access.http,
+				    link->target ? link->target : link->url);
 }
 
 static struct reader *http_check_joined(const struct entry *entry, struct reader *content)
@@ -312,16 +365,23 @@ static struct http_source *new_source(const struct source_options *options, cons
 
 	self->source = (struct source){ .ops = &ops,
 					.remote = true,
+					.is_web = true,
 					.seekable = http_seekable,
 					.check_unchanged = http_check_unchanged,
+					.is_rate_limited = http_is_rate_limited_for,
 					.pin = http_pin,
 					.identity = http_identity,
 					.unpinned = http_unpinned,
 					.check_joined = http_check_joined };
 	self->options = options;
 	self->report = context->report;
-	self->access =
-		(struct link_access){ context->http, &options->headers, options->anonymous, options->allow_html };
+	self->access = (struct link_access){ context->http,
+					     &options->headers,
+					     options->anonymous,
+					     options->allow_html,
+					     .max_requests = context->max_requests,
+					     .scratch = context->scratch };
+	self->is_dry_run = context->is_dry_run;
 	return self;
 }
 

@@ -221,3 +221,10 @@ bool identity_may_expire(const char *url)
 
 	return query && (names_token(query + 1) || signings_of(query + 1));
 }
+
+bool identity_may_work_once(const char *url)
+{
+	const char *query = strchr(url, '?');
+
+	return query ? !signings_of(query + 1) : !strchr(strrchr(url, '/'), '.') || holds_new_token(url, "");
+}

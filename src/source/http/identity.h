@@ -15,3 +15,5 @@ char *identity_of_url(const char *text);
 bool identity_is_temporary(const char *target, const char *asked);
 /* Whether the URL has a signature, a token or an expiry time. */
 bool identity_may_expire(const char *url);
+/* Whether the URL may be a ticket for one download. The signatures that we know are good until they expire. */
+bool identity_may_work_once(const char *url);

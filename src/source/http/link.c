@@ -1,5 +1,6 @@
 #include "link.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -13,21 +14,20 @@
 #include "databake/net/url.h"
 #include "disguise.h"
 #include "identity.h"
+#include "visit.h"
 
-#define PROBE_SIZE 1024
 /* How far the first tag of a page is looked for, behind blank lines and comments. */
 #define PROLOG_LIMIT (64 * KiB)
 
-/* The state of one probe or read. */
-struct visit {
-	const struct link *link;
-	const struct link_access *access;
-	bool probing, whole, hashed;
-	bool no_range, refused, answered, lost_target;
-	struct checksum checksum;
-	char start[PROBE_SIZE + 1];
-	size_t start_size;
-};
+/* Servers are asked this often for the back end that answered the probe. */
+#define MAX_OTHER_BACK_ENDS 24
+/* A download script may give the time of its reply as the time of the file. */
+#define FRESH_SECONDS 2
+
+void visit_release(struct visit *visit)
+{
+	buffer_release(&visit->taken);
+}
 
 void link_release(struct link *link)
 {
@@ -38,6 +38,7 @@ void link_release(struct link *link)
 	free(link->weak_etag);
 	free(link->modified);
 	free(link->target);
+	scratch_file_close(link->kept);
 }
 
 void links_release(struct links *links)
@@ -64,13 +65,20 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 	request->url = string_copy(visit->link->url);
 	request->shortcut = visit->lost_target ? NULL : visit->link->target;
 	request->no_netrc_default = visit->access->no_netrc_default;
+	request->web_requests = visit->access->max_requests;
+	request->jumps_queue = visit->is_beside_first;
 	request->netrc = !visit->access->anonymous;
 	for (size_t i = 0; i < headers->count; i++)
 		if (!visit->link->foreign || !remote_is_credential(headers->items[i]))
 			remote_add_header(request, headers->items[i]);
 	/* Not HEAD: a link that was signed for GET refuses it. */
-	if (visit->probing && !visit->no_range)
+	if (visit->probing && !visit->no_range && visit->asks_for_all)
+		http_request_header(request, "Range", "bytes=0-");
+	else if (visit->probing && !visit->no_range)
 		http_request_header(request, "Range", "bytes=0-%d", PROBE_SIZE - 1);
+	/* A balancer may choose a back end for each connection. */
+	if (visit->other_back_ends || visit->precedes_rehearsal)
+		http_request_header(request, "Connection", "close");
 	return true;
 }
 
@@ -83,6 +91,11 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 	/* An empty file has no first byte, and a few servers refuse any range. */
 	if ((status == 416 || status == 400 || status == 501) && visit->probing && !visit->no_range)
 		return visit->no_range = true;
+	if (visit->is_rehearsal) {
+		visit->refused = !http_status_is_transient(status);
+		err->kind = ERROR_FAILED;
+		return false;
+	}
 	/* The first URL hands out a fresh link. */
 	if (visit->link->target && !visit->lost_target)
 		return visit->lost_target = true;
@@ -91,6 +104,10 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 	visit->refused = !http_status_is_transient(status);
 	if (denied && identity_may_expire(visit->link->url))
 		return error_hint(err, "signed links expire: get fresh ones and build again");
+	if (!visit->probing && (status == 404 || status == 410))
+		return error_hint(err,
+				  "it was there when the build began; if the link works only once, download it and "
+				  "bake the file");
 	if (status == 401 || status == 403)
 		return error_hint(
 			err,
@@ -100,16 +117,36 @@ static bool refused(void *context, struct http_response *response, unsigned earl
 	return false;
 }
 
+bool visit_take(struct visit *visit, struct http_response *response, size_t size, struct error *err)
+{
+	size_t wanted = size - visit->taken.size;
+	AUTO_FREE char *piece = memory_resize(NULL, wanted, 1);
+	ssize_t got = reader_fill(&response->body, piece, wanted, err);
+
+	if (got < 0)
+		return false;
+	buffer_add(&visit->taken, piece, (size_t)got);
+	visit->took_all = (size_t)got < wanted;
+	return true;
+}
+
 static bool read_start(void *context, const struct http_response *response, struct error *err)
 {
 	struct visit *visit = context;
-	struct reader *body = (struct reader *)&response->body;
-	/* Asking for one byte more reaches the end of the range, which keeps the connection. */
-	ssize_t got = reader_fill(body, visit->start, sizeof(visit->start), err);
 
-	visit->start_size = got < 0 ? 0 : MIN((size_t)got, PROBE_SIZE);
+	buffer_truncate(&visit->taken, 0);
+	/* Asking for one byte more reaches the end of the range, which keeps the connection. */
+	if (!visit_take(visit, (struct http_response *)response, PROBE_SIZE + 1, err))
+		return false;
+	visit->start_size = MIN(visit->taken.size, PROBE_SIZE);
+	memcpy(visit->start, buffer_text(&visit->taken), visit->start_size);
 	visit->start[visit->start_size] = '\0';
-	return got >= 0;
+	return true;
+}
+
+struct http_plan visit_plan(struct visit *visit)
+{
+	return (struct http_plan){ .prepare = prepare, .refused = refused, .accepted = read_start, .context = visit };
 }
 
 /* What the server calls the file, or NULL. The end of a URL that it hands out may be a token instead. */
@@ -195,7 +232,7 @@ static bool check_content_type(struct link *link, const struct visit *visit, con
  */
 static void compute_version(struct link *link, const struct visit *visit, const struct http_response *response)
 {
-	const char *etag = http_header(response, "ETag");
+	const char *etag = link->unversioned && !link->modified ? NULL : http_header(response, "ETag");
 	const struct strings *headers = visit->access->headers;
 	AUTO_FREE char *asked = identity_of_url(link->url), *served = identity_of_url(response->url);
 	bool is_temporary = strcmp(asked, served) != 0 && identity_is_temporary(response->url, link->url);
@@ -221,16 +258,25 @@ static void compute_version(struct link *link, const struct visit *visit, const 
 		link->target = string_copy(response->url);
 }
 
-static bool learn(struct link *link, struct visit *visit, const struct http_response *response, struct error *err)
+static bool is_modified_now(const struct http_response *response)
 {
-	const char *etag = http_header(response, "ETag");
+	time_t modified = http_header_time(response, "Last-Modified"), now = http_header_time(response, "Date");
+
+	return modified >= 0 && llabs((now < 0 ? time(NULL) : now) - modified) <= FRESH_SECONDS;
+}
+
+static bool learn(struct link *link, struct visit *visit, const struct http_response *response, bool validators_vary,
+		  struct error *err)
+{
+	const char *etag = validators_vary ? NULL : http_header(response, "ETag");
 	struct checksum offered = checksum_offered(response);
 
-	link->size = http_total_size(response);
-	link->ranges = response->status == 206 && link->size != SIZE_UNKNOWN;
+	link->size = link->kept ? link->kept->size : http_total_size(response);
+	link->ranges = (response->status == 206 || link->kept) && link->size != SIZE_UNKNOWN;
 	link->refuses_ranges = visit->no_range;
 	link->etag = etag && *etag && !text_after(etag, "W/") ? string_copy(etag) : NULL;
-	link->modified = string_copy(http_header(response, "Last-Modified"));
+	link->modified = validators_vary ? NULL : string_copy(http_header(response, "Last-Modified"));
+	link->unversioned = validators_vary || (!link->etag && is_modified_now(response));
 	link->weak_etag = etag && text_after(etag, "W/") && link->ranges && !link->modified ? string_copy(etag) : NULL;
 	link->coding = coding_of(response);
 	link->says_html = coding_says_html(response);
@@ -248,16 +294,22 @@ static bool learn(struct link *link, struct visit *visit, const struct http_resp
 	} else {
 		link->checksum = offered;
 		/* In a zip, the members' CRCs show a mix of two versions. */
-		link->in_one_piece = !link->etag && !link->modified && !text_after(visit->start, "PK\3\4");
+		link->in_one_piece =
+			!link->kept &&
+			(link->unversioned || (!link->etag && !link->modified && !text_after(visit->start, "PK\3\4")));
 		compute_version(link, visit, response);
 	}
 	return true;
 }
 
-bool link_probe(struct link *link, const struct link_access *access, bool *was_refused, struct error *err)
+bool link_probe(struct link *link, const struct link_access *access, struct server_habits *habits, bool *was_refused,
+		struct error *err)
 {
-	struct visit visit = { .link = link, .access = access, .probing = true };
-	struct http_plan plan = { .prepare = prepare, .refused = refused, .accepted = read_start, .context = &visit };
+	SCOPED(visit) visit = { .link = link, .access = access, .probing = true };
+	struct http_plan plan = visit_plan(&visit);
+
+	visit.precedes_rehearsal = !habits->is_known;
+	visit.asks_for_all = habits->is_known ? habits->links_work_once : identity_may_work_once(link->url);
 	AUTO(http_response) *response = http_fetch(access->http, &plan, err);
 
 	*was_refused = response || visit.refused;
@@ -265,7 +317,12 @@ bool link_probe(struct link *link, const struct link_access *access, bool *was_r
 		return false;
 	AUTO_FREE char *shown = url_redact(link->url);
 
-	return learn(link, &visit, response, err) || error_wrap(err, "%s", shown);
+	if (habits->is_known ? habits->links_work_once && !rehearsal_keep(link, &visit, response, err)
+			     : !rehearse(link, &visit, response, habits, err))
+		return false;
+	/* The rest of the reply would keep a further request from its turn. */
+	http_drop_body(response);
+	return learn(link, &visit, response, habits->validators_vary, err) || error_wrap(err, "%s", shown);
 }
 
 static bool refuse_change(struct error *err)
@@ -276,19 +333,26 @@ static bool refuse_change(struct error *err)
 
 bool link_check_empty(const struct link *link, const struct link_access *access, struct error *err)
 {
-	struct visit visit = { .link = link, .access = access };
-	struct http_plan plan = { .prepare = prepare, .refused = refused, .accepted = read_start, .context = &visit };
-	AUTO(http_response) *response = http_fetch(access->http, &plan, err);
+	SCOPED(visit) visit = { .link = link, .access = access };
+	struct http_plan plan = visit_plan(&visit);
+	AUTO(http_response) *response = link->kept ? NULL : http_fetch(access->http, &plan, err);
 
-	return response && (!visit.start_size || refuse_change(err));
+	return link->kept || (response && (!visit.start_size || refuse_change(err)));
 }
 
-/* The download itself compares sizes and ETags. */
+static bool is_other_version(const struct link *link, const struct http_response *response)
+{
+	const char *known = link->etag ? link->etag : link->modified;
+	const char *given = http_header(response, link->etag ? "ETag" : "Last-Modified");
+
+	return known && given && !http_same_validator(known, given);
+}
+
+/* The download itself compares sizes and weak ETags. */
 static bool still_the_same(void *context, const struct http_response *response, struct error *err)
 {
 	struct visit *visit = context;
 	const struct link *link = visit->link;
-	const char *modified = http_header(response, "Last-Modified");
 
 	if (!link->says_html && coding_says_html(response)) {
 		error_set(err, "the server now sends an HTML page in place of the data");
@@ -296,27 +360,42 @@ static bool still_the_same(void *context, const struct http_response *response, 
 	}
 	if (coding_of(response) != link->coding)
 		return error_set(err, "the server changed its Content-Encoding during the build");
-	if (!visit->hashed && !link->etag && link->modified && modified && strcmp(modified, link->modified) != 0)
-		return refuse_change(err);
+	if (!visit->hashed && !link->unversioned && is_other_version(link, response)) {
+		if (http_total_size(response) != link->size || ++visit->other_back_ends > MAX_OTHER_BACK_ENDS)
+			return refuse_change(err);
+		error_of_kind(err, ERROR_TRANSIENT, "%s: another back end answered, or the file changed",
+			      response->shown);
+		err->errnum = EALREADY;
+		return false;
+	}
+	visit->other_back_ends = 0;
 	if (visit->whole && !visit->answered && !link->sha256)
 		visit->checksum = checksum_offered(response);
 	visit->answered = true;
 	return true;
 }
 
-struct reader *link_open(const struct link *link, const struct link_access *access, bool hashed, uint64_t offset,
-			 uint64_t length, struct error *err)
+static struct reader *open_kept(const struct link *link, uint64_t offset, uint64_t length)
+{
+	struct reader *content = reader_of_file(link->kept->fd, offset, MIN(length, link->size - offset));
+
+	return offset || length < link->size ? content : checksum_reader(content, &link->checksum, link->size);
+}
+
+static struct reader *open_remote(const struct link *link, const struct link_access *access, bool hashed,
+				  uint64_t offset, uint64_t length, struct error *err)
 {
 	struct visit *visit = NEW(struct visit);
 	struct http_download download = {
 		.plan = { .prepare = prepare, .refused = refused, .accepted = still_the_same, .context = visit },
 		.release = free,
-		.offset = link->gunzip ? 0 : offset,
-		.length = link->gunzip ? SIZE_UNKNOWN : length,
+		.offset = offset,
+		.length = length,
 		.size = link->size,
-		.etag = hashed       ? NULL
-			: link->etag ? link->etag
-				     : link->weak_etag,
+		.unversioned = link->unversioned,
+		.etag = hashed || link->unversioned ? NULL
+			: link->etag                ? link->etag
+						    : link->weak_etag,
 		.immutable = hashed,
 		.confirm_end = link->unframed && !link->gunzip && !hashed,
 	};
@@ -327,9 +406,19 @@ struct reader *link_open(const struct link *link, const struct link_access *acce
 	visit->whole = download.offset == 0 && download.length >= link->size;
 	struct reader *content = http_download(access->http, &download, err);
 
+	return content ? checksum_reader(content, &visit->checksum, link->size) : NULL;
+}
+
+struct reader *link_open(const struct link *link, const struct link_access *access, bool hashed, uint64_t offset,
+			 uint64_t length, struct error *err)
+{
+	struct byte_range sent =
+		link->gunzip ? (struct byte_range){ 0, SIZE_UNKNOWN } : (struct byte_range){ offset, length };
+	struct reader *content = link->kept ? open_kept(link, sent.offset, sent.length)
+					    : open_remote(link, access, hashed, sent.offset, sent.length, err);
+
 	if (!content)
 		return NULL;
-	content = checksum_reader(content, &visit->checksum, link->size);
 	if (link->gunzip)
 		content = reader_of_range(codec_reader(CODEC_GZIP, content), offset, length);
 	/* A page that comes only now, as when a quota runs out, need not show in the size or the headers. */

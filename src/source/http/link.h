@@ -29,10 +29,12 @@ struct link {
 	const char *ending; /* such as ".zip", if the name lacks that of the archive that the server sends; or NULL */
 	struct checksum checksum; /* that the probe offered for the whole file */
 	uint64_t version;
-	bool is_settling;  /* the version holds only after remote_await_settling() */
-	uint64_t pin;      /* for a lock file: whatever validator there is, even one too weak for `version` */
-	uint64_t identity; /* for a lock file too: what picks the file, and its first bytes */
-	bool unpinned;     /* neither would show every change */
+	bool is_settling;          /* the version holds only after remote_await_settling() */
+	uint64_t pin;              /* for a lock file: whatever validator there is, even one too weak for `version` */
+	uint64_t identity;         /* for a lock file too: what picks the file, and its first bytes */
+	struct scratch_file *kept; /* the whole reply, if the link works only once; or NULL */
+	bool unversioned;          /* its ETag and Last-Modified change while the file does not */
+	bool unpinned;             /* neither would show every change */
 };
 void link_release(struct link *link);
 
@@ -48,10 +50,19 @@ struct link_access {
 	bool anonymous; /* netrc is not read */
 	bool allow_html;
 	bool no_netrc_default;
+	unsigned max_requests; /* to one host at a time */
+	struct scratch *scratch;
+};
+
+/* What the first link of a server has shown. Starts zeroed. */
+struct server_habits {
+	bool is_known; /* If it is false, a probe finds the others out. */
+	bool links_work_once, validators_vary;
 };
 
 /* Asks for the first bytes. `refused` tells a server's answer from a failure to get one. Errors name the URL. */
-bool link_probe(struct link *link, const struct link_access *access, bool *refused, struct error *err);
+bool link_probe(struct link *link, const struct link_access *access, struct server_habits *habits, bool *refused,
+		struct error *err);
 /*
  * As source_ops.open. The link and the access outlive the reader. `hashed` says that the caller checks these very bytes
  * against a SHA-256, so mirrors may differ in their ETags and times.

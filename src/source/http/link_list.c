@@ -21,7 +21,8 @@ struct columns {
 
 static bool is_url(const char *cell)
 {
-	return !strncasecmp(cell, "http://", 7) || !strncasecmp(cell, "https://", 8);
+	return !strncasecmp(cell, "http://", 7) || !strncasecmp(cell, "https://", 8) ||
+	       !strncasecmp(cell, "ftp://", 6) || !strncasecmp(cell, "ftps://", 7);
 }
 
 static int find_url(const struct table_row *row)
@@ -108,7 +109,7 @@ static bool read_row(const struct table_row *row, struct columns columns, struct
 	const char *url = cell(row, columns.url), *name = cell(row, columns.name), *hash = cell(row, columns.sha256);
 
 	if (!is_url(url)) {
-		error_set(err, "it has no link that starts with http:// or https://");
+		error_set(err, "it has no link that starts with http://, https://, ftp:// or ftps://");
 		return error_hint(err, "correct the line, or start it with # to leave it out");
 	}
 	if (!url_parse(&parsed, url, err))

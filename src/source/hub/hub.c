@@ -13,6 +13,8 @@
 #define REPLY_LIMIT (256 * MiB)
 /* The hub's CDN refuses to send a very large file in one piece. */
 #define RANGE_LIMIT (4 * GiB)
+#define MAX_RESOLVE_HOPS 4
+#define MAX_RENEWALS 4
 
 static char *token_path(const struct hub *hub)
 {
@@ -179,33 +181,91 @@ struct hub_reader {
 	char *url, *shortcut;
 	uint64_t size, offset, end;
 	struct reader *range;
-	bool in_parts; /* so the signed URL is worth keeping */
-	bool attempted;
 };
 
-/* Rate limits count requests to the hub, not to its CDN, so the ranges of one file share a signed URL. */
+/* Sets `signed_url`, or leaves it NULL if the hub sends the file itself. A renamed repository redirects first. */
+static bool resolve(struct hub *hub, const char *file_url, char **signed_url, struct error *err)
+{
+	AUTO_FREE char *url = string_copy(file_url);
+
+	for (unsigned hops = 0; hops < MAX_RESOLVE_HOPS; hops++) {
+		SCOPED(http_request) request = { .no_redirects = true };
+		struct http_plan plan = { .request = &request, .refused = explain, .context = hub };
+
+		prepare_request(hub, &request, url);
+		AUTO(http_response) *response = http_fetch(hub->http, &plan, err);
+		const char *location = response && response->status >= 300 ? http_header(response, "Location") : NULL;
+		AUTO_FREE char *target = location ? url_resolve(url, location) : NULL;
+
+		if (!target)
+			return response != NULL;
+		http_text(response);
+		if (!strstr(target, "/resolve/") && !strstr(target, "/resolve-cache/")) {
+			*signed_url = TAKE(target);
+			break;
+		}
+		free(url);
+		url = TAKE(target);
+	}
+	return true;
+}
+
+/* One thread asks the hub, and the others that read the file wait for its answer. */
+static bool find_signed_url(struct hub_reader *self, struct error *err)
+{
+	struct hub_object *object = self->object;
+	struct hub *hub = self->hub;
+	char *signed_url = NULL;
+	bool ok = true;
+
+	pthread_mutex_lock(&hub->lock);
+	while (object->is_resolving)
+		pthread_cond_wait(&hub->resolved, &hub->lock);
+	if (!object->signed_url && !object->is_direct) {
+		object->is_resolving = true;
+		pthread_mutex_unlock(&hub->lock);
+		ok = resolve(hub, self->url, &signed_url, err);
+		pthread_mutex_lock(&hub->lock);
+		object->signed_url = signed_url;
+		object->is_direct = ok && !signed_url;
+		object->is_resolving = false;
+		pthread_cond_broadcast(&hub->resolved);
+	}
+	self->shortcut = string_copy(object->signed_url);
+	pthread_mutex_unlock(&hub->lock);
+	return ok;
+}
+
+/*
+ * Rate limits count requests to the hub, not to its CDN, so the ranges of one file share a signed URL. The hub would
+ * sign it for one range alone if it were asked with one.
+ */
 static bool prepare_read(void *context, struct http_request *request, struct error *err)
 {
 	struct hub_reader *self = context;
 
-	(void)err;
-	free(self->shortcut);
-	pthread_mutex_lock(&self->hub->lock);
-	request->shortcut = self->shortcut = self->attempted ? NULL : string_copy(self->object->signed_url);
-	pthread_mutex_unlock(&self->hub->lock);
+	free(TAKE(self->shortcut));
+	if (http_request_has_header(request, "Range") && !find_signed_url(self, err))
+		return false;
+	request->shortcut = self->shortcut;
 	prepare_request(self->hub, request, self->url);
-	self->attempted = true;
 	return true;
 }
 
 static bool read_refused(void *context, struct http_response *response, unsigned earlier, struct error *err)
 {
 	struct hub_reader *self = context;
+	char **shared = &self->object->signed_url;
 
-	/* A signed URL has expired; the hub gives out another. */
-	if (response->other_origin && !http_status_is_transient(response->status) && earlier < 2)
-		return true;
-	return explain(self->hub, response, earlier, err);
+	if (!(response->other_origin || self->shortcut) || http_status_is_transient(response->status) ||
+	    earlier >= MAX_RENEWALS)
+		return explain(self->hub, response, earlier, err);
+	/* The signed URL has expired, and the hub gives out another. */
+	pthread_mutex_lock(&self->hub->lock);
+	if (*shared && self->shortcut && !strcmp(*shared, self->shortcut))
+		free(TAKE(*shared));
+	pthread_mutex_unlock(&self->hub->lock);
+	return true;
 }
 
 static bool read_accepted(void *context, const struct http_response *response, struct error *err)
@@ -226,12 +286,6 @@ static bool read_accepted(void *context, const struct http_response *response, s
 			return true; /* the download reports the size */
 		return error_hint(err, "if HF_ENDPOINT or a proxy is in use, try without");
 	}
-	if (self->in_parts && response->other_origin) {
-		pthread_mutex_lock(&self->hub->lock);
-		free(self->object->signed_url);
-		self->object->signed_url = string_copy(response->url);
-		pthread_mutex_unlock(&self->hub->lock);
-	}
 	return true;
 }
 
@@ -248,8 +302,6 @@ static bool open_range(struct hub_reader *self, struct error *err)
 		.immutable = true,
 	};
 
-	self->attempted = false;
-	self->in_parts = download.length < self->size;
 	self->range = http_download(self->hub->http, &download, err);
 	self->offset += download.length;
 	return self->range;

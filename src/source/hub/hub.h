@@ -16,13 +16,16 @@ struct hub {
 	const struct source_options *options;
 	struct hub_url address;
 	char *endpoint, *token, *commit;
-	pthread_mutex_t lock; /* for the files' `signed_url` */
+	pthread_mutex_t lock; /* for what changes in the objects */
+	pthread_cond_t resolved;
 };
 
 /* What a read needs to know of a file beyond its entry. */
 struct hub_object {
 	struct checksum checksum;
-	char *signed_url; /* where the hub last redirected a ranged read, or NULL; the owner frees it */
+	char *signed_url; /* where the hub last sent a request without a range, or NULL; the owner frees it */
+	bool is_resolving;
+	bool is_direct; /* The hub sends the file itself. */
 };
 
 /* Finds the token, and the commit that the URL's revision names. */

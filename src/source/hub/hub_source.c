@@ -175,6 +175,7 @@ static void hub_close(struct source *source)
 	arena_release(&self->arena);
 	hub_url_release(&self->hub.address);
 	pthread_mutex_destroy(&self->hub.lock);
+	pthread_cond_destroy(&self->hub.resolved);
 	free(self->hub.endpoint);
 	free(self->hub.token);
 	free(self->hub.commit);
@@ -214,6 +215,7 @@ struct source *hub_source_open(const struct source_options *options, const struc
 				  .options = options,
 				  .endpoint = hub_endpoint(context->environment) };
 	pthread_mutex_init(&self->hub.lock, NULL);
+	pthread_cond_init(&self->hub.resolved, NULL);
 	if (!remote_check_options(options, err))
 		return NULL;
 	if (!hub_url_parse(&self->hub.address, options->from, context->environment, err)) {
