@@ -1,5 +1,4 @@
-/* 7z, RAR and the other formats that libarchive reads for us. Members may share compressed blocks, so it takes one
- * pass. */
+/* 7z, RAR and the other formats that libarchive reads for us, in one pass: members may share compressed blocks. */
 #include <assert.h>
 #include <string.h>
 
@@ -7,10 +6,10 @@
 #include "databake/base/text.h"
 #include "kind.h"
 #include "libarchive.h"
+#include "rar.h"
 
 /* As it is stored. That of ten million files takes some 100 MB. */
 #define SEVENZIP_INDEX_LIMIT (256 * MiB)
-#define RAR_TAIL 64
 
 struct start_header {
 	uint8_t magic[6], version[2];
@@ -36,26 +35,14 @@ static bool check_7z_index(struct volume *volume, struct error *err)
 			 text_of_size(SEVENZIP_INDEX_LIMIT).text);
 }
 
-/* libarchive takes the end of the file for that of a RAR. These are the end blocks of versions 3 and 5. */
-static bool check_rar_end(struct volume *volume, struct error *err)
-{
-	uint8_t tail[RAR_TAIL];
-	size_t size = MIN(volume->size, sizeof(tail));
-
-	return volume_read_at(volume, tail, size, volume->size - size, err) &&
-	       (memmem(tail, size, "\x7b\x00\x40\x07\x00", 5) ||
-		memmem(tail, size, "\x1d\x77\x56\x51\x03\x05\x04", 7) ||
-		error_of_kind(err, ERROR_DAMAGED, "the RAR archive is cut short: it has no end block"));
-}
-
 static const struct {
 	struct libarchive_format format;
 	bool (*check_before)(struct volume *volume, struct error *err);
 	bool (*check_after)(struct volume *volume, struct error *err);
 } formats[] = {
 	[KIND_7Z] = { { "7z", archive_read_support_format_7zip, "C.UTF-8" }, check_7z_index },
-	[KIND_RAR] = { { "RAR", archive_read_support_format_rar, "C.UTF-8" }, NULL, check_rar_end },
-	[KIND_RAR5] = { { "RAR", archive_read_support_format_rar5, "C.UTF-8" }, NULL, check_rar_end },
+	[KIND_RAR] = { { "RAR", archive_read_support_format_rar, "C.UTF-8" }, NULL, rar_check_stored },
+	[KIND_RAR5] = { { "RAR", archive_read_support_format_rar5, "C.UTF-8" }, NULL, rar_check_end },
 	[KIND_CPIO] = { { "cpio", archive_read_support_format_cpio, "C" } },
 	[KIND_CAB] = { { "CAB", archive_read_support_format_cab, "C.UTF-8" } },
 	[KIND_XAR] = { { "xar", archive_read_support_format_xar, "C.UTF-8" } },

@@ -58,6 +58,8 @@ void ftp_configure(struct exchange *exchange, const struct http_request *request
 				: token                          ? CURLUSESSL_TRY
 								 : CURLUSESSL_NONE));
 	curl_easy_setopt(easy, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)exchange->ftp_start);
+	/* An idle login would count against the few that a server allows. */
+	curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
 	curl_easy_setopt(easy, CURLOPT_FILETIME, 1L);
 	curl_easy_setopt(easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
 	curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_reply);

@@ -342,10 +342,10 @@ with zipfile.ZipFile("many.zip", "w") as archive:
 		refused "it is encrypted" "$file"
 	done
 	zip -q -s 64k spanned.zip noise
-	refused "zip -s 0" spanned.zip
-	refused "zip -s 0" spanned.z01
+	refused volume spanned.zip
+	refused "lacks its last volume" spanned.z01
 	printf 'Rar!\x1a\x07\x01\x00' >data.rar
-	refused "a RAR archive" data.rar
+	refused data.rar data.rar
 	echo '<!DOCTYPE html><title>Sign in</title>' >data.zip
 	refused "a web page" data.zip
 }
@@ -353,8 +353,8 @@ with zipfile.ZipFile("many.zip", "w") as archive:
 @test "stdin must hold an archive" {
 	refused "it is empty" - </dev/null
 	refused "an empty tar" - < <(tar -cf - -T /dev/null)
-	refused "not a tar, zip or 7z" - <<<"some text"
-	refused "not a tar, zip or 7z" - < <(gzip <<<"some text")
+	refused "not a tar, zip, 7z or RAR" - <<<"some text"
+	refused "not a tar, zip, 7z or RAR" - < <(gzip <<<"some text")
 }
 
 @test "a file that is compressed five times over is refused" {

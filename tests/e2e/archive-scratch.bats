@@ -86,6 +86,7 @@ for i in range(3000): open(f"data/{i}.jpg", "wb").write(random.randbytes(3000 if
 	mkdir site
 	noise 2000000 1 >data
 	tar -cf site/data.tar data
+	touch -d '1 hour ago' site/data.tar
 	start_nginx web "$PWD/site" "location /weak/ { alias $PWD/site/; etag off; }"
 	# The pass that hashes starts at byte 0. The member is fetched after it.
 	local later='header=^Range:.bytes=[1-9] do=corrupt'

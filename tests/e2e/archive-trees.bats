@@ -63,9 +63,14 @@ for step in range(40):
 	done
 }
 
-@test "a hard link to a member that is filtered out is an error, not an empty file" {
-	make_archive in.tar raw/a=1 'kept/b=>raw/a'
-	refused "hard link to raw/a" in.tar --exclude raw
+@test "a hard link to a member that is filtered out gets its content, or from a pipe is an error" {
+	make_archive in.tar raw/a=1 raw/z=2 'kept/b=>raw/a' 'kept/c=>raw/a' 'kept/d=>raw/z'
+	gzip -k in.tar
+	for file in in.tar in.tar.gz; do
+		unpack "$file" --exclude raw
+		assert_files kept/b=1 kept/c=1 kept/d=2
+	done
+	refused "hard link to raw/a" - --exclude raw < <(cat in.tar)
 }
 
 @test "members cannot leave the root" {

@@ -34,7 +34,7 @@ refused() {
 @test "a missing source, a device and an unknown scheme are named" {
 	refused 1 "source nowhere: No such file" -- nowhere
 	refused 1 "is a device" -- /dev/null
-	refused 2 "gs:// is not a kind of source" -- gs://bucket/data
+	refused 2 "r2:// is not a kind of source" -- r2://bucket/data
 }
 
 @test "a source with no files is refused, before and after filters" {

@@ -304,18 +304,18 @@ sha256_of() {
 }
 
 @test "a weak ETag shows a change where nothing else does" {
-	echo old >"$SITE/weakly" && touch -d '1 hour ago' "$SITE/weakly"
-	faults weak "then=echo new >$SITE/weakly"
-	try_build "$STANDIN/weakly"
+	echo old >"$SITE/weakly.txt" && touch -d '1 hour ago' "$SITE/weakly.txt"
+	faults weak "then=echo new >$SITE/weakly.txt"
+	try_build "$STANDIN/weakly.txt"
 	assert_refused 1 weakly changed
 }
 
 @test "a file that is replaced during the build is an error, with or without an ETag" {
 	local place
 	for place in "" /weak; do
-		echo old >"$SITE/changing" && touch -d '1 hour ago' "$SITE/changing"
-		faults "then=echo new >$SITE/changing"
-		try_build "$STANDIN$place/changing"
+		echo old >"$SITE/changing.txt" && touch -d '1 hour ago' "$SITE/changing.txt"
+		faults "then=echo new >$SITE/changing.txt"
+		try_build "$STANDIN$place/changing.txt"
 		assert_refused 1 changing changed
 	done
 }
@@ -411,7 +411,7 @@ sha256_of() {
 	printf "$WEB/hundred/part-%s.tar?listed\n" {000..009} x {011..049} y {051..098} z >links.txt
 	try_build urls:links.txt
 	assert_refused 1 "3 of 100" "line 11" part-x.tar "line 51" part-y.tar "line 100" part-z.tar
-	assert_equal "$(grep -c 'listed$' "$WEB_LOG")" 100
+	assert_equal "$(grep -c 'listed$' "$WEB_LOG")" 101
 	printf "$WEB/gone-%s.tar\n" {10..49} >links.txt
 	try_build urls:links.txt
 	assert_refused 1 gone-{10..49}.tar

@@ -1,5 +1,6 @@
 #!/bin/bash
 set -euo pipefail
+tools=$(realpath "${BASH_SOURCE[0]%/*}/../tools")
 corpus=$(realpath "$1")
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -21,3 +22,9 @@ for method in Deflate64 LZMA; do
 	7z a -tzip -mm="$method" "$corpus/$method.zip" data/twin >/dev/null
 done
 7z a -mhc=off "$corpus/plain.7z" data/twin >/dev/null
+(cd data && python3 "$tools/odd_archives.py" rar "$corpus/stored.rar")
+xz --format=lzma <"$corpus/gnu" >"$corpus/lzma"
+lz4 -ql <"$corpus/gnu" >"$corpus/legacy-lz4"
+bsdtar -cZf "$corpus/compress" data/twin
+bsdtar --lzip -cf "$corpus/lzip" data/twin
+bsdtar --format newc -cf "$corpus/cpio" data/sparse

@@ -30,11 +30,12 @@ isolate_environment() {
 	unset "${!ODPS_@}" "${!AZURE_@}" "${!GITHUB_@}" "${!GITLAB_@}" "${!GH_@}" "${!GIT_@}" "${!XDG_@}" "${!DOCKER_@}"
 	unset DATABAKE_USERNAME DATABAKE_PASSWORD REGISTRY_AUTH_FILE SSH_AUTH_SOCK KUBECONFIG NETRC SOURCE_DATE_EPOCH
 	unset DATABAKE_CACHE_DIR SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE
-	unset "${!GCE_@}" CLOUDSDK_CONFIG STORAGE_EMULATOR_HOST
+	unset "${!GCE_@}" CLOUDSDK_CONFIG
 	export NO_GCE_CHECK=true AZURE_POD_IDENTITY_AUTHORITY_HOST=unset://azure
 	export AWS_EC2_METADATA_DISABLED=true GIT_CONFIG_NOSYSTEM=1
 	# databake refuses these before it connects, so no test can fall back on a real service.
 	export AWS_ENDPOINT_URL=unset://s3 OSS_ENDPOINT=unset://oss HF_ENDPOINT=unset://hub ODPS_ENDPOINT=unset://odps
+	export STORAGE_EMULATOR_HOST=unset://gcs
 }
 isolate_environment
 

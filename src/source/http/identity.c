@@ -225,6 +225,9 @@ bool identity_may_expire(const char *url)
 bool identity_may_work_once(const char *url)
 {
 	const char *query = strchr(url, '?');
+	AUTO_FREE char *path = string_copy_n(url, strcspn(url, "?#"));
 
-	return query ? !signings_of(query + 1) : !strchr(strrchr(url, '/'), '.') || holds_new_token(url, "");
+	if (query && signings_of(query + 1))
+		return false;
+	return (query && names_token(query + 1)) || !strchr(strrchr(path, '/'), '.') || holds_new_token(url, "");
 }

@@ -278,6 +278,7 @@ static bool learn(struct link *link, struct visit *visit, const struct http_resp
 	link->modified = validators_vary ? NULL : string_copy(http_header(response, "Last-Modified"));
 	link->unversioned = validators_vary || (!link->etag && is_modified_now(response));
 	link->weak_etag = etag && text_after(etag, "W/") && link->ranges && !link->modified ? string_copy(etag) : NULL;
+	link->in_one_piece = link->unversioned && !link->kept;
 	link->coding = coding_of(response);
 	link->says_html = coding_says_html(response);
 	link->unframed = response->length == SIZE_UNKNOWN && link->size == SIZE_UNKNOWN &&
@@ -294,9 +295,8 @@ static bool learn(struct link *link, struct visit *visit, const struct http_resp
 	} else {
 		link->checksum = offered;
 		/* In a zip, the members' CRCs show a mix of two versions. */
-		link->in_one_piece =
-			!link->kept &&
-			(link->unversioned || (!link->etag && !link->modified && !text_after(visit->start, "PK\3\4")));
+		link->in_one_piece |=
+			!link->kept && !link->etag && !link->modified && !text_after(visit->start, "PK\3\4");
 		compute_version(link, visit, response);
 	}
 	return true;

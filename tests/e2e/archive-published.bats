@@ -1,0 +1,119 @@
+#!/usr/bin/env bats
+# Archives in the forms that datasets are published in: old formats, slices, volumes and unmarked names.
+
+load ../lib/common
+load ../lib/archives
+
+odd_archive() {
+	python3 "$REPO/tests/tools/odd_archives.py" "$@"
+}
+
+@test "cpio, xar and the older compressions give the digest of a tar" {
+	need bsdtar xz lz4
+	make_data
+	export LC_ALL=C.UTF-8
+	bsdtar -cf data.tar data
+	unpacks_to_data data.tar
+	local want=$DIGEST file
+	bsdtar -cZf data.tar.Z data
+	bsdtar --lzip -cf data.tar.lz data
+	xz --format=lzma <data.tar >data.tar.lzma
+	lz4 -ql <data.tar >data.tar.lz4
+	for file in data.tar.{Z,lz,lzma,lz4}; do
+		unpack "$file"
+		assert_equal "$file $DIGEST" "$file $want"
+		head -c 150000 "$file" >"cut-$file"
+		refused "cut-$file" "cut-$file"
+	done
+	bsdtar --format newc -cf data.cpio data
+	bsdtar --format xar -cf data.xar data
+	for file in data.cpio data.xar; do
+		unpacks_to_data "$file"
+	done
+}
+
+@test "a RAR is unpacked, and a damaged or cut one is refused" {
+	mkdir -p in/clips
+	seq 5000 >in/clips/a.avi
+	echo walk >in/labels.txt
+	(cd in && odd_archive rar ../set.rar)
+	unpack set.rar
+	same_tree in out
+	unpack - <set.rar
+	same_tree in out
+	head -c 9000 set.rar >cut.rar
+	refused cut.rar cut.rar
+	sed 's/^4000$/4001/' set.rar >bad.rar
+	refused CRC bad.rar
+}
+
+@test "slices are joined under each of split's spellings, and a gap is an error" {
+	make_data
+	tar -czf whole data
+	local spelling
+	for spelling in "set_part" "set.tar.gz." "set.tar.gz_" "set.tar.gz-part-" "-d set.tar.gz." "-d -a 3 set.tgz.part"; do
+		rm -rf slices && mkdir slices
+		# shellcheck disable=SC2086 # flags, then the prefix
+		(cd slices && split -b 100000 - $spelling <../whole)
+		unpacks_to_data slices/*
+		set -- slices/*
+		rm "$2"
+		refused "" slices/*
+	done
+}
+
+@test "a zip in volumes is one archive, in any order, and a missing volume is named" {
+	need zip
+	make_data
+	zip -qry -s 100k set.zip data
+	unpacks_to_data set.z*
+	unpacks_to_data set.zip set.z0*
+	rm set.z02
+	refused "between set.z01 and set.z03" set.z*
+}
+
+@test "a zip whose offsets wrap at 4 GiB gives its last member" {
+	odd_archive wrapped mac.zip
+	unpack mac.zip --exclude 'gap*'
+	assert_files first.txt=1 last.txt=2
+}
+
+@test "one charset serves all of a zip's unmarked names" {
+	odd_archive gbk set.zip
+	unpack set.zip
+	assert_contains "$SAID" --charset
+	refute test -e "out/ͼƬ"
+	unpack set.zip --charset GBK
+	assert_files 图片/1.jpg=x 标签/1.txt=x
+}
+
+@test "an image of nothing but inner archives gets a hint, and what --extract cannot open stays a file" {
+	mkdir in
+	make_archive in/a.tar x=1
+	make_archive in/b.tar y=2
+	tar -C in -cf outer.tar .
+	unpack outer.tar
+	assert_contains "$SAID" --extract
+	printf '\x89LZO\0\r\n\x1a\n%100s' "" >in/c.lzo
+	tar -C in -cf outer.tar .
+	unpack outer.tar --extract
+	assert_contains "$SAID" c.lzo
+	assert cmp in/c.lzo out/c.lzo
+	assert_equal "$(<out/a/x)" 1
+}
+
+@test "very deep paths are refused before they take much memory" {
+	odd_archive deep deep.tgz
+	refused "nested too deep" deep.tgz
+}
+
+@test "running out of memory is an error with a hint" {
+	seq -f 'http://127.0.0.1:1/%0300g.jpg' 600000 >links.txt
+	if is_sanitized; then
+		local scarce=allocator_may_return_null=1:max_allocation_size_mb=64:log_path=/dev/null
+		ASAN_OPTIONS=$scarce TSAN_OPTIONS=$scarce run databake build urls:links.txt -o layout
+	else
+		run bash -c 'ulimit -c 0 -d 150000 && exec "$0" build urls:links.txt -o layout' "$DATABAKE"
+	fi
+	assert_error 1 "out of memory" "--jobs"
+}
