@@ -16,8 +16,10 @@
 #define REQUESTS_PER_WINDOW 4
 #define ACTIVE_SECONDS 2.0
 
-/* The kernel cuts any read into requests of this size, and asks for up to two more than it needs. */
+/* Older kernels cut any read into requests of this size, and ask for up to two more than they need. */
 #define KERNEL_READ (128 * KiB)
+/* Newer ones make large requests for a large read, and are then a megabyte or two ahead by themselves. */
+#define LARGE_KERNEL_READ (512 * KiB)
 /* Of a run's length: what may be fetched in vain, by the earlier runs, and what is read ahead with none to go by. */
 #define WASTE_FRACTION 12
 #define UNKNOWN_RUN_FRACTION 3
@@ -44,8 +46,10 @@ static struct stream *stream_for(struct lazy_image *image, uint64_t position, si
 		uint64_t disorder = MIN(stream->bytes, DISORDER_MAX);
 		/* Within a file, a longer jump skips a column. */
 		uint64_t jump = stream->run && stream->files == 1 ? KERNEL_READ : disorder;
+		/* The next file follows a footer only by chance. */
+		bool is_past_footer = stream->saw_tail && position >= stream->next;
 
-		if (stream->serial && position <= stream->next + GAP + jump &&
+		if (stream->serial && !is_past_footer && position <= stream->next + GAP + jump &&
 		    position + size + disorder >= stream->next)
 			return stream;
 		/* Random readers beside a sequential one must not push its stream out. */
@@ -141,11 +145,13 @@ static void ask_ahead_of_run(struct lazy_image *image, struct stream *stream, ui
 		stream->run = ++image->run_count;
 	if (image->run_count - stream->run < RUNS)
 		image->runs[(stream->run - 1) % RUNS] = (struct run_length){ length, stream->used };
-	if (count)
+	if (length >= WINDOWS_TOTAL)
+		ask_ahead(image, stream, length, REQUESTS_PER_WINDOW, file_end);
+	else if (stream->has_large_reads && length < 2 * LONG_RUN)
+		return;
+	else if (count)
 		ask_ahead(image, stream, length * count, 2,
 			  MIN(stream->start + likely_length(lengths, count), file_end));
-	else if (length >= WINDOWS_TOTAL)
-		ask_ahead(image, stream, length, REQUESTS_PER_WINDOW, file_end);
 	else if (length >= BYTES_IN_ORDER)
 		ask_ahead(image, stream, length / UNKNOWN_RUN_FRACTION, 2, file_end);
 }
@@ -178,6 +184,7 @@ uint64_t read_ahead_of(struct lazy_layer *layer, struct byte_range file, uint64_
 		stream->bytes += FILE_WEIGHT;
 	}
 	stream->bytes += size;
+	stream->has_large_reads |= size >= LARGE_KERNEL_READ;
 	stream->start = MIN(stream->start, position);
 	stream->next = MAX(stream->next, position + size);
 	stream->used = clock_seconds();

@@ -123,10 +123,10 @@ reads() {
 	try_build "$STANDIN/huge.bin"
 	assert_baked_file "$SITE/huge.bin"
 	assert [ "$(reads)" -gt 6 ]
-	serve rate=16000000 quota=2
+	serve rate=16000000 quota=1
 	try_build "$STANDIN/huge.bin"
 	assert_baked_file "$SITE/huge.bin"
-	assert_equal "$(reads)" 2
+	assert [ "$(reads)" -le 2 ]
 }
 
 @test "a dry run of a link list downloads no archive unless it is asked to" {
