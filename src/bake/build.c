@@ -199,7 +199,8 @@ static json_t *publish(struct bake *bake, double start, struct error *err)
 		      text_plural(image->files), text_of_size(image->bytes).text, into,
 		      text_of_size(stored + file_size).text, clock_seconds() - start);
 	advise_on_inner_archives(bake);
-	compression_estimate_advise(bake->resources.estimate, report);
+	compression_estimate_advise(bake->resources.estimate,
+				    bake->settings.format.tar_type && bake->settings.format.filesystem_type, report);
 	return result;
 }
 

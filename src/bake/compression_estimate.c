@@ -39,12 +39,22 @@ void compression_estimate_sample(struct compression_estimate *estimate, struct c
 	estimate->after += (uint64_t)((double)size * sampler->share);
 }
 
-void compression_estimate_advise(const struct compression_estimate *estimate, struct report *report)
+void compression_estimate_advise(const struct compression_estimate *estimate, bool is_stored_twice,
+				 struct report *report)
 {
-	if (estimate->before >= MIN_SIZE_TO_ADVISE && estimate->after <= estimate->before / 2)
-		report_notice(report,
-			      "this data compresses well: --compress zstd would shrink it to about %u%% of its size",
-			      (unsigned)(estimate->after * 100 / estimate->before + 1));
+	if (estimate->before < MIN_SIZE_TO_ADVISE || estimate->after > estimate->before / 2)
+		return;
+	unsigned percent = (unsigned)(estimate->after * 100 / estimate->before + 1);
+
+	if (is_stored_twice)
+		report_notice(
+			report,
+			"this data compresses well: --compress zstd would store about %u%% of its size, as tar and as "
+			"EROFS, and a node would fetch about %u%%",
+			2 * percent, percent);
+	else
+		report_notice(report, "this data compresses well: --compress zstd would store about %u%% of its size",
+			      percent);
 }
 
 void compression_estimate_close(struct compression_estimate *estimate)

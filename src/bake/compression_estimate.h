@@ -20,5 +20,6 @@ struct compression_estimate *compression_estimate_open(void);
 void compression_estimate_sample(struct compression_estimate *estimate, struct compression_sampler *sampler,
 				 const void *data, size_t size);
 /* Suggests --compress, but only if the data would shrink by half. */
-void compression_estimate_advise(const struct compression_estimate *estimate, struct report *report);
+void compression_estimate_advise(const struct compression_estimate *estimate, bool is_stored_twice,
+				 struct report *report);
 void compression_estimate_close(struct compression_estimate *estimate);

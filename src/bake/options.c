@@ -100,6 +100,14 @@ bool build_id_check(const char *text, struct error *err)
 	       error_of_kind(err, ERROR_USAGE, "a build id is UTF-8 text of at most %d bytes", BUILD_ID_LIMIT);
 }
 
+bool assemble_check_wait(const char *value, struct error *err)
+{
+	uint64_t seconds;
+
+	return text_to_seconds(value, &seconds) ||
+	       error_set(err, "\"%s\" is not a time such as 90s, 30m, 1h30m or 2d", value);
+}
+
 const struct option build_option_table[] = {
 	{ "tag", 't', OPTION_LIST, BUILD(tags), "REF", "Name the image; may be repeated", .flag_only = true,
 	  .check = check_name },

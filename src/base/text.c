@@ -74,7 +74,7 @@ static size_t edit_distance(const char *a, const char *b)
 
 const char *text_nearest(const char *typed, const char *const *words)
 {
-	size_t length = strlen(typed), best = length / 3 + 2;
+	size_t length = strlen(typed), best = length / 6 + 2;
 	const char *nearest = NULL;
 
 	for (; *words; words++) {

@@ -33,7 +33,7 @@ struct stream {
 	bool whole_file; /* It seems to want all of its file. */
 	bool saw_tail;   /* of that file */
 	bool has_large_reads;
-	uint64_t run;    /* 0, or its number among the image's runs */
+	uint64_t run; /* 0, or its number among the image's runs */
 	double started, used;
 };
 

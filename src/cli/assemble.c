@@ -9,7 +9,7 @@
 
 struct assemble_flags {
 	struct assemble_options request;
-	char *wait, *recipe, *digest_file;
+	char *wait, *recipe, *digest_file, *result_file;
 	bool locked;
 };
 
@@ -24,12 +24,14 @@ static const struct option shard_table[] = {
 	{ "build-id", 0, OPTION_TEXT, FLAG(request.build_id), "ID", "The id that the shards were given",
 	  .check = build_id_check },
 	{ "wait", 0, OPTION_TEXT, FLAG(wait), "TIME", "Wait this long for unfinished shards, such as 30m or 24h",
-	  .check = building_check_wait },
+	  .check = assemble_check_wait },
 	{ "recipe", 'f', OPTION_TEXT, FLAG(recipe), "RECIPE",
 	  "Take the image's names from this recipe, and write its lock file" },
 	{ "locked", 0, OPTION_SWITCH, FLAG(locked), NULL,
 	  "Fail if the shards' sources are not those of the lock file" },
 	DIGEST_FILE_OPTION(struct assemble_flags),
+	{ "result-file", 0, OPTION_TEXT, FLAG(result_file), "FILE",
+	  "Write the reference, digest, files and bytes here, as JSON", .is_path = true },
 	{ 0 },
 };
 
@@ -66,6 +68,19 @@ static bool collect_destination(const struct invocation *invocation, const char 
 	return error_hint(err, "give it their -t HOST/REPO:TAG, -o DIR or -f RECIPE");
 }
 
+/* A pod's termination message has space for this much, and not for all that --json prints. */
+static bool write_result(const char *path, const json_t *result, struct error *err)
+{
+	static const char *const keys[] = { "reference", "digest", "files", "bytes" };
+	AUTO_JSON json_t *brief = json_object();
+
+	for (size_t i = 0; i < COUNT_OF(keys); i++)
+		json_object_set(brief, keys[i], json_object_get(result, keys[i]));
+	AUTO_FREE char *text = memory_checked(json_dumps(brief, JSON_COMPACT));
+
+	return digest_file_write(path, text, err);
+}
+
 static bool run(struct invocation *invocation, struct error *err)
 {
 	struct assemble_flags *flags = invocation->options;
@@ -86,7 +101,7 @@ static bool run(struct invocation *invocation, struct error *err)
 		text_to_seconds(flags->wait, &flags->request.wait_seconds);
 	if (!building_check_locked(flags->locked, recipe, err) ||
 	    !collect_destination(invocation, recipe, &destination, &written, err) ||
-	    !digest_file_check(flags->digest_file, err) ||
+	    !digest_file_check(flags->digest_file, err) || !digest_file_check(flags->result_file, err) ||
 	    (recipe && !(lock = lock_open(recipe, &written, flags->locked, err))))
 		return false;
 	if (!outputs_check(&destination,
@@ -97,7 +112,8 @@ static bool run(struct invocation *invocation, struct error *err)
 	result = assemble_run(&flags->request, &destination, &environment, err);
 	if (result && lock)
 		lock_warn_if_weak(lock, invocation->report);
-	return result && building_finish(invocation, result, flags->locked ? NULL : lock, flags->digest_file, err);
+	return result && building_finish(invocation, result, flags->locked ? NULL : lock, flags->digest_file, err) &&
+	       write_result(flags->result_file, result, err);
 }
 
 const struct command command_assemble = {

@@ -1,5 +1,9 @@
+#include <errno.h>
+#include <string.h>
+
 #include "building.h"
 #include "databake/base/text.h"
+#include "databake/net/url.h"
 #include "digest_file.h"
 #include "outputs.h"
 
@@ -70,6 +74,21 @@ static enum pin_scope pin_scope_of(const struct lock *lock, bool locked, const s
 	return locked ? PIN_ALL : options->dry_run ? PIN_NOTHING : PIN_SHARE;
 }
 
+/* Someone who copies an example has most likely started no registry. Returns false. */
+static bool hint_at_layout(const struct build_options *options, struct error *err)
+{
+	for (size_t i = 0; err->errnum == EHOSTUNREACH && options->push && i < options->tags.count; i++) {
+		AUTO_FREE char *host = string_copy_n(options->tags.items[i], strcspn(options->tags.items[i], "/"));
+
+		if (url_is_loopback(host) && strstr(err->message, host) && !strstr(err->hint, "Location"))
+			error_hint(err,
+				   "start a registry at %s, or write the image to a directory with -o DIR in place of "
+				   "--push",
+				   host);
+	}
+	return false;
+}
+
 static bool run_with(struct invocation *invocation, const struct build_options *options, const char *recipe,
 		     struct lock *lock, struct error *err)
 {
@@ -96,7 +115,7 @@ static bool run_with(struct invocation *invocation, const struct build_options *
 	strings_release(&environment.own_paths);
 	strings_release(&environment.occupied_paths);
 	if (!result)
-		return false;
+		return hint_at_layout(options, err);
 	if (lock)
 		lock_warn_if_weak(lock, invocation->report);
 	if (!options->dry_run)

@@ -62,14 +62,6 @@ static bool refuse_value_as_source(const struct invocation *invocation, const ch
 	return true;
 }
 
-bool building_check_wait(const char *value, struct error *err)
-{
-	uint64_t seconds;
-
-	return text_to_seconds(value, &seconds) ||
-	       error_set(err, "\"%s\" is not a time such as 90s, 30m, 1h30m or 2d", value);
-}
-
 bool building_check_locked(bool locked, const char *recipe, struct error *err)
 {
 	if (!locked || recipe)

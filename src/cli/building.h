@@ -14,7 +14,6 @@ const char *building_find_recipe(const struct invocation *invocation, const char
 bool building_collect_options(const struct invocation *invocation, const char *recipe, struct build_options *options,
 			      struct strings *written, struct error *err);
 bool building_check_locked(bool locked, const char *recipe, struct error *err);
-bool building_check_wait(const char *value, struct error *err);
 /* Lays the flags of one table over what a recipe has put in `target`. */
 bool building_apply_flags(const struct invocation *invocation, const struct option *table, void *target,
 			  struct error *err);

@@ -29,6 +29,8 @@
 	X(k8s_preload) \
 	X(k8s_check) \
 	X(k8s_build_job) \
+	X(k8s_crd) \
+	X(k8s_controller) \
 	X(node_driver) \
 	X(node_mounter) \
 	X(node_check) \

@@ -8,11 +8,12 @@
 
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
+#include "databake/node/event_log.h"
 #include "frame.h"
 
 #define TICK_SECONDS 0.2
 #define LINE_SECONDS 5
-#define BAR_WIDTH 20
+#define BAR_WIDTH 12
 #define CLEAR_LINE "\r\033[K"
 
 struct console {
@@ -184,4 +185,15 @@ void console_close(struct report *report)
 	pthread_mutex_destroy(&console->lock);
 	pthread_cond_destroy(&console->closed);
 	free(console);
+}
+
+static void write_event_line(const char *line)
+{
+	fprintf(stderr, "%s\n", line);
+}
+
+void console_start_event_log(const struct invocation *invocation, struct event_log *log)
+{
+	console_stop_ticking(invocation->report);
+	event_log_init(log, write_event_line, ((const struct console *)invocation->report)->level);
 }

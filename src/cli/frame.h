@@ -54,6 +54,9 @@ void help_command(const struct command *command);
 struct report *console_open(const struct common_options *options);
 /* Ends its thread, as before a fork. It still takes messages. */
 void console_stop_ticking(struct report *report);
+/* For a process that runs unattended: its messages go to `log`, as lines of JSON. */
+struct event_log;
+void console_start_event_log(const struct invocation *invocation, struct event_log *log);
 void console_close(struct report *report);
 void console_print_error(const struct error *err);
 

@@ -6,43 +6,18 @@
 #include "databake/markup/markup_writer.h"
 #include "k8s_dataset.h"
 
-#define JOB(field) offsetof(struct job_flags, job.field)
-
-struct job_flags {
+struct input_flags {
 	char *databake_image;
-	struct k8s_job_options job;
 	char *recipe;
 	bool locked;
 };
 
-static const struct option job_table[] = {
-	{ "shards", 0, OPTION_NUMBER, JOB(shards), "N", "How many pods share the build", .min = 1, .max = SHARD_LIMIT },
-	{ "parallelism", 0, OPTION_NUMBER, JOB(parallelism), "N", "How many of them run at once (default: all)",
-	  .min = 1, .max = SHARD_LIMIT },
-	{ "wait", 0, OPTION_TEXT, JOB(wait), "TIME", "How long assemble waits for them (default: 24h)",
-	  .check = building_check_wait },
-	{ "recipe", 'f', OPTION_TEXT, offsetof(struct job_flags, recipe), "RECIPE",
+static const struct option input_table[] = {
+	{ "recipe", 'f', OPTION_TEXT, offsetof(struct input_flags, recipe), "RECIPE",
 	  "Take sources and options from this file (default: databake.yaml)" },
-	{ "locked", 0, OPTION_SWITCH, offsetof(struct job_flags, locked), NULL,
+	{ "locked", 0, OPTION_SWITCH, offsetof(struct input_flags, locked), NULL,
 	  "The shards fail if a source has moved since the lock file was written" },
-	{ "name", 0, OPTION_TEXT, JOB(name), "NAME", "The Jobs are NAME-shards and NAME-assemble (default: a new one)",
-	  .check = k8s_check_job_name },
-	{ "namespace", 'n', OPTION_TEXT, JOB(namespace), "NAME", "The Jobs' namespace", .check = k8s_check_label },
-	K8S_DATABAKE_IMAGE_OPTION(struct job_flags, databake_image),
-	{ "registry-secret", 0, OPTION_TEXT, JOB(registry_secret), "NAME",
-	  "Docker-registry Secret to push and pull with", .check = k8s_check_name },
-	{ "env-from-secret", 0, OPTION_LIST, JOB(env_secrets), "NAME",
-	  "Give the pods this Secret's keys as variables; may be repeated", .check = k8s_check_name },
-	{ "service-account", 0, OPTION_TEXT, JOB(service_account), "NAME", "Run the pods under this account",
-	  .check = k8s_check_name },
-	{ "run-as", 0, OPTION_NUMBER, JOB(run_as), "UID", "Run as this user and group, not as root", .min = 1,
-	  .max = INT32_MAX },
-	{ "node-selector", 0, OPTION_LIST, JOB(node_selector), "K=V", "Run only on nodes with this label",
-	  .check = k8s_check_node_label },
-	{ "cpu", 0, OPTION_TEXT, JOB(cpu), "N", "Cores that a shard asks for (default: 1)",
-	  .check = k8s_check_quantity },
-	{ "memory", 0, OPTION_TEXT, JOB(memory), "N", "Memory that a shard asks for (default: 1Gi)",
-	  .check = k8s_check_memory },
+	K8S_DATABAKE_IMAGE_OPTION(struct input_flags, databake_image),
 	{ 0 },
 };
 
@@ -85,9 +60,9 @@ static void print_jobs(const struct invocation *invocation, json_t *result)
 	print_manifest(invocation, result, &text);
 }
 
-static bool run(struct invocation *invocation, struct error *err)
+static bool run_with(struct invocation *invocation, const struct input_flags *flags, struct error *err)
 {
-	const struct job_flags *flags = invocation->options;
+	const struct k8s_job_options *job = invocation->options;
 	const struct common_options *common = &invocation->common;
 	const char *recipe = building_find_recipe(invocation, flags->recipe);
 	SCOPED(build_options) options = { .keep_secrets = true };
@@ -104,13 +79,22 @@ static bool run(struct invocation *invocation, struct error *err)
 		.lock_path = lock ? lock_path(lock) : NULL,
 		.source_date_epoch = getenv("SOURCE_DATE_EPOCH"),
 		.databake_image = chosen_databake_image(invocation, flags->databake_image),
-		.access = { flags->job.registry_secret, common->ca_file, common->plain_http, common->skip_tls_verify },
+		.access = { job->registry_secret, common->ca_file, common->plain_http, common->skip_tls_verify },
 	};
-	AUTO_JSON json_t *result = k8s_build_jobs(&flags->job, &build, invocation->report, err);
+	AUTO_JSON json_t *result = k8s_build_jobs(job, &build, invocation->report, err);
 
 	if (result)
 		print_jobs(invocation, result);
 	return result != NULL;
+}
+
+static bool run(struct invocation *invocation, struct error *err)
+{
+	struct input_flags flags = { 0 };
+	bool ok = building_apply_flags(invocation, input_table, &flags, err) && run_with(invocation, &flags, err);
+
+	options_release(input_table, &flags);
+	return ok;
 }
 
 const struct command command_k8s_build_job = {
@@ -125,7 +109,10 @@ const struct command command_k8s_build_job = {
 		"  databake k8s build-job pvc://raw/laion -t ghcr.io/acme/laion:v1 --shards 8 \\\n"
 		"    --registry-secret ghcr | kubectl apply -f -",
 	.max_operands = SIZE_MAX,
-	.groups = { { "Jobs", job_table }, { "Image", build_option_table }, { "Each source", source_option_table } },
-	.options_size = sizeof(struct job_flags),
+	.groups = { { "Jobs", k8s_job_option_table },
+		    { "Inputs", input_table },
+		    { "Image", build_option_table },
+		    { "Each source", source_option_table } },
+	.options_size = sizeof(struct k8s_job_options),
 	.run = run,
 };

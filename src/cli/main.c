@@ -113,6 +113,7 @@ static bool take_leading(char ***arguments, struct invocation *invocation, struc
 static bool dispatch(char **arguments, const struct command **command, struct invocation *invocation, struct error *err)
 {
 	const char *family = NULL;
+	bool is_bare = !*arguments;
 
 	if (*arguments && strcmp(*arguments, "__complete") == 0) {
 		complete_words(arguments + 1);
@@ -134,10 +135,10 @@ static bool dispatch(char **arguments, const struct command **command, struct in
 		print_line("databake %s", DATABAKE_VERSION);
 	else if (invocation->common.help && *command)
 		help_command(*command);
-	else if (invocation->common.help)
-		help_overview(family);
 	else if (*command)
 		return run_command(*command, invocation, err);
+	else if (invocation->common.help || is_bare)
+		help_overview(family);
 	else
 		return error_of_kind(err, ERROR_USAGE, "no command was given") || suggest_help(family, err);
 	return true;

@@ -72,11 +72,6 @@ static const struct option check_table[] = {
 	{ 0 },
 };
 
-static void write_line(const char *line)
-{
-	fprintf(stderr, "%s\n", line);
-}
-
 static const char *health_dir(const struct invocation *invocation)
 {
 	const char *dir = environment_get(invocation->environment, "TMPDIR");
@@ -113,17 +108,12 @@ static bool run_role(struct invocation *invocation,
 		     bool (*start)(const struct node_process *, const struct invocation *, struct error *))
 {
 	const struct node_flags *flags = invocation->options;
-	const struct common_options *common = &invocation->common;
 	struct event_log log;
 	const struct node_process process = { file_absolute(flags->dir ? flags->dir : DEFAULT_DIR),
 					      health_dir(invocation), &log, invocation->environment };
 	struct error err = { 0 };
 
-	console_stop_ticking(invocation->report);
-	event_log_init(&log, write_line,
-		       common->verbose ? REPORT_DETAIL
-		       : common->quiet ? REPORT_WARNING
-				       : REPORT_NOTICE);
+	console_start_event_log(invocation, &log);
 	if (!start(&process, invocation, &err)) {
 		event_error(&log, "failed", &err);
 		_exit(err.kind == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILED);

@@ -145,6 +145,18 @@ static json_t *labels_of(const struct plan *plan)
 	return json_pack("{s:s, s:s}", "app.kubernetes.io/name", "databake", BUILD_LABEL, plan->name);
 }
 
+static void add_build_id(json_t *pod, const struct plan *plan)
+{
+	if (!plan->build->for_controller || plan->build->options->build_id) {
+		add_argument(pod, "--build-id=%s", plan->build_id);
+		return;
+	}
+	json_array_append_new(k8s_list_at(container_of(pod), "env"),
+			      json_pack("{s:s, s:{s:{s:s}}}", "name", "JOB_UID", "valueFrom", "fieldRef", "fieldPath",
+					"metadata.labels['batch.kubernetes.io/controller-uid']"));
+	json_array_append_new(k8s_list_at(container_of(pod), "args"), json_string("--build-id=$(JOB_UID)"));
+}
+
 static json_t *new_pod(const struct plan *plan, const char *command, const char *cpu, const char *memory)
 {
 	const struct k8s_job_options *job = plan->job;
@@ -166,7 +178,7 @@ static json_t *new_pod(const struct plan *plan, const char *command, const char 
 		json_array_append_new(k8s_list_at(spec, "imagePullSecrets"),
 				      json_pack("{s:s}", "name", job->registry_secret));
 	k8s_add_volume(pod, container, "scratch", SCRATCH_DIR, false, "emptyDir", json_object());
-	add_argument(pod, "--build-id=%s", plan->build_id);
+	add_build_id(pod, plan);
 	return pod;
 }
 
@@ -248,9 +260,10 @@ static json_t *assemble_job(const struct plan *plan, struct error *err)
 		add_argument(pod, "--push");
 	if (options->max_shrink)
 		add_argument(pod, "--max-shrink=%s", options->max_shrink);
-	add_argument(pod, "--wait=%s", plan->job->wait ? plan->job->wait : "24h");
+	if (!plan->build->for_controller)
+		add_argument(pod, "--wait=%s", plan->job->wait ? plan->job->wait : "24h");
 	add_argument(pod, "--scratch=" SCRATCH_DIR);
-	add_argument(pod, "--digest-file=/dev/termination-log");
+	add_argument(pod, "--%s-file=/dev/termination-log", plan->build->for_controller ? "result" : "digest");
 	return new_job(plan, "assemble", json_pack("{s:i}", "backoffLimit", ASSEMBLE_RETRIES), pod, err);
 }
 

@@ -81,6 +81,10 @@ static char *add_file(struct pod_files *pod_files, const struct source_options *
 
 	if (claim_path(path))
 		return mount_claim(pod_files, claim_path(path), false, err);
+	if (pod_files->reads_no_file) {
+		refuse(err, hint, "a Dataset cannot name the file %s", path);
+		return NULL;
+	}
 	if (!file_read_text(local, &text, POD_FILES_LIMIT, err)) {
 		if (err->kind != ERROR_MISSING)
 			error_hint(err, "%s", hint);
@@ -132,7 +136,9 @@ static json_t *translate_from(struct pod_files *pod_files, const struct source_o
 
 	if (!is_on_network(from))
 		return refuse(err, "copy the data to a claim and name it as pvc://CLAIM/PATH, or use a remote source",
-			      "%s is on this machine, where the pods cannot read it", shown);
+			      pod_files->reads_no_file ? "%s is neither remote nor on a claim"
+						       : "%s is on this machine, where the pods cannot read it",
+			      shown);
 	return source_check_kind(from, err) ? with_variables(pod_files, from, err) : NULL;
 }
 
@@ -257,7 +263,8 @@ bool pod_files_build(struct pod_files *pod_files, const struct k8s_build *build,
 	const char *output = options->output ? claim_path(options->output) : NULL;
 	SCOPED(buffer) recipe = { 0 };
 
-	*pod_files = (struct pod_files){ json_object(), json_object(), json_object() };
+	*pod_files = (struct pod_files){ json_object(), json_object(), json_object(),
+					 .reads_no_file = build->for_controller };
 	if (!translate_options(pod_files, pod_files->recipe, build_option_table, options, err))
 		return false;
 	if (output) {

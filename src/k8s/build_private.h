@@ -20,7 +20,8 @@ struct pod_files {
 	json_t *files;               /* path beneath RECIPE_DIR to text, the recipe's own included */
 	json_t *claims;              /* name to whether it is written to */
 	char *output, *output_claim; /* NULL unless the image goes to a layout */
-	char *variable;              /* one that the pods' environment must give, or NULL */
+	bool reads_no_file;
+	char *variable; /* one that the pods' environment must give, or NULL */
 };
 bool pod_files_build(struct pod_files *pod_files, const struct k8s_build *build, struct error *err);
 void pod_files_release(struct pod_files *pod_files);

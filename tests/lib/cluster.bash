@@ -13,6 +13,8 @@
 source "$REPO/tests/lib/node.bash"
 
 NODE_ADDRESS=192.0.2.2
+# shellcheck disable=SC2034 # tests/tools/node.sh reads it
+API_SERVICE_ADDRESS=203.0.113.1
 CNI_PLUGINS=/usr/lib/cni
 API_SERVER_TOOLS=(etcd kube-apiserver kubectl jq openssl)
 CLUSTER_TOOLS=("${API_SERVER_TOOLS[@]}" kube-controller-manager kube-scheduler kubelet docker-registry crane busybox
@@ -56,7 +58,7 @@ api_server_is_ready() {
 launch_api_server() {
 	local dir port etcd_port token=test-$SRANDOM$SRANDOM
 	dir=$(scope_dir)
-	port=$(free_port)
+	port=${API_PORT:-$(free_port)}
 	etcd_port=$(free_port)
 	mkdir -p "$dir/api"
 	use_cluster "$dir"

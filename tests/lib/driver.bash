@@ -4,7 +4,7 @@ export CHART=$REPO/packaging/helm/databake
 
 # driver_pods [ROLE]: their names, those that are ending included.
 driver_pods() {
-	kubectl get pods -n kube-system -o name -l "app.kubernetes.io/name=databake${1:+,app.kubernetes.io/component=$1}"
+	kubectl get pods -n kube-system -o name -l "app.kubernetes.io/name=databake,app.kubernetes.io/component in (${1:-driver,mounter})"
 }
 
 driver_pods_number() {

@@ -2,9 +2,10 @@
 # their own, which holds nothing but loopback. Needs root.
 
 # start_nfs: exports NFS_ROOT/open (any port, root squashed) and NFS_ROOT/strict (ports below 1024 only), which
-# version 4 shows as /open and /strict. Exports NFS_ROOT and NFS_PID.
+# version 4 shows as /open and /strict. Exports NFS_ROOT and NFS_PID. NFS_NETWORK may name a network namespace.
 start_nfs() {
-	local folder name id=0
+	local folder name id=0 network=(unshare --net)
+	[[ -z ${NFS_NETWORK:-} ]] || network=(nsenter --net="$NFS_NETWORK" unshare)
 	folder=$(scope_dir)/nfs
 	NFS_ROOT=$folder/exports
 	mkdir -p "$NFS_ROOT"/{open,strict}
@@ -25,7 +26,7 @@ start_nfs() {
 		EOF
 	done
 	# shellcheck disable=SC2016 # the inner shell expands $1
-	start_background nfs unshare --net --mount sh -ec '
+	start_background nfs "${network[@]}" --mount sh -ec '
 		ip link set lo up
 		mount -t tmpfs tmpfs /run
 		mkdir /run/rpcbind

@@ -180,10 +180,12 @@ restart() {
 # restart.
 serve_cluster() {
 	local alone=(--kubeconfig "$node/kubeconfig" --leader-elect=false --secure-port 0)
-	local controllers=daemonset,job,garbagecollector,nodelifecycle,persistentvolume-binder,root-ca-cert-publisher
+	local controllers=daemonset,deployment,replicaset,job,cronjob,garbagecollector,nodelifecycle,persistentvolume-binder,root-ca-cert-publisher
 	local request
 	add_driver_dirs
-	launch_api_server --kubelet-preferred-address-types InternalIP "${ADMISSION_POLICY_FLAGS[@]}"
+	# No kube-proxy runs, so the API server itself listens at the address and port of its Service.
+	ip address add "$API_SERVICE_ADDRESS/32" dev lo
+	API_PORT=443 launch_api_server --bind-address 0.0.0.0 --kubelet-preferred-address-types InternalIP "${ADMISSION_POLICY_FLAGS[@]}"
 	start_background controllers kube-controller-manager "${alone[@]}" --controllers "$controllers,serviceaccount" \
 		--root-ca-file "$node/api/apiserver.crt" --node-monitor-grace-period 10m
 	start_background scheduler kube-scheduler "${alone[@]}"

@@ -78,6 +78,8 @@ json_t *build_run(const struct build_options *options, const struct build_enviro
 bool shard_parse(const char *text, unsigned *index, unsigned *count, struct error *err);
 bool build_id_check(const char *text, struct error *err);
 
+bool assemble_check_wait(const char *value, struct error *err);
+
 struct assemble_options {
 	char *build_id;
 	unsigned shards;

@@ -17,12 +17,19 @@ struct k8s_job_options {
 	struct strings env_secrets, node_selector;
 };
 
+extern const struct option k8s_job_option_table[];
+
 struct k8s_build {
 	const struct build_options *options; /* loaded with `keep_secrets` */
 	const char *lock_path;               /* of a lock file to obey, or NULL */
 	const char *source_date_epoch;       /* may be NULL */
 	const char *databake_image;          /* NULL for the default */
 	struct k8s_access access;
+	/*
+	 * The options are someone else's, so no file that they name is read. With no build id, the shards take their
+	 * Job's uid. `assemble` does not wait, and leaves its result as its termination message.
+	 */
+	bool for_controller;
 };
 
 /* Each suits `check` of a struct option. */

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: databake
-description: A node driver that lets a pod read a dataset's image at once, without pulling it first
+description: A node driver that lets a pod read a dataset's image without pulling it first, and the Dataset kind
 type: application
 version: 0.1.0
 appVersion: 0.1.0

@@ -56,3 +56,12 @@ priorityClassName: system-node-critical
 resources: {}
 # More environment variables for both containers, such as HTTPS_PROXY, as [{name: NAME, value: VALUE}].
 env: []
+
+# The Dataset kind and its controller.
+controller:
+  enabled: true
+  nodeSelector:
+    kubernetes.io/os: linux
+  tolerations: []
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
