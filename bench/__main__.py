@@ -9,7 +9,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import build, compress, epoch, incremental, machine, memory, mount, pod, remote, scale, snapshotters, tables
+from . import build, clouds, compress, epoch, incremental, lifecycle, machine, memory, mount, pod, remote, scale
+from . import snapshotters, tables
 from .datasets import SETTLE_SECONDS, Datasets
 from .disk import make_empty
 from .harness import Harness
@@ -24,6 +25,8 @@ SECTIONS = {
     "snapshotters": (snapshotters.run, snapshotters.PROGRAMS),
     "scale": (scale.run, scale.PROGRAMS),
     "remote": (remote.run, remote.PROGRAMS),
+    "clouds": (clouds.run, clouds.PROGRAMS),
+    "lifecycle": (lifecycle.run, lifecycle.PROGRAMS),
     "incremental": (incremental.run, incremental.PROGRAMS),
     "compress": (compress.run, compress.PROGRAMS),
     "tables": (tables.run, tables.PROGRAMS),
@@ -40,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--budget", type=float, default=12, help="seconds after which repeats stop (default: 12)")
     parser.add_argument("--picks", type=int, default=4, help="files tried for each kind of change (default: 4)")
     parser.add_argument("--pause", type=float, default=SETTLE_SECONDS, help="seconds from a change to its rebuild")
-    parts = [*pod.PARTS, *epoch.PARTS]
+    parts = [*pod.PARTS, *epoch.PARTS, *lifecycle.PARTS]
     parser.add_argument("--part", action="append", choices=parts, default=[], help="only this part of its section")
     parser.add_argument("--databake", type=Path, required=True, help="the program to measure")
     parser.add_argument("--baseline", type=Path, help="another build of databake, to time beside it")

@@ -35,9 +35,9 @@ test-unit: unit-tests ## Run the unit tests
 test-large: all ## Test a million files, an 8 GiB file and the benchmark's harness (needs 30 GB of disk)
 	DATABAKE='$(PROGRAM)' TEST_JOBS=1 TEST_TIMEOUT=7200 tests/run $(or $(TESTS),$(wildcard tests/large/*.bats))
 
-soak: all ## Build and mount through random faults and kills, for SOAK_ROUNDS (200) from SOAK_SEED
+soak: all ## Build, copy, prune and mount through random faults and kills, for SOAK_ROUNDS (200) from SOAK_SEED
 	DATABAKE='$(PROGRAM)' SOAK_ROUNDS=$(or $(SOAK_ROUNDS),200) SOAK_SEED=$(or $(SOAK_SEED),$$$$) \
-		TEST_TIMEOUT=0 tests/run tests/e2e/soak.bats
+		TEST_TIMEOUT=0 tests/run tests/e2e/soak.bats tests/e2e/node-driver.bats
 
 # Beside gcc's shared libasan, UBSan ignores log_path.
 ONE_RUNTIME = $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan)

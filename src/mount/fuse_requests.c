@@ -79,6 +79,8 @@ static void on_init(void *data, struct fuse_conn_info *connection)
 	connection->want |= connection->capable & (FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_PARALLEL_DIROPS);
 	/* A dataset is listed in order to be read, so every listing brings its attributes and saves the lookups. */
 	connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_SPLICE_READ);
+	/* The kernel lets no signal, not even SIGKILL, end the wait for an asynchronous O_DIRECT read. */
+	connection->want &= ~FUSE_CAP_ASYNC_DIO;
 	connection->max_background = connection->congestion_threshold = CACHE_THREADS * 3 / 4;
 	context->initialized = true;
 }

@@ -154,7 +154,9 @@ assert_holds() {
 	wait_until 120 status_is claim '"\(.build.number) \(.phase)"' "2 Ready"
 	assert_holds claim "$CLAIM/set"
 	refute test "$(status_of claim .reference)" = "$first"
-	assert_matches "$(kubectl logs "job/$(status_of claim .build.job | sed s/shards/assemble/)")" 'reus'
+	kubectl logs --tail 20 -l "batch.kubernetes.io/job-name=$(status_of claim .build.job)" >shards.log
+	cat shards.log
+	assert [ "$(grep -oP 'stored \K[0-9]+(?=\.[0-9] kB)' shards.log | awk '{ sum += $1 } END { print sum + 0 }')" -lt 300 ]
 	first=$(status_of claim .reference)
 	kubectl patch dataset claim --type merge -p '{"spec": {"maxShrink": 5, "sources": [{"from": "pvc://raw/set/class1"}]}}'
 	wait_until 180 status_is claim '"\(.build.number) \(.phase)"' "3 Failed"

@@ -134,6 +134,31 @@ start_holding_proxy() {
 	wait_until 10 grep -q "no error and no wrong byte" "$(server_log reader)"
 }
 
+@test "a reader outlives seeded kills and upgrades at random moments" {
+	local round role
+	local -A names=([driver]=driver [mounter]=mounter)
+	RANDOM=${SOAK_SEED:-1}
+	start_node
+	publish a "$REGISTRY/steady:v1"
+	start_reader a
+	for ((round = 1; round <= ${SOAK_ROUNDS:-3}; round++)); do
+		role=driver
+		((RANDOM % 3 == 0)) || role=mounter
+		sleep "0.$((RANDOM % 3))$((RANDOM % 10))"
+		if ((RANDOM % 2)); then
+			stop_server "${names[$role]}" KILL
+			start_role "$role" "$role-$round"
+		else
+			start_role "$role" "$role-$round"
+			stop_server "${names[$role]}"
+		fi
+		names[$role]=$role-$round
+		assert_reads_on
+	done
+	touch stop
+	wait_until 10 grep -q "no error and no wrong byte" "$(server_log reader)"
+}
+
 @test "a read that a killed mounter had taken is answered by the next" {
 	start_holding_proxy
 	start_node

@@ -57,6 +57,19 @@ setup() {
 	assert_equal "$(jq .ok <<<"$output")" false
 }
 
+@test "mount and k8s attach take only a signed image, and inspect says which is" {
+	need /dev/fuse jq
+	databake mount --lazy "$REGISTRY/bundle:v1" m --key "$KEYS/ours.pub" -- grep meow m/cat.txt
+	run databake mount --lazy "$REGISTRY/unsigned:v1" m --key "$KEYS/ours.pub" -- touch ran
+	assert_error 1 "has no cosign signature"
+	refute test -e ran
+	databake k8s attach "$REGISTRY/legacy@$DIGEST" --key "$KEYS/ours.pub"
+	run databake k8s attach "$REGISTRY/legacy@$DIGEST" --key "$KEYS/rsa.pub"
+	assert_error 1 "not by this key"
+	assert_equal "$(for name in bundle legacy unsigned; do databake inspect --json "$REGISTRY/$name:v1" | jq .signed; done | xargs)" \
+		"true true false"
+}
+
 @test "a signature for another digest signs nothing" {
 	crane copy "$REGISTRY/legacy:${DIGEST/:/-}.sig" "$REGISTRY/misplaced:${OTHER/:/-}.sig"
 	run databake verify "$REGISTRY/misplaced:v2" --key "$KEYS/ours.pub"

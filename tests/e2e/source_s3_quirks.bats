@@ -158,6 +158,30 @@ stand_in_for_metadata() {
 	assert_baked want
 }
 
+@test "the session of aws login is read from its cache, and renewed by the aws program" {
+	store ""
+	unset AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY
+	mkdir -p ~/.aws/login/cache bin
+	printf '%s\n' '[default]' login_session=arn:aws:iam::1:user/ada >~/.aws/config
+	printf '#!/bin/sh\nexit 1\n' >bin/aws
+	chmod +x bin/aws
+	PATH=$PWD/bin:$PATH
+	try_build s3://data/c
+	assert_refused 1 "aws login --profile default"
+	cache() {
+		jq -n --arg time "$(date -u -d "$1" +%FT%TZ)" \
+			'{accessToken: {accessKeyId: "CACHED", secretAccessKey: "hush", sessionToken: "first", expiresAt: $time}}' \
+			>~/.aws/login/cache/"$(printf arn:aws:iam::1:user/ada | sha256sum | cut -c -64)".json
+	}
+	cache "10 minutes"
+	try_build s3://data/c
+	assert_signed CACHED first
+	cache "1 minute ago"
+	printf '#!/bin/sh\necho %q\n' '{"Version": 1, "AccessKeyId": "RENEWED", "SecretAccessKey": "hush", "SessionToken": "second"}' >bin/aws
+	try_build s3://data/c
+	assert_signed RENEWED second
+}
+
 # assert_signed KEY TOKEN: the last build worked, and its last request had them.
 assert_signed() {
 	assert_baked want/c || return

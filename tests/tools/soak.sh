@@ -2,7 +2,8 @@
 # soak.sh SEED FIRST_ROUND ROUNDS: run by tests/e2e/soak.bats. Prints the totals, and on stderr the rounds that failed.
 #
 # A round pushes a random tree, edits it and pushes it again, each time through faults on both sides and a kill. The
-# digest must be a clean build's, and the kernel's mount and a lazy one must show the tree. All that a round draws comes
+# digest must be a clean build's, and the kernel's mount and a lazy one must show the tree. It is then copied,
+# tagged and pruned, with more kills. All that a round draws comes
 # from the seed and its number, so it can be played alone; only the order of concurrent requests differs.
 set -e
 shopt -s inherit_errexit
@@ -111,6 +112,32 @@ assert_mounts_agree() {
 	stop_faults
 }
 
+# cut_short ARGUMENT...: databake, killed within 90 ms unless it has succeeded by then.
+cut_short() {
+	local status=0
+	timeout --foreground -s KILL "0.0$((RANDOM % 80 + 10))" databake "$@" >/dev/null || status=$?
+	((status == 0 || status == 124 || status == 137))
+}
+
+# The copy must outlive the removal of its other tags and of an earlier version, and be gone with its last tag.
+assert_lifecycle_holds() {
+	local copy=$REGISTRY/copy-$ROUND
+	echo "$ROUND" >earlier.txt
+	databake build -q earlier.txt -t "$copy:earlier" --push >/dev/null
+	start_push_faults
+	run_until_killed databake copy -q "$REGISTRY/round-$ROUND:v1" "$PROXY/copy-$ROUND:v1"
+	databake copy -q "$REGISTRY/round-$ROUND:v1" "$PROXY/copy-$ROUND:v1"
+	stop_faults
+	databake tag -q "$copy:v1" prod spare >/dev/null
+	cut_short rm -q "$copy:spare"
+	cut_short prune -q "$copy" --match earlier --match spare --keep 0 --yes
+	databake prune -q "$copy" --match earlier --match spare --keep 0 --yes
+	assert_equal "$(databake list --json "$copy" | jq -r '.[] | .reference + "@" + .digest' | sort | xargs)" "$copy:prod@$DIGEST $copy:v1@$DIGEST"
+	databake verify -q "$copy:prod" >/dev/null
+	databake rm -q "$copy:prod" "$copy:v1" >/dev/null
+	assert_equal "$(databake list -q --json "$copy" | jq length)" 0
+}
+
 play_round() {
 	local layer_size abandon
 	RANDOM=$(cksum <<<"$SEED $ROUND" | cut -d ' ' -f 1)
@@ -125,6 +152,7 @@ play_round() {
 	push_tree
 	assert_clean_build_agrees
 	assert_mounts_agree
+	assert_lifecycle_holds
 }
 
 # Plays ROUND in a directory that NFS and nginx serve. Where a command is a condition, set -e is off within it; hence wait.
