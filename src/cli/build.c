@@ -81,10 +81,8 @@ static bool hint_at_layout(const struct build_options *options, struct error *er
 		AUTO_FREE char *host = string_copy_n(options->tags.items[i], strcspn(options->tags.items[i], "/"));
 
 		if (url_is_loopback(host) && strstr(err->message, host) && !strstr(err->hint, "Location"))
-			error_hint(err,
-				   "start a registry at %s, or write the image to a directory with -o DIR in place of "
-				   "--push",
-				   host);
+			error_hint(err, "check the URL, and that the registry is running; with no registry, -o DIR in "
+					"place of --push writes the image to a directory");
 	}
 	return false;
 }

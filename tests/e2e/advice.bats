@@ -64,3 +64,16 @@ advised_size() {
 	bake data --dry-run
 	assert_error 0 "the image format takes no layers that are large enough for 120"
 }
+
+@test "the advice on --compress gives the size that is then stored" {
+	local flags said stored
+	mkdir text
+	seq -f 'sample %g,a cat on a mat' 200000 | shuf --random-source="$DATABAKE" >text/labels.csv
+	for flags in --format=erofs --no-tar; do
+		said=$(databake build text "$flags" -o "plain$flags" 2>&1 | grep -oP 'would store about \K[0-9]+')
+		stored=$(databake build -q text "$flags" --compress zstd -o "packed$flags" --json | jq .uploaded_bytes)
+		stored=$((stored * 100 / $(stat -c %s text/labels.csv)))
+		assert [ $((said * 10)) -gt $((stored * 7)) ]
+		assert [ $((said * 10)) -lt $((stored * 13)) ]
+	done
+}

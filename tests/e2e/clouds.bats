@@ -1,5 +1,6 @@
 # Logins by cloud role, and the sources gs:// and az://. Azurite is Microsoft's own emulator. The token services and
 # Google Cloud Storage are a stand-in, tests/tools/cloud_server.py.
+# shellcheck disable=SC2030,SC2031,SC2154 # each test has its own variables, and bats sets stderr
 
 load ../lib/common
 load ../lib/own_network

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # The controller on a real API server with no node, so no Job ends by itself. dataset-cluster.bats runs the builds.
+# shellcheck disable=SC2016,SC2089,SC2090 # texts that no shell may expand
 
 load ../lib/common
 load ../lib/cluster
@@ -55,7 +56,6 @@ jobs_are() {
 
 @test "every kind of value reaches the Job's recipe, and text stays text" {
 	start_controller --plain-http-host registry.test
-	# shellcheck disable=SC2016 # nothing may expand it
 	local odd=$'$(HOME) ${HOME} $$ "a\': #b\n- c {{ d }}'
 	export odd
 	dataset values '{labels: {odd: env.odd}, layerSize: "1G", maxShrink: 10, noTar: true, format: "squashfs", shards: 3, cpu: 2,
@@ -71,7 +71,6 @@ jobs_are() {
 	/usr/bin/python3 -c 'import json, sys, yaml; json.dump(yaml.safe_load(sys.stdin), sys.stdout)' <recipe.yaml >recipe.json
 	assert_equal "$(jq -c '[."layer-size", ."max-shrink", ."no-tar", .format, .sources[0]."no-unpack", .sources[].extract]' recipe.json)" \
 		'[1000000000,"10",true,"squashfs",true,1,2]'
-	# shellcheck disable=SC2016 # the recipe's own escape
 	assert_equal "$(jq -r '.label[0], .sources[0].include[0]' recipe.json)" "odd=${odd/'${'/'$${'}"$'\n'"${odd/'${'/'$${'}"
 }
 

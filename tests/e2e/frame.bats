@@ -29,7 +29,7 @@ squeezed() {
 		text=$(MANWIDTH=2000 man -M "$PWD/man" "$page" | squeezed)
 		while read -r line; do
 			assert_contains "$text" "$line"
-		done < <(databake "${words[@]}" --help | sed -e 's/^Usage://; /^[A-Z][^:]*:$/d; /tells more/d' | tr -s ' ')
+		done < <(databake "${words[@]}" --help | sed -e 's/^Usage://; /^[A-Z][^:]*:$/d; /tells more/d; s/ \\$//' | tr -s ' ')
 	done < <(command_names && echo)
 	assert_contains "$(MANWIDTH=200 man -M "$PWD/man" databake-build)" "Values: erofs, squashfs, tar"
 	assert_contains "$(lexgrog man/man1/databake-ls.1)" "databake-ls - List the files"
@@ -209,4 +209,15 @@ completes() {
 @test "a password past the limit is refused" {
 	run databake login 127.0.0.1:1 -u alice --password-stdin </dev/zero
 	assert_error 2 "longer than 64 KiB"
+}
+
+@test "bare databake prints the help, all help fits 80 columns, and a far guess is not offered" {
+	local words
+	assert_equal "$(databake)" "$(databake --help)"
+	while read -ra words; do
+		assert_equal "$(databake "${words[@]}" --help | awk 'length > 80')" ""
+	done < <(command_names && echo)
+	run databake biuld
+	assert_error 2 "did you mean" "databake build"
+	refute_contains "$(databake sync 2>&1)$(databake run 2>&1)$(databake export 2>&1)" "did you mean"
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # copy, tag, rm, prune and list's filters, against a real registry and its collector.
+# shellcheck disable=SC2030,SC2031 # each test has its own variables
 
 load ../lib/common
 load ../lib/registry
@@ -216,7 +217,7 @@ hold_in_background() {
 		2|list $at --label =x|KEY=VALUE
 	CASES
 	assert_equal "$(proxy_count '^(PUT|DELETE) [^ ]*/manifests/')" 0
-	assert_equal "$(ls . data | xargs)" ".: data layer data: file"
+	assert_equal "$(echo ./* data/*)" "./data ./layer data/file"
 }
 
 @test "a registry that refuses deletion says so, and keeps every tag" {

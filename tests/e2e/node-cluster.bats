@@ -203,8 +203,8 @@ stop_reader() {
 
 @test "k8s preload --csi is ready when the cache has the data, and a pod of k8s attach --csi then fetches none" {
 	crane copy "$REGISTRY/data/small:v1" "$REGISTRY/unlisted:v1"
-	databake k8s preload "$REGISTRY/unlisted:v1" --csi | kubectl create -f - -o name >preload
-	kubectl rollout status --timeout 120s "$(<preload)"
+	databake k8s preload "$REGISTRY/unlisted:v1" --csi | kubectl create -f - -o name >created
+	kubectl rollout status --timeout 120s "$(<created)"
 	preloaded=$(metric databake_fetched_bytes_total unlisted)
 	assert test "$preloaded" -ge 5000000
 	write_job none 'del(.volumes, .containers[0].volumeMounts)'
@@ -212,7 +212,7 @@ stop_reader() {
 	start_worker attached
 	assert_prints attached "$(expected_pod_output "$DATA")"
 	assert test "$(metric databake_fetched_bytes_total unlisted)" -lt $((preloaded + 50000))
-	kubectl delete --wait=false "$(<preload)"
+	kubectl delete --wait=false "$(<created)"
 }
 
 @test "training outlives kill -9 of each process, an upgrade of both, and new kubelet and containerd" {

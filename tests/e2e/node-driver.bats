@@ -1,4 +1,5 @@
 # The driver and the mounter as the kubelet meets them, and what their volumes outlive.
+# shellcheck disable=SC2016 # inner shells expand these
 
 load ../lib/common
 load ../lib/registry

@@ -1,4 +1,5 @@
 # Who may read what through the node driver, with which logins, and from which mirrors.
+# shellcheck disable=SC2016 # inner shells expand these
 
 load ../lib/common
 load ../lib/registry
@@ -27,6 +28,7 @@ set_password() {
 
 # The file's registry once more, behind a password and a proxy. Sets PRIVATE, the image's name there.
 start_private() {
+	# shellcheck disable=SC2034 # start_registry sets them
 	local REGISTRY REGISTRY_LOG REGISTRY_ROOT=$REGISTRY_ROOT
 	set_password "$1"
 	start_registry private REGISTRY_AUTH_HTPASSWD_REALM=test "REGISTRY_AUTH_HTPASSWD_PATH=$PWD/htpasswd" \

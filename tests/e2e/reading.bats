@@ -183,8 +183,8 @@ changed train/cats/1.txt
 added   train/dog.txt'
 	run databake diff --json oci:img:v2 oci:img:v1
 	assert_equal "$(jq -c '.[-1] | [.change, .path, .size]' <<<"$output")" '["removed","train/dog.txt",5]'
-	run databake diff oci:img:v1 oci:img:v1-erofs
-	assert_success
+	run --separate-stderr databake diff oci:img:v1 oci:img:v1-erofs
+	assert_error 0 "no differences"
 	assert_output ""
 }
 

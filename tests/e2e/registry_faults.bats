@@ -205,7 +205,7 @@ setup() {
 
 @test "a registry that is not there is reported, and one that restarts mid-push is waited for" {
 	push "127.0.0.1:$(free_port)"
-	assert_error 1 connect 'hint: check the URL'
+	assert_error 1 connect 'hint: check the URL' '-o DIR'
 
 	start_registry second
 	start_proxy "$REGISTRY" --rule 'method=PATCH nth=1 do=hold'

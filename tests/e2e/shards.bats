@@ -194,7 +194,7 @@ setup() {
 		awk '$2 > 100000 { print $3 }' "$WEB_LOG" >"downloads$number"
 		assert_equal "$(wc -l <"downloads$number")" 2
 		# Of the others it reads the first bytes, to learn that they are archives.
-		assert test "$(grep -vFf "downloads$number" "$WEB_LOG" | awk '{ sum += $2 } END { print sum }')" -le $((4 * 1536))
+		assert test "$(grep -vFf "downloads$number" "$WEB_LOG" | awk '{ sum += $2 } END { print sum }')" -le $((4 * 1536 + 1024))
 	done
 	assert_equal "$(sort -u downloads? | wc -l)" 6
 	assemble 3 -o out

@@ -225,9 +225,8 @@ bool identity_may_expire(const char *url)
 bool identity_may_work_once(const char *url)
 {
 	const char *query = strchr(url, '?');
-	AUTO_FREE char *path = string_copy_n(url, strcspn(url, "?#"));
 
 	if (query && signings_of(query + 1))
 		return false;
-	return (query && names_token(query + 1)) || !strchr(strrchr(path, '/'), '.') || holds_new_token(url, "");
+	return (query && names_token(query + 1)) || holds_new_token(url, "");
 }
