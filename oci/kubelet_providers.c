@@ -209,9 +209,12 @@ static void consider(struct choice *choice, const struct answer *answer, const s
 {
 	size_t after = 0;
 	const struct credentials *login = kubelet_keyring_next(&answer->keyring, image, &after);
-	const char *pattern = login ? answer->keyring.items[after - 1].pattern : NULL;
 
-	if (!login || !login->password || (choice->pattern && strcmp(pattern, choice->pattern) <= 0))
+	if (!login || !login->password || !answer->keyring.items)
+		return;
+	const char *pattern = answer->keyring.items[after - 1].pattern;
+
+	if (choice->pattern && strcmp(pattern, choice->pattern) <= 0)
 		return;
 	choice_release(choice);
 	*choice = (struct choice){ string_copy(pattern), credentials_copy(login), answer->expires };

@@ -160,7 +160,9 @@ bool registry_find_referrers(struct store *self, struct store *tags, atomic_bool
 
 bool registry_referrers(struct store *self, const struct digest *subject, json_t *found, struct error *err)
 {
-	return registry_find_referrers(self, self, &(atomic_bool){ false }, subject, found, err);
+	atomic_bool lacks_api = false;
+
+	return registry_find_referrers(self, self, &lacks_api, subject, found, err);
 }
 
 /* An index that names a manifest which was collected or deleted would be refused. */

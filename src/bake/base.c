@@ -171,7 +171,7 @@ static bool is_untouched(const struct layer *layer, const struct entries *unmove
 		const char *path = layer->members.items[i]->path;
 		size_t at = entries_search(unmoved, path);
 
-		if (at == unmoved->count ||
+		if (at >= unmoved->count ||
 		    (strcmp(unmoved->items[at]->path, path) != 0 && !path_is_beneath(unmoved->items[at]->path, path)))
 			return false;
 	}

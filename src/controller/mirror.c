@@ -130,10 +130,9 @@ static bool on_event(void *context, const char *type, json_t *object, struct err
 }
 
 /* What is newer than the list has come from a reply of our own meanwhile. */
-static void forget_unlisted(struct watcher *watcher, const json_t *listed)
+static void forget_unlisted(struct watcher *watcher, const json_t *listed, unsigned long long version)
 {
 	struct mirror *self = watcher->mirror;
-	unsigned long long version = strtoull(watcher->version, NULL, 10);
 	SCOPED(strings) gone = { 0 };
 	json_t *members, *packed;
 	const char *key, *name;
@@ -179,8 +178,9 @@ static bool list(struct watcher *watcher, const char *path, struct error *err)
 			       ? url_with_query(first, "continue", text_at(page, "metadata.continue"))
 			       : NULL;
 		set_version(watcher, page);
+		if (!next)
+			forget_unlisted(watcher, listed, version_of(page));
 	}
-	forget_unlisted(watcher, listed);
 	return true;
 }
 

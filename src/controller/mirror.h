@@ -14,7 +14,7 @@ struct mirror;
 /* Both must outlive it. */
 struct mirror *mirror_start(const struct api *api, struct event_log *log, struct error *err);
 /* After cancellation. */
-void mirror_stop(struct mirror *mirror);
+void mirror_stop(struct mirror *self);
 
 /* What is known of one Dataset: for each kind, a mapping from names to objects. The caller owns these copies. */
 struct family {
@@ -24,8 +24,8 @@ struct family {
 void family_release(struct family *family);
 
 /* Waits for a family in which something has changed, once every kind has been listed. False when cancelled. */
-bool mirror_next(struct mirror *mirror, struct family *family);
+bool mirror_next(struct mirror *self, struct family *family);
 /* Has mirror_next() give this family again after a pause, which grows while `failed` stays true. */
-void mirror_finish(struct mirror *mirror, const struct family *family, bool failed);
+void mirror_finish(struct mirror *self, const struct family *family, bool failed);
 /* Takes in an object from the reply to a request. With a `family`, that gets it too. */
-void mirror_note(struct mirror *mirror, enum kind kind, json_t *object, struct family *family);
+void mirror_note(struct mirror *self, enum kind kind, json_t *object, struct family *family);

@@ -112,7 +112,7 @@ struct cache_entry *checked_blob_fetch_or_defer(struct checked_blob *blob, const
 /* Verifies the parts, unless there is a failure, and hands the outcome to those who wait. It does not block. */
 void deferred_fetch_arrived(struct deferred_fetch *fetch, const struct error *failure);
 /* In place of that: asks the origin after all. */
-void deferred_fetch_receive(struct deferred_fetch *fetch);
+void deferred_fetch_receive(struct deferred_fetch *deferred);
 /* After either: stores the chunks, frees the fetch, and gives what checked_blob_fetch() would have. */
 struct cache_entry *deferred_fetch_finish(struct deferred_fetch *fetch, struct error *err);
 
