@@ -26,7 +26,7 @@ jobs:
       - uses: actions/checkout@v4
 
       - id: bake
-        uses: OWNER/databake@v0.1.0
+        uses: OWNER/databake@v0.2.0
         with:
           checksum: CHECKSUM
           recipe: databake.yaml

@@ -1,6 +1,6 @@
 # An eight-shard build of a directory on the claim `raw`. Print your own, so that each build gets a new id:
 #   databake k8s build-job pvc://raw/laion -t registry.example.com/laion:v1 --shards 8 --name laion-v1 --build-id example \
-#     --registry-secret push --databake-image registry.example.com/databake:0.1.0
+#     --registry-secret push --databake-image registry.example.com/databake:0.2.0
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -38,7 +38,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: build
-          image: registry.example.com/databake:0.1.0
+          image: registry.example.com/databake:0.2.0
           args:
             - build
             - --build-id=example
@@ -127,7 +127,7 @@ spec:
       automountServiceAccountToken: false
       containers:
         - name: assemble
-          image: registry.example.com/databake:0.1.0
+          image: registry.example.com/databake:0.2.0
           args:
             - assemble
             - --build-id=example

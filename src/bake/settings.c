@@ -7,8 +7,8 @@
 
 /* GHCR's limit, the lowest that we know of. */
 #define DEFAULT_MAX_LAYER_SIZE 10000000000ULL
-/* One connection to a registry is slower than one core can hash, so a small machine gains from more jobs than cores. */
-#define MIN_JOBS 4
+/* One connection to a registry is slower than one core can hash, and two jobs hash faster together than apart. */
+#define JOBS_PER_CORE 4
 #define MAX_JOBS 16
 /* Buffers get this part of the memory that the process may use. A third of it is for reading ahead. */
 #define BUFFER_SHARE 2
@@ -113,7 +113,7 @@ bool settings_resolve(struct settings *settings, struct error *err)
 {
 	const struct build_options *options = settings->options;
 
-	settings->jobs = options->jobs ? options->jobs : MIN(MAX(machine_cores(), MIN_JOBS), MAX_JOBS);
+	settings->jobs = options->jobs ? options->jobs : MIN(JOBS_PER_CORE * machine_cores(), MAX_JOBS);
 	settings->max_layer_size = options->max_layer_size ? options->max_layer_size : DEFAULT_MAX_LAYER_SIZE;
 	settings->max_shrink = options->max_shrink ? strtod(options->max_shrink, NULL) : -1;
 	if (options->layer_size > settings->max_layer_size)

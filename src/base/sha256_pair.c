@@ -93,6 +93,12 @@ static WITH_SHA_NI void hash_blocks(uint32_t *a_state, const uint8_t *a_data, ui
 	store_state(b_state, &b);
 }
 
+/* SHA-NI has only the SSE encoding, which runs at half speed here if a library has left these halves in use. */
+static __attribute__((target("avx"), noinline)) void clear_upper_halves(void)
+{
+	_mm256_zeroupper();
+}
+
 /* In a virtual machine each CPUID traps, so the answer is kept. */
 static bool has_sha_ni(void)
 {
@@ -108,6 +114,8 @@ bool sha256_pair_blocks(uint32_t a[8], const uint8_t *a_data, uint32_t b[8], con
 {
 	if (!has_sha_ni())
 		return false;
+	if (__builtin_cpu_supports("avx"))
+		clear_upper_halves();
 	hash_blocks(a, a_data, b, b_data, blocks);
 	return true;
 }

@@ -91,7 +91,7 @@ void hash_pairing_add(struct pairing_member *member, struct check_writer *writer
 
 	if (member->steps_alone) {
 		member->steps_alone--;
-	} else if (pairing && size >= MIN_SIZE && pairing->members > pairing->cores) {
+	} else if (pairing && size >= MIN_SIZE && pairing->members > 2 * pairing->cores) {
 		if (hash_with_partner(pairing, &offer)) {
 			member->pause /= 2;
 			return;

@@ -10,6 +10,7 @@ load ../lib/datasets
 load ../lib/build
 load ../lib/packages
 load ../lib/nfs
+load ../lib/guides
 
 IDX_FILES=/usr/share/datasets/fashion-mnist
 SOURCE_TOOLS=(git socat minio ganesha.nfsd rpcbind "$IDX_FILES" /dev/fuse)
@@ -183,4 +184,24 @@ nothing_is_left() {
 	kubectl delete datasets --all
 	wait_until 120 nothing_is_left
 	assert_equal "$(crane digest "$REGISTRY/data/fashion:v1")" "$digest"
+}
+
+@test "the guide's commands lead from the install to a PyTorchJob's pod that lists the dataset" {
+	local image
+	image=$(databake_image)
+	image=${image#oci:}
+	mkdir build
+	ln -s "${image%%:*}" build/image
+	ln -s "$REPO/packaging" packaging
+	kubectl label namespace default pod-security.kubernetes.io/enforce-
+	# A reader takes longer between two sections than the kubelet does to notice the new driver.
+	guide_script kubernetes | sed '/^mkdir/,$d' | in_cluster bash
+	await_driver
+	wait_until 60 policy_rewrites "$REGISTRY/data/pets:v1"
+	guide_script kubernetes | sed -n '1p; /^mkdir/,$p' >rest.sh
+	in_cluster bash rest.sh
+	start_worker guided
+	kubectl wait --for 'jsonpath={.status.phase}=Succeeded' --timeout 120s pod/guided
+	assert_contains "$(kubectl logs guided)" cats
+	assert_equal "$(kubectl get pod guided -o jsonpath='{.spec.volumes[0].csi.driver}')" databake.io
 }

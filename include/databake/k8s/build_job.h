@@ -1,6 +1,6 @@
 /*
  * Generates the two Kubernetes Jobs of a sharded build: one builds the shards, and the other assembles them
- * (docs/build-jobs.md). Any thread may call.
+ * (docs/shards.md). Any thread may call.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 /*
  * A blob's SHA-256 is one chain, so only two blobs can be hashed at once. Here the threads that write them meet: one
- * hashes for both, and the other gives up its core meanwhile. That pays only while there are more such threads than
- * cores, so at other times each hashes alone. Any thread may call.
+ * hashes for both, and the other gives up its core meanwhile. That pays only while there are more than two such
+ * threads for each core, so at other times each hashes alone. Any thread may call.
  */
 #pragma once
 

@@ -220,7 +220,7 @@ spec:
                   type: integer
                   minimum: 1
                   maximum: 256
-                  description: "Layers to make at once (default: the cores, from 4 to 16)"
+                  description: "Layers to make at once (default: 4 a core, at most 16), and requests to a web server"
                 scratch:
                   type: string
                   description: "Directory for data that cannot be streamed"
