@@ -200,6 +200,7 @@ nothing_is_left() {
 	wait_until 60 policy_rewrites "$REGISTRY/data/pets:v1"
 	guide_script kubernetes | sed -n '1p; /^mkdir/,$p' >rest.sh
 	in_cluster bash rest.sh
+	kubectl delete -f job.yaml
 	start_worker guided
 	kubectl wait --for 'jsonpath={.status.phase}=Succeeded' --timeout 120s pod/guided
 	assert_contains "$(kubectl logs guided)" cats

@@ -93,7 +93,8 @@ setup() {
 	assemble 3 "${names[@]}" --digest-file digest
 	assert_as_one_machine "$DATA"
 	digest=$(field digest)
-	assert_equal "$(<digest) $(field changed) $(field reused_layers)" "$digest true 0"
+	# A shard that has to start again counts its own layers as reused, but reads nothing twice.
+	assert_equal "$(<digest) $(field changed) $(field fetched_bytes)" "$digest true $(field bytes)"
 	assert_equal "$(registry_tags tags | grep -v ^sha256- | xargs)" "stable stable-erofs v1 v1-erofs"
 	assert_equal "$(registry_tags mirror | grep -v ^sha256- | xargs)" "v1 v1-erofs"
 	skopeo copy -q --src-tls-verify=false --preserve-digests --all "docker://$REGISTRY/mirror:v1" oci:copy:latest
