@@ -122,8 +122,10 @@ void etiquette_use_jar(struct host *host, CURL *easy)
 	curl_easy_setopt(easy, CURLOPT_COOKIEFILE, "");
 }
 
+/* curl_easy_reset of libcurl 7.88 leaks the list of cookie files, so the list is emptied here. */
 void etiquette_put_jar_back(CURL *easy)
 {
+	curl_easy_setopt(easy, CURLOPT_COOKIEFILE, NULL);
 	curl_easy_setopt(easy, CURLOPT_SHARE, NULL);
 }
 
