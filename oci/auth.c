@@ -147,7 +147,7 @@ static bool token_refused(void *context, struct http_response *response, unsigne
 
 	if (registry->credentials.identity_token && !asking->no_oauth && (status == 404 || status == 405))
 		return asking->no_oauth = true;
-	if (status == 400 || status == 401 || status == 403) {
+	if (status == 400 || status == 401 || status == 403 || status == 431) {
 		if (earlier < REFUSALS && (!login_replace(registry, &asking->login, &replaced, err) || replaced))
 			return replaced;
 		http_status_error(response, words, err);

@@ -33,9 +33,12 @@ void auth_file_add(json_t *file, const char *host, const struct credentials *cre
 
 /* A number that changes whenever the content is replaced. 0 for NULL. */
 unsigned store_credentials_version(const struct store_credentials *credentials);
-/* Returns how many logins they have for the repository, and gives the one at `index`, or else the first. */
-size_t store_credentials_find(struct store_credentials *credentials, const struct reference *image, size_t index,
-			      struct credentials *found);
+/*
+ * Returns how many logins they have for the repository. It gives the one that equals `kept`, or without that the one at
+ * *index, or else the first, and sets *index to its place.
+ */
+size_t store_credentials_find(struct store_credentials *credentials, const struct reference *image,
+			      const struct credentials *kept, size_t *index, struct credentials *found);
 
 /* These run docker-credential-NAME. A helper that has no such credentials leaves `credentials` empty. */
 bool helper_get(const char *name, const char *host, struct credentials *credentials,

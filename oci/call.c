@@ -300,6 +300,10 @@ bool call_refused(void *context, struct http_response *response, unsigned earlie
 	if (from_registry && (response->status == 403 || strcmp(call->code, "DENIED") == 0) &&
 	    auth_denied(call, earlier, err))
 		return true;
+	/* A proxy answers so to a login that is too long for it, and a list may have a better one. */
+	if (from_registry && (response->status == 400 || response->status == 431) &&
+	    call->registry->store.options.credentials && auth_denied(call, earlier, err))
+		return true;
 	/* A signed URL may have run out; the registry hands out another. */
 	if (response->other_origin && (response->status == 400 || response->status == 403))
 		return earlier < 2;

@@ -15,10 +15,12 @@
 
 /* A looser pattern for ECR would take in the host of anybody's S3 bucket. */
 static const char *const patterns[] = {
-	[CLOUD_AWS] = "^[0-9]{12}\\.dkr[.-]ecr(-fips)?\\.[a-z]+(-[a-z]+)+-[0-9]+\\.(amazonaws\\.(com|com\\.cn|eu)|on\\."
-		      "aws)" PORT,
-	[CLOUD_GOOGLE] = "^([a-z0-9-]+-docker\\.pkg\\.dev|([a-z]+\\.)?gcr\\.io)" PORT,
-	[CLOUD_AZURE] = "^[a-z0-9-]+\\.azurecr\\.(io|cn|us)" PORT,
+	[CLOUD_AWS] = "^[0-9]{12}\\.dkr[.-]ecr(-fips)?\\.[a-z]+(-[a-z]+)+-[0-9]+\\.(amazonaws\\.(com|com\\.cn|eu)|"
+		      "on\\.aws|on\\.amazonwebservices\\.com\\.cn|c2s\\.ic\\.gov|sc2s\\.sgov\\.gov|cloud\\.adc-e\\.uk|"
+		      "csp\\.hci\\.ic\\.gov)" PORT,
+	[CLOUD_GOOGLE] =
+		"^([a-z0-9-]+-docker\\.pkg\\.dev|docker\\.[a-z0-9-]+\\.rep\\.pkg\\.dev|([a-z]+\\.)?gcr\\.io)" PORT,
+	[CLOUD_AZURE] = "^[a-z0-9-]+(\\.[a-z0-9]+\\.geo)?\\.azurecr\\.(io|cn|us)" PORT,
 };
 
 enum cloud cloud_of_registry(const char *host)
@@ -77,6 +79,7 @@ static bool log_in_to_azure(struct credentials *credentials, const char *host, c
 		return true;
 	url_add_field(&form, "grant_type", "access_token");
 	url_add_field(&form, "service", host);
+	url_add_field(&form, "tenant", environment_get(options->environment, "AZURE_TENANT_ID"));
 	url_add_field(&form, "access_token", token.text);
 	AUTO_FREE char *refresh_token = token_exchange(options->http, url, &form, "refresh_token", NULL, err);
 

@@ -1,9 +1,12 @@
 #include "kubelet_match.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "auth_file.h"
 #include "databake/base/text.h"
+
+#define SECRET_LIMIT (16 * KiB)
 
 bool kubelet_pattern_matches(const char *pattern, const struct reference *image)
 {
@@ -35,6 +38,20 @@ static int compare_patterns(const void *a, const void *b)
 	return strcmp(((const struct kubelet_login *)b)->pattern, ((const struct kubelet_login *)a)->pattern);
 }
 
+/* A mount's logins are tried in turn, so one that fails before any registry can refuse it would hold up the rest. */
+static bool can_be_sent(const struct credentials *login)
+{
+	const char *const texts[] = { login->user, login->password, login->identity_token, login->registry_token };
+
+	for (size_t i = 0; i < COUNT_OF(texts); i++)
+		if (texts[i] && strlen(texts[i]) > SECRET_LIMIT)
+			return false;
+	for (const char *at = login->registry_token; at && *at; at++)
+		if (iscntrl((unsigned char)*at))
+			return false;
+	return true;
+}
+
 bool kubelet_keyring_add(struct kubelet_keyring *keyring, json_t *entries, struct error *err)
 {
 	size_t first = keyring->count;
@@ -46,7 +63,10 @@ bool kubelet_keyring_add(struct kubelet_keyring *keyring, json_t *entries, struc
 			return error_wrap(err, "the entry for %s", json_object_iter_key(at));
 		if (credentials_are_empty(&found))
 			continue;
-		LIST_PUSH(keyring, ((struct kubelet_login){ pattern_of(json_object_iter_key(at)), found }));
+		if (!can_be_sent(&found))
+			return error_set(err, "the entry for %s is too long, or its token has a control character",
+					 json_object_iter_key(at));
+		LIST_PUSH(keyring, ((struct kubelet_login){ pattern_of(json_object_iter_key(at)), found, first }));
 		found = (struct credentials){ 0 };
 	}
 	if (keyring->count > first)

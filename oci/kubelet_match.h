@@ -14,6 +14,7 @@ bool kubelet_pattern_matches(const char *pattern, const struct reference *image)
 struct kubelet_login {
 	char *pattern;
 	struct credentials credentials;
+	size_t config; /* the same for the logins of one kubelet_keyring_add() */
 };
 /* Logins, in the order in which they are tried. Starts zeroed. */
 struct kubelet_keyring {

@@ -28,15 +28,15 @@ static bool list_was_replaced(const struct registry *registry)
 	return registry->credentials_version != store_credentials_version(registry->store.options.credentials);
 }
 
-static void take_from_list(struct registry *registry, size_t index)
+static void take_from_list(struct registry *registry, const struct credentials *kept, size_t index)
 {
 	struct store_credentials *list = registry->store.options.credentials;
 	struct login *login = &registry->login;
 	SCOPED(credentials) found = { 0 };
 
 	registry->credentials_version = store_credentials_version(list);
-	login->count = store_credentials_find(list, &registry->store.reference, index, &found);
-	login->index = index < login->count ? index : 0;
+	login->count = store_credentials_find(list, &registry->store.reference, kept, &index, &found);
+	login->index = index;
 	use(registry, &found);
 }
 
@@ -61,8 +61,9 @@ bool login_refresh(struct registry *registry, struct error *err)
 {
 	if (login_is_current(registry))
 		return true;
+	/* The login in use stays while the list has it, whatever other pods do with their Secrets. */
 	if (registry->store.options.credentials)
-		take_from_list(registry, 0);
+		take_from_list(registry, &registry->credentials, 0);
 	else if (!read_stored(registry, err))
 		return false;
 	return registry->credentials_read = true;
@@ -91,7 +92,7 @@ bool login_replace(struct registry *registry, struct login_attempt *attempt, boo
 	if (attempt->number == login->number) {
 		if (registry->store.options.credentials) {
 			/* The list is a ring, so a call that all of them fail leaves it where it was. */
-			take_from_list(registry, login->index + 1);
+			take_from_list(registry, NULL, login->index + 1);
 			limit = login->count ? login->count - 1 : 0;
 		} else if (!read_again(registry, err)) {
 			return false;

@@ -8,6 +8,10 @@
 #include "databake/oci/provenance.h"
 #include "registry.h"
 
+/* A real manifest takes about six times its size once it is parsed. Padded with `{},` it would take 70 times. */
+#define WEIGHT_FOR_ANY (4 * MiB)
+#define WEIGHT_PER_BYTE 10
+
 #define ACCEPTED_MANIFESTS                                                                                             \
 	MEDIA_INDEX ", " MEDIA_MANIFEST ", application/vnd.docker.distribution.manifest.list.v2+json, "                \
 		    "application/vnd.docker.distribution.manifest.v2+json"
@@ -59,6 +63,8 @@ bool registry_get_manifest(struct store *self, const char *name, struct document
 					  : bytes.size && error_wrap(err, "manifest %s", name);
 	if ((header = http_header(response, "Content-Type")) && *header)
 		type = string_copy_n(header, strcspn(header, "; "));
+	if (document_weight(&bytes) > WEIGHT_FOR_ANY + WEIGHT_PER_BYTE * bytes.size)
+		return error_set(err, "manifest %s: its JSON holds too many values", name);
 	if (document_parse(manifest, type, &bytes, err))
 		return true;
 	if (type && strcmp(type, "text/html") == 0) {

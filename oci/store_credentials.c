@@ -6,8 +6,8 @@
 #include "auth_file.h"
 #include "kubelet_match.h"
 
-/* Of the logins for one repository. Each costs a request when it is refused. */
-#define LOGINS_LIMIT 64
+/* Of one Secret's logins for a repository. Each costs a request when it is refused. */
+#define LOGINS_LIMIT 8
 
 /* Holds a password for any registry, or a keyring, or neither. */
 struct store_credentials {
@@ -89,31 +89,53 @@ unsigned store_credentials_version(const struct store_credentials *credentials)
 	return credentials ? credentials->version : 0;
 }
 
-static bool is_among(const struct credentials *const *logins, size_t count, const struct credentials *login)
+struct logins {
+	const struct credentials **items;
+	size_t count, capacity;
+};
+
+static size_t position_of(const struct logins *logins, const struct credentials *login)
 {
-	for (size_t i = 0; i < count; i++)
-		if (credentials_equal(logins[i], login))
-			return true;
-	return false;
+	size_t position = 0;
+
+	while (position < logins->count && !credentials_equal(logins->items[position], login))
+		position++;
+	return position;
 }
 
-size_t store_credentials_find(struct store_credentials *credentials, const struct reference *image, size_t index,
-			      struct credentials *found)
+static void list_logins(const struct store_credentials *credentials, const struct reference *image,
+			struct logins *logins)
 {
 	static const struct credentials nobody;
-	const struct credentials *logins[LOGINS_LIMIT + 1], *login;
-	size_t count = 0, at = 0;
+	const struct credentials *login;
+	size_t at = 0, config = 0, of_config = 0;
+
+	if (!credentials_are_empty(&credentials->password))
+		LIST_PUSH(logins, &credentials->password);
+	while ((login = kubelet_keyring_next(&credentials->keyring, image, &at))) {
+		of_config = credentials->keyring.items[at - 1].config == config ? of_config + 1 : 1;
+		config = credentials->keyring.items[at - 1].config;
+		if (of_config <= LOGINS_LIMIT && position_of(logins, login) == logins->count)
+			LIST_PUSH(logins, login);
+	}
+	if (logins->count && credentials->ends_anonymously)
+		LIST_PUSH(logins, &nobody);
+}
+
+size_t store_credentials_find(struct store_credentials *credentials, const struct reference *image,
+			      const struct credentials *kept, size_t *index, struct credentials *found)
+{
+	struct logins logins = { 0 };
 
 	pthread_mutex_lock(&credentials->lock);
-	if (!credentials_are_empty(&credentials->password))
-		logins[count++] = &credentials->password;
-	while (count < LOGINS_LIMIT && (login = kubelet_keyring_next(&credentials->keyring, image, &at)))
-		if (!is_among(logins, count, login))
-			logins[count++] = login;
-	if (count && credentials->ends_anonymously)
-		logins[count++] = &nobody;
-	if (count)
-		*found = credentials_copy(logins[index < count ? index : 0]);
+	list_logins(credentials, image, &logins);
+	if (kept && !credentials_are_empty(kept))
+		*index = position_of(&logins, kept);
+	if (*index >= logins.count)
+		*index = 0;
+	if (logins.count)
+		*found = credentials_copy(logins.items[*index]);
 	pthread_mutex_unlock(&credentials->lock);
-	return count;
+	free(logins.items);
+	return logins.count;
 }

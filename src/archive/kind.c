@@ -21,7 +21,7 @@
 static const struct foreign {
 	const char *magic, *what, *way_round;
 } foreigners[] = {
-	{ "Rar!\x1a\x07", "a volume of a RAR archive", REPACK },
+	{ "Rar!\x1a\x07", "a RAR volume that is not named like NAME.part1.rar", REPACK },
 	{ "PK\x07\x08", "a volume of a spanned zip", "name all its volumes, from NAME.z01 to NAME.zip" },
 	{ "\x89LZO", "lzop data", "pipe `lzop -dc FILE` into `databake build -`" },
 	{ "LRZI", "lrzip data", "pipe `lrzcat FILE` into `databake build -`" },
@@ -102,10 +102,12 @@ static bool is_zip_wrapper(const struct head *head)
 }
 
 /* In version 5 the flags follow a checksum, and then a size, a type, the header's flags and perhaps another size. */
-static enum kind kind_of_rar(const struct head *head)
+static enum kind kind_of_rar(const char *name, const struct head *head)
 {
 	size_t at = RAR5_SIZE_AT;
 
+	if (name_is_rar_volume(name))
+		return head->bytes[RAR_VERSION_AT] ? KIND_RAR5 : KIND_RAR;
 	if (head->size < RAR5_SIZE_AT + 4 * VARINT_LIMIT || head->bytes[RAR_VERSION_AT] == 0)
 		return head->bytes[RAR_VERSION_AT]     ? KIND_RAR5
 		       : head->bytes[RAR_FLAGS_AT] & 1 ? KIND_FOREIGN
@@ -140,7 +142,7 @@ enum kind kind_of(const char *name, const struct head *head)
 	if (head_starts_with(head, "7z\xbc\xaf\x27\x1c"))
 		return KIND_7Z;
 	if (head_starts_with(head, "Rar!\x1a\x07") && head->size > RAR_FLAGS_AT)
-		return kind_of_rar(head);
+		return kind_of_rar(name, head);
 	if (find_foreign(head))
 		return KIND_FOREIGN;
 	for (size_t i = 0; i < COUNT_OF(named_formats); i++)

@@ -34,8 +34,8 @@ struct head {
 bool head_starts_with(const struct head *head, const char *magic);
 /* A compression that codec_of() does not know, or NULL. */
 const struct old_codec *old_codec_of(const char *name, const struct head *head);
-/* Borrows `input`. */
-struct reader *old_codec_reader(const struct old_codec *codec, struct reader *input, struct error *err);
+/* For data that old_codec_of() knows. Borrows `input`, which starts with `head`. */
+struct reader *old_codec_reader(const char *name, const struct head *head, struct reader *input, struct error *err);
 
 enum kind kind_of(const char *name, const struct head *head);
 /* Says why a file that is foreign, refused or plain cannot be unpacked. Returns false. */
@@ -52,5 +52,7 @@ enum kind name_kind(const char *name);
 void name_drop_codec(char *name);
 /* The length of `name` without an ending such as .001 or .partaa, whose place in the series goes to *number. */
 size_t name_without_part(const char *name, uint64_t *number);
+/* Whether it is one of x.part1.rar, x.part2.rar and so on. */
+bool name_is_rar_volume(const char *name);
 /* Orders the parts of one split archive, for qsort() on `struct entry *`. */
 int name_compare_parts(const void *a, const void *b);

@@ -108,12 +108,37 @@ static uint64_t span_number(const char *name)
 		       : 0;
 }
 
+/* Where the ending of x.part1.rar starts, or 0. */
+static size_t find_rar_counter(const char *name, uint64_t *number)
+{
+	size_t end = strlen(name);
+
+	if (!drop_ending(name, &end, archive_endings[KIND_RAR]))
+		return 0;
+	size_t base = end;
+
+	while (base && strchr(DIGITS, name[base - 1]))
+		base--;
+	*number = strtoull(name + base, NULL, 10);
+	return base < end && end - base <= PART_WIDTH_LIMIT &&
+			       drop_ending(name, &base, (const char *[]){ ".part", NULL })
+		       ? base
+		       : 0;
+}
+
+bool name_is_rar_volume(const char *name)
+{
+	return find_rar_counter(name, &(uint64_t){ 0 });
+}
+
 size_t name_without_part(const char *name, uint64_t *number)
 {
 	const char *dot = strrchr(path_name(name), '.');
 
 	if (!dot || dot == path_name(name))
 		return without_bare_counter(name, number);
+	if (name_is_rar_volume(name))
+		return find_rar_counter(name, number);
 	if ((*number = span_number(name)))
 		return (size_t)(dot - name);
 	size_t base = dot - name, rest = base;
@@ -148,7 +173,7 @@ enum kind name_kind(const char *name)
 	uint64_t number;
 	size_t length = name_without_part(name, &number);
 
-	return span_number(name) ? KIND_ZIP : drop_endings(name, &length);
+	return span_number(name) ? KIND_ZIP : name_is_rar_volume(name) ? KIND_RAR : drop_endings(name, &length);
 }
 
 bool archive_is_named_so(const char *name)
@@ -202,7 +227,7 @@ static bool check_series(struct entry *const *files, size_t count, struct error 
 	qsort(parts, count, sizeof(*parts), name_compare_parts);
 	for (size_t i = 0; i < count; i++, previous = number) {
 		const char *name = parts[i]->origin;
-		bool numbered = strchr(DIGITS, name[strlen(name) - 1]);
+		bool numbered = strchr(DIGITS, name[strlen(name) - 1]) || name_is_rar_volume(name);
 
 		name_without_part(name, &number);
 		if (i == 0 ? number <= (numbered ? 1 : 0) : number == previous + 1)

@@ -1,6 +1,7 @@
 /* The compressions that only libarchive reads for us. */
 #include <string.h>
 
+#include "databake/base/endian.h"
 #include "databake/base/text.h"
 #include "kind.h"
 #include "libarchive.h"
@@ -54,8 +55,14 @@ static void decoder_close(struct reader *reader)
 	free(self);
 }
 
-struct reader *old_codec_reader(const struct old_codec *codec, struct reader *input, struct error *err)
+struct reader *old_codec_reader(const char *name, const struct head *head, struct reader *input, struct error *err)
 {
+	const struct old_codec *codec = old_codec_of(name, head);
+
+	/* The size of the dictionary follows the first byte. That of lzip is 512 MiB at most. */
+	if (codec->enable == archive_read_support_filter_lzma && head->size > 4 &&
+	    !codec_check_window(codec->name, le_get(head->bytes + 1, 4), err))
+		return NULL;
 	const struct libarchive_format format = { codec->name, archive_read_support_format_raw, "C", 0, codec->enable };
 	struct decoder *self = NEW(struct decoder);
 	AUTO(reader) *reader = &self->reader;

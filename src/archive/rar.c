@@ -8,9 +8,13 @@
 
 #define TAIL_SIZE 64
 #define STEP (1 * MiB)
+#define TYPE_MARK 0x72
 #define TYPE_FILE 0x74
 #define TYPE_END 0x7b
 #define METHOD_STORED 0x30
+#define FLAG_NEXT_VOLUME 0x0001 /* of an end block */
+#define FLAG_SPLIT_BEFORE 0x0001
+#define FLAG_SPLIT_AFTER 0x0002
 #define FLAG_ENCRYPTED 0x0004
 #define FLAG_LARGE 0x0100
 #define FLAG_HAS_DATA 0x8000
@@ -30,38 +34,47 @@ struct block {
 };
 static_assert(sizeof(struct block) == 36, "RAR block");
 
-/* These are the end blocks of versions 4 and 5. */
-bool rar_check_end(struct volume *volume, struct error *err)
+static bool refuse_cut(struct error *err)
+{
+	return error_of_kind(err, ERROR_DAMAGED, "the RAR archive is cut short, or lacks a volume");
+}
+
+/* The end block of a volume that is not the last differs from this one. */
+bool rar5_check_end(struct volume *volume, struct error *err)
 {
 	uint8_t tail[TAIL_SIZE];
 	size_t size = MIN(volume->size, sizeof(tail));
 
 	return volume_read_at(volume, tail, size, volume->size - size, err) &&
-	       (memmem(tail, size, "\x7b\x00\x40\x07\x00", 5) ||
-		memmem(tail, size, "\x1d\x77\x56\x51\x03\x05\x04", 7) ||
-		error_of_kind(err, ERROR_DAMAGED, "the RAR archive is cut short: it has no end block"));
+	       (memmem(tail, size, "\x1d\x77\x56\x51\x03\x05\x04", 7) || refuse_cut(err));
 }
 
-static bool check_crc(struct volume *volume, uint64_t offset, uint64_t size, uint32_t expected, struct error *err)
+/* The last piece of a member that is split over volumes has the CRC of the whole, which *crc carries along. */
+static bool check_crc(struct volume *volume, uint64_t offset, uint64_t size, const struct block *block, uLong *crc,
+		      struct error *err)
 {
 	AUTO_FREE uint8_t *piece = memory_resize(NULL, MIN(size, STEP), 1);
-	uLong crc = 0;
 
+	if (!(LE_GET(block->flags) & FLAG_SPLIT_BEFORE))
+		*crc = 0;
 	for (uint64_t done = 0; done < size; done += STEP) {
 		if (!volume_read_at(volume, piece, MIN(size - done, STEP), offset + done, err))
 			return false;
-		crc = crc32_z(crc, piece, MIN(size - done, STEP));
+		*crc = crc32_z(*crc, piece, MIN(size - done, STEP));
 	}
-	return crc == expected ||
+	return LE_GET(block->flags) & FLAG_SPLIT_AFTER || *crc == LE_GET(block->crc) ||
 	       error_of_kind(err, ERROR_DAMAGED, "the CRC of a member of the RAR archive does not match");
 }
 
-bool rar_check_stored(struct volume *volume, struct error *err)
+bool rar_check_blocks(struct volume *volume, struct error *err)
 {
-	for (uint64_t at = 0; volume->size - at >= sizeof(struct block);) {
-		struct block block;
+	bool is_split = false, has_ended = true, has_more = false;
+	uLong crc = 0;
 
-		if (!volume_read_at(volume, &block, sizeof(block), at, err))
+	for (uint64_t at = 0; volume->size - at >= BLOCK_START_SIZE;) {
+		struct block block = { 0 };
+
+		if (!volume_read_at(volume, &block, MIN(sizeof(block), volume->size - at), at, err))
 			return false;
 		unsigned flags = LE_GET(block.flags), header_size = LE_GET(block.header_size);
 		bool is_file = block.type == TYPE_FILE;
@@ -69,16 +82,18 @@ bool rar_check_stored(struct volume *volume, struct error *err)
 
 		if (size && (flags & FLAG_LARGE))
 			size |= (uint64_t)LE_GET(block.data_size_high) << 32;
-		if (block.type == TYPE_END)
-			break;
 		if (header_size < BLOCK_START_SIZE || header_size > volume->size - at ||
-		    size > volume->size - at - header_size)
-			return error_of_kind(err, ERROR_DAMAGED, "the RAR archive has a damaged header");
+		    size > volume->size - at - header_size || has_ended != (block.type == TYPE_MARK) ||
+		    (is_file && is_split != ((flags & FLAG_SPLIT_BEFORE) != 0)))
+			return refuse_cut(err);
 		at += header_size;
-		if (is_file && size && block.method == METHOD_STORED && !(flags & FLAG_ENCRYPTED) &&
-		    !check_crc(volume, at, size, LE_GET(block.crc), err))
+		if (is_file && block.method == METHOD_STORED && !(flags & FLAG_ENCRYPTED) &&
+		    !check_crc(volume, at, size, &block, &crc, err))
 			return false;
-		at += size;
+		is_split = is_file ? flags & FLAG_SPLIT_AFTER : is_split;
+		has_ended = block.type == TYPE_END;
+		has_more = flags & FLAG_NEXT_VOLUME;
+		at = has_ended ? volume_next_part(volume, at) : at + size;
 	}
-	return rar_check_end(volume, err);
+	return (has_ended && !has_more) || refuse_cut(err);
 }

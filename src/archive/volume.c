@@ -326,3 +326,12 @@ void cursor_pool_close(struct cursor_pool *pool)
 	free(pool->items);
 	free(pool);
 }
+
+uint64_t volume_next_part(const struct volume *volume, uint64_t offset)
+{
+	uint64_t start = 0;
+
+	for (size_t i = 0; i < volume->part_count && start < offset; i++)
+		start += volume->parts[i].size;
+	return start;
+}

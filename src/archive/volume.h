@@ -30,6 +30,9 @@ struct volume {
 struct volume *volume_open(struct cursor_pool *pool, struct entry *const *parts, size_t count, const char *uri);
 void volume_close(struct source *self);
 
+/* Where the first part starts that does so at or after `offset`; else the size. */
+uint64_t volume_next_part(const struct volume *volume, uint64_t offset);
+
 /* A range past the end is ERROR_DAMAGED. */
 struct reader *volume_read(struct volume *volume, uint64_t offset, uint64_t length, struct error *err);
 bool volume_read_at(struct volume *volume, void *data, size_t size, uint64_t offset, struct error *err);

@@ -99,8 +99,8 @@ static bool walk_decoded(struct walk *walk, struct reader *input, char *name, un
 		if (layers == CODEC_LAYER_LIMIT)
 			return error_set(err, "it is compressed more than %d times over", CODEC_LAYER_LIMIT);
 		enum codec codec = codec_of(head->bytes, head->size);
-		AUTO(reader) *decoded = codec ? codec_reader(codec, &peeked.reader)
-					      : old_codec_reader(old_codec_of(name, head), &peeked.reader, err);
+		AUTO(reader) *decoded =
+			codec ? codec_reader(codec, &peeked.reader) : old_codec_reader(name, head, &peeked.reader, err);
 
 		name_drop_codec(name);
 		return decoded && walk_decoded(walk, decoded, name, layers + 1, err);

@@ -6,6 +6,8 @@
 #include "stream.h"
 #include "zip.h"
 
+#define LZMA_DICTIONARY_AT 5
+
 uint16_t zip_hash_name(const char *name, size_t size)
 {
 	uint16_t hash = 0;
@@ -28,7 +30,7 @@ static_assert(sizeof(struct single_zip_header) == 51, "zip header of one member"
 
 struct single_zip {
 	struct reader reader;
-	struct peeked zip;
+	struct peeked start, zip;
 	struct reader *packed;
 	struct view *view;
 	struct libarchive libarchive;
@@ -49,6 +51,13 @@ static void single_zip_close(struct reader *self)
 	view_close(single_zip->view);
 	reader_close(single_zip->packed);
 	free(single_zip);
+}
+
+/* An LZMA dictionary is touched only as far as the content is long. PPMd can ask for no more than 256 MiB. */
+static bool check_dictionary(const struct zip_place *place, uint64_t size, const struct head *head, struct error *err)
+{
+	return place->method != ZIP_LZMA || head->size < LZMA_DICTIONARY_AT + 4 ||
+	       codec_check_window("LZMA", MIN(le_get(head->bytes + LZMA_DICTIONARY_AT, 4), size), err);
 }
 
 static struct reader *single_zip_reader(const struct zip_place *place, uint64_t size, struct reader *packed,
@@ -72,8 +81,11 @@ static struct reader *single_zip_reader(const struct zip_place *place, uint64_t 
 
 	single_zip->reader = (struct reader){ single_zip_read, single_zip_close };
 	single_zip->packed = packed;
-	stream_prepend(&single_zip->zip, &header, sizeof(header), packed);
 	single_zip->view = stream_view(&single_zip->zip.reader);
+	if (!stream_peek(&single_zip->start, packed, err) ||
+	    !check_dictionary(place, size, &single_zip->start.head, err))
+		return NULL;
+	stream_prepend(&single_zip->zip, &header, sizeof(header), &single_zip->start.reader);
 	if (!libarchive_open(&single_zip->libarchive, &single_zip_format, single_zip->view, 0, SIZE_UNKNOWN, err) ||
 	    !libarchive_next(&single_zip->libarchive, err))
 		return NULL;

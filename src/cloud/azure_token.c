@@ -18,6 +18,20 @@ static bool ask_machine(const struct token_settings *settings, struct access_tok
 	return token_ask_metadata(settings->http, url.data, "Metadata: true", token, err);
 }
 
+/* Azure Machine Learning gives its compute's identity at an address of its own. */
+static bool ask_compute(const struct token_settings *settings, const char *endpoint, const char *secret,
+			struct access_token *token, struct error *err)
+{
+	AUTO_FREE char *header = string_format("secret: %s", secret);
+	SCOPED(buffer) url = { 0 };
+
+	buffer_format(&url, "%s?api-version=2017-09-01", endpoint);
+	url_add_field(&url, "resource", settings->scope);
+	url_add_field(&url, "clientid", environment_get(settings->environment, "AZURE_CLIENT_ID"));
+	token->origin = "MSI_ENDPOINT";
+	return token_ask_metadata(settings->http, url.data, header, token, err);
+}
+
 bool azure_token(const struct token_settings *settings, struct access_token *token, struct error *err)
 {
 	const struct environment *environment = settings->environment;
@@ -26,10 +40,13 @@ bool azure_token(const struct token_settings *settings, struct access_token *tok
 	const char *secret = environment_get(environment, "AZURE_CLIENT_SECRET");
 	const char *file = environment_get(environment, "AZURE_FEDERATED_TOKEN_FILE");
 	const char *given = environment_get(environment, "AZURE_AUTHORITY_HOST");
+	const char *compute = environment_get(environment, "MSI_ENDPOINT");
+	const char *compute_secret = environment_get(environment, "MSI_SECRET");
 	SCOPED(buffer) form = { 0 };
 
 	if (!secret && !file)
-		return ask_machine(settings, token, err);
+		return compute && compute_secret ? ask_compute(settings, compute, compute_secret, token, err)
+						 : ask_machine(settings, token, err);
 	token->origin = secret ? "AZURE_CLIENT_SECRET" : "AZURE_FEDERATED_TOKEN_FILE";
 	if (!tenant || !client)
 		return error_set(err, "%s needs AZURE_TENANT_ID and AZURE_CLIENT_ID", token->origin);

@@ -11,6 +11,8 @@
 #define REPLY_LIMIT MiB
 #define USUAL_SECONDS 3600.0
 #define METADATA_SECONDS 2
+/* Azure's metadata service answers so while it is being updated. */
+#define STATUS_UPDATING 410
 
 char *token_file_read(const char *path, struct error *err)
 {
@@ -55,7 +57,10 @@ static bool explain_refusal(void *context, struct http_response *response, unsig
 		words = token_field(reply, "error");
 	if (!words)
 		words = token_field(reply, "message");
-	return http_status_error(response, words ? words : "no token was given", err);
+	http_status_error(response, words ? words : "no token was given", err);
+	if (response->status == STATUS_UPDATING)
+		err->kind = ERROR_TRANSIENT;
+	return false;
 }
 
 json_t *token_service_call(struct http_client *http, struct http_request *request, struct error *err)
@@ -117,7 +122,7 @@ bool token_ask_metadata(struct http_client *http, const char *url, const char *h
 	AUTO(http_response) *response = http_send(http, &request, err);
 
 	/* The service is there, but busy, as GKE's is while a pod starts. */
-	if (response && http_status_is_transient(response->status)) {
+	if (response && (http_status_is_transient(response->status) || response->status == STATUS_UPDATING)) {
 		http_response_close(TAKE(response));
 		response = http_fetch(http, &(struct http_plan){ &request, .refused = explain_refusal }, err);
 		if (!response)

@@ -1,5 +1,6 @@
 #include "api.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <string.h>
 
@@ -7,6 +8,8 @@
 
 #define REPLY_LIMIT (64 * MiB)
 #define WATCH_SECONDS 300
+#define DEPTH_LIMIT 100
+#define DIGITS_LIMIT 18
 #define READ_SIZE (16 * KiB)
 
 const char *text_at(const json_t *object, const char *path)
@@ -67,10 +70,50 @@ static struct http_response *send_request(const struct api *api, struct http_req
 	return response && (response->status < 300 || refuse(response, err)) ? TAKE(response) : NULL;
 }
 
-static json_t *parse(const char *text, size_t size, struct error *err)
+/* Returns the last quote of the string that starts at `at`. A NUL in a key becomes U+FFFD. */
+static char *tame_string(char *at, const char *end)
+{
+	char *last = at + 1;
+
+	while (last < end && *last != '"')
+		last += *last == '\\' ? 2 : 1;
+	for (; last + 1 < end && last[1] == ':' && at < last; at += *at == '\\' ? 2 : 1)
+		if (last - at >= 6 && !memcmp(at, "\\u0000", 6))
+			memcpy(at + 2, (char[]){ 'f', 'f', 'f', 'd' }, 4);
+	return last;
+}
+
+/*
+ * The API server stores some JSON that jansson refuses, and one such object of any user would end every list. So NULs
+ * in keys, integers past 64 bits and very deep values are overwritten with something harmless.
+ */
+static void tame(char *at, const char *end)
+{
+	for (size_t depth = 0, digits = 0; at < end; at++) {
+		char *start = at;
+
+		depth -= depth && (*at == '}' || *at == ']');
+		bool is_too_deep = depth > DEPTH_LIMIT;
+
+		depth += *at == '{' || *at == '[';
+		digits = isdigit((unsigned char)*at) ? digits + 1 : 0;
+		if (*at == '"')
+			at = tame_string(at, end);
+		if (is_too_deep)
+			memset(start, ' ', (size_t)(MIN(at + 1, end) - start));
+		else if (digits > DIGITS_LIMIT)
+			*at = ' ';
+	}
+}
+
+static json_t *parse(char *text, size_t size, struct error *err)
 {
 	json_t *value = json_loadb(text, size, JSON_ALLOW_NUL, NULL);
 
+	if (!value && size) {
+		tame(text, text + size);
+		value = json_loadb(text, size, JSON_ALLOW_NUL, NULL);
+	}
 	if (!value)
 		error_set(err, "the API server's reply is not JSON");
 	return value;
@@ -87,9 +130,8 @@ json_t *api_call(const struct api *api, const char *method, const char *path, co
 				    strcmp(method, "PATCH") ? "application/json" : "application/apply-patch+yaml");
 	AUTO(http_response) *response = send_request(api, &request, path, err);
 
-	return response && reader_all(&response->body, &reply, REPLY_LIMIT, err)
-		       ? parse(buffer_text(&reply), reply.size, err)
-		       : NULL;
+	return response && reader_all(&response->body, &reply, REPLY_LIMIT, err) ? parse(reply.data, reply.size, err)
+										 : NULL;
 }
 
 /* Each event is one line. */

@@ -19,16 +19,23 @@ static char *assemble_name(const struct pass *pass)
 	return child_name(pass->parent.dataset, "-%" JSON_INTEGER_FORMAT "-assemble", build_number(pass));
 }
 
-/* `scheduled` names the Job that the CronJob has made for it, or is NULL. */
-static void record_build(struct pass *pass, const char *scheduled)
+/* A later Job has a greater mark. Its name alone would not do, as a user can make a Job from the CronJob. */
+static char *mark_of(const json_t *job)
 {
+	return string_format("%s %s", text_at(job, "metadata.creationTimestamp"), text_at(job, "metadata.name"));
+}
+
+/* `job` is the one that the CronJob has made for it, or NULL. */
+static void record_build(struct pass *pass, const json_t *job)
+{
+	const char *scheduled = job ? text_at(job, "metadata.name") : NULL;
+	AUTO_FREE char *last = job ? mark_of(job) : string_copy(text_at(pass->status, "build.lastScheduled"));
 	json_int_t number = build_number(pass) + 1;
 	AUTO_FREE char *own = child_name(pass->parent.dataset, "-%" JSON_INTEGER_FORMAT "-shards", number);
-	const char *last = scheduled ? scheduled : text_at(pass->status, "build.lastScheduledJob");
 
 	json_object_set_new(pass->status, "build",
 			    json_pack("{s:I, s:s, s:s, s:s, s:s*}", "number", number, "request", pass->parent.request,
-				      "job", scheduled ? scheduled : own, "state", STATE_RUNNING, "lastScheduledJob",
+				      "job", scheduled ? scheduled : own, "state", STATE_RUNNING, "lastScheduled",
 				      *last ? last : NULL));
 }
 
@@ -118,12 +125,27 @@ static bool follow_build(struct pass *pass, struct error *err)
 	return true;
 }
 
-/* The CronJob names its Jobs by the minute, so a later one has a greater name. */
-static bool is_newly_scheduled(const struct pass *pass, const char *name, const json_t *job)
+/* The latest of the CronJob's Jobs, if no build has taken it yet. */
+static const json_t *find_scheduled(const struct pass *pass)
 {
-	return !*child_annotation(job, NUMBER_ANNOTATION) && !k8s_field(job, "metadata.deletionTimestamp") &&
-	       !strcmp(child_annotation(job, REQUEST_ANNOTATION), pass->parent.request) &&
-	       strcmp(name, text_at(pass->status, "build.lastScheduledJob")) > 0;
+	AUTO_FREE char *latest = string_copy(text_at(pass->status, "build.lastScheduled"));
+	const json_t *found = NULL;
+	const char *name;
+	json_t *job;
+
+	json_object_foreach(pass->family->objects[KIND_JOB], name, job)
+	{
+		AUTO_FREE char *mark = mark_of(job);
+
+		if (*child_annotation(job, NUMBER_ANNOTATION) || k8s_field(job, "metadata.deletionTimestamp") ||
+		    strcmp(child_annotation(job, REQUEST_ANNOTATION), pass->parent.request) != 0 ||
+		    strcmp(mark, latest) <= 0)
+			continue;
+		free(latest);
+		latest = TAKE(mark);
+		found = job;
+	}
+	return found;
 }
 
 static bool delete_other_jobs(struct pass *pass, struct error *err)
@@ -146,21 +168,15 @@ static bool delete_other_jobs(struct pass *pass, struct error *err)
 
 bool builds_advance(struct pass *pass, struct error *err)
 {
-	const char *name;
-	json_t *job;
-
 	if (strcmp(text_at(pass->status, "build.request"), pass->parent.request) != 0) {
 		record_build(pass, NULL);
 		return true;
 	}
 	if (pass_has_state(pass, STATE_RUNNING))
 		return delete_other_jobs(pass, err) && follow_build(pass, err);
-	json_object_foreach(pass->family->objects[KIND_JOB], name, job)
-	{
-		if (is_newly_scheduled(pass, name, job)) {
-			record_build(pass, name);
-			return true;
-		}
-	}
-	return delete_other_jobs(pass, err);
+	const json_t *scheduled = find_scheduled(pass);
+
+	if (scheduled)
+		record_build(pass, scheduled);
+	return scheduled || delete_other_jobs(pass, err);
 }

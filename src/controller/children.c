@@ -1,5 +1,6 @@
 #include "children.h"
 
+#include <errno.h>
 #include <string.h>
 #include <time.h>
 
@@ -54,12 +55,32 @@ static json_t *adopt(json_t *object, const json_t *dataset, const char *name)
 	return object;
 }
 
-static bool has_plain_http(const struct parent *parent)
+static bool is_plain(const struct parent *parent, const char *name)
 {
 	SCOPED(reference) image = { 0 };
 
-	return reference_parse(&image, parent->spec->build.tags.items[0], &(struct error){ 0 }) && image.host &&
+	return reference_parse(&image, name, &(struct error){ 0 }) && image.host &&
 	       strings_contain(&parent->options->plain_http_hosts, image.host);
+}
+
+/* --plain-http holds for all the registries of a build, so it would send the others' logins in the clear. */
+static bool all_are_plain(const struct parent *parent, struct error *err)
+{
+	const struct build_options *build = &parent->spec->build;
+	bool plain = true;
+
+	for (size_t i = 0; i < build->sources.count; i++) {
+		const char *image = text_after(build->sources.items[i].from, "image:");
+
+		plain &= !image || is_plain(parent, image);
+	}
+	for (size_t i = 0; i < build->cache_from.count; i++)
+		plain &= is_plain(parent, build->cache_from.items[i]);
+	if (plain)
+		return true;
+	error_of_kind(err, ERROR_USAGE, "the image's registry has no TLS, so the build cannot read from one that has");
+	err->errnum = EINVAL;
+	return error_hint(err, "bring that image over with `databake copy` first");
 }
 
 /* `which` is 0 for the shards, and 1 for the Job that assembles. */
@@ -71,10 +92,13 @@ static json_t *new_job(const struct parent *parent, size_t which, const char *bu
 	const struct k8s_build build = {
 		.options = &options,
 		.databake_image = parent->options->databake_image,
-		.access = { job.registry_secret, parent->options->registry_ca, has_plain_http(parent) },
+		.access = { job.registry_secret, parent->options->registry_ca,
+			    is_plain(parent, options.tags.items[0]) },
 		.for_controller = true,
 	};
 
+	if (build.access.plain_http && !all_are_plain(parent, err))
+		return NULL;
 	job.name = name;
 	options.build_id = id;
 	AUTO_JSON json_t *result = k8s_build_jobs(&job, &build, NULL, err);

@@ -22,9 +22,8 @@ static json_t *status_schema(void)
 	json_t *condition = object_of((const char *[]){ "type", "string", "status", "string", "reason", "string",
 							"message", "string", "lastTransitionTime", "string",
 							"observedGeneration", "integer", NULL });
-	json_t *build =
-		object_of((const char *[]){ "number", "integer", "request", "string", "job", "string", "state",
-					    "string", "failure", "string", "lastScheduledJob", "string", NULL });
+	json_t *build = object_of((const char *[]){ "number", "integer", "request", "string", "job", "string", "state",
+						    "string", "failure", "string", "lastScheduled", "string", NULL });
 	json_t *status = object_of((const char *[]){
 		"phase", "string", "reference", "string", "digest", "string", "files", "integer", "bytes", "integer",
 		"size", "string", "lastBuildTime", "string", "observedGeneration", "integer", NULL });

@@ -6,6 +6,8 @@
 #include "databake/net/url.h"
 
 #define PAGE_SIZE 50
+/* After a failed list: the largest objects must fit one reply too. */
+#define SMALL_PAGE_SIZE 4
 #define MAX_PAUSE_SECONDS 30.0
 #define WAKE_SECONDS 0.25
 
@@ -13,7 +15,7 @@ struct watcher {
 	struct mirror *mirror;
 	enum kind kind;
 	pthread_t thread;
-	bool is_running;
+	bool is_running, is_relisting;
 	char *version; /* from which to watch; NULL: list first */
 };
 
@@ -158,8 +160,10 @@ static void forget_unlisted(struct watcher *watcher, const json_t *listed, unsig
 static bool list(struct watcher *watcher, const char *path, struct error *err)
 {
 	AUTO_JSON json_t *listed = json_object();
-	AUTO_FREE char *first = string_format("%s&limit=%d", path, PAGE_SIZE), *next = string_copy(first);
+	AUTO_FREE char *first = string_format("%s&limit=%d", path, watcher->is_relisting ? SMALL_PAGE_SIZE : PAGE_SIZE);
+	AUTO_FREE char *next = string_copy(first);
 
+	watcher->is_relisting = true;
 	while (next) {
 		AUTO_JSON json_t *page = api_call(watcher->mirror->api, "GET", next, NULL, err);
 		const json_t *items = json_object_get(page, "items");
@@ -181,6 +185,7 @@ static bool list(struct watcher *watcher, const char *path, struct error *err)
 		if (!next)
 			forget_unlisted(watcher, listed, version_of(page));
 	}
+	watcher->is_relisting = false;
 	return true;
 }
 

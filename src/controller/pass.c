@@ -136,14 +136,17 @@ static struct verdict judge(const struct pass *pass)
 	if (pass_has_state(pass, STATE_FAILED))
 		return (struct verdict){ "Failed", "BuildFailed", string_copy(text_at(pass->status, "build.failure")),
 					 .is_warning = true };
+	const char *last = strchr(text_at(pass->status, "build.lastScheduled"), ' ');
+	bool is_scheduled = last && !strcmp(job, last + 1);
+
 	/* What was ready stays so through a scheduled build, as nobody has asked for anything else. */
 	if (pass_has_state(pass, STATE_RUNNING))
-		return (struct verdict){ "Building", "Building",
-					 string_format("Job %s%s%s", job, pass->waiting ? ": " : " is building it",
-						       pass->waiting ? pass->waiting : ""),
-					 .is_ready =
-						 !strcmp(job, text_at(pass->status, "build.lastScheduledJob")) &&
-						 !strcmp(text_at(ready_condition(pass->status), "status"), "True") };
+		return (struct verdict){
+			"Building", "Building",
+			string_format("Job %s%s%s", job, pass->waiting ? ": " : " is building it",
+				      pass->waiting ? pass->waiting : ""),
+			.is_ready = is_scheduled && !strcmp(text_at(ready_condition(pass->status), "status"), "True")
+		};
 	struct verdict preload =
 		pass->parent.spec->preloads ? judge_preload(pass) : (struct verdict){ .is_ready = true };
 

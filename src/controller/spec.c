@@ -152,9 +152,11 @@ static json_t *schema_of_value(const struct option *option)
 	case OPTION_LIST:
 		return json_pack("{s:s, s:{s:s}}", "type", "array", "items", "type", "string");
 	case OPTION_NUMBER:
-		/* A schema cannot say "a number or a boolean". */
+		/* A schema cannot say "a number or a boolean", but it can leave no room for the rest. */
 		if (option->implied)
-			return json_pack("{s:b}", "x-kubernetes-preserve-unknown-fields", true);
+			return json_pack("{s:b, s:I, s:I, s:i, s:i, s:i}", "x-kubernetes-preserve-unknown-fields", true,
+					 "minimum", (json_int_t)option->min, "maximum", (json_int_t)option->max,
+					 "maxItems", 0, "maxProperties", 0, "maxLength", 0);
 		return json_pack("{s:s, s:I, s:I}", "type", "integer", "minimum", (json_int_t)option->min, "maximum",
 				 (json_int_t)option->max);
 	case OPTION_CHOICE:

@@ -35,11 +35,9 @@ static const json_t *choose_platform(const json_t *children)
 
 static bool find_manifest(struct image *image, struct error *err)
 {
-	SCOPED(buffer) bytes = { 0 };
-
-	buffer_add(&bytes, image->root.bytes.data, image->root.bytes.size);
-	if (!document_parse(&image->manifest, image->root.descriptor.media_type, &bytes, err))
-		return false;
+	image->manifest =
+		(struct document){ .descriptor = image->root.descriptor, .json = json_incref(image->root.json) };
+	buffer_add(&image->manifest.bytes, image->root.bytes.data, image->root.bytes.size);
 	for (unsigned depth = 0; layer_check_version(image->manifest.json, err); depth++) {
 		const json_t *children = manifest_children(&image->manifest), *chosen = choose_platform(children);
 		SCOPED(document) child = { 0 };

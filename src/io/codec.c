@@ -11,10 +11,12 @@
 
 #include "databake/base/cancel.h"
 #include "databake/base/text.h"
+#include "databake/io/machine.h"
 
 #define INPUT_SIZE (64 * KiB)
 #define STEP_LIMIT (4 * MiB)
 #define WINDOW_LOG_LIMIT 31 /* what `zstd --long=31` needs */
+#define WINDOW_LIMIT (1ULL << WINDOW_LOG_LIMIT)
 #define DEFAULT_RECORD (10 * KiB)
 #define TAPE_RECORD (63 * KiB)
 #define RECORD_LIMIT (8 * MiB)
@@ -107,7 +109,7 @@ static void zstd_end(union state *state)
 
 static bool xz_begin(union state *state)
 {
-	return lzma_stream_decoder(&state->xz, 1ULL << WINDOW_LOG_LIMIT, LZMA_TELL_UNSUPPORTED_CHECK) == LZMA_OK;
+	return lzma_stream_decoder(&state->xz, WINDOW_LIMIT, LZMA_TELL_UNSUPPORTED_CHECK) == LZMA_OK;
 }
 
 static const char *xz_step(union state *state, struct step *step)
@@ -277,12 +279,21 @@ static ssize_t fail(const struct decoder *decoder, const char *fault, struct err
 	return -1;
 }
 
-static ssize_t refuse_window(const struct decoder *decoder, struct error *err)
+static ssize_t refuse_window(const char *format, uint64_t limit, struct error *err)
 {
-	error_of_kind(err, ERROR_DAMAGED, "the %s data asks for more than the limit of 2 GiB of memory",
-		      decoder->ops->name);
+	error_of_kind(err, ERROR_DAMAGED, "the %s data asks for more than the limit of %s of memory", format,
+		      text_of_size(limit).text);
 	error_hint(err, "compress it again with a smaller window or dictionary");
 	return -1;
+}
+
+bool codec_check_window(const char *format, uint64_t size, struct error *err)
+{
+	uint64_t limit = MIN(WINDOW_LIMIT, machine_memory_ceiling());
+
+	if (size > limit)
+		refuse_window(format, limit, err);
+	return size <= limit;
 }
 
 static ssize_t decoder_read(struct reader *self, void *data, size_t size, struct error *err)
@@ -300,7 +311,8 @@ static ssize_t decoder_read(struct reader *self, void *data, size_t size, struct
 				     .out_size = MIN(size, STEP_LIMIT) };
 		const char *fault = decoder->ops->step(&decoder->state, &step);
 		if (fault)
-			return step.window_too_large ? refuse_window(decoder, err) : fail(decoder, fault, err);
+			return step.window_too_large ? refuse_window(decoder->ops->name, WINDOW_LIMIT, err)
+						     : fail(decoder, fault, err);
 		decoder->used += step.in_size;
 		decoder->in_stream = !step.ended;
 		decoder->after_stream = step.ended || (decoder->after_stream && !step.out_size);

@@ -33,9 +33,8 @@ static bool has_variable(const char *text, size_t length)
 
 char *needed_variable(const char *text)
 {
-	for (; (text = next_variable(text)); text += 2) {
-		size_t length = strcspn(text + 2, ":}");
-
+	for (size_t length; (text = next_variable(text)); text += 2 + length) {
+		length = strcspn(text + 2, ":}");
 		if (text[2 + length] == '}')
 			return string_copy_n(text + 2, length);
 	}

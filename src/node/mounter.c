@@ -181,6 +181,7 @@ bool node_run_mounter(const struct node_process *process, const struct mounter_o
 	self.role = (struct role){ "mounter", process, &self.follower, &self.lock };
 	self.resolvers = pool_start_within(&self.threads, RESOLVERS, resolve_and_answer, &self);
 	self.closers = pool_start_within(&self.threads, CLOSERS, close_served, NULL);
+	self.resolving = json_object();
 	self.ended_counts = json_object();
 	if (!public_keys_load(&self.keys, &options->keys, err) || !role_start(&self.role, err))
 		return false;

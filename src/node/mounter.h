@@ -21,6 +21,7 @@ struct mounter {
 	pthread_cond_t changed;
 	struct served *served;
 	struct whole_pull *pulls;
+	json_t *resolving;    /* by namespace: how many of its volumes are being resolved */
 	json_t *ended_counts; /* by image: the metrics of mounts that have ended */
 };
 

@@ -118,11 +118,12 @@ static bool attach(struct publication *self, struct error *err)
 		return false;
 	const char *written = text_field(self->request->attributes, "reference");
 	AUTO_JSON json_t *logins = logins_for(self, &options.image, NULL);
+	AUTO_FREE char *tenant = string_copy_n(self->request->pod, strcspn(self->request->pod, "/"));
 
 	json_object_set_new(self->log.fields, "image", json_string(written));
 	if (!peers_resolve(self->driver,
-			   json_pack("{s:s, s:s, s:{s:O}}", "type", "resolve", "reference",
-				     self->record ? text_field(self->record, "pinned") : written, "logins",
+			   json_pack("{s:s, s:o, s:s, s:{s:O}}", "type", "resolve", "tenant", json_of_name(tenant),
+				     "reference", self->record ? text_field(self->record, "pinned") : written, "logins",
 				     self->name.text, logins),
 			   &wanted, err))
 		return false;

@@ -7,6 +7,8 @@
 #include "mounter.h"
 
 #define RESOLVE_SECONDS 75
+/* A silent registry holds a thread for all that time, and one namespace must not take them all. */
+#define RESOLVES_PER_TENANT 128
 
 bool resolve_add_manifest(struct message *answer, const struct document *manifest, struct error *err)
 {
@@ -81,6 +83,22 @@ static void explain(struct error *err)
 		error_hint(err, "the registry's certificate authority belongs in the chart's ca");
 }
 
+/* Returns the new count. */
+static json_int_t count_resolves(struct mounter *mounter, const json_t *request, int change)
+{
+	const char *tenant = text_field(request, "tenant");
+
+	pthread_mutex_lock(&mounter->lock);
+	json_int_t count = json_integer_value(json_object_get(mounter->resolving, tenant)) + change;
+
+	if (count)
+		json_object_set_new(mounter->resolving, tenant, json_integer(count));
+	else
+		json_object_del(mounter->resolving, tenant);
+	pthread_mutex_unlock(&mounter->lock);
+	return count;
+}
+
 bool resolve_and_answer(void *context, void *item, struct error *unused)
 {
 	struct mounter *mounter = context;
@@ -91,8 +109,12 @@ bool resolve_and_answer(void *context, void *item, struct error *unused)
 
 	(void)unused;
 	cancel_enter(&scope);
-	bool resolved = resolve(mounter, request->body, &answer, &err);
+	bool resolved = count_resolves(mounter, request->body, 1) <= RESOLVES_PER_TENANT
+				? resolve(mounter, request->body, &answer, &err)
+				: error_of_kind(&err, ERROR_TRANSIENT,
+						"too many volumes of this namespace are waiting for their registries");
 
+	count_resolves(mounter, request->body, -1);
 	cancel_enter(scope.parent);
 	if (resolved) {
 		follower_send(&mounter->follower, &answer);

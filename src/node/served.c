@@ -29,9 +29,13 @@ static bool open_image(struct served *self, struct error *err)
 		return false;
 	AUTO(reader) *reader = reader_of_file(fd, 0, size);
 
-	return reader_all(reader, &bytes, MANIFEST_LIMIT, err) &&
-	       document_parse(&manifest, text_field(self->record.body, "media_type"), &bytes, err) &&
-	       (self->image = image_of_document(self->remote.store, &manifest, err));
+	if (!reader_all(reader, &bytes, MANIFEST_LIMIT, err) ||
+	    !document_parse(&manifest, text_field(self->record.body, "media_type"), &bytes, err) ||
+	    !(self->image = image_of_document(self->remote.store, &manifest, err)))
+		return false;
+	/* A mount needs only the layers, and the parsed manifest can take tens of megabytes. */
+	json_object_clear(self->image->manifest.json);
+	return true;
 }
 
 static bool read_content(struct ranged *content, void *data, size_t size, uint64_t offset, struct error *err)

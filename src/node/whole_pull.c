@@ -19,7 +19,7 @@
 struct whole_pull {
 	struct whole_pull *next;
 	struct mounter *mounter;
-	char *pinned;
+	char *pinned, *tenant;
 	struct remote remote;
 	struct cancel_scope scope;
 	pthread_t thread;
@@ -86,6 +86,7 @@ static void pull_free(struct whole_pull *self)
 	remote_release(&self->remote);
 	message_release(&self->result);
 	free(self->pinned);
+	free(self->tenant);
 	free(self);
 }
 
@@ -97,6 +98,7 @@ static struct whole_pull *start(struct mounter *mounter, const json_t *request, 
 
 	self->mounter = mounter;
 	self->pinned = string_copy(pinned);
+	self->tenant = string_copy(text_field(request, "tenant"));
 	self->result = message_of(json_object());
 	if (!remote_open(&self->remote, mounter, body, err) || !thread_start(&self->thread, run, self, err)) {
 		pull_free(self);
@@ -106,19 +108,19 @@ static struct whole_pull *start(struct mounter *mounter, const json_t *request, 
 	return mounter->pulls = self;
 }
 
-/* Those of one repository are limited, so that a tenant cannot keep the others waiting. */
+/* Those of one namespace are limited, so that a tenant cannot keep the others waiting. */
 static struct whole_pull *find_or_start(struct mounter *mounter, const json_t *request, const char *pinned,
 					struct error *err)
 {
-	unsigned count = 0, of_repository = 0;
+	unsigned count = 0, of_tenant = 0;
 
 	for (struct whole_pull *pull = mounter->pulls; pull; pull = pull->next) {
 		if (strcmp(pull->pinned, pinned) == 0 && !pull->scope.cancelled)
 			return pull;
 		count += !pull->done;
-		of_repository += !pull->done && strncmp(pull->pinned, pinned, strcspn(pinned, "@") + 1) == 0;
+		of_tenant += !pull->done && field_is(request, "tenant", pull->tenant);
 	}
-	if (count < PULLS_AT_ONCE && of_repository < PULLS_AT_ONCE / 8)
+	if (count < PULLS_AT_ONCE && of_tenant < PULLS_AT_ONCE / 8)
 		return start(mounter, request, pinned, err);
 	error_of_kind(err, ERROR_TRANSIENT, "the image must be pulled whole, and waits for other such pulls");
 	return NULL;

@@ -47,6 +47,60 @@ odd_archive() {
 	refused CRC bad.rar
 }
 
+@test "RAR volumes are joined, whether they end within a member or between two" {
+	mkdir -p in/clips set
+	seq 5000 | head -c 20000 >in/clips/a.avi
+	seq 3000 >in/clips/b.avi
+	echo walk >in/labels.txt
+	(cd in && odd_archive volumes ../set/x.part1.rar)
+	unpack set/*
+	same_tree in out
+	unpack set --extract
+	same_tree in out/x
+	refused "lacks a volume" set/x.part[12].rar
+	refused "cut short" set/x.part[123].rar
+	refused "lacks the part between" set/x.part[134].rar
+	refused "lacks the parts before" set/x.part[34].rar
+	truncate -s -7 set/x.part2.rar
+	refused "cut short" set/*
+	(cd in && odd_archive volumes ../set/x.part1.rar)
+	sed -i 's/^1000$/1001/' set/x.part1.rar
+	refused CRC set/*
+}
+
+@test "whole RARs that are only named like volumes are all unpacked" {
+	mkdir a b
+	echo one >a/1.txt
+	echo two >b/2.txt
+	(cd a && odd_archive rar ../x.part1.rar)
+	(cd b && odd_archive rar ../x.part2.rar)
+	unpack x.part?.rar
+	assert_equal "$(cat out/*)" $'one\ntwo'
+}
+
+@test "an index or dictionary that asks for gigabytes is refused at once" {
+	need xz 7z
+	odd_archive 7z dictionary.7z dictionary
+	refused "7z data asks for more than the limit" dictionary.7z
+	local claim
+	for claim in files index; do
+		odd_archive 7z "$claim.7z" "$claim"
+		refused "index would take more than the limit" "$claim.7z"
+	done
+	echo text | xz --format=lzma >note.lzma
+	printf '\0\0\0\xc0' | dd of=note.lzma bs=1 seek=1 conv=notrunc status=none
+	refused "LZMA data asks for more than the limit" note.lzma
+	seq 1000 >note.txt
+	7z a -tzip -mm=LZMA note.zip note.txt >/dev/null
+	python3 - <<-'PYTHON'
+		data = bytearray(open("note.zip", "rb").read())
+		for at in (data.index(b"\5\0\x5d") + 3, 22, data.index(b"PK\1\2") + 24):
+		    data[at : at + 4] = b"\0\0\0\xc0"
+		open("note.zip", "wb").write(data)
+	PYTHON
+	refused "LZMA data asks for more than the limit" note.zip
+}
+
 @test "slices are joined under each of split's spellings, and a gap is an error" {
 	make_data
 	tar -czf whole data

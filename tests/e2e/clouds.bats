@@ -112,6 +112,10 @@ sas() {
 	unset GOOGLE_APPLICATION_CREDENTIALS
 	NO_GCE_CHECK='' GCE_METADATA_HOST=${CLOUD#*//} assert_bakes gs://shop/set --endpoint "$CLOUD"
 	assert_bakes gs://public/set --endpoint "$CLOUD"
+	ln -s public "$BUCKETS/public-pays"
+	try_build gs://public-pays/set --endpoint "$CLOUD"
+	assert_error 1 "requester pays"
+	assert_bakes gs://public-pays/set --endpoint "$CLOUD" --header 'x-goog-user-project: mine'
 	try_build gs://shop/set --endpoint "$CLOUD"
 	assert_error 1 "Anonymous caller" "gcloud auth application-default login"
 
@@ -151,6 +155,9 @@ sas() {
 	refute grep -r "sig=" image
 	assert_bakes "$BLOBS/public/set/"
 	as_azure_pod assert_bakes "$BLOBS/shop/set"
+	MSI_ENDPOINT=$CLOUD/MSI/auth MSI_SECRET=hush-compute assert_bakes "$BLOBS/shop/set"
+	touch "$BUCKETS/updating"
+	AZURE_POD_IDENTITY_AUTHORITY_HOST=$CLOUD assert_bakes "$BLOBS/shop/set"
 	export AZURE_STORAGE_ACCOUNT=shop
 	AZURE_STORAGE_SAS_TOKEN="?$(sas rl)" assert_bakes az://shop/set/
 	AZURE_STORAGE_SAS_TOKEN=$(sas r) try_build az://shop/set/

@@ -168,7 +168,7 @@ assert_holds() {
 }
 
 @test "the schedule rebuilds it" {
-	wait_until 180 status_is timed '"\(.build.job == .build.lastScheduledJob) \(.phase) \(.files)"' \
+	wait_until 180 status_is timed '"\(.build.job == (.build.lastScheduled // "" | split(" ")[1])) \(.phase) \(.files)"' \
 		"true Ready $(find "$CLAIM/set" -type f | wc -l)"
 	assert_holds timed "$CLAIM/set"
 }

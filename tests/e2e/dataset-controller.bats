@@ -38,7 +38,8 @@ jobs_are() {
 	api_accepts "$REPO/examples/kubernetes/dataset.yaml"
 	local mistake
 	for mistake in '{shedule: "@daily"}' '{sources: [{from: "s3://a", exclud: ["x"]}]}' '{format: "zip"}' '{shards: 0}' \
-		'{sources: []}' '{output: "/etc"}'; do
+		'{sources: []}' '{sources: [{from: "s3://a", extract: 1e19}]}' '{sources: [{from: "s3://a", extract: [[]]}]}' \
+		'{output: "/etc"}'; do
 		dataset wrong "$mistake" >wrong.json
 		run api_accepts wrong.json
 		assert_equal "$mistake $status" "$mistake 1"
@@ -102,6 +103,34 @@ jobs_are() {
 	kubectl patch dataset timed --type merge -p '{"spec": {"schedule": null}}'
 	wait_until 30 status_is timed .observedGeneration 3
 	assert_equal "$(children timed cronjobs)" ""
+}
+
+@test "an object that is hard to parse does not stop the others" {
+	dataset odd-key '{labels: {"a\u0000": "x"}}' | kubectl create -f -
+	start_controller
+	dataset after | kubectl create -f -
+	wait_until 30 has_job after shards
+}
+
+@test "a Job that a user makes from the CronJob is a build, and the schedule goes on after it" {
+	start_controller
+	dataset nightly '{schedule: "@daily"}' | kubectl create -f -
+	wait_until 30 status_is nightly .phase Building
+	local name
+	for name in zz-by-hand a-later-one; do
+		kubectl patch dataset nightly --subresource status --type merge -p '{"status": {"build": {"state": "Succeeded"}}}'
+		sleep 1
+		kubectl create job "$name" --from "$(children nightly cronjobs | sed 's/.batch//')"
+		wait_until 30 status_is nightly .build.job "$name"
+	done
+}
+
+@test "a build for a registry without TLS reads from none that has it" {
+	start_controller --plain-http-host registry.test
+	dataset mixed '{sources: [{from: "image:other.test/data:v1"}]}' | kubectl create -f -
+	wait_until 30 status_is mixed .phase Failed
+	assert_contains "$(status_of mixed '.conditions[0].message')" "has no TLS"
+	assert_equal "$(children mixed jobs)" ""
 }
 
 @test "killed at any moment, it ends with one build for each Dataset, and then writes nothing" {

@@ -103,6 +103,22 @@ write_hosts() {
 	assert_no_secret_shows
 }
 
+@test "one pod's Secret cannot lock the others out of a shared mount" {
+	start_private hush1
+	start_node
+	local bad
+	SECRET=$(pull_secret "$PROXY" baker hush1) publish first "$PRIVATE" prefetch=none
+	SECRET=$(pull_secret "$PROXY" baker hush1) publish second "$PRIVATE" prefetch=none
+	for bad in '{($host): {registrytoken: "a\nb"}}' '{($host): {username: "a", password: ("x" * 100000)}}' \
+		'[range(100) | {key: "\("*" * .)\($host)", value: {username: "a", password: "\(.)"}}] | from_entries'; do
+		SECRET=$(jq -cn --arg host "$PROXY" "{auths: ($bad)}") publish first "$PRIVATE" prefetch=none
+	done
+	stop_server mounter KILL
+	start_role mounter mounter
+	timeout 60 diff -r "$DATA" "$(volume_dir second)"
+	assert_contains "$(cat "$(scope_dir)"/servers/*mounter*.log)" "too long"
+}
+
 @test "the node's own login comes from the kubelet's provider, and goes to its registry alone" {
 	start_private hush1
 	mkdir bin

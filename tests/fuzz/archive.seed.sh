@@ -22,6 +22,8 @@ for method in Deflate64 LZMA; do
 	7z a -tzip -mm="$method" "$corpus/$method.zip" data/twin >/dev/null
 done
 7z a -mhc=off "$corpus/plain.7z" data/twin >/dev/null
+7z a "$corpus/packed.7z" data >/dev/null
+7z a -mhc=off -ms=off -mf=BCJ2 "$corpus/folders.7z" data >/dev/null
 (cd data && python3 "$tools/odd_archives.py" rar "$corpus/stored.rar")
 xz --format=lzma <"$corpus/gnu" >"$corpus/lzma"
 lz4 -ql <"$corpus/gnu" >"$corpus/legacy-lz4"

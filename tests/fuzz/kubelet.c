@@ -19,6 +19,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		abort();
 	kubelet_pattern_matches(buffer_text(&text), &image);
 	store_credentials_set_configs(list, (const char *[]){ buffer_text(&text) }, 1, &err);
-	store_credentials_find(list, &image, 1, &found);
+	store_credentials_find(list, &image, NULL, &(size_t){ 1 }, &found);
 	return 0;
 }

@@ -27,7 +27,7 @@ scope_dir() {
 isolate_environment() {
 	unset http_proxy https_proxy all_proxy no_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY
 	unset "${!AWS_@}" "${!OSS_@}" "${!ALIBABA_@}" "${!HF_@}" "${!HUGGING_@}" "${!MODELSCOPE_@}" "${!GOOGLE_@}"
-	unset "${!ODPS_@}" "${!AZURE_@}" "${!GITHUB_@}" "${!GITLAB_@}" "${!GH_@}" "${!GIT_@}" "${!XDG_@}" "${!DOCKER_@}"
+	unset "${!ODPS_@}" "${!MSI_@}" "${!AZURE_@}" "${!GITHUB_@}" "${!GITLAB_@}" "${!GH_@}" "${!GIT_@}" "${!XDG_@}" "${!DOCKER_@}"
 	unset DATABAKE_USERNAME DATABAKE_PASSWORD REGISTRY_AUTH_FILE SSH_AUTH_SOCK KUBECONFIG NETRC SOURCE_DATE_EPOCH
 	unset DATABAKE_CACHE_DIR SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE
 	unset "${!GCE_@}" CLOUDSDK_CONFIG

@@ -4,7 +4,7 @@
 A bucket is a directory in DIR, and is public if it has "public" in its name. A page has three objects. Every token
 holds "hush". DIR/key.pub verifies a service account's assertion. While DIR/replace exists, a listed object has a
 newer generation by the time that it is read; while DIR/corrupt does, its bytes are wrong; DIR/expire refuses one
-request. Each request is logged as a line of JSON.
+request, and DIR/updating one for Azure's metadata. Each request is logged as a line of JSON.
 """
 
 import base64
@@ -125,8 +125,13 @@ class Handler(http.server.BaseHTTPRequestHandler):
         query = dict(urllib.parse.parse_qsl(url.query))
         if url.path == "/computeMetadata/v1/instance/service-accounts/default/token":
             self.grant(self.headers["Metadata-Flavor"] == "Google", {"access_token": TOKEN, "expires_in": 3599})
+        elif url.path == "/metadata/identity/oauth2/token" and (ROOT / "updating").exists():
+            (ROOT / "updating").unlink()
+            self.reply(410, b"")
         elif url.path == "/metadata/identity/oauth2/token":
             self.grant(self.headers["Metadata"] == "true", entra_token(query["resource"]))
+        elif url.path == "/MSI/auth":
+            self.grant(self.headers["secret"] == "hush-compute" and query["api-version"] == "2017-09-01", entra_token(query["resource"]))
         elif found := re.fullmatch("(?:/download)?/storage/v1/b/([^/]+)/o(?:/([^/]+))?", url.path):
             self.serve_bucket(ROOT / found[1], found[2], query)
         else:
@@ -137,6 +142,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         (ROOT / "expire").unlink(missing_ok=True)
         if expires or ("public" not in bucket.name and self.headers["Authorization"] != f"Bearer {TOKEN}"):
             self.reply(401, {"error": {"code": 401, "message": "Anonymous caller does not have access."}})
+        elif "pays" in bucket.name and not self.headers["x-goog-user-project"]:
+            self.reply(400, {"error": {"code": 400, "message": "Bucket is a requester pays bucket."}})
         elif not bucket.is_dir():
             self.reply(404, {"error": {"code": 404, "message": "The specified bucket does not exist."}})
         elif name:

@@ -1,12 +1,15 @@
-"""odd_archives.py KIND FILE: writes an archive that no program in Debian writes.
+"""odd_archives.py KIND FILE [CLAIM]: writes an archive that no program in Debian writes.
 
   rar      RAR 4, with the files of the current directory stored
+  volumes  the same in volumes with 10,000 bytes of content each; FILE ends in .part1.rar
+  7z       a 7z whose packed index asks for gigabytes, by its CLAIM: dictionary, files or index
   wrapped  a sparse zip of 4.5 GiB whose offsets wrap at 4 GiB, as those of macOS do: first.txt, gap0 to gap2, last.txt
   gbk      a zip with unmarked names in GBK, of which one is also valid UTF-8
   deep     a tar.gz whose few members are each 2,000 directories deep
 """
 
 import io
+import lzma
 import pathlib
 import struct
 import sys
@@ -14,19 +17,53 @@ import tarfile
 import zlib
 
 
-def write_rar(out):
-    def header(kind, flags, fields):
-        rest = struct.pack("<BHH", kind, flags, len(fields) + 7) + fields
-        out.write(zlib.crc32(rest).to_bytes(4, "little")[:2] + rest)
+def rar_block(kind, flags, fields=b""):
+    rest = struct.pack("<BHH", ord(kind), flags, len(fields) + 7) + fields
+    return zlib.crc32(rest).to_bytes(4, "little")[:2] + rest
 
-    out.write(b"Rar!\x1a\x07\x00")
-    header(ord("s"), 0, b"\0" * 6)
+
+def rar_volumes(room):
+    """Each volume holds `room` bytes of content."""
+    volumes, left = [b""], room
     for path in sorted(path for path in pathlib.Path().rglob("*") if path.is_file()):
-        data, name = path.read_bytes(), str(path).replace("/", "\\").encode()
-        sizes = struct.pack("<II", len(data), len(data))
-        header(ord("t"), 0x8000, sizes + struct.pack("<BIIBBHI", 2, zlib.crc32(data), 0x50210000, 20, ord("0"), len(name), 32) + name)
-        out.write(data)
-    header(ord("{"), 0x4000, b"")
+        data, name, at = path.read_bytes(), str(path).replace("/", "\\").encode(), 0
+        while at < len(data):
+            if not left:
+                volumes, left = volumes + [b""], room
+            piece = data[at : at + left]
+            goes_on = at + len(piece) < len(data)
+            fields = struct.pack("<IIBIIBBHI", len(piece), len(data), 2, zlib.crc32(piece if goes_on else data), 0x50210000, 20, ord("0"), len(name), 32)
+            volumes[-1] += rar_block("t", 0x8000 | goes_on << 1 | (at > 0), fields + name) + piece
+            at, left = at + len(piece), left - len(piece)
+    start = b"Rar!\x1a\x07\x00" + rar_block("s", len(volumes) > 1, b"\0" * 6)
+    return [start + body + rar_block("{", 0x4000 | (number < len(volumes))) for number, body in enumerate(volumes, 1)]
+
+
+def write_rar(out):
+    out.write(rar_volumes(1 << 30)[0])
+
+
+def write_volumes(out):
+    first, *others = rar_volumes(10000)
+    out.write(first)
+    for number, volume in enumerate(others, 2):
+        pathlib.Path(out.name.replace("part1", f"part{number}")).write_bytes(volume)
+
+
+def write_7z(out, claim):
+    def number(value):
+        return b"\xff" + struct.pack("<Q", value)
+
+    def streams(packed, dictionary, size):
+        coder = b"\x23\x03\x01\x01\x05\x5d" + struct.pack("<I", dictionary)
+        return b"\x06\x00\x01\x09" + number(packed) + b"\x00\x07\x0b\x01\x00\x01" + coder + b"\x0c" + number(size) + b"\x00\x00"
+
+    index = b"\x01\x04" + streams(0, 3 << 30, 3 << 30 if claim == "dictionary" else 0)
+    index += b"\x05" + number(90_000_000 if claim == "files" else 1)
+    packed = lzma.compress(index, lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA1}])
+    outer = b"\x17" + streams(len(packed), 1 << 23, 5 << 30 if claim == "index" else len(index))
+    place = struct.pack("<QQI", len(packed), len(outer), zlib.crc32(outer))
+    out.write(b"7z\xbc\xaf\x27\x1c\0\4" + struct.pack("<I", zlib.crc32(place)) + place + packed + outer)
 
 
 def write_zip(out, members):
@@ -58,4 +95,4 @@ def write_deep(out):
 
 
 with open(sys.argv[2], "wb") as file:
-    globals()[f"write_{sys.argv[1]}"](file)
+    globals()[f"write_{sys.argv[1]}"](file, *sys.argv[3:])

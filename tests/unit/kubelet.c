@@ -73,7 +73,7 @@ static void assert_tried(const char *const *texts, size_t count, const char *nam
 	for (size_t i = 0;; i++) {
 		SCOPED(credentials) found = { 0 };
 
-		if (store_credentials_find(list, &image, i, &found) <= i)
+		if (store_credentials_find(list, &image, NULL, &(size_t){ i }, &found) <= i)
 			break;
 		buffer_format(&tried, "%s ", found.password);
 	}

@@ -21,6 +21,8 @@ enum codec {
 enum codec codec_of(const uint8_t *head, size_t size);
 /* Takes `input` and reads it to its end: one compressed stream, or several joined. Faults are ERROR_DAMAGED. */
 struct reader *codec_reader(enum codec codec, struct reader *input);
+/* For decoders that have no such limit of their own: fails if a window or dictionary of `size` bytes is too large. */
+bool codec_check_window(const char *format, uint64_t size, struct error *err);
 
 /*
  * Whether `zeros` zero bytes at the end of `size` bytes can be the padding with which a tar program fills its last

@@ -118,6 +118,11 @@ spec:
                         description: "Keep an archive named as SOURCE as one file"
                       extract:
                         x-kubernetes-preserve-unknown-fields: true
+                        minimum: 0
+                        maximum: 8
+                        maxItems: 0
+                        maxProperties: 0
+                        maxLength: 0
                         description: "Unpack archives inside the source, to this depth (1)"
                       charset:
                         type: string
@@ -307,7 +312,7 @@ spec:
                       type: string
                     failure:
                       type: string
-                    lastScheduledJob:
+                    lastScheduled:
                       type: string
                 conditions:
                   type: array

@@ -48,6 +48,7 @@ static bool prepare(void *context, struct http_request *request, struct error *e
 		request->url = string_copy(exchange->url);
 	else
 		bucket->dialect->address(bucket, exchange->key, exchange->version, request);
+	remote_add_headers(request, &bucket->options->headers);
 	if (exchange->first_byte)
 		http_request_header(request, "Range", "bytes=0-0");
 	if (exchange->token.text)
