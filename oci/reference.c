@@ -39,6 +39,8 @@ static char *normal_host(const char *text, size_t length, struct error *err)
 
 	if (!is_host(host)) {
 		error_of_kind(err, ERROR_USAGE, "the registry is not written as HOST or HOST:PORT");
+		if (strchr("./~", *host))
+			error_hint(err, "a layout on disk is written as oci:DIR");
 		return NULL;
 	}
 	for (char *c = host; *c; c++)

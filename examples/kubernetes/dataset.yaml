@@ -1,5 +1,5 @@
 # Bakes Fashion-MNIST from its Git repository, and again each night if it has changed. Needs the Helm chart.
-# A job names spec.image as an image volume, as pytorchjob.yaml does.
+# It pushes with the Secret that `kubectl create secret docker-registry push ...` makes.
 apiVersion: databake.io/v1alpha1
 kind: Dataset
 metadata:
@@ -7,7 +7,7 @@ metadata:
   labels:
     team: vision
 spec:
-  image: registry.example.com/data/fashion:v1
+  image: registry.example.com/data/fashion:v1 # a job names this as an image volume
   sources:
     - from: https://github.com/zalandoresearch/fashion-mnist
       include: ["data/fashion/*"]

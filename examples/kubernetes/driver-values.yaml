@@ -3,6 +3,6 @@
 # docs/node.md describes every value.
 image: registry.example.com/tools/databake:0.2.0
 policy:
-  prefixes: [registry.example.com/fashion, registry.example.com/datasets/]
+  prefixes: [registry.example.com/fashion, registry.example.com/data/]
 cache:
   size: 200G

@@ -9,6 +9,8 @@ cache, because only the sampler knows the order. Copy this file: it needs only t
     for epoch in range(epochs):
         sampler.set_epoch(epoch)
         ...
+
+In place of `shuffle=True`, wrap `RandomSampler(dataset)`.
 """
 
 import collections
@@ -28,7 +30,8 @@ class AnnouncingSampler:
         return len(self.sampler)
 
     def set_epoch(self, epoch: int) -> None:
-        self.sampler.set_epoch(epoch)
+        if hasattr(self.sampler, "set_epoch"):
+            self.sampler.set_epoch(epoch)
 
     def __iter__(self) -> Iterator[Any]:
         announced: collections.deque[Any] = collections.deque()

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "databake/io/codec.h"
+#include "databake/source/source.h"
 
 #define TAR_BLOCK 512
 
@@ -52,7 +53,7 @@ enum kind name_kind(const char *name);
 void name_drop_codec(char *name);
 /* The length of `name` without an ending such as .001 or .partaa, whose place in the series goes to *number. */
 size_t name_without_part(const char *name, uint64_t *number);
+/* Puts the parts of one split archive in order. */
+void name_sort_parts(struct entry **parts, size_t count);
 /* Whether it is one of x.part1.rar, x.part2.rar and so on. */
 bool name_is_rar_volume(const char *name);
-/* Orders the parts of one split archive, for qsort() on `struct entry *`. */
-int name_compare_parts(const void *a, const void *b);

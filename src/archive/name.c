@@ -205,7 +205,7 @@ char *archive_stem(const char *name)
 }
 
 /* A name with no counter comes last, as x.zip does after x.z01. */
-int name_compare_parts(const void *a, const void *b)
+static int compare_parts(const void *a, const void *b)
 {
 	const char *names[] = { (*(struct entry *const *)a)->origin, (*(struct entry *const *)b)->origin };
 	uint64_t numbers[2];
@@ -217,6 +217,21 @@ int name_compare_parts(const void *a, const void *b)
 					: strcmp(names[0], names[1]);
 }
 
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp((*(struct entry *const *)a)->origin, (*(struct entry *const *)b)->origin);
+}
+
+/* As text, part10 sorts before part2. But the counters of `split` that we cannot read as numbers do sort as text. */
+void name_sort_parts(struct entry **parts, size_t count)
+{
+	size_t uncounted = 0;
+
+	for (size_t i = 0; i < count; i++)
+		uncounted += !parts[i]->origin[name_without_part(parts[i]->origin, &(uint64_t){ 0 })];
+	qsort(parts, count, sizeof(*parts), uncounted > 1 ? compare_names : compare_parts);
+}
+
 /* Numbers may start at 0 or 1; letters start at "aa". */
 static bool check_series(struct entry *const *files, size_t count, struct error *err)
 {
@@ -224,7 +239,7 @@ static bool check_series(struct entry *const *files, size_t count, struct error 
 	uint64_t previous = 0, number;
 
 	memcpy(parts, files, count * sizeof(*parts));
-	qsort(parts, count, sizeof(*parts), name_compare_parts);
+	name_sort_parts(parts, count);
 	for (size_t i = 0; i < count; i++, previous = number) {
 		const char *name = parts[i]->origin;
 		bool numbered = strchr(DIGITS, name[strlen(name) - 1]) || name_is_rar_volume(name);
@@ -243,36 +258,69 @@ static bool check_series(struct entry *const *files, size_t count, struct error 
 	return true;
 }
 
-/* Whether `next` is `name` with its last letters or digits counted up by one. */
-static bool follows(const char *name, const char *next)
+/* Where a counter would end: before `split --additional-suffix=.part`. */
+static size_t counter_end(const char *name)
 {
-	AUTO_FREE char *counted = string_copy(name);
-	char *at = strchr(counted, '\0') - 1;
+	return strlen(name) - (text_ends_with(name, ".part") ? strlen(".part") : 0);
+}
 
-	for (; at > counted && (*at == 'z' || *at == '9'); at--)
-		*at = *at == 'z' ? 'a' : '0';
-	++*at;
-	return strcmp(counted, next) == 0;
+/* Whether `next` is `name` with its counter up by one. `split` also widens it, as from 89 to 9000 or yz to zaaa. */
+static bool follows_in(const char *alphabet, const char *name, const char *next)
+{
+	size_t end = counter_end(name), at = end;
+	AUTO_FREE char *counted = string_format("%.*s%c%c", (int)end, name, *alphabet, *alphabet);
+
+	while (at && counted[at - 1] == alphabet[strlen(alphabet) - 1])
+		counted[--at] = *alphabet;
+	const char *digit = at ? strchr(alphabet, counted[at - 1]) : NULL;
+	size_t length = counter_end(next);
+
+	if (digit)
+		counted[at - 1] = digit[1];
+	return digit && (length == end || (length == end + 2 && !digit[2])) && !strncmp(counted, next, length) &&
+	       !strcmp(name + end, next + length);
+}
+
+/* How many of the files, from the first on, are named as `split` names its slices. */
+static size_t count_slices(struct entry *const *files, size_t count)
+{
+	static const char *const alphabets[] = { DIGITS, DIGITS "abcdef", LETTERS };
+	size_t most = 1;
+
+	for (size_t i = 0, run; i < COUNT_OF(alphabets); i++) {
+		for (run = 1; run < count && files[run]->type == ENTRY_FILE &&
+			      follows_in(alphabets[i], files[run - 1]->origin, files[run]->origin);)
+			run++;
+		most = MAX(most, run);
+	}
+	return most;
+}
+
+/* One character is a counter only where the rest of the name speaks of an archive or a part. */
+static bool may_be_first_slice(const char *name)
+{
+	size_t end = counter_end(name), base = end - 1;
+
+	if (end < 2 || name_kind(name) != KIND_PLAIN)
+		return false;
+	if (drop_ending(name, &(size_t){ end }, (const char *[]){ "aa", "00", "01", NULL }))
+		return true;
+	base -= strchr("-_.", name[base - 1]) != NULL;
+	return strchr("a0", name[end - 1]) &&
+	       (ends_as_archive(name, base) || drop_ending(name, &base, (const char *[]){ "part", NULL }));
 }
 
 /* Names such as xaa and xab say nothing. They are slices if the first starts an archive, and the second does not. */
 static bool count_unmarked_parts(struct entry *const *files, size_t count, size_t *parts, struct error *err)
 {
-	const char *name = files[0]->origin;
 	bool starts[2] = { false, false };
-	size_t run = 1;
 
-	if (name_kind(name) != KIND_PLAIN ||
-	    !(text_ends_with(name, "aa") || text_ends_with(name, "00") || text_ends_with(name, "01")))
-		return true;
-	if (count < 2 || files[1]->type != ENTRY_FILE || !follows(name, files[1]->origin))
+	if (!may_be_first_slice(files[0]->origin) || count_slices(files, MIN(count, 2)) < 2)
 		return true;
 	if (!archive_detect(files[0], &starts[0], err) || (starts[0] && !archive_detect(files[1], &starts[1], err)))
 		return false;
-	while (starts[0] && !starts[1] && run < count && files[run]->type == ENTRY_FILE &&
-	       follows(files[run - 1]->origin, files[run]->origin))
-		run++;
-	*parts = run;
+	if (starts[0] && !starts[1])
+		*parts = count_slices(files, count);
 	return true;
 }
 
@@ -309,6 +357,9 @@ bool archive_count_parts(struct entry *const *files, size_t count, size_t *parts
 	       !strncmp(files[run]->origin, name, base + !strchr(DIGITS LETTERS, name[base])) &&
 	       name_without_part(files[run]->origin, &number) == base && files[run]->origin[base])
 		run++;
+	*parts = span_number(name) ? 0 : count_slices(files, count);
+	if (*parts >= run)
+		return check_series(files, 1, err);
 	*parts = run;
 	return check_series(files, run, err) && (!span_number(name) || add_last_volume(files, count, base, parts, err));
 }

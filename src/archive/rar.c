@@ -6,7 +6,6 @@
 
 #include "databake/base/endian.h"
 
-#define TAIL_SIZE 64
 #define STEP (1 * MiB)
 #define TYPE_MARK 0x72
 #define TYPE_FILE 0x74
@@ -34,42 +33,30 @@ struct block {
 };
 static_assert(sizeof(struct block) == 36, "RAR block");
 
-static bool refuse_cut(struct error *err)
+bool rar_refuse_cut(struct error *err)
 {
 	return error_of_kind(err, ERROR_DAMAGED, "the RAR archive is cut short, or lacks a volume");
 }
 
-/* The end block of a volume that is not the last differs from this one. */
-bool rar5_check_end(struct volume *volume, struct error *err)
+bool rar_check_crc(struct volume *volume, struct rar_piece piece, uint32_t *crc, struct error *err)
 {
-	uint8_t tail[TAIL_SIZE];
-	size_t size = MIN(volume->size, sizeof(tail));
+	AUTO_FREE uint8_t *bytes = memory_resize(NULL, MIN(piece.size, STEP), 1);
 
-	return volume_read_at(volume, tail, size, volume->size - size, err) &&
-	       (memmem(tail, size, "\x1d\x77\x56\x51\x03\x05\x04", 7) || refuse_cut(err));
-}
-
-/* The last piece of a member that is split over volumes has the CRC of the whole, which *crc carries along. */
-static bool check_crc(struct volume *volume, uint64_t offset, uint64_t size, const struct block *block, uLong *crc,
-		      struct error *err)
-{
-	AUTO_FREE uint8_t *piece = memory_resize(NULL, MIN(size, STEP), 1);
-
-	if (!(LE_GET(block->flags) & FLAG_SPLIT_BEFORE))
+	if (!piece.is_continued)
 		*crc = 0;
-	for (uint64_t done = 0; done < size; done += STEP) {
-		if (!volume_read_at(volume, piece, MIN(size - done, STEP), offset + done, err))
+	for (uint64_t done = 0; done < piece.size; done += STEP) {
+		if (!volume_read_at(volume, bytes, MIN(piece.size - done, STEP), piece.offset + done, err))
 			return false;
-		*crc = crc32_z(*crc, piece, MIN(size - done, STEP));
+		*crc = (uint32_t)crc32_z(*crc, bytes, MIN(piece.size - done, STEP));
 	}
-	return LE_GET(block->flags) & FLAG_SPLIT_AFTER || *crc == LE_GET(block->crc) ||
+	return piece.goes_on || *crc == piece.crc ||
 	       error_of_kind(err, ERROR_DAMAGED, "the CRC of a member of the RAR archive does not match");
 }
 
 bool rar_check_blocks(struct volume *volume, struct error *err)
 {
 	bool is_split = false, has_ended = true, has_more = false;
-	uLong crc = 0;
+	uint32_t crc = 0;
 
 	for (uint64_t at = 0; volume->size - at >= BLOCK_START_SIZE;) {
 		struct block block = { 0 };
@@ -85,15 +72,18 @@ bool rar_check_blocks(struct volume *volume, struct error *err)
 		if (header_size < BLOCK_START_SIZE || header_size > volume->size - at ||
 		    size > volume->size - at - header_size || has_ended != (block.type == TYPE_MARK) ||
 		    (is_file && is_split != ((flags & FLAG_SPLIT_BEFORE) != 0)))
-			return refuse_cut(err);
+			return rar_refuse_cut(err);
 		at += header_size;
 		if (is_file && block.method == METHOD_STORED && !(flags & FLAG_ENCRYPTED) &&
-		    !check_crc(volume, at, size, &block, &crc, err))
+		    !rar_check_crc(
+			    volume,
+			    (struct rar_piece){ at, size, LE_GET(block.crc), is_split, flags & FLAG_SPLIT_AFTER }, &crc,
+			    err))
 			return false;
 		is_split = is_file ? flags & FLAG_SPLIT_AFTER : is_split;
 		has_ended = block.type == TYPE_END;
 		has_more = flags & FLAG_NEXT_VOLUME;
 		at = has_ended ? volume_next_part(volume, at) : at + size;
 	}
-	return (has_ended && !has_more) || refuse_cut(err);
+	return (has_ended && !has_more) || rar_refuse_cut(err);
 }

@@ -228,9 +228,8 @@ bool archive_walk(struct unpacker *unpacker, const struct archive_input *input, 
 
 	if (charset_name && !charset)
 		return false;
-	/* As text, part10 sorts before part2. */
 	memcpy(parts, input->parts, input->part_count * sizeof(*parts));
-	qsort(parts, input->part_count, sizeof(*parts), name_compare_parts);
+	name_sort_parts(parts, input->part_count);
 	measure(&outermost, parts, input->part_count);
 
 	AUTO_FREE char *label = source_describe(parts[0]);

@@ -60,6 +60,8 @@ static bool choose_formats(struct settings *settings, struct error *err)
 
 	settings->stores_layers = has_image && !options->dry_run;
 	settings->writes_file = options->file && !options->dry_run;
+	if (options->output && (text_ends_with(options->output, ".sqfs") || text_ends_with(options->output, ".erofs")))
+		report_warning(settings->report, "-o writes a directory; for one filesystem file, use --file");
 	if (options->file && !format_of_file(&settings->file_format, options, err))
 		return false;
 	/* For --file alone, layers are only laid out, which is cheapest as plain tars. */

@@ -25,16 +25,19 @@ uint64_t lazy_image_cached_bytes(const struct lazy_image *image)
 {
 	struct disk *disk = image->cache->disk;
 	SCOPED(hash_table) owners = HASH_SET(uint32_t);
-	uint64_t bytes = 0;
+	uint64_t bytes = 0, size = 0;
 
-	for (size_t i = 0; i < image->layer_count; i++)
+	for (size_t i = 0; i < image->layer_count; i++) {
 		hash_table_add(&owners, &image->layers[i].owner);
+		size += image->layers[i].info->blob.size;
+	}
 	pthread_mutex_lock(&disk->lock);
 	for (size_t i = 0; i < disk->ledger.count; i++)
 		if (hash_table_find(&owners, HASH_KEY(disk->ledger.segments[i].owner)))
 			bytes += disk->ledger.segments[i].filled;
 	pthread_mutex_unlock(&disk->lock);
-	return bytes;
+	/* A segment counts whole for the layer that used it last, though it may hold chunks of others. */
+	return MIN(bytes, size);
 }
 
 /* A response, which holds one connection of the budget. */

@@ -159,7 +159,7 @@ const struct command command_build = {
 	.operands = "[SOURCE...]",
 	.summary = "Bake sources into an image, and push it or write it to a layout",
 	.details = "SOURCE is a directory, a file, an archive, - (an archive on stdin), http(s)://, urls:FILE, "
-		   "git+https://,\n"
+		   "ftp://, git+https://,\n"
 		   "s3://, gs://, az://, oss://, hf://, nfs://, odps:// or image:IMAGE. Prints the image's name, "
 		   "pinned by its "
 		   "digest.\n\n"

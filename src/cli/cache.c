@@ -71,7 +71,7 @@ static void print_usage(const char *dir, const struct cache_usage *usage)
 	}
 	print_line("used      %s of %s", text_of_size(usage->used_bytes).text, text_of_size(usage->size).text);
 	print_line("chunks    %s", text_of_size(usage->chunk_bytes).text);
-	print_line("blobs     %s in %s, %s mounted", text_of_size(usage->blob_bytes).text,
+	print_line("blobs     %s in %s whole layers, of which %s are mounted", text_of_size(usage->blob_bytes).text,
 		   text_of_count(usage->blobs).text, text_of_count(usage->mounted_blobs).text);
 	if (usage->hit_bytes || usage->miss_bytes)
 		print_line("hit rate  %.1f%% of %s read", 100 * hit_rate(usage),

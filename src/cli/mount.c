@@ -243,6 +243,8 @@ static bool check_flags(const struct invocation *invocation, struct error *err)
 
 	if (flags->cached && !flags->check)
 		problem = "--cached is a question: add --check, or mount with --prefetch";
+	else if (flags->check && flags->keys.count)
+		problem = "--check does not look at signatures: give --key to the command that mounts";
 	else if (flags->unchecked && (flags->lazy || flags->prefetch || flags->cache_dir || flags->cache_size))
 		problem = "--unchecked goes with neither --lazy, --prefetch nor a cache";
 	else if (has_command(invocation) && (invocation->common.json || flags->foreground))

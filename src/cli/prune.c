@@ -65,6 +65,8 @@ static bool run_prune(struct invocation *invocation, struct error *err)
 	show_outcome(invocation, store, plan, result);
 	if (invocation->common.json)
 		print_json(result);
+	if (!rules.has_keep && !rules.has_age)
+		report_notice(invocation->report, "to remove datasets, give --keep or --older-than");
 	if (!options->yes)
 		report_notice(invocation->report, "nothing was changed: add --yes to carry this out");
 	return true;
@@ -75,7 +77,7 @@ const struct command command_prune = {
 	.operands = "HOST/REPO|oci:DIR",
 	.summary = "Remove old datasets, stale checkpoints and unused blobs",
 	.details = "Without --yes it only shows its plan. A dataset goes only if every rule lets it, and\n"
-		   "with no rule none goes. Its age is that of its build record. A tag that no build wrote,\n"
+		   "with no rule none goes. Its age is that of its build record. A tag that was set by hand,\n"
 		   "such as one from `databake tag`, stays unless --match names it.",
 	.min_operands = 1,
 	.max_operands = 1,

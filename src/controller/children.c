@@ -221,6 +221,18 @@ static const json_t *container_status(const json_t *pod)
 	return json_array_get(k8s_field(pod, "status.containerStatuses"), 0);
 }
 
+/* A Dataset's author has no command line. */
+static const char *adapt_hint(const char *hint)
+{
+	if (strstr(hint, "add --plain-http"))
+		return "hint: add the registry to the chart's plainHTTP, and then set the annotation "
+		       "databake.io/rebuild";
+	if (strstr(hint, "--ca-file"))
+		return "hint: add the certificate authority to the chart's ca, and then set the annotation "
+		       "databake.io/rebuild";
+	return strstr(hint, "-o DIR in place of --push") ? "hint: in a pod, loopback is the pod itself" : hint;
+}
+
 /* A failed pod leaves the end of its log. The error is the last message there, and may have a hint beneath it. */
 static char *error_in(const char *log)
 {
@@ -235,7 +247,7 @@ static char *error_in(const char *log)
 
 	if (hint)
 		*hint = '\0';
-	return string_format("%s%s%s", text_trim(copy), hint ? "; " : "", hint ? text_trim(hint + 1) : "");
+	return string_format("%s%s%s", text_trim(copy), hint ? "; " : "", hint ? adapt_hint(text_trim(hint + 1)) : "");
 }
 
 char *pods_last_words(json_t *pods, const json_t *owner, bool succeeded)
@@ -275,6 +287,10 @@ char *pods_obstacle(json_t *pods, const json_t *owner)
 		const char *unscheduled = text_at(find_condition(pod, "PodScheduled", "False"), "message");
 		const char *why = *unscheduled ? unscheduled : text_at(container_status(pod), "state.waiting.message");
 
+		/* Only the pod's events tell of a volume that cannot be mounted. */
+		if (!*why && !strcmp(text_at(container_status(pod), "state.waiting.reason"), "ContainerCreating"))
+			why = "it is being created; if that lasts, `kubectl describe pod` says why, such as a missing "
+			      "Secret";
 		if (*why && is_pod_of(pod, owner))
 			return string_format("pod %s waits: %s", name, why);
 	}

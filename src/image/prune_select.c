@@ -123,6 +123,7 @@ struct dated_tag {
 	struct census_entry *entry;
 	char *origin; /* "" in a registry, and for what was built into a layout */
 	const char *plain_tag;
+	json_t *record;
 	double built;
 	bool is_listed; /* the build wrote this very tag */
 	bool is_given;  /* it is known that no build did */
@@ -136,8 +137,10 @@ struct dated_tags {
 
 static void dated_tags_release(struct dated_tags *tags)
 {
-	for (size_t i = 0; i < tags->count; i++)
+	for (size_t i = 0; i < tags->count; i++) {
 		free(tags->items[i].origin);
+		json_decref(tags->items[i].record);
+	}
 	free(tags->items);
 }
 
@@ -153,6 +156,7 @@ static bool read_date(void *context, size_t index, struct error *err)
 	const json_t *record = provenance_choose(referrers, tag->plain_tag);
 
 	if (record && provenance_time_of(record, &tag->built)) {
+		tag->record = json_deep_copy(record);
 		tag->is_listed = provenance_lists_tag(record, tag->plain_tag);
 		tag->is_given = !tag->is_listed && manifest_annotation(record, ANNOTATION_RECORD_TAGS);
 	}
@@ -167,6 +171,18 @@ static int newest_first(const void *left, const void *right)
 	if (!order)
 		order = (a->built < b->built) - (a->built > b->built);
 	return order ? order : strverscmp(b->entry->tag, a->entry->tag);
+}
+
+/* A tag that a later build wrote too has been rolled back since, which makes it a given one. They are newest first. */
+static void find_rollbacks(struct dated_tags *tags)
+{
+	for (struct dated_tag *tag = tags->items; tag < tags->items + tags->count; tag++)
+		for (const struct dated_tag *newer = tags->items; newer < tag && tag->is_listed; newer++)
+			if (newer->built > tag->built && !strcmp(newer->origin, tag->origin) &&
+			    provenance_lists_tag(newer->record, tag->plain_tag)) {
+				tag->is_listed = false;
+				tag->is_given = true;
+			}
 }
 
 static const char *reason_by_rules(const struct retention *rules, const struct dated_tag *tag, uint64_t rank)
@@ -194,7 +210,7 @@ static void judge_datasets(struct prune_plan *plan, const struct retention *rule
 			reason = "it does not match";
 		} else if (tag->built <= 0 || (tag->is_given && !rules->globs->count)) {
 			is_notable = true;
-			reason = tag->is_given ? "no build wrote this tag, and no --match names it"
+			reason = tag->is_given ? "it was set by hand, and no --match names it"
 					       : "it has no build record, so its age is unknown";
 		} else {
 			/* Each repository of a layout is counted by itself, and the tags of one build count once. */
@@ -237,6 +253,7 @@ bool prune_plan_select(struct prune_plan *plan, const struct retention *rules, s
 		return false;
 	if (tags.count)
 		qsort(tags.items, tags.count, sizeof(*tags.items), newest_first);
+	find_rollbacks(&tags);
 	judge_datasets(plan, rules, &tags);
 	for (size_t i = 0; i < plan->census.tagged_count; i++)
 		if (plan->census.items[i].kind == ENTRY_CHECKPOINT)

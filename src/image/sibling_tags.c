@@ -165,9 +165,9 @@ static bool verify_pair(struct store *store, const char *stem, const char *suffi
 	if (!tags_is_sibling(store, tag, &sibling, &is_sibling, err))
 		return false;
 	if (is_sibling)
-		LIST_PUSH(problems, string_format("the tags %s and %s disagree: they name two different builds; build "
-						  "or push %s again",
-						  stem, tag, stem));
+		LIST_PUSH(problems, string_format("the tags %s and %s disagree: they name two different builds; "
+						  "`databake tag HOST/REPO:%s %s` makes the second follow the first",
+						  stem, tag, stem, stem));
 	return true;
 }
 

@@ -5,7 +5,10 @@
 #include "databake/base/text.h"
 #include "databake/tree/path.h"
 
-/* A list is often made by `find`, so a name such as a[1].jpg must also stand for itself. */
+/*
+ * A list is often made by `find`, so a name such as a[1].jpg must stand for itself. It is a glob as well only if it has
+ * a wildcard or a range.
+ */
 static void add_as_written(struct pattern_set *set, const char *pattern, size_t id)
 {
 	SCOPED(buffer) escaped = { 0 };
@@ -24,9 +27,13 @@ static struct pattern_set *index_patterns(const struct strings *patterns, size_t
 	struct pattern_set *set = pattern_set_open();
 
 	for (size_t i = 0; i < patterns->count; i++) {
-		pattern_set_add(set, patterns->items[i], first_id + i);
-		if (i >= patterns->count - listed && strchr(patterns->items[i], '['))
-			add_as_written(set, patterns->items[i], first_id + i);
+		const char *pattern = patterns->items[i];
+		const char *bracket = i >= patterns->count - listed ? strchr(pattern, '[') : NULL;
+
+		if (!bracket || strpbrk(pattern, "*?") || strchr("-!^", bracket[strcspn(bracket, "-!^]")]))
+			pattern_set_add(set, pattern, first_id + i);
+		if (bracket)
+			add_as_written(set, pattern, first_id + i);
 	}
 	return set;
 }

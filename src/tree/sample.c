@@ -26,11 +26,28 @@ static size_t stem_length(const char *name)
 	return length;
 }
 
+/* In case7/image.nii.gz and case7/label.nii.gz, the name is a role, and the directory tells the sample. */
+static bool is_role(const char *stem, size_t length)
+{
+	static const char roles[] = " image img imaging rgb color depth normal label labels mask seg segmentation gt "
+				    "input target source data meta metadata info annotation annotations audio video "
+				    "text caption transcript mixture vocals ct mri t1 t1ce t2 flair left right ";
+	AUTO_FREE char *word = string_format(" %.*s ", (int)length, stem);
+
+	return !memchr(stem, ' ', length) && strcasestr(roles, word);
+}
+
 bool sample_takes(const char *path, double percent, unsigned seed)
 {
-	AUTO_FREE char *composed = path_compose(path_name(path));
-	const char *name = composed ? composed : path_name(path);
-	uint64_t hash = hash64_pair(seed, hash64(name, stem_length(name)));
+	AUTO_FREE char *composed = path_compose(path);
+	const char *whole = composed ? composed : path, *name = path_name(whole);
+	size_t length = stem_length(name);
+
+	if (name > whole && is_role(name, length)) {
+		for (name--, length = 0; name > whole && name[-1] != '/'; name--)
+			length++;
+	}
+	uint64_t hash = hash64_pair(seed, hash64(name, length));
 
 	return (double)(hash >> 32) * 100 < percent * 0x1p32;
 }

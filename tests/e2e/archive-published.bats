@@ -47,6 +47,21 @@ odd_archive() {
 	refused CRC bad.rar
 }
 
+@test "a stored member of RAR 5 is checked, and is not taken when it is encrypted or a reference" {
+	odd_archive rar5 set.rar none
+	head -c 500 /dev/zero >>set.rar
+	unpack set.rar
+	assert_equal "$(<out/a.txt)" hello
+	sed 's/hello/jello/' set.rar >bad.rar
+	refused CRC bad.rar
+	head -c -508 set.rar >cut.rar
+	refused "cut short" cut.rar
+	odd_archive rar5 locked.rar encrypted
+	refused "is encrypted" locked.rar
+	odd_archive rar5 twins.rar reference
+	refused "as references" twins.rar
+}
+
 @test "RAR volumes are joined, whether they end within a member or between two" {
 	mkdir -p in/clips set
 	seq 5000 | head -c 20000 >in/clips/a.avi
@@ -68,7 +83,8 @@ odd_archive() {
 	refused CRC set/*
 }
 
-@test "whole RARs that are only named like volumes are all unpacked" {
+@test "of whole archives that are only named like parts, none is dropped" {
+	need 7z
 	mkdir a b
 	echo one >a/1.txt
 	echo two >b/2.txt
@@ -76,6 +92,35 @@ odd_archive() {
 	(cd b && odd_archive rar ../x.part2.rar)
 	unpack x.part?.rar
 	assert_equal "$(cat out/*)" $'one\ntwo'
+	mv x.part1.rar y_part01
+	mv x.part2.rar y_part02
+	unpack y_part0?
+	assert_equal "$(cat out/*)" $'one\ntwo'
+	7z a -t7z z.7z.001 a >/dev/null
+	7z a -t7z z.7z.002 b >/dev/null
+	refused "whole archives" z.7z.00?
+}
+
+@test "slices are joined also where split counts in hex, in one character or past its width, and beside checksums" {
+	make_data
+	tar -czf whole data
+	local spelling part
+	for spelling in "-n 20 -x - set.tar.gz." "-n 95 -d - set.tar.gz." "-n 660 - set_part" "-n 4 -a 1 - set.tgz." \
+		"-n 4 -d -a 1 - set_part" "-n 3 --additional-suffix=.part - x"; do
+		rm -rf slices && mkdir slices
+		# shellcheck disable=SC2086 # a count, and then the arguments of split
+		set -- $spelling
+		(cd slices && split -b $(($(stat -c %s ../whole) / $2 + 1)) "${@:3}" <../whole)
+		unpacks_to_data slices/*
+	done
+	mkdir published
+	split -n 3 whole published/set.tar.gz.part
+	for part in published/*; do
+		md5sum "$part" >"$part.md5"
+	done
+	unpack published --extract
+	same_tree data out/set/data
+	assert test -s out/set.tar.gz.partab.md5
 }
 
 @test "an index or dictionary that asks for gigabytes is refused at once" {

@@ -71,6 +71,24 @@ files_of() {
 	assert_error 2 "no file"
 }
 
+@test "a sample keeps a case's directory whole where the files' names are only roles" {
+	local case
+	for case in data/case{100..199}; do
+		mkdir -p "$case" && touch "$case"/{image,label}.nii.gz
+	done
+	files_of data --sample 50 >half
+	assert_equal "$(cut -d / -f 1 half | uniq -c | awk '{ print $1 }' | sort -u)" 2
+	assert [ "$(wc -l <half)" -gt 60 ]
+	assert [ "$(wc -l <half)" -lt 140 ]
+}
+
+@test "a listed name with brackets stands for itself alone" {
+	mkdir data && touch 'data/[1].jpg' data/1.jpg
+	echo '[1].jpg' >list
+	assert_equal "$(files_of data --exclude-from list)" 1.jpg
+	assert_equal "$(files_of data --include-from list)" '[1].jpg'
+}
+
 @test "lists of paths read as people save them, and an empty or missing one is refused" {
 	pairs data 1 5
 	printf '\xef\xbb\xbf# wanted\r\nimages/1.jpg\r\n\r\n"images/2.jpg"\r\nlabels/*\r\n' >wanted

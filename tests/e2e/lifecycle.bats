@@ -153,6 +153,17 @@ hold_in_background() {
 	databake verify -q "$repo:kept"
 }
 
+@test "prune keeps a tag that was rolled back, though the older build once wrote it" {
+	mkdir good bad
+	echo good >good/file
+	echo bad >bad/file
+	databake build -q good -t "$repo:n1" -t "$repo:prod" --push
+	databake build -q bad -t "$repo:n2" -t "$repo:prod" --push
+	databake tag -q "$repo:n1" prod
+	assert_equal "$(removed prune "$repo" --keep 1 --yes)" n1
+	assert_equal "$(databake cat "$repo:prod" file)" good
+}
+
 @test "tags that share a digest go one by one" {
 	bake v1
 	bake same
@@ -162,7 +173,7 @@ hold_in_background() {
 	assert_contains "$(databake rm -q "$repo:v1")" "only the tag"
 	assert_equal "$(registry_tags "$name" | grep -v '^sha256-\|^built-' | xargs)" "prod prod-erofs same same-erofs"
 	run databake prune "$repo" --keep 0 --yes
-	assert_error 0 "kept $repo:prod (no build wrote" "removed $repo:same"
+	assert_error 0 "kept $repo:prod (it was set by hand" "removed $repo:same"
 	databake verify -q "$repo:prod"
 	databake rm -q "$repo:prod"
 	assert_equal "$(registry_tags "$name"; stored_manifests)" ""

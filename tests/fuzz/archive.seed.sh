@@ -25,6 +25,7 @@ done
 7z a "$corpus/packed.7z" data >/dev/null
 7z a -mhc=off -ms=off -mf=BCJ2 "$corpus/folders.7z" data >/dev/null
 (cd data && python3 "$tools/odd_archives.py" rar "$corpus/stored.rar")
+python3 "$tools/odd_archives.py" rar5 "$corpus/stored5.rar" none
 xz --format=lzma <"$corpus/gnu" >"$corpus/lzma"
 lz4 -ql <"$corpus/gnu" >"$corpus/legacy-lz4"
 bsdtar -cZf "$corpus/compress" data/twin

@@ -2,6 +2,7 @@
 
   rar      RAR 4, with the files of the current directory stored
   volumes  the same in volumes with 10,000 bytes of content each; FILE ends in .part1.rar
+  rar5     RAR 5, with a.txt and b.txt stored; CLAIM is what is odd about b.txt: none, encrypted or reference
   7z       a 7z whose packed index asks for gigabytes, by its CLAIM: dictionary, files or index
   wrapped  a sparse zip of 4.5 GiB whose offsets wrap at 4 GiB, as those of macOS do: first.txt, gap0 to gap2, last.txt
   gbk      a zip with unmarked names in GBK, of which one is also valid UTF-8
@@ -48,6 +49,25 @@ def write_volumes(out):
     out.write(first)
     for number, volume in enumerate(others, 2):
         pathlib.Path(out.name.replace("part1", f"part{number}")).write_bytes(volume)
+
+
+def write_rar5(out, oddity):
+    def number(value):
+        return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + number(value >> 7)
+
+    def block(*fields, rest=b""):
+        header = b"".join(map(number, fields)) + rest
+        header = number(len(header)) + header
+        return struct.pack("<I", zlib.crc32(header)) + header
+
+    def member(name, data, record=b""):
+        extra = number(len(record)) + record if record else b""
+        rest = struct.pack("<I", zlib.crc32(data)) + b"\0\1" + number(len(name)) + name + extra
+        return block(2, 3, len(extra), len(data), 4, len(data), 0o100644, rest=rest) + data
+
+    second = {"none": b"", "encrypted": b"\1\0\0\x0f" + bytes(32), "reference": b"\5\5\0\5a.txt"}[oddity]
+    members = member(b"a.txt", b"hello\n") + member(b"b.txt", b"" if oddity == "reference" else bytes(16), second)
+    out.write(b"Rar!\x1a\x07\1\0" + block(1, 0, 0) + members + block(5, 4, 0))
 
 
 def write_7z(out, claim):

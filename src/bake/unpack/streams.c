@@ -1,6 +1,7 @@
 #include "streams.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "databake/base/pool.h"
 #include "databake/base/text.h"
@@ -45,10 +46,39 @@ static bool detect(void *context, size_t index, struct error *err)
 	       archive_detect(candidate->parts[0], &candidate->is_archive, err);
 }
 
-/* Sorts the files. */
+static bool is_checksum(const struct entry *file)
+{
+	static const char *const endings[] = { ".md5",       ".md5sum", ".sha1", ".sha256",
+					       ".sha256sum", ".sha512", ".sig",  ".asc" };
+	const char *dot = strrchr(file->origin, '.');
+
+	for (size_t i = 0; dot && i < COUNT_OF(endings); i++)
+		if (!strcasecmp(dot, endings[i]))
+			return true;
+	return false;
+}
+
+/* The parts of an archive must be neighbours, though each may have a checksum beside it. */
+static void sort_files(struct entries *files)
+{
+	struct entries checksums = { 0 };
+	size_t count = 0;
+
+	entries_sort(files);
+	for (size_t i = 0; i < files->count; i++) {
+		if (is_checksum(files->items[i]))
+			LIST_PUSH(&checksums, files->items[i]);
+		else
+			files->items[count++] = files->items[i];
+	}
+	for (size_t i = 0; i < checksums.count; i++)
+		files->items[count++] = checksums.items[i];
+	free(checksums.items);
+}
+
 static bool add_candidates(struct candidates *candidates, struct entries *files, struct error *err)
 {
-	entries_sort(files);
+	sort_files(files);
 	for (size_t i = 0, parts; i < files->count; i += parts) {
 		parts = 1;
 		if (may_unpack(candidates->inputs, files->items[i]) &&
