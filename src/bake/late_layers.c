@@ -1,6 +1,7 @@
 #include "late_layers.h"
 
 #include "conflicts.h"
+#include "databake/base/text.h"
 #include "databake/layer/path_index.h"
 
 #define OVERLAP_LIMIT 4
@@ -13,6 +14,24 @@ bool late_layers_add(struct stack *stack, const struct entries *sorted, const st
 
 	stack_cut(stack, settings, sorted, LATE_BUDGET);
 	return !sorted->count || layer_jobs_submit(jobs, stack, first, err);
+}
+
+/* Without --on-conflict, a file is hidden only by its equal. */
+static uint64_t count_replaced_of_bases(const struct stack *stack, const struct build_options *options)
+{
+	bool may_replace = false;
+	uint64_t count = 0;
+
+	for (size_t i = 0; i < options->sources.count; i++)
+		may_replace |= options->sources.items[i].on_conflict != CONFLICT_FAIL;
+	for (size_t i = 0; may_replace && i < stack->layers.count; i++) {
+		const struct entries *members = &stack->layers.items[i]->members;
+
+		for (size_t j = 0; j < members->count; j++)
+			count += members->items[j]->shadowed && members->items[j]->type == ENTRY_FILE &&
+				 text_after(options->sources.items[members->items[j]->rank].from, "image:");
+	}
+	return count;
 }
 
 bool late_layers_resolve_conflicts(struct stack *stack, const struct settings *settings, struct layer_jobs *jobs,
@@ -30,6 +49,13 @@ bool late_layers_resolve_conflicts(struct stack *stack, const struct settings *s
 		covered.items[i]->shadowed = true;
 		covered.items[i] = copy;
 	}
+	uint64_t replaced = count_replaced_of_bases(stack, settings->options);
+
+	if (replaced)
+		report_warning(settings->report,
+			       "the layers of an image: source still hold the bytes of %s replaced file%s; to withdraw "
+			       "those, first build from that image alone with --exclude",
+			       text_of_count(replaced).text, text_plural(replaced));
 	return late_layers_add(stack, &covered, settings, jobs, err);
 }
 

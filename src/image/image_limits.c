@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "databake/layer/node.h"
+
 /* Docker repeats its empty layer, in images of at most 127. */
 #define REPEAT_LIMIT 128
 #define NAMES_FOR_ANY_IMAGE (256 * MiB)
@@ -94,7 +96,8 @@ bool image_limits_charge(struct image_limits *limits, size_t layer, struct layer
 	first->uncounted = 0;
 	limits->names += raise_to(&account->cost.names, cost.names);
 	limits->content += raise_to(&account->cost.content, cost.content);
-	bool names_fit = limits->names <= NAMES_FOR_ANY_IMAGE + NAMES_PER_BLOB_BYTE * limits->blob_bytes;
+	bool names_fit = limits->names <=
+			 MIN(NAMES_FOR_ANY_IMAGE + NAMES_PER_BLOB_BYTE * limits->blob_bytes, (double)node_names_limit);
 	bool content_fits = limits->content <= CONTENT_FOR_ANY_IMAGE + CONTENT_PER_BLOB_BYTE * limits->blob_bytes;
 
 	pthread_mutex_unlock(&limits->lock);

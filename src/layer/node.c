@@ -11,6 +11,8 @@
 #define BYTES_PER_BLOB_BYTE 64
 #define NODES_BETWEEN_MEMORY_CHECKS 1024
 
+uint64_t node_names_limit = UINT64_MAX;
+
 /* This looks at the whole process, because an image can have many layers that each stay within their own limit. */
 static bool memory_is_short(struct node_list *list)
 {
@@ -23,6 +25,9 @@ static bool has_space(struct node_list *list, uint64_t blob_size, struct error *
 {
 	if (list->bytes > BYTES_FOR_ANY_LAYER && (list->bytes - BYTES_FOR_ANY_LAYER) / BYTES_PER_BLOB_BYTE > blob_size)
 		return error_of_kind(err, ERROR_DAMAGED, "the layer lists far more names than its size can hold");
+	if (list->bytes > node_names_limit)
+		return error_set(err, "the layer's names take more than the limit of %s",
+				 text_of_size(node_names_limit).text);
 	if ((list->count + 1) % NODES_BETWEEN_MEMORY_CHECKS == 0 && memory_is_short(list)) {
 		error_set(err, "the image's names take over %s, which is most of the memory here",
 			  text_of_size(list->ceiling).text);

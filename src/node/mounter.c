@@ -5,10 +5,13 @@
 #include <unistd.h>
 
 #include "databake/base/text.h"
+#include "databake/layer/node.h"
 #include "sockets.h"
 
 #define RESOLVERS 1024
 #define CLOSERS 8
+/* Of an image that is pulled whole: about two million files. */
+#define NAMES_LIMIT (256 * MiB)
 #define SCRAPES_AT_ONCE 8
 #define TICK_SECONDS 0.05
 #define DRAIN_SECONDS 10
@@ -174,6 +177,7 @@ bool node_run_mounter(const struct node_process *process, const struct mounter_o
 				       .changed = PTHREAD_COND_INITIALIZER };
 	bool lingers = false;
 
+	node_names_limit = NAMES_LIMIT;
 	self.process = process;
 	self.options = options;
 	self.http = http;

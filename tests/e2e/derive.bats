@@ -82,6 +82,21 @@ files_of() {
 	assert [ "$(wc -l <half)" -lt 140 ]
 }
 
+@test "replacing a base's file warns that its bytes stay, and the way round withdraws them" {
+	mkdir base fix
+	echo private-detail >base/a.csv
+	echo kept >base/b.csv
+	echo redacted >fix/a.csv
+	databake build -q base -o first
+	run databake build image:oci:first fix --on-conflict last -o replaced
+	assert_error 0 "still hold the bytes of 1 replaced file"
+	databake build -q image:oci:first --exclude a.csv -o without
+	run databake build image:oci:without fix --on-conflict last -o clean
+	refute_contains "$output" "still hold"
+	refute grep -r private-detail clean
+	assert_equal "$(databake cat oci:clean a.csv)" redacted
+}
+
 @test "a listed name with brackets stands for itself alone" {
 	mkdir data && touch 'data/[1].jpg' data/1.jpg
 	echo '[1].jpg' >list

@@ -161,6 +161,32 @@ write_hosts() {
 	wait_until 10 has_logged mounter unmounted
 }
 
+@test "an image that would take the node's memory is refused" {
+	need crane zstd
+	start_node
+	crane manifest "$REGISTRY/team/data:v1" | jq -c '.padding = [range(300000) | {}]' >padded.json
+	curl -fsS -X PUT -H "Content-Type: $(jq -r .mediaType padded.json)" --data-binary @padded.json \
+		"http://$REGISTRY/v2/team/data/manifests/padded"
+	run publish padded "$REGISTRY/team/data:padded"
+	assert_contains "$output" "too many values"
+
+	# Some noise makes the layer large enough to be honest about so many names.
+	python3 - <<-'PYTHON' | zstd -q >names.tar.zst
+		import io, random, sys, tarfile
+		with tarfile.open(fileobj=sys.stdout.buffer, mode="w|", format=tarfile.GNU_FORMAT) as tar:
+		    noise = tarfile.TarInfo("noise")
+		    noise.size = 8_000_000
+		    tar.addfile(noise, io.BytesIO(random.Random(1).randbytes(noise.size)))
+		    for number in range(80_000):
+		        tar.addfile(tarfile.TarInfo(("d" * 250 + "/") * 15 + str(number)))
+	PYTHON
+	crane append --oci-empty-base -f names.tar.zst -t "$REGISTRY/team/names:v1" >/dev/null 2>&1
+	run publish names "$REGISTRY/team/names:v1"
+	assert_contains "$output" "names take more than the limit"
+	publish good "$REGISTRY/team/data:v1"
+	same_tree "$DATA" "$(volume_dir good)"
+}
+
 @test "eight nodes behind a caching mirror cost the registry at most 1.2 times the image" {
 	start_proxy "$REGISTRY"
 	# shellcheck disable=SC2016 # nginx expands them

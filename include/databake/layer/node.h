@@ -47,6 +47,9 @@ struct node_list {
  * `blob_size` bytes could give, or the machine's memory runs short.
  */
 struct node *node_list_add(struct node_list *list, const struct node *node, uint64_t blob_size, struct error *err);
+/* For a process that serves several tenants: the most memory that one image's names may take. Set it before any thread
+ * starts. */
+extern uint64_t node_names_limit;
 /* Appends all of `from` and leaves it empty. */
 void node_list_take(struct node_list *into, struct node_list *from);
 /* In a list in path order: where the node at `path` is, or the count when it is absent. */
