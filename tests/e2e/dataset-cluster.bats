@@ -107,6 +107,7 @@ setup() {
 teardown() {
 	[[ -n ${DATABAKE_IMAGE:-} && -z ${BATS_TEST_COMPLETED:-} ]] || return 0
 	kubectl get datasets,jobs,pods -A
+	kubectl get pods -o jsonpath='{range .items[*]}{.metadata.name}: {.status.containerStatuses[0].lastState}{"\n"}{end}'
 	kubectl get datasets -o jsonpath='{range .items[*]}{.metadata.name}: {.status.conditions[0].message}{"\n"}{end}'
 	kubectl logs -n kube-system deployment/databake-controller --tail 20
 }
@@ -202,7 +203,7 @@ nothing_is_left() {
 	in_cluster bash rest.sh
 	kubectl delete -f job.yaml
 	start_worker guided
-	kubectl wait --for 'jsonpath={.status.phase}=Succeeded' --timeout 120s pod/guided
+	kubectl wait --for 'jsonpath={.status.phase}=Succeeded' --timeout 60s pod/guided || fail "$(kubectl logs guided)"
 	assert_contains "$(kubectl logs guided)" cats
 	assert_equal "$(kubectl get pod guided -o jsonpath='{.spec.volumes[0].csi.driver}')" databake.io
 }

@@ -31,7 +31,7 @@ state_of() {
 
 # killed_at CALL N IMAGE DIR: fails once the extraction makes fewer than N such calls.
 killed_at() {
-	run strace -o /dev/null -e "trace=$1" -e "inject=$1:signal=KILL:when=$2" \
+	LSAN_OPTIONS=detect_leaks=0 run strace -o /dev/null -e "trace=$1" -e "inject=$1:signal=KILL:when=$2" \
 		databake pull -q "oci:img:$3" --extract "$4"
 	((status == 137))
 }
@@ -167,7 +167,7 @@ start_held() {
 @test "where times cannot be set, the extraction warns, and succeeds twice" {
 	need strace
 	for _ in 1 2; do
-		run strace -f -o /dev/null -e trace=utimensat -e inject=utimensat:error=EPERM \
+		run strace -f -o /dev/null -e trace=utimensat -e inject=utimensat:error=EPERM env LSAN_OPTIONS=detect_leaks=0 \
 			databake pull oci:img:plain --extract out
 		assert_error 0 "does not take the image's file times"
 	done

@@ -232,6 +232,7 @@ api_accepts() {
 
 # start_worker NAME: does the operator's part for the PyTorchJob in ./job.yaml, with the template as the API server has it.
 start_worker() {
-	api_accepts job.yaml | jq --arg name "$1" '.spec.pytorchReplicaSpecs.Worker.template |
+	api_accepts job.yaml | jq --arg name "$1" '.spec.pytorchReplicaSpecs.Worker |
+		.template.spec.restartPolicy = (.restartPolicy // .template.spec.restartPolicy) | .template |
 		{apiVersion: "v1", kind: "Pod", metadata: (.metadata + {name: $name}), spec}' | kubectl create -f -
 }
