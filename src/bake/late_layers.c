@@ -27,9 +27,13 @@ static uint64_t count_replaced_of_bases(const struct stack *stack, const struct 
 	for (size_t i = 0; may_replace && i < stack->layers.count; i++) {
 		const struct entries *members = &stack->layers.items[i]->members;
 
-		for (size_t j = 0; j < members->count; j++)
-			count += members->items[j]->shadowed && members->items[j]->type == ENTRY_FILE &&
-				 text_after(options->sources.items[members->items[j]->rank].from, "image:");
+		for (size_t j = 0; j < members->count; j++) {
+			/* `assemble` knows no source by name. */
+			const char *from = options->sources.items[members->items[j]->rank].from;
+
+			count += members->items[j]->shadowed && members->items[j]->type == ENTRY_FILE && from &&
+				 text_after(from, "image:");
+		}
 	}
 	return count;
 }

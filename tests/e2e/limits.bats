@@ -150,11 +150,11 @@ repeat() {
 	PYTHON
 	refused 1 "a member has a header of more than" header.tgz
 	refused 1 "a member has a header of more than" attribute.tar
-	refused 1 "xz data asks for more than the limit of 2 GiB" window.tar.xz
+	refused 1 "xz data asks for more than the limit of 2.1 GB" window.tar.xz
 	# A frame that asks for a window of 2 GiB and an eighth.
 	tar -c data | zstd -q >window.tar.zst
 	printf '\251' | dd of=window.tar.zst bs=1 seek=5 conv=notrunc status=none
-	refused 1 "zstd data asks for more than the limit of 2 GiB" window.tar.zst
+	refused 1 "zstd data asks for more than the limit of 2.1 GB" window.tar.zst
 }
 
 @test "the partitions of a table" {

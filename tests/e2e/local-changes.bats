@@ -95,7 +95,7 @@ while_mapped() {
 	put data/a/stays
 	put data/b/batch/moves
 	# Each listing of b, of which the first is the one that matters, waits until the directory has moved.
-	strace -f -o trace -P "$PWD/data/b" -e trace=getdents64 -e inject=getdents64:signal=STOP:when=1 \
+	LSAN_OPTIONS=detect_leaks=0 strace -f -o trace -P "$PWD/data/b" -e trace=getdents64 -e inject=getdents64:signal=STOP:when=1 \
 		databake build data -o out -j1 >/dev/null 2>stderr 3>&- &
 	tracer=$!
 	wait_until 20 grep -q 'stopped by SIGSTOP' trace

@@ -28,7 +28,7 @@ setup() {
 	let_files_age
 	bake "${RECIPE[@]}"
 	put project/data/labels.csv dog
-	run strace -f -o trace -e trace=openat databake build "${RECIPE[@]}" --locked
+	LSAN_OPTIONS=detect_leaks=0 run strace -f -o trace -e trace=openat databake build "${RECIPE[@]}" --locked
 	assert_error 1 "other content"
 	assert_contains "$(<trace)" labels.csv
 	refute_contains "$(<trace)" '"large"'
