@@ -46,6 +46,7 @@ ONE_RUNTIME = $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan)
 SANITIZE_FLAGS := --no-print-directory CFLAGS='-O1 -g1'
 # A report must not pass for one of databake's own exit codes.
 ASAN := ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
+	LSAN_OPTIONS=suppressions=$(CURDIR)/tests/lib/library-leaks.txt:print_suppressions=0 \
 	BUILD=$(BUILD)/sanitize SANITIZE=address,undefined LDFLAGS='$(ONE_RUNTIME)'
 TSAN := TSAN_OPTIONS=exitcode=99:halt_on_error=1 BUILD=$(BUILD)/sanitize-threads SANITIZE=thread
 

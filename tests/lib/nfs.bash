@@ -34,9 +34,6 @@ start_nfs() {
 		until rpcinfo -p 127.0.0.1 >/dev/null 2>&1; do sleep 0.05; done
 		exec ganesha.nfsd -F -L STDOUT -f "$1" -p /run/ganesha.pid' sh "$folder/ganesha.conf"
 	export NFS_ROOT NFS_PID=$SERVER_PID
-	# libnfs 4 loses the name of a client that is given another.
-	echo leak:nfs4_set_client_name >"$folder/leaks"
-	export LSAN_OPTIONS=suppressions=$folder/leaks:print_suppressions=0
 	wait_until 30 grep -q 'NFS SERVER INITIALIZED' "$SERVER_LOG" || fail "$(tail -n 30 "$SERVER_LOG")"
 }
 
