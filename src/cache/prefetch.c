@@ -11,6 +11,7 @@
 /* An epoch is this many scattered reads, and at least one for each so many bytes that it would fetch. */
 #define EPOCH_READS 32
 #define BYTES_PER_EPOCH_READ (64 * MiB)
+#define METADATA_PER_CROWDED_LOOKUP (4 * MiB)
 #define EPOCH_IDLE_SECONDS 5.0
 /* The cache's share that is left for its index, and the one that metadata may take when the data does not fit. */
 #define OVERHEAD_FRACTION 32
@@ -37,11 +38,12 @@ struct prefetch {
 	} plan;
 	size_t next; /* in the plan */
 	size_t layers_planned;
-	uint64_t bytes_planned; /* of data */
-	bool started, takes_data;
-	bool cut_short; /* The plan leaves data out, for lack of space. */
+	uint64_t bytes_planned;                 /* of data */
+	bool has_metadata, started, takes_data; /* The first is about the plan. */
+	bool cut_short;                         /* The plan leaves data out, for lack of space. */
 	unsigned workers;
 	int64_t scattered_reads;
+	uint64_t crowded_lookups;
 	double last_read;
 };
 
@@ -73,6 +75,9 @@ static void plan_metadata(struct prefetch *prefetch)
 	struct lazy_image *image = prefetch->image;
 	uint64_t space = cache_size(image->cache);
 
+	if (prefetch->has_metadata)
+		return;
+	prefetch->has_metadata = true;
 	for (struct lazy_layer *layer = image->layers; layer < image->layers + image->layer_count; layer++) {
 		uint64_t bytes = MIN(layer->ranged.size - layer->data_end, space);
 
@@ -226,8 +231,7 @@ void lazy_image_prefetch(struct lazy_image *image)
 	struct prefetch *prefetch = image->prefetch;
 
 	pthread_mutex_lock(&prefetch->lock);
-	if (!prefetch->started)
-		plan_metadata(prefetch);
+	plan_metadata(prefetch);
 	prefetch->started = true;
 	prefetch->mode = PREFETCH_ALL;
 	plan_all_data(prefetch);
@@ -269,6 +273,22 @@ void prefetch_note_read(struct lazy_layer *layer, int scattered)
 			if (prefetch->bytes_planned > layer->image->data_bytes / 4 * 3)
 				plan_all_data(prefetch);
 		}
+		start_workers(prefetch);
+	}
+	pthread_mutex_unlock(&prefetch->lock);
+}
+
+void lazy_image_note_crowded_lookup(struct lazy_image *image)
+{
+	struct prefetch *prefetch = image->prefetch;
+	uint64_t bytes = image->image_bytes - image->data_bytes;
+
+	pthread_mutex_lock(&prefetch->lock);
+	if (prefetch->mode == PREFETCH_AUTO && !prefetch->has_metadata &&
+	    ++prefetch->crowded_lookups > bytes / METADATA_PER_CROWDED_LOOKUP &&
+	    bytes <= cache_size(image->cache) / METADATA_FRACTION) {
+		prefetch->last_read = clock_seconds();
+		plan_metadata(prefetch);
 		start_workers(prefetch);
 	}
 	pthread_mutex_unlock(&prefetch->lock);

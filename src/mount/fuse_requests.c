@@ -17,6 +17,7 @@
 #define SECTOR_SIZE 512
 /* Python and C's stdio size their buffers by this. */
 #define PREFERRED_READ_SIZE (128 * KiB)
+#define CROWD 4
 #define UNMOUNT_SECONDS 5.0
 #define SECONDS_BETWEEN_WARNINGS 1.0
 
@@ -116,9 +117,12 @@ static struct fuse_entry_param describe(fuse_req_t request, const struct overlay
 static void on_lookup(fuse_req_t request, fuse_ino_t dir, const char *name)
 {
 	struct overlay *overlay = served_by(request)->overlay;
+	struct fuse_context *context = context_of(request);
 	struct overlay_entry entry;
 	struct error err;
 
+	if (++context->lookups >= CROWD && context->served.lazy)
+		lazy_image_note_crowded_lookup(context->served.lazy);
 	if (strlen(name) > PATH_NAME_LIMIT) {
 		fuse_reply_err(request, ENAMETOOLONG);
 	} else if (!overlay_find(overlay, dir, name, &entry, &err)) {
@@ -130,6 +134,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t dir, const char *name)
 		if (fuse_reply_entry(request, &reply) != 0)
 			overlay_forget(overlay, entry.number, 1);
 	}
+	context->lookups--;
 }
 
 static void on_forget(fuse_req_t request, fuse_ino_t number, uint64_t times)

@@ -18,8 +18,10 @@
 /* The session's user data. */
 struct fuse_context {
 	struct served_image served;
-	struct warmer *warmer;           /* may be NULL */
-	atomic_bool initialized;         /* the kernel's first request has come */
+	struct warmer *warmer;   /* may be NULL */
+	atomic_bool initialized; /* the kernel's first request has come */
+	atomic_bool has_answered;
+	atomic_uint lookups;             /* in progress */
 	bool skips_open, skips_opendir;  /* the kernel can do without them */
 	_Atomic double unmounting_until; /* `umount` has announced itself */
 	_Atomic uint64_t failures;       /* requests that were answered with EIO */

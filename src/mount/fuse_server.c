@@ -3,6 +3,7 @@
 #include <linux/fuse.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "databake/base/cancel.h"
@@ -113,6 +114,27 @@ static void on_waking_signal(int number)
 	(void)number;
 }
 
+/*
+ * libfuse 3.14 does not pass FUSE_CAP_PARALLEL_DIROPS on, so its first answer, to INIT, is mended here. Without that
+ * flag the kernel lets one lookup that waits for the registry hold up all the others in its directory.
+ */
+static ssize_t write_answer(int fd, struct iovec *parts, int count, void *data)
+{
+	struct fuse_context *context = data;
+
+	if (!context->has_answered && count == 2 && parts[1].iov_len >= FUSE_COMPAT_22_INIT_OUT_SIZE)
+		((struct fuse_init_out *)parts[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
+	if (!context->has_answered)
+		context->has_answered = true;
+	return writev(fd, parts, count);
+}
+
+static ssize_t read_request(int fd, void *request, size_t size, void *data)
+{
+	(void)data;
+	return read(fd, request, size);
+}
+
 /* `options` may be NULL. */
 static bool open_session(struct fuse_server *server, char *options, const char *path)
 {
@@ -121,7 +143,9 @@ static bool open_session(struct fuse_server *server, char *options, const char *
 
 	server->session = fuse_session_new(&arguments, &fuse_requests, sizeof(fuse_requests), &server->context);
 	fuse_opt_free_args(&arguments);
-	return server->session && fuse_session_mount(server->session, path) == 0;
+	return server->session && fuse_session_mount(server->session, path) == 0 &&
+	       fuse_session_custom_io(server->session, &(struct fuse_custom_io){ write_answer, read_request },
+				      fuse_session_fd(server->session)) == 0;
 }
 
 static bool mount_session(struct fuse_server *server, struct mount_point *point, struct error *err)

@@ -82,6 +82,8 @@ struct ranged *lazy_image_layer(struct lazy_image *image, size_t layer);
 extern const struct file_read_ops lazy_file_reads;
 /* Starts to fill the disk with the image, metadata first, until it holds that or is full. It may be called again. */
 void lazy_image_prefetch(struct lazy_image *image);
+/* A lookup has come while several others were waiting. An epoch starts so, and will need all the metadata. */
+void lazy_image_note_crowded_lookup(struct lazy_image *image);
 
 enum prefetch_state {
 	PREFETCH_IDLE, /* It has not started. */
