@@ -332,7 +332,7 @@ static void enter_packed_index(struct index *index, struct volume *volume)
 	expect(index, !index->is_packed || ((is_lzma2 || coder.method == METHOD_LZMA) &&
 					    lzma_properties_decode(filters, NULL, coder.properties,
 								   is_lzma2 ? 1 : PROPERTIES_KEPT) == LZMA_OK));
-	if (index->is_packed && !index->failed) {
+	if (filters->options && !index->failed) {
 		((lzma_options_lzma *)filters->options)->dict_size = memory_of(&coder);
 		expect(index, lzma_raw_decoder(&index->lzma, filters) == LZMA_OK);
 	}

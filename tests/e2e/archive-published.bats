@@ -104,13 +104,14 @@ odd_archive() {
 @test "slices are joined also where split counts in hex, in one character or past its width, and beside checksums" {
 	make_data
 	tar -czf whole data
-	local spelling part
+	local spelling part size
+	size=$(stat -c %s whole)
 	for spelling in "-n 20 -x - set.tar.gz." "-n 95 -d - set.tar.gz." "-n 660 - set_part" "-n 4 -a 1 - set.tgz." \
 		"-n 4 -d -a 1 - set_part" "-n 3 --additional-suffix=.part - x"; do
 		rm -rf slices && mkdir slices
 		# shellcheck disable=SC2086 # a count, and then the arguments of split
 		set -- $spelling
-		(cd slices && split -b $(($(stat -c %s ../whole) / $2 + 1)) "${@:3}" <../whole)
+		(cd slices && split -b $((size / $2 + 1)) "${@:3}" <../whole)
 		unpacks_to_data slices/*
 	done
 	mkdir published

@@ -25,6 +25,10 @@ look_at() {
 	find m -type f | sort | awk -v step=$((400 / $1)) 'NR % step == 0' | shuf --random-source="$DATABAKE" | xargs cat >/dev/null
 }
 
+has_fetched() {
+	(($(layer_bytes) >= $1))
+}
+
 @test "scattered reads fill the cache in large ranges, a few looks do not, and none turns that off" {
 	start_proxy "$REGISTRY"
 	mount_image "$PROXY/photos:v1" m --lazy
@@ -108,4 +112,40 @@ look_at() {
 		wait_until 10 process_has_ended "$reader"
 	done
 	rm "$PROXY_LOG.silent"
+}
+
+@test "a lookup that waits for the registry holds up no other in its directory" {
+	mkdir flat
+	seq 1000 1199 | xargs -I {} truncate -s 20000 flat/{}
+	databake build -q flat -t "$REGISTRY/flat:v1" --push --layer-size 500K
+	start_proxy "$REGISTRY" --rule 'path=blobs while=silent do=hold'
+	mount_image "$PROXY/flat:v1" m --lazy
+	stat m/1199
+	touch "$PROXY_LOG.silent"
+	start_background waiting stat m/1100
+	wait_until 20 test -e "$PROXY_LOG.held"
+	timeout -s KILL 10 stat m/1198 3>&- &
+	local other=$!
+	wait_until 5 eval "! kill -0 $other 2>/dev/null"
+	wait "$other"
+	rm "$PROXY_LOG.silent"
+	touch "$PROXY_LOG.release"
+}
+
+@test "lookups that wait in a crowd fetch all the metadata, and the same ones in turn do not" {
+	mkdir -p many/{10..49}
+	printf '%s\n' many/{10..49}/a-name-that-is-long-enough-to-fill-a-directory-{1000..1999} | xargs touch
+	databake build -q many -t "$REGISTRY/many:v1" --push
+	start_proxy "$REGISTRY" --rule 'path=blobs do=delay:0.2'
+	local names=(m/{10..15}/a-name-that-is-long-enough-to-fill-a-directory-1500)
+	mount_image "$PROXY/many:v1" m --lazy
+	stat "${names[@]}" >/dev/null
+	sleep 1
+	assert_between "$(layer_bytes)" 1 1500000
+	databake umount m
+	databake cache prune
+	forget_requests
+	mount_image "$PROXY/many:v1" m --lazy
+	printf '%s\n' "${names[@]}" | xargs -P 6 -n 1 stat >/dev/null
+	wait_until 20 has_fetched 3500000
 }
