@@ -25,10 +25,6 @@ look_at() {
 	find m -type f | sort | awk -v step=$((400 / $1)) 'NR % step == 0' | shuf --random-source="$DATABAKE" | xargs cat >/dev/null
 }
 
-has_fetched() {
-	(($(layer_bytes) >= $1))
-}
-
 @test "scattered reads fill the cache in large ranges, a few looks do not, and none turns that off" {
 	start_proxy "$REGISTRY"
 	mount_image "$PROXY/photos:v1" m --lazy
@@ -66,8 +62,7 @@ has_fetched() {
 		    assert [int(index) for index in DataLoader(range(400), sampler=quiet)] == list(plain) and len(quiet) == 100
 		next(iter(AnnouncingSampler(plain, paths.__getitem__, ahead=49)))
 	PYTHON
-	has_fetched() { (($(layer_bytes) >= 50 * 110000)); }
-	wait_until 20 has_fetched
+	wait_until 20 has_fetched $((50 * 110000))
 	assert_between "$(layer_bytes)" 5500000 8500000
 }
 

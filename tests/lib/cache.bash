@@ -43,6 +43,10 @@ layer_bytes() {
 	proxy_received /blobs/
 }
 
+has_fetched() {
+	(($(layer_bytes) >= $1))
+}
+
 forget_requests() {
 	: >"$PROXY_LOG"
 }
