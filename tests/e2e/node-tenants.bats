@@ -161,6 +161,32 @@ write_hosts() {
 	wait_until 10 has_logged mounter unmounted
 }
 
+@test "a namespace whose registry is silent uses up its own places to wait, and no other's" {
+	need crane
+	local number
+	for number in {1..5}; do
+		echo "$number" >number && tar -czf layer.tgz number
+		crane append --oci-empty-base -f layer.tgz -t "$REGISTRY/team/foreign:$number" >/dev/null 2>&1
+	done
+	start_proxy "$REGISTRY" --rule 'path=blobs|manifests/v1 do=hold'
+	start_node
+	for number in {1..4}; do
+		publish "whole$number" "$PROXY/team/foreign:$number" >/dev/null 2>&1 3>&- &
+	done
+	wait_until 20 has_logged_times 4 mounter whole-pull
+	run publish fifth "$REGISTRY/team/foreign:5"
+	assert_contains "$output" "waits for other such pulls"
+	NAMESPACE=other publish whole "$REGISTRY/team/foreign:5"
+	assert_equal "$(<"$(volume_dir whole)/number")" 5
+
+	for number in {1..129}; do
+		publish "lazy$number" "$PROXY/team/data:v1" >>refusals 2>&1 3>&- &
+	done
+	wait_until 40 grep -q "too many volumes of this namespace" refusals
+	NAMESPACE=other publish lazy "$REGISTRY/team/data:v1"
+	same_tree "$DATA" "$(volume_dir lazy)"
+}
+
 @test "an image that would take the node's memory is refused" {
 	need crane zstd
 	start_node

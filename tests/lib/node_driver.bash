@@ -36,6 +36,11 @@ has_logged() {
 	[[ -n $(events "$@") ]]
 }
 
+# has_logged_times COUNT NAME EVENT
+has_logged_times() {
+	(($(events "${@:2}" | wc -l) == $1))
+}
+
 # csi METHOD: sends the JSON on stdin.
 csi() {
 	env -C "$NODE/kubelet/plugins_registry" grpcurl -plaintext -import-path "$REPO/src/node" -proto csi.proto \
@@ -46,14 +51,15 @@ volume_dir() {
 	echo "$NODE/kubelet/pods/$1/mount"
 }
 
-# publish NAME REFERENCE [KEY=VALUE...]: SECRET may hold a pull secret's text, and CHANGE a jq filter for the request.
+# publish NAME REFERENCE [KEY=VALUE...]: SECRET may hold a pull secret's text, NAMESPACE the pod's,
+# and CHANGE a jq filter for the request.
 publish() {
 	mkdir -p "$NODE/kubelet/pods/$1"
 	jq -n --arg id "$1" --arg target "$(volume_dir "$1")" --arg secret "${SECRET-}" '{volume_id: $id, target_path: $target,
 		readonly: ($ARGS.positional | index("writable=true") | not),
 		secrets: [{key: ".dockerconfigjson", value: $secret} | select(.value != "")],
 		volume_context: ($ARGS.positional | map(capture("(?<key>[^=]*)=(?<value>.*)")))} | '"${CHANGE:-.}" \
-		--args "reference=$2" "${@:3}" csi.storage.k8s.io/pod.namespace=team "csi.storage.k8s.io/pod.name=$1" |
+		--args "reference=$2" "${@:3}" "csi.storage.k8s.io/pod.namespace=${NAMESPACE:-team}" "csi.storage.k8s.io/pod.name=$1" |
 		csi csi.v1.Node/NodePublishVolume >/dev/null
 }
 
