@@ -256,7 +256,7 @@ bool run_with_mount(struct invocation *invocation, background_task *task, struct
 	signal(SIGCHLD, SIG_DFL);
 	sigfillset(&blocked);
 	sigprocmask(SIG_BLOCK, &blocked, &job->first_mask);
-	handle_signals(&(struct sigaction){ .sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART });
+	handle_signals(&(struct sigaction){ .sa_sigaction = pass_on, .sa_flags = SA_SIGINFO });
 	pid_t keeper = fork();
 
 	if (keeper == 0)
@@ -267,7 +267,8 @@ bool run_with_mount(struct invocation *invocation, background_task *task, struct
 	sigprocmask(SIG_SETMASK, &job->first_mask, NULL);
 	if (keeper < 0)
 		return false;
-	waitpid(keeper, NULL, 0);
+	while (waitpid(keeper, NULL, 0) < 0 && errno == EINTR)
+		continue;
 	job->keeper = job->command = 0;
 	if (!job->finished)
 		clear_up(invocation, &inherited, 0);
