@@ -48,8 +48,7 @@ SANITIZE_FLAGS := --no-print-directory CFLAGS='-O1 -g1'
 ASAN := ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \
 	LSAN_OPTIONS=suppressions=$(CURDIR)/tests/lib/library-leaks.txt:print_suppressions=0 \
 	BUILD=$(BUILD)/sanitize SANITIZE=address,undefined LDFLAGS='$(ONE_RUNTIME)'
-TSAN := TSAN_OPTIONS=exitcode=99:halt_on_error=1:suppressions=$(CURDIR)/tests/lib/harmless-threads.txt \
-	BUILD=$(BUILD)/sanitize-threads SANITIZE=thread
+TSAN := TSAN_OPTIONS=exitcode=99:halt_on_error=1 BUILD=$(BUILD)/sanitize-threads SANITIZE=thread
 
 # The cache, mounts, thread pools and uploads. The slowest come first.
 CONCURRENT_TESTS := $(patsubst %,tests/e2e/%.bats,mount-many registry_faults mount-faults mount reproducible) \

@@ -131,6 +131,15 @@ static void *read_through_kernel(void *argument)
 	return NULL;
 }
 
+#ifdef __SANITIZE_THREAD__
+/* ThreadSanitizer takes that thread's descriptors for the process's own of the same numbers. */
+const char *__tsan_default_suppressions(void);
+const char *__tsan_default_suppressions(void)
+{
+	return "race:read_through_kernel";
+}
+#endif
+
 static bool load_files(struct batch *batch)
 {
 	pthread_t reader;

@@ -17,7 +17,9 @@ start_role() {
 	local flags=()
 	[[ $1 != driver ]] || flags=(--node-name node --kubelet-dir "$NODE/kubelet")
 	mkdir -p "$NODE/$2" "$NODE/kubelet/plugins_registry"
-	start_background "$2" env "TMPDIR=$NODE/$2" databake node "$1" --dir "$NODE/state" "${flags[@]}" "${@:3}"
+	# These processes end without joining the threads of their pools, so that a successor need not wait.
+	start_background "$2" env "TMPDIR=$NODE/$2" "TSAN_OPTIONS=${TSAN_OPTIONS-}:report_thread_leaks=0" \
+		databake node "$1" --dir "$NODE/state" "${flags[@]}" "${@:3}"
 	TMPDIR=$NODE/$2 wait_until 30 databake node check "$1" 2>/dev/null
 }
 
