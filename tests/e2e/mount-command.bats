@@ -113,7 +113,10 @@ nothing_is_left() {
 	local script='databake mount -q oci:img mnt --writable -- sh -c "echo more >>mnt/a; cat mnt/a; id -u; findmnt -no FSTYPE mnt"'
 	unset TMPDIR
 	chmod -R a+rX img
-	assert_equal "$(as_user "$script" | xargs)" "first more 65534 overlay"
+	# ThreadSanitizer gives every process a second thread, and such a process cannot make a user namespace.
+	local type=overlay
+	! grep -qa __tsan_init "$DATABAKE" || type=fuse
+	assert_equal "$(as_user "$script" | xargs | cut -d . -f 1)" "first more 65534 $type"
 }
 
 @test "scancel lets the command finish its reads, and leaves nothing" {
