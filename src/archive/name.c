@@ -137,8 +137,10 @@ size_t name_without_part(const char *name, uint64_t *number)
 
 	if (!dot || dot == path_name(name))
 		return without_bare_counter(name, number);
-	if (name_is_rar_volume(name))
-		return find_rar_counter(name, number);
+	size_t rar_base = find_rar_counter(name, number);
+
+	if (rar_base)
+		return rar_base;
 	if ((*number = span_number(name)))
 		return (size_t)(dot - name);
 	size_t base = dot - name, rest = base;

@@ -68,7 +68,7 @@ struct index {
 	lzma_stream lzma;
 	bool is_packed, failed;
 	struct error *err;
-	uint64_t memory, pack_offset, pack_size, folders;
+	uint64_t memory, memory_limit, pack_offset, pack_size, folders;
 	struct {
 		struct coder *items;
 		size_t count, capacity;
@@ -79,8 +79,7 @@ struct index {
 
 static void index_release(struct index *index)
 {
-	if (index->input)
-		reader_close(index->input);
+	reader_close(index->input);
 	lzma_end(&index->lzma);
 	free(index->coders.items);
 }
@@ -151,11 +150,9 @@ static void skip_bytes(struct index *index, uint64_t count)
 /* Returns `count`, or 0 if that many are too many. */
 static uint64_t charge(struct index *index, uint64_t count, uint64_t weight)
 {
-	uint64_t limit = MIN(INDEX_MEMORY_LIMIT, machine_memory_ceiling() / 2);
-
-	if (!index->failed && count > (limit - index->memory) / weight) {
+	if (!index->failed && count > (index->memory_limit - index->memory) / weight) {
 		error_set(index->err, "the 7z archive's index would take more than the limit of %s of memory",
-			  text_of_size(limit).text);
+			  text_of_size(index->memory_limit).text);
 		index->failed = !error_hint(
 			index->err, "if it is no decompression bomb, unpack it with `7z x` and bake the directory");
 	}
@@ -182,6 +179,16 @@ static void read_crcs(struct index *index, uint64_t count, struct coder *folders
 	skip_bytes(index, present * sizeof(le32));
 }
 
+/* A section may have `count` CRCs before its end. `tag` has been read already. */
+static void end_section(struct index *index, unsigned tag, uint64_t count, struct coder *folders)
+{
+	if (tag == TAG_CRCS) {
+		read_crcs(index, count, folders);
+		tag = read_byte(index);
+	}
+	expect(index, tag == TAG_END);
+}
+
 static void read_packs(struct index *index)
 {
 	index->pack_offset = read_number(index);
@@ -193,11 +200,7 @@ static void read_packs(struct index *index)
 		skip_numbers(index, count ? count - 1 : 0);
 		tag = read_byte(index);
 	}
-	if (tag == TAG_CRCS) {
-		read_crcs(index, count, NULL);
-		tag = read_byte(index);
-	}
-	expect(index, tag == TAG_END);
+	end_section(index, tag, count, NULL);
 }
 
 /* A folder is a chain of coders, each with one output, that gives the content of some files. */
@@ -249,13 +252,7 @@ static void read_folders(struct index *index)
 		index->coders.items[i].unpacked_size = read_number(index);
 		index->failed |= !codec_check_window("7z", memory_of(&index->coders.items[i]), index->err);
 	}
-	unsigned tag = read_byte(index);
-
-	if (tag == TAG_CRCS) {
-		read_crcs(index, index->folders, index->coders.items);
-		tag = read_byte(index);
-	}
-	expect(index, tag == TAG_END);
+	end_section(index, read_byte(index), index->folders, index->coders.items);
 }
 
 /* A folder's last size is implied, and so is the CRC of a folder that holds one file. */
@@ -278,11 +275,7 @@ static void read_substreams(struct index *index)
 		skip_numbers(index, sizes);
 		tag = read_byte(index);
 	}
-	if (tag == TAG_CRCS) {
-		read_crcs(index, crcs, NULL);
-		tag = read_byte(index);
-	}
-	expect(index, tag == TAG_END);
+	end_section(index, tag, crcs, NULL);
 }
 
 static void read_streams(struct index *index)
@@ -303,8 +296,7 @@ static void read_from(struct index *index, struct volume *volume, uint64_t offse
 {
 	uint64_t space = volume->size - sizeof(struct start_header);
 
-	if (index->input)
-		reader_close(TAKE(index->input));
+	reader_close(TAKE(index->input));
 	if (offset > space || size > space - offset)
 		error_of_kind(index->err, ERROR_DAMAGED, "the 7z archive is cut short");
 	else
@@ -343,7 +335,7 @@ static void enter_packed_index(struct index *index, struct volume *volume)
 
 bool sevenzip_check(struct volume *volume, struct error *err)
 {
-	SCOPED(index) index = { .err = err };
+	SCOPED(index) index = { .err = err, .memory_limit = MIN(INDEX_MEMORY_LIMIT, machine_memory_ceiling() / 2) };
 	struct start_header header;
 
 	if (!volume_read_at(volume, &header, sizeof(header), 0, err))

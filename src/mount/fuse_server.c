@@ -122,10 +122,11 @@ static ssize_t write_answer(int fd, struct iovec *parts, int count, void *data)
 {
 	struct fuse_context *context = data;
 
-	if (!context->has_answered && count == 2 && parts[1].iov_len >= FUSE_COMPAT_22_INIT_OUT_SIZE)
-		((struct fuse_init_out *)parts[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
-	if (!context->has_answered)
+	if (!context->has_answered) {
 		context->has_answered = true;
+		if (count == 2 && parts[1].iov_len >= FUSE_COMPAT_22_INIT_OUT_SIZE)
+			((struct fuse_init_out *)parts[1].iov_base)->flags |= FUSE_PARALLEL_DIROPS;
+	}
 	return writev(fd, parts, count);
 }
 
